@@ -1,0 +1,59 @@
+"""The inside of a child process: ties its life to the supervisor's, and runs a worker or the evaluator."""
+
+import contextlib
+import ctypes
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+
+import setproctitle
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+PR_SET_PDEATHSIG = 1
+
+
+@dataclass
+class Ended:
+    """A child's last message. A child that exits without one has crashed, whatever its exit status."""
+
+    traceback: str | None = None
+
+
+def _exit_when_closed(connection: Connection) -> None:
+    connection.poll(None)
+    os._exit(1)
+
+
+def main(descriptor: int, title: str) -> None:
+    setproctitle.setproctitle(title)
+    if sys.platform == "linux":  # works even if an environment hangs while it holds the GIL
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    # Ctrl-C reaches the whole process group, but stopping is the supervisor's to arrange.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    os.set_inheritable(descriptor, False)
+    connection, ended = Connection(descriptor), Ended()
+    try:
+        payload = connection.recv_bytes()
+        threading.Thread(target=_exit_when_closed, args=(connection,), daemon=True).start()
+
+        from hogwild.shared_state import SharedState
+        from hogwild.test import test
+        from hogwild.train import train
+
+        job = pickle.loads(payload)
+        shared = SharedState(job.memory, job.specs, job.config)
+        os.close(job.memory)
+        (test if job.is_evaluator else train)(job, shared, connection.send)
+    except BaseException:
+        ended.traceback = traceback.format_exc()
+    with contextlib.suppress(OSError):
+        connection.send(ended)
+        sys.stdout.flush()
+    # Tearing down torch takes a second, and a thread left by an environment could block the exit for good.
+    os._exit(1 if ended.traceback else 0)

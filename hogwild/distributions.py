@@ -1,0 +1,159 @@
+"""The action distribution: independent Gaussians for continuous values beside categoricals for choices."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hogwild.config import AgentConfig
+from hogwild.spaces import ActionCodec
+
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+# The variance at which a Gaussian's entropy is zero.
+LEAST_VARIANCE = 1 / (2 * math.pi * math.e)
+IMPOSSIBLE = -1e9
+
+
+class ActionHead(nn.Module):
+    """Maps features to `outputs`: [means | spreads | logits], before any squashing.
+
+    bounded   tanh of the mean, and a variance that depends on the state and stays in (0.06, 1.06)
+    gaussian  a linear mean, and one learnt deviation for each value
+    squashed  tanh of a gaussian sample
+    """
+
+    has_bounds: Tensor
+    logit_columns: Tensor
+    logit_padding: Tensor
+
+    def __init__(self, features: int, actions: ActionCodec, config: AgentConfig) -> None:
+        super().__init__()
+        self.kind, self.continuous, self.choices = config.head, actions.continuous, len(actions.choices)
+        self.all_bounded = all(actions.bounded)
+        self.even_choices = len(set(actions.choices)) == 1
+        self.size = 2 * self.continuous + sum(actions.choices)
+        self.log_std = None
+        if self.kind != "bounded" and self.continuous:
+            self.log_std = nn.Parameter(torch.full((self.continuous,), config.log_std_init))
+        self.linear = nn.Linear(features, self.size - (0 if self.log_std is None else self.continuous))
+        # Choices of uneven sizes are padded to one rectangle, so that one softmax serves them all.
+        counts = np.array([] if self.even_choices else actions.choices, np.int64)[:, None]
+        slots = np.arange(counts.max(initial=0))
+        columns = np.where(slots < counts, np.cumsum(counts)[:, None] - counts + slots, 0)
+        self.register_buffer("has_bounds", torch.tensor(actions.bounded, dtype=torch.bool), persistent=False)
+        self.register_buffer("logit_columns", torch.from_numpy(columns), persistent=False)
+        self.register_buffer("logit_padding", torch.from_numpy(slots >= counts), persistent=False)
+
+    def initialise(self) -> None:
+        nn.init.zeros_(self.linear.bias)
+        nn.init.orthogonal_(self.linear.weight, 0.01)
+        if self.kind == "bounded" and self.continuous:
+            nn.init.orthogonal_(self.linear.weight[: 2 * self.continuous], 5 / 3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        outputs = self.linear(features)
+        if self.log_std is None:
+            return outputs
+        mean = outputs[..., : self.continuous]
+        return torch.cat([mean, self.log_std.expand_as(mean), outputs[..., self.continuous :]], -1)
+
+    def squash(self, values: Tensor) -> Tensor:
+        return values.tanh() if self.all_bounded else torch.where(self.has_bounds, values.tanh(), values)
+
+    def mean(self, outputs: Tensor) -> Tensor:
+        mean = outputs[..., : self.continuous]
+        return self.squash(mean) if self.kind == "bounded" else mean
+
+    def log_deviation(self, outputs: Tensor) -> Tensor:
+        spread = outputs[..., self.continuous : 2 * self.continuous]
+        if self.kind == "bounded":
+            return 0.5 * (0.5 * functional.softsign(spread) + (0.5 + LEAST_VARIANCE)).log()
+        return spread
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        logits = outputs[..., 2 * self.continuous :]
+        if self.even_choices:
+            return logits.unflatten(-1, (self.choices, -1))
+        return logits[..., self.logit_columns].masked_fill(self.logit_padding, IMPOSSIBLE)
+
+    def greedy(self, outputs: Tensor) -> Tensor:
+        """The most likely action, ready for ActionCodec.decode."""
+        parts = [self.mean(outputs)] if self.continuous else []
+        if self.choices:
+            parts.append(self.logits(outputs).argmax(-1).to(outputs.dtype))
+        return self.to_action(torch.cat(parts, -1))
+
+    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
+        """A draw as `log_prob` wants it: unclipped and unsquashed."""
+        parts = []
+        if self.continuous:
+            mean = self.mean(outputs)
+            noise = torch.randn(mean.shape, generator=generator, device=mean.device)
+            parts.append(torch.addcmul(mean, self.log_deviation(outputs).exp(), noise))
+        if self.choices:
+            logits = self.logits(outputs)
+            # The Gumbel-max trick, which unlike multinomial never raises.
+            noise = torch.empty_like(logits).exponential_(generator=generator).log_()
+            parts.append((logits - noise.clamp_(min=-80)).argmax(-1).to(outputs.dtype))
+        return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
+
+    def to_action(self, sample: Tensor) -> Tensor:
+        if self.kind != "squashed" or not self.continuous:
+            return sample
+        return torch.cat([self.squash(sample[..., : self.continuous]), sample[..., self.continuous :]], -1)
+
+
+class Distribution:
+    """The distribution that a head's outputs describe. Results are summed over the parts of an action."""
+
+    def __init__(self, head: ActionHead, outputs: Tensor) -> None:
+        self.head = head
+        if head.continuous:
+            self.mean, self.log_std = head.mean(outputs), head.log_deviation(outputs)
+        if head.choices:
+            self.log_probs = head.logits(outputs).log_softmax(-1)
+
+    def _log_slope(self, values: Tensor) -> Tensor:
+        """log(1 - tanh(x)^2), in a form that does not underflow."""
+        return 2 * (math.log(2) - values - functional.softplus(-2 * values)) * self.head.has_bounds
+
+    def log_prob(self, sample: Tensor) -> Tensor:
+        head, terms = self.head, []
+        if head.continuous:
+            values = sample[..., : head.continuous]
+            distance = (values - self.mean) / self.log_std.exp()
+            terms.append(-0.5 * distance.square() - self.log_std - HALF_LOG_TWO_PI)
+            if head.kind == "squashed":
+                terms.append(-self._log_slope(values))
+        if head.choices:
+            terms.append(self.log_probs.gather(-1, sample[..., head.continuous :, None].long()).squeeze(-1))
+        return _total(terms)
+
+    def entropy(self) -> Tensor:
+        head, terms = self.head, []
+        if head.continuous:
+            terms.append(self.log_std + (0.5 + HALF_LOG_TWO_PI))
+            if head.kind == "squashed":
+                # There is no closed form, so the mean log slope comes from Gauss-Hermite quadrature.
+                nodes, weights = (self.mean.new_tensor(array) for array in np.polynomial.hermite_e.hermegauss(9))
+                points = self.mean.unsqueeze(-2) + self.log_std.exp().unsqueeze(-2) * nodes[:, None]
+                terms.append((self._log_slope(points) * (weights / weights.sum())[:, None]).sum(-2))
+        if head.choices:
+            terms.append(-(self.log_probs.exp() * self.log_probs).sum(-1))
+        return _total(terms)
+
+    def kl(self, other: "Distribution") -> Tensor:
+        """KL(self || other), which squashing does not change."""
+        terms = []
+        if self.head.continuous:
+            spread = (2 * self.log_std).exp() + (self.mean - other.mean).square()
+            terms.append(other.log_std - self.log_std + 0.5 * spread / (2 * other.log_std).exp() - 0.5)
+        if self.head.choices:
+            terms.append((self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(-1))
+        return _total(terms)
+
+
+def _total(terms: list[Tensor]) -> Tensor:
+    return (terms[0] if len(terms) == 1 else torch.cat(terms, -1)).sum(-1)

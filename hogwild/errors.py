@@ -1,0 +1,36 @@
+"""The errors that callers are meant to catch, and help with wording them."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hogwild.run_folder import Result
+
+
+class UsageError(ValueError):
+    """Bad usage, settings or file. The message names the cause; the command line exits with 2."""
+
+
+class RunFailed(RuntimeError):
+    """Training started and could not go on. `result` says how far it got."""
+
+    def __init__(self, result: "Result") -> None:
+        super().__init__(result.error)
+        self.result = result
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())[:300] or type(error).__name__
+
+
+def require(module: str, extra: str, purpose: str) -> None:
+    """Refuse to go on without an optional dependency. The module is found, not imported."""
+    if importlib.util.find_spec(module) is None:
+        raise UsageError(f"{purpose} needs {module}. In hogwild's source folder, run: pip install '.[{extra}]'")

@@ -1,0 +1,50 @@
+"""Returns, advantages and objectives, as pure functions."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def lambda_returns(
+    rewards: np.ndarray, discounts: np.ndarray, next_values: np.ndarray, ended: np.ndarray, lam: float
+) -> np.ndarray:
+    """G[t] = r[t] + d[t] * ((1 - lam) * V[t+1] + lam * G[t+1]). All arrays are [T, B].
+
+    Where an episode or the rollout ends, G[t+1] is V[t+1]. With lam = 1 these are n-step returns,
+    and G - V is the generalised advantage estimate.
+    """
+    carried = lam * ~ended
+    carried[-1] = 0
+    returns = rewards + discounts * (1 - carried) * next_values
+    carried = carried * discounts
+    for step in range(len(rewards) - 2, -1, -1):
+        returns[step] += carried[step] * returns[step + 1]
+    return returns.astype(np.float32)
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    return (values * mask).sum() / mask.sum().clamp(min=1)
+
+
+def standardize(values: Tensor, mask: Tensor) -> Tensor:
+    centred = values - masked_mean(values, mask)
+    return centred / (masked_mean(centred.square(), mask).sqrt() + 1e-8)
+
+
+def clipped_surrogate(ratio: Tensor, advantages: Tensor, epsilon: float) -> Tensor:
+    """PPO's loss for each sample: -min(ratio * A, clip(ratio, 1 - epsilon, 1 + epsilon) * A)."""
+    return -torch.minimum(ratio * advantages, ratio.clamp(1 - epsilon, 1 + epsilon) * advantages)
+
+
+def approximate_kl(log_ratio: Tensor) -> Tensor:
+    """ratio - 1 - log(ratio): never negative, and KL(old || new) on average over the old policy's actions."""
+    return log_ratio.expm1() - log_ratio
+
+
+def adapt_kl_coefficient(coefficient: float, kl: float, target: float) -> float:
+    """Double the penalty when the KL is over 1.5 times its target, and halve it when under by as much."""
+    if kl > 1.5 * target:
+        return min(coefficient * 2, 1e3)
+    if kl < target / 1.5:
+        return max(coefficient / 2, min(coefficient, 1e-6))
+    return coefficient

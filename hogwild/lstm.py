@@ -1,0 +1,74 @@
+"""An LSTM pass over a whole rollout, with the state cleared wherever an episode starts.
+
+torch's fused LSTM would have to be cut at every step where any episode in the batch starts, and
+autograd over single steps would compute the weights' gradient in T small products. Here the cost
+does not depend on the episodes, and each weight's gradient is one product.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def _advance(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    """Activate [B, 4H] gates in place, and return the new hidden and cell states."""
+    input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
+    # tanh(x) = 2 * sigmoid(2x) - 1, so one contiguous sigmoid serves all four gates.
+    candidate.mul_(2)
+    gates.sigmoid_()
+    candidate.mul_(2).sub_(1)
+    cell = (forget_gate * cell).addcmul_(input_gate, candidate)
+    return cell.tanh().mul_(output_gate), cell
+
+
+class _Unroll(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, projected: Tensor, weight: Tensor, state: Tensor, keep: Tensor) -> tuple[Tensor, Tensor]:
+        gates = projected.clone()
+        hidden, cell = state
+        hiddens, cells = [hidden], [cell]
+        transposed = weight.t()
+        for step_gates, step_keep in zip(gates, keep, strict=True):
+            hidden, cell = _advance(step_gates.addmm_(hidden * step_keep, transposed), cell * step_keep)
+            hiddens.append(hidden)
+            cells.append(cell)
+        all_hiddens, last_state = torch.stack(hiddens), torch.stack([hidden, cell])
+        ctx.save_for_backward(gates, all_hiddens, torch.stack(cells), keep, weight)
+        ctx.mark_non_differentiable(last_state)
+        return all_hiddens[1:], last_state
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        gates, hiddens, cells, keep, weight = ctx.saved_tensors
+        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 2)
+        squashed = cells[1:].tanh()
+        # Everything that does not depend on later steps is computed for all steps at once.
+        slopes = torch.addcmul(gates, gates, gates, value=-1)
+        input_slope, forget_slope, candidate_slope, output_slope = slopes.chunk(4, 2)
+        input_slope.mul_(candidate)
+        forget_slope.mul_(cells[:-1] * keep)
+        torch.addcmul(input_gate, input_gate * candidate, candidate, value=-1, out=candidate_slope)
+        output_slope.mul_(squashed)
+        hidden_to_cell = torch.addcmul(output_gate, output_gate * squashed, squashed, value=-1).unbind()
+        cell_to_cell, keeps, from_outputs = (forget_gate * keep).unbind(), keep.unbind(), gradients[0].unbind()
+        by_gate = slopes.unflatten(2, (4, -1))
+        rows, cell_slopes, output_slopes = slopes.unbind(), by_gate[:, :, :3].unbind(), by_gate[:, :, 3].unbind()
+        hidden_gradient, cell_gradient = from_outputs[-1], torch.zeros_like(cells[0])
+        for step in reversed(range(len(gates))):
+            cell_gradient.addcmul_(hidden_gradient, hidden_to_cell[step])
+            cell_slopes[step].mul_(cell_gradient.unsqueeze(1))
+            output_slopes[step].mul_(hidden_gradient)
+            if step:
+                cell_gradient.mul_(cell_to_cell[step])
+                hidden_gradient = torch.addcmul(from_outputs[step - 1], rows[step] @ weight, keeps[step])
+        return slopes, slopes.flatten(0, 1).t() @ (hiddens[:-1] * keep).flatten(0, 1), None, None
+
+
+def unroll(cell: nn.LSTMCell, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
+    """Inputs [T, B, I], state [2, B, H] and starts [T, B] give outputs [T, B, H] and the last state.
+
+    No gradient flows into the first state or out of the last.
+    """
+    projected = nn.functional.linear(inputs, cell.weight_ih, cell.bias_ih + cell.bias_hh)
+    return _Unroll.apply(projected, cell.weight_hh, state, (~starts).unsqueeze(-1).to(inputs.dtype))

@@ -1,0 +1,188 @@
+"""Playing with a trained model: the Agent, and greedy episodes in real environments."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from hogwild.checkpoint import Checkpoint, PolicyState
+from hogwild.config import Config
+from hogwild.errors import UsageError
+from hogwild.game import Game
+from hogwild.model import Policy, restore_policy
+from hogwild.model_store import open_model
+from hogwild.normalizer import Normalizer, reward_divisor
+
+
+class Memory:
+    """What a policy remembers of the episode in each slot: its LSTM state and its stack of frames."""
+
+    def __init__(self, policy: Policy, slots: int) -> None:
+        self.state = policy.initial_state(slots)
+        self.frames = np.zeros((slots, policy.input_size), np.float32)
+        self.stacked = policy.stack > 1
+
+    def forget(self, rows: np.ndarray) -> None:
+        self.state[:, rows] = 0
+        self.frames[rows] = 0
+
+    def with_frame(self, frame: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The policy's input if this normalised frame came next, oldest frame first."""
+        return np.concatenate([self.frames[rows, frame.shape[1] :], frame], 1) if self.stacked else frame
+
+
+class GreedyPolicy:
+    """One frozen policy, playing for its agents in several games at once."""
+
+    def __init__(self, saved: PolicyState, config: Config, games: int, device: str) -> None:
+        self.policy = restore_policy(saved.spec, config, saved.weights).to(device)
+        self.normalizer = Normalizer(saved.observations, self.policy.observations.size, config.env)
+        self.reward_unit = reward_divisor(saved.returns, config.env) / config.env.reward_scale
+        self.slots = [(game, agent) for game in range(games) for agent in saved.spec.agents]
+        self.memory, self.device = Memory(self.policy, len(self.slots)), device
+        self.bad_observations = 0
+
+    def reset(self, game: int) -> None:
+        self.memory.forget(np.flatnonzero([index == game for index, _ in self.slots]))
+
+    def _look(self, views: list[dict[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.flatnonzero([agent in views[game] for game, agent in self.slots])
+        if not len(rows):
+            return rows, rows
+        encoded = self.policy.observations.encode([views[game][agent] for game, agent in (self.slots[i] for i in rows)])
+        self.bad_observations += int(np.isnan(encoded).any(1).sum())
+        return rows, self.memory.with_frame(self.normalizer(encoded), rows)
+
+    @torch.inference_mode()
+    def act(self, views: list[dict[str, Any]], moves: list[dict[str, Any]]) -> None:
+        """Add to `moves` an action for each of this policy's agents that has an observation in `views`."""
+        rows, inputs = self._look(views)
+        if not len(rows):
+            return
+        self.memory.frames[rows] = inputs
+        index = slice(None) if len(rows) == len(self.slots) else torch.from_numpy(rows)
+        state = self.memory.state
+        features, state[:, index] = self.policy.step(torch.from_numpy(inputs).to(self.device), state[:, index])
+        actions = self.policy.actor.greedy(self.policy.actor(features)).cpu().numpy()
+        for row, action in zip(rows, self.policy.actions.decode(actions), strict=True):
+            game, agent = self.slots[row]
+            moves[game][agent] = action
+
+    @torch.inference_mode()
+    def values(self, view: dict[str, Any]) -> dict[str, float]:
+        rows, frames = self._look([view])
+        if not len(rows):
+            return {}
+        inputs = torch.from_numpy(frames).to(self.device)
+        features, _ = self.policy.step(inputs, self.memory.state[:, rows])
+        values = (self.policy.value(inputs, features) * self.reward_unit).tolist()
+        return {self.slots[row][1]: value for row, value in zip(rows, values, strict=True)}
+
+
+class Team:
+    """Every policy of a model."""
+
+    def __init__(self, model: Checkpoint, games: int = 1, device: str = "cpu") -> None:
+        self.policies = {name: GreedyPolicy(item, model.config, games, device) for name, item in model.policies.items()}
+
+    def reset(self, game: int) -> None:
+        for policy in self.policies.values():
+            policy.reset(game)
+
+    def act(self, views: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        moves: list[dict[str, Any]] = [{} for _ in views]
+        for policy in self.policies.values():
+            policy.act(views, moves)
+        return moves
+
+
+class Agent:
+    """A trained model, ready to deploy. It needs no environment.
+
+    A model of several agents takes and returns dictionaries keyed by agent.
+    """
+
+    def __init__(self, model: Checkpoint, device: str = "cpu") -> None:
+        self.model = model
+        self.agents = [agent for spec in model.specs.values() for agent in spec.agents]
+        self._single = self.agents == ["agent_0"]
+        self._team = Team(model, 1, device)
+        self.reset()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], device: str = "cpu") -> "Agent":
+        return cls(open_model(path), device)
+
+    def reset(self) -> None:
+        """Call at the start of each episode."""
+        self._team.reset(0)
+        self._held: dict[str, Any] = {}
+        self._frames_left = 0
+
+    def _view(self, observation: Any) -> dict[str, Any]:
+        if self._single:
+            return {self.agents[0]: observation}
+        if not isinstance(observation, dict) or not set(map(str, observation)) <= set(self.agents):
+            raise UsageError(f"This model needs a dictionary of observations, keyed by {', '.join(self.agents)}.")
+        return {str(agent): item for agent, item in observation.items()}
+
+    def _answer(self, observation: Any, by_agent: dict[str, Any]) -> Any:
+        return by_agent[self.agents[0]] if self._single else {agent: by_agent[str(agent)] for agent in observation}
+
+    def act(self, observation: Any) -> Any:
+        """The greedy action for a raw observation. Call it on every frame: it does any frame skipping itself."""
+        view = self._view(observation)
+        if not self._frames_left or view.keys() != self._held.keys():
+            (self._held,) = self._team.act([view])
+            self._frames_left = self.model.config.env.frame_skip
+        self._frames_left -= 1
+        return self._answer(observation, self._held)
+
+    def value(self, observation: Any) -> Any:
+        """The critic's estimate of the discounted return, in the environment's units. It changes no state."""
+        view, policies = self._view(observation), self._team.policies.values()
+        return self._answer(observation, {k: v for policy in policies for k, v in policy.values(view).items()})
+
+
+@dataclass
+class Episode:
+    seed: int
+    agent_rewards: dict[str, float] = field(default_factory=dict)
+    length: int = 0
+    hit_limit: bool = False
+
+    @property
+    def reward(self) -> float:
+        """The raw return; with several agents, the mean of theirs."""
+        return sum(self.agent_rewards.values()) / max(len(self.agent_rewards), 1)
+
+
+def play_episodes(team: Team, games: list[Game], seeds: Iterable[int]) -> Iterator[Episode]:
+    """Play one greedy episode for each seed, yielding them as they end.
+
+    Short episodes end first, so only the whole set is a fair sample.
+    """
+    waiting = iter(seeds)
+    playing: dict[int, Episode] = {}
+
+    def start(index: int) -> None:
+        if (seed := next(waiting, None)) is not None:
+            games[index].reset(seed)
+            team.reset(index)
+            playing[index] = Episode(seed)
+
+    for index in range(len(games)):
+        start(index)
+    while playing:
+        moves = team.act([game.observations if index in playing else {} for index, game in enumerate(games)])
+        for index, episode in list(playing.items()):
+            game = games[index]
+            for agent, outcome in game.step(moves[index]).items():
+                episode.agent_rewards[agent] = episode.agent_rewards.get(agent, 0.0) + outcome.reward
+            if not game.observations:
+                episode.length, episode.hit_limit = game.length, game.hit_limit
+                yield playing.pop(index)
+                start(index)

@@ -1,0 +1,3 @@
+agent:
+  hidden_sizes: [128]
+  lr: 5e-4

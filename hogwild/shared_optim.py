@@ -1,0 +1,85 @@
+"""Flat parameters, and optimizers that update shared memory without locks."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from hogwild.config import OptimizerConfig
+
+
+def flatten_parameters(module: nn.Module) -> Tensor:
+    """Make the module's parameters views of one vector, so that loading them all is one copy."""
+    flat = nn.utils.parameters_to_vector(module.parameters()).detach()
+    nn.utils.vector_to_parameters(flat, module.parameters())
+    return flat
+
+
+def moment_names(config: OptimizerConfig) -> tuple[str, ...]:
+    if config.name == "RMSprop":
+        return ("square_avg",)
+    return ("exp_avg", "exp_avg_sq", *(["max_exp_avg_sq"] if config.amsgrad else []))
+
+
+class SharedOptimizer:
+    """Updates flat CPU weights in place. `state` holds "step" and the moments; any of it may be shared memory.
+
+    Without `state`, a fresh one is made in shared memory, so the optimizer can be handed to other processes.
+    """
+
+    def __init__(self, weights: Tensor, config: OptimizerConfig, state: dict[str, Tensor] | None = None) -> None:
+        if state is None:
+            state = {name: torch.zeros_like(weights).share_memory_() for name in moment_names(config)}
+            state["step"] = torch.zeros(1, dtype=torch.int64).share_memory_()
+        self.weights, self.config, self.state = weights, config, state
+        self._scratch: Tensor | None = None
+
+    def step(self, gradient: Tensor, lr: float) -> None:
+        if self._scratch is None:  # made on first use, so that it is never shared
+            self._scratch = torch.empty_like(self.weights)
+        steps = int(self.state["step"].add_(1))
+        self.weights.add_(self._direction(gradient, steps, self._scratch), alpha=-lr * self._correction(steps))
+
+    def _direction(self, gradient: Tensor, steps: int, scratch: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _correction(self, steps: int) -> float:
+        return 1.0
+
+
+class SharedAdam(SharedOptimizer):
+    """Adam, and AMSGrad, by torch's rule. `amsgrad_mix` below 1 blends the second moment with its maximum."""
+
+    def _direction(self, gradient: Tensor, steps: int, scratch: Tensor) -> Tensor:
+        beta1, beta2 = self.config.betas
+        second = self.state["exp_avg_sq"].mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
+        first = self.state["exp_avg"].lerp_(gradient, 1 - beta1)
+        if self.config.amsgrad:
+            peak = self.state["max_exp_avg_sq"]
+            torch.maximum(peak, second, out=peak)
+            second = torch.lerp(second, peak, self.config.amsgrad_mix, out=scratch)
+        divisor = torch.sqrt(second, out=scratch).add_(self.config.eps * math.sqrt(1 - beta2**steps))
+        direction = torch.div(first, divisor, out=scratch)
+        if beta1**2 >= beta2:
+            return direction
+        # Alone, Adam never passes this bound. A race between the two moments could, by many orders.
+        bound = (1 - beta1) / math.sqrt((1 - beta2) * (1 - beta1**2 / beta2))
+        return direction.clamp_(-bound, bound)
+
+    def _correction(self, steps: int) -> float:
+        beta1, beta2 = self.config.betas
+        return math.sqrt(1 - beta2**steps) / (1 - beta1**steps)
+
+
+class SharedRMSprop(SharedOptimizer):
+    """RMSprop by torch's rule, without momentum."""
+
+    def _direction(self, gradient: Tensor, steps: int, scratch: Tensor) -> Tensor:
+        alpha = self.config.alpha
+        second = self.state["square_avg"].mul_(alpha).addcmul_(gradient, gradient, value=1 - alpha)
+        direction = torch.div(gradient, torch.sqrt(second, out=scratch).add_(self.config.eps), out=scratch)
+        # As in Adam: only a write lost to a race could pass this bound.
+        return direction.clamp_(-((1 - alpha) ** -0.5), (1 - alpha) ** -0.5)
+
+
+OPTIMIZERS: dict[str, type[SharedOptimizer]] = {"Adam": SharedAdam, "RMSprop": SharedRMSprop}

@@ -1,0 +1,210 @@
+"""Everything that the processes of a run share: weights, moments, statistics, counters and signals."""
+
+import contextlib
+import enum
+import math
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from hogwild import shared_memory
+from hogwild.checkpoint import Checkpoint, Counters, PolicyState
+from hogwild.collector import Rollout, rollout_layout
+from hogwild.config import Config
+from hogwild.game import Watch
+from hogwild.model import outline_policy
+from hogwild.normalizer import Moments
+from hogwild.shared_memory import Bulletin, Layout, Pigeonhole
+from hogwild.shared_optim import moment_names
+from hogwild.spaces import PolicySpec
+
+NONFINITE_KINDS = ("observations", "rewards", "gradients")
+# While returns are below env.forget_below, the statistics weigh like this many samples at most.
+SHORT_MEMORY = 40_000
+
+
+class Phase(enum.IntEnum):
+    TRAINING = 0
+    FINISHING = 1  # the workers are done; the evaluator judges the last weights
+    OUT_OF_TIME = 2  # the same, but there is no time to confirm a solve
+    STOPPING = 3
+
+
+class Stopped(BaseException):
+    """Unwinds a child whose work is over."""
+
+
+def policy_layout(spec: PolicySpec, config: Config) -> Layout:
+    policy = outline_policy(spec, config)
+    size = sum(parameter.numel() for parameter in policy.parameters())
+    layout: Layout = dict.fromkeys(("weights", *moment_names(config.optimizer)), ((size,), "float32"))
+    layout |= {"step": ((1,), "int64"), "kl_coeff": ((1,), "float64")}
+    for kind, width in (("observations", policy.observations.measured), ("returns", 1)):
+        layout[kind] = ((2, 2 + 2 * width), "float64")
+        layout[f"new_{kind}"] = ((config.ranks, 2 + 2 * width), "float64")
+    if config.synchronous:
+        slots = config.workers * config.num_envs * len(spec.agents)
+        rollout = rollout_layout(policy, config.collector.num_steps, slots)
+        layout |= {f"rollout.{name}": kind for name, kind in rollout.items()}
+    return layout
+
+
+def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
+    """Each cell has one writer. Arrays with a row for each process keep the evaluator's last."""
+    processes = config.ranks + 1
+    layout: Layout = dict.fromkeys(("phase", "restarts", "resumes", "round", "consumed"), ((1,), "int64"))
+    layout |= dict.fromkeys(("origin", "hold_at"), ((1,), "float64"))
+    layout |= dict.fromkeys(("frames", "warm", "pulled", "delivered", "delivered_frames"), ((config.ranks,), "int64"))
+    layout |= {"recent_return": ((config.ranks,), "float64"), "progress": ((processes,), "int64")}
+    layout |= {"pulses": ((processes, 8), "int64"), "nonfinite": ((processes, len(NONFINITE_KINDS)), "int64")}
+    for index, spec in enumerate(specs.values()):
+        layout |= {f"{index}/{name}": kind for name, kind in policy_layout(spec, config).items()}
+    return layout
+
+
+class SharedPolicy:
+    """One policy's master copy."""
+
+    def __init__(self, arrays: dict[str, np.ndarray], spec: PolicySpec, config: Config) -> None:
+        self.spec, self.config = spec, config
+        self.shapes = {name: item.shape for name, item in outline_policy(spec, config).named_parameters()}
+        self.weights, self.kl_coeff = arrays["weights"], arrays["kl_coeff"]
+        self.optimizer = {name: arrays[name] for name in ("step", *moment_names(config.optimizer))}
+        self.bulletins = {kind: Bulletin(arrays[kind]) for kind in ("observations", "returns")}
+        self.pigeonholes = {kind: [Pigeonhole(row) for row in arrays[f"new_{kind}"]] for kind in self.bulletins}
+        self.rollout = Rollout(*(arrays[f"rollout.{name}"] for name in Rollout._fields)) if config.synchronous else None
+
+    def statistics(self) -> dict[str, Moments]:
+        return {kind: Moments.unpack(bulletin.read()) for kind, bulletin in self.bulletins.items()}
+
+    def merge_statistics(self, max_count: float) -> None:
+        for kind, moments in self.statistics().items():
+            waiting = [packed for hole in self.pigeonholes[kind] if (packed := hole.take()) is not None]
+            if waiting and not (kind == "observations" and self.config.training.load_rms_data):
+                for packed in waiting:
+                    moments = moments.merge(Moments.unpack(packed), max_count)
+                self.bulletins[kind].post(moments.pack())
+
+    def snapshot(self, weights: np.ndarray | None = None) -> PolicyState:
+        flat = torch.from_numpy((self.weights if weights is None else weights).copy())
+        pieces = flat.split([shape.numel() for shape in self.shapes.values()])
+        named = {name: piece.view(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)}
+        optimizer = {name: torch.from_numpy(array.copy()) for name, array in self.optimizer.items()}
+        learner = {"kl_coeff": float(self.kl_coeff[0])}
+        return PolicyState(self.spec, named, optimizer=optimizer, learner=learner, **self.statistics())
+
+    def restore(self, saved: PolicyState) -> None:
+        self.weights[:] = np.concatenate([saved.weights[name].numpy().ravel() for name in self.shapes])
+        self.bulletins["observations"].post(saved.observations.pack())
+        self.bulletins["returns"].post(saved.returns.pack())
+        configured = self.config.agent.kl_coeff
+        self.kl_coeff[0] = configured and (saved.learner.get("kl_coeff") or configured)
+        if saved.optimizer.keys() >= self.optimizer.keys():
+            for name, array in self.optimizer.items():
+                array[:] = saved.optimizer[name].numpy()
+
+
+class SharedState:
+    def __init__(self, descriptor: int, specs: dict[str, PolicySpec], config: Config) -> None:
+        self.config = config
+        self.arrays = shared_memory.attach(descriptor, run_layout(specs, config))
+        self.policies = {}
+        for index, (name, spec) in enumerate(specs.items()):
+            prefix = f"{index}/"
+            own = {key.removeprefix(prefix): array for key, array in self.arrays.items() if key.startswith(prefix)}
+            self.policies[name] = SharedPolicy(own, spec, config)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+    @property
+    def phase(self) -> int:
+        return int(self["phase"][0])
+
+    @property
+    def frames(self) -> int:
+        return int(self["frames"].sum())
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - float(self["origin"][0])
+
+    @property
+    def budget_spent(self) -> bool:
+        return self.frames >= (self.config.collector.total_frames or math.inf)
+
+    @property
+    def held(self) -> bool:
+        """Whether training must wait for the evaluator to take a scheduled snapshot."""
+        return bool(self.frames >= self["hold_at"][0])
+
+    def schedule_next_hold(self) -> None:
+        interval = self.config.eval.interval_frames
+        self["hold_at"][0] = (self.frames // interval + 1) * interval if interval else math.inf
+
+    @property
+    def recent_return(self) -> float | None:
+        known = self["recent_return"][~np.isnan(self["recent_return"])]
+        return float(known.mean()) if len(known) else None
+
+    def count_nonfinite(self, process: int, observations: int = 0, rewards: int = 0, gradients: int = 0) -> None:
+        if observations or rewards or gradients:
+            self["nonfinite"][process] += (observations, rewards, gradients)
+
+    def merge_statistics(self) -> None:
+        """Fold in the moments that workers have left. Only one process of a run may call this."""
+        threshold, recent = self.config.env.forget_below, self.recent_return
+        flailing = threshold is not None and (recent is None or recent < threshold)
+        for policy in self.policies.values():
+            policy.merge_statistics(SHORT_MEMORY if flailing else math.inf)
+
+    def counters(self) -> Counters:
+        nonfinite = dict(zip(NONFINITE_KINDS, self["nonfinite"].sum(0).tolist(), strict=True))
+        return Counters(self.frames, self.seconds, int(self["restarts"][0]), int(self["resumes"][0]), nonfinite)
+
+    def snapshot(self, weights: dict[str, np.ndarray] | None = None) -> Checkpoint:
+        """A frozen copy of the run, optionally with other weights than the master's."""
+        policies = {name: policy.snapshot(weights[name] if weights else None) for name, policy in self.policies.items()}
+        return Checkpoint(self.config, policies, self.counters())
+
+    def restore(self, saved: Checkpoint) -> None:
+        for name, policy in self.policies.items():
+            policy.restore(saved.policies[name])
+        counters = saved.counters
+        self["frames"][0], self["restarts"][0], self["resumes"][0] = counters.steps, counters.restarts, counters.resumes
+        self["nonfinite"][0] = [counters.nonfinite.get(kind, 0) for kind in NONFINITE_KINDS]
+        self["origin"][0] = time.monotonic() - counters.seconds
+        self["warm"][:] = all(policy.returns.count for policy in saved.policies.values())
+        self["recent_return"][:] = np.nan
+        self.schedule_next_hold()
+
+
+class Pulse(Watch):
+    """Wraps each call into an environment. The count is odd during a call, which is how a hang shows.
+
+    It is also where a child notices that the run has reached `stop_at`.
+    """
+
+    def __init__(self, shared: SharedState, process: int, stop_at: Phase) -> None:
+        self.count, self.phase, self.stop_at = shared["pulses"][process].data, shared["phase"].data, stop_at
+
+    def check(self) -> None:
+        if self.phase[0] >= self.stop_at:
+            raise Stopped
+
+    @contextlib.contextmanager
+    def creating(self) -> Iterator[None]:
+        self.check()
+        self.count[1] = 1
+        yield
+        self.count[1] = 0
+        self.count[0] += 2
+
+    def __enter__(self) -> None:
+        self.check()
+        self.count[0] += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.count[0] += 1

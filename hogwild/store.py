@@ -1,0 +1,188 @@
+"""A worker's link to the master weights: lock-free for A3C, in rounds for the synchronous algorithms."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hogwild.collector import Experience, Rollout
+from hogwild.model import Policy
+from hogwild.normalizer import Moments
+from hogwild.shared_memory import wait_until
+from hogwild.shared_optim import OPTIMIZERS, flatten_parameters
+from hogwild.shared_state import Phase, Pulse, SharedPolicy, SharedState, Stopped
+
+
+class Replica:
+    """A private copy of one policy, on the worker's device. Its gradients go to the master on the CPU."""
+
+    def __init__(self, master: SharedPolicy, rank: int, device: str) -> None:
+        self.master, self.device, self.config = master, device, master.config.optimizer
+        self.policy = Policy(master.spec, master.config).to(device)
+        self.parameters = list(self.policy.parameters())
+        self.weights = flatten_parameters(self.policy)
+        self.gradient = torch.zeros_like(self.weights)
+        # With private optimizers, rank 0 keeps its own in the shared block, so that checkpoints hold one.
+        private = rank > 0 and not self.config.shared
+        state = {name: torch.from_numpy(array.copy() if private else array) for name, array in master.optimizer.items()}
+        self.optimizer = OPTIMIZERS[self.config.name](torch.from_numpy(master.weights), self.config, state)
+        self._rejected = 0
+        self.pull()
+
+    def pull(self) -> None:
+        self.weights.copy_(self.optimizer.weights)
+
+    def apply(self, loss: Tensor, lr: float) -> bool:
+        """Step the master down the loss's gradient, unless that is not finite, and pull the result."""
+        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        torch.cat([gradient.reshape(-1) for gradient in gradients], out=self.gradient)
+        # A blocking copy: the whole gradient has left the GPU before any of it is applied.
+        gradient = self.gradient.cpu()
+        norm = math.sqrt(gradient.dot(gradient))
+        if not math.isfinite(norm + loss.item()):
+            self._rejected += 1
+            return False
+        if self.config.max_grad_norm and norm > self.config.max_grad_norm:
+            gradient.mul_(self.config.max_grad_norm / norm)
+        self.optimizer.step(gradient, lr)
+        if self.master.config.algo == "ppo":  # the only learner that steps again before the next pull
+            self.pull()
+        return True
+
+    def take_rejected(self) -> int:
+        """How many gradients were not finite since the last call."""
+        rejected, self._rejected = self._rejected, 0
+        return rejected
+
+    @property
+    def updates(self) -> int:
+        return int(self.optimizer.state["step"])
+
+    @property
+    def kl_coeff(self) -> float:
+        return float(self.master.kl_coeff[0])
+
+    @kl_coeff.setter
+    def kl_coeff(self, value: float) -> None:
+        self.master.kl_coeff[0] = value
+
+
+class Store:
+    """The Hogwild store: each worker learns from its own rollouts, and never waits for another."""
+
+    def __init__(self, shared: SharedState, rank: int, device: str) -> None:
+        self.shared, self.rank = shared, rank
+        self.pulse = Pulse(shared, rank, Phase.FINISHING)
+        self.replicas = {name: Replica(master, rank, device) for name, master in shared.policies.items()}
+        self.collects = self.learns = True
+        self._unsent: dict[tuple[str, str], Moments] = {}
+        self._frames = 0
+
+    @property
+    def warm(self) -> bool:
+        return bool(self.shared["warm"][self.rank])
+
+    def pull(self) -> dict[str, dict[str, Moments]]:
+        """Wait for this worker's turn, refresh the replicas and return the statistics. Raises Stopped at the end."""
+        self._wait(self._may_start)
+        for replica in self.replicas.values():
+            replica.pull()
+        return {name: policy.statistics() for name, policy in self.shared.policies.items()}
+
+    def exchange(self, experience: Experience) -> dict[str, Rollout]:
+        """Hand over what was collected, and get the rollouts that this worker is to learn from."""
+        self._offer_moments(experience)
+        self._frames = experience.frames
+        if not self.warm:
+            holes = [holes[self.rank] for policy in self.shared.policies.values() for holes in policy.pigeonholes.values()]
+            self._wait(lambda: all(hole.empty for hole in holes))
+            self.shared["warm"][self.rank] = True
+        return experience.rollouts
+
+    def commit(self) -> None:
+        """Count the frames, now that they have been learnt from."""
+        self.shared["frames"][self.rank] += self._frames
+
+    def _may_start(self) -> bool:
+        if self.shared.budget_spent:
+            raise Stopped
+        return not self.shared.held
+
+    def _wait(self, condition: Callable[[], object]) -> None:
+        def ready() -> object:
+            self.pulse.check()
+            return condition()
+
+        wait_until(ready)
+
+    def _offer_moments(self, experience: Experience) -> None:
+        for name, by_kind in experience.moments.items():
+            for kind, moments in by_kind.items():
+                if earlier := self._unsent.pop((name, kind), None):
+                    moments = earlier.merge(moments)
+                if not self.shared.policies[name].pigeonholes[kind][self.rank].offer(moments.pack()):
+                    self._unsent[name, kind] = moments
+
+
+class SynchronousStore(Store):
+    """Rank 0 opens a round, every collector delivers one rollout, and rank 0 learns from them all.
+
+    Each step of the protocol is a number in shared memory, so a replacement picks up where the dead left off.
+    Rank 0 merges the statistics between rounds, which is what makes a seeded run repeat exactly.
+    """
+
+    def __init__(self, shared: SharedState, rank: int, device: str) -> None:
+        super().__init__(shared, rank, device)
+        self.overlap = shared.config.collector.overlap
+        self.learns, self.collects = rank == 0, rank > 0 or not self.overlap
+        self.collectors = slice(int(self.overlap), None)
+        self.round = shared["round"]
+
+    def _may_start(self) -> bool:
+        if not super()._may_start() and self.learns:
+            return False
+        if self.learns and self.shared["consumed"][0] == self.round[0]:
+            self.round[0] += 1
+        return self.learns or bool(self.shared["delivered"][self.rank] < self.round[0])
+
+    def pull(self) -> dict[str, dict[str, Moments]]:
+        statistics = super().pull()
+        self.shared["pulled"][self.rank] = self.round[0]
+        return statistics
+
+    def exchange(self, experience: Experience) -> dict[str, Rollout]:
+        if self.collects:
+            self._deliver(experience)
+        return self._gather() if self.learns else {}
+
+    def _deliver(self, experience: Experience) -> None:
+        position = self.rank - self.overlap
+        for name, rollout in experience.rollouts.items():
+            slots = rollout.rewards.shape[1]
+            for whole, part in zip(self.shared.policies[name].rollout or (), rollout, strict=True):
+                whole[:, position * slots : (position + 1) * slots] = part
+        self._offer_moments(experience)
+        self.shared["delivered_frames"][self.rank] = experience.frames
+        self.shared["delivered"][self.rank] = self.shared["pulled"][self.rank]
+
+    def _gather(self) -> dict[str, Rollout]:
+        shared, current = self.shared, int(self.round[0])
+        self._wait(lambda: (shared["delivered"][self.collectors] == current).all())
+        shared.merge_statistics()
+        self._frames = int(shared["delivered_frames"].sum())
+        rollouts = {name: policy.rollout for name, policy in shared.policies.items() if policy.rollout and self.warm}
+        if self.overlap:
+            rollouts = {name: Rollout(*map(np.copy, rollout)) for name, rollout in rollouts.items()}
+        shared["consumed"][0] = current
+        shared["warm"][:] = True
+        if self.overlap and shared.frames + self._frames < (shared.config.collector.total_frames or math.inf):
+            self.round[0] += 1
+            # The collectors take the weights before this update begins, so they are exactly one rollout behind.
+            self._wait(lambda: (shared["pulled"][self.collectors] > current).all())
+        return rollouts
+
+
+def create_store(shared: SharedState, rank: int, device: str) -> Store:
+    return (SynchronousStore if shared.config.synchronous else Store)(shared, rank, device)

@@ -1,0 +1,275 @@
+"""The evaluator process: tests frozen snapshots, keeps the best, and confirms a solve."""
+
+import contextlib
+import dataclasses
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from hogwild import checkpoint, verdict
+from hogwild.checkpoint import Checkpoint, Evaluation
+from hogwild.environment import create_env
+from hogwild.errors import UsageError
+from hogwild.game import Game
+from hogwild.job import Evaluated, Job, Notice
+from hogwild.player_util import Episode, Team, play_episodes
+from hogwild.shared_state import Phase, Pulse, SharedState, Stopped
+from hogwild.utils import Stream, format_duration, open_episode_log, seed_globals, usable_cores
+from hogwild.verdict import Verdict
+
+MAX_GAMES = 20
+RUNNING_MEAN_EPISODES = 100
+UPKEEP_SECONDS = 0.03
+LEAST_REST_SECONDS = 0.5
+# A run is promising once it has come this far from its worst score towards the threshold.
+PROMISING = 0.8
+PROMISING_BOOST = 6
+# A snapshot that only just passes the screen is costly to confirm, and a better one usually follows.
+MARGINAL_PATIENCE = 4
+
+
+class Upkeep(threading.Thread):
+    """What cannot wait for an episode to end: merging the workers' statistics, and averaging the weights."""
+
+    def __init__(self, shared: SharedState) -> None:
+        super().__init__(daemon=True)
+        self.shared, self.horizon = shared, shared.config.eval.average_frames
+        self.averages = {name: policy.weights.copy() for name, policy in shared.policies.items() if self.horizon}
+        self.error: Exception | None = None
+
+    def run(self) -> None:
+        shared, averaged_at = self.shared, self.shared.frames
+        try:
+            while True:
+                if not shared.config.synchronous:
+                    shared.merge_statistics()
+                # The horizon starts short, so that the random first weights are soon forgotten.
+                frames = shared.frames
+                horizon = min(self.horizon, frames / 10)
+                if horizon and frames - averaged_at >= horizon / 20:
+                    share, averaged_at = -math.expm1((averaged_at - frames) / horizon), frames
+                    self.averages = {
+                        name: average + share * (shared.policies[name].weights - average)
+                        for name, average in self.averages.items()
+                    }
+                time.sleep(UPKEEP_SECONDS)
+        except Exception as error:
+            self.error = error
+
+
+class Examiner:
+    """Plays snapshots on fresh seeds in the real environment, and logs every episode."""
+
+    def __init__(self, job: Job, shared: SharedState) -> None:
+        self.job, self.shared = job, shared
+        self.pulse = Pulse(shared, job.index, Phase.STOPPING)
+        self.games: list[Game] = []
+        # Far above the seeds that people pass to `eval`, and low enough for numpy.random.seed.
+        self.next_seed = 2**30 + job.seed(Stream.EVALUATION) % 2**31
+        self.log = open_episode_log(job.log_path)
+        self.recent: deque[float] = deque(maxlen=RUNNING_MEAN_EPISODES)
+        self.worst = math.inf
+
+    def play(self, snapshot: Checkpoint, count: int, give_up: Callable[[list[float]], bool] | None = None) -> list[Episode]:
+        while len(self.games) < min(count, MAX_GAMES):
+            self.games.append(create_env(self.job.source, self.job.config, self.pulse, greedy=True))
+        games, episodes = self.games[:count], []
+        team = Team(snapshot, len(games), self.job.device)
+        seeds, self.next_seed = range(self.next_seed, self.next_seed + count), self.next_seed + count
+        for episode in play_episodes(team, games, seeds):
+            episodes.append(episode)
+            self._log(snapshot, episode)
+            if give_up and give_up([item.reward for item in episodes]):
+                break
+        bad_observations = sum(policy.bad_observations for policy in team.policies.values())
+        self.shared.count_nonfinite(self.job.index, bad_observations, sum(game.bad_rewards for game in games))
+        for game in games:
+            game.bad_rewards = 0
+        return episodes
+
+    def _log(self, snapshot: Checkpoint, episode: Episode) -> None:
+        self.recent.append(episode.reward)
+        self.worst = min(self.worst, episode.reward)
+        self.log.info(
+            f"time {format_duration(self.shared.seconds)}, steps {snapshot.counters.steps}, "
+            f"episode reward {episode.reward:.2f}, episode length {episode.length}, "
+            f"reward mean {sum(self.recent) / len(self.recent):.2f}"
+        )
+
+    def close(self) -> None:
+        for game in self.games:
+            game.close()
+
+
+class Evaluator:
+    def __init__(self, job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
+        self.job, self.shared, self.send, self.config = job, shared, send, job.config.eval
+        self.examiner, self.upkeep = Examiner(job, shared), Upkeep(shared)
+        seeking = self.config.stop_when_solved or self.config.check_solved
+        self.threshold = self.config.solved_reward if seeking else None
+        self.share = min(self.config.cpu_share * usable_cores(), 1.0)
+        self.best = self._saved_best()
+        self.latest_mean = -math.inf
+        self.judged_steps = self.best_steps = -1
+        self.rank_after = 0.0
+        self.marginal_passes = 0
+
+    def _saved_best(self) -> Evaluation | None:
+        """best.dat is the record, so a replacement or a resumed run goes on from it."""
+        try:
+            return checkpoint.load(self.job.best_path).evaluation
+        except UsageError:
+            return None
+
+    def run(self) -> None:
+        self.upkeep.start()
+        cost = 0.0
+        while not (self.config.stop_when_solved and self.best and self.best.solved):
+            self._rest(cost)
+            last = self.shared.phase != Phase.TRAINING
+            snapshot = self.shared.snapshot(self.upkeep.averages)
+            self.shared.schedule_next_hold()
+            if snapshot.counters.steps != self.judged_steps:
+                cost = self._evaluate(snapshot, last)
+                self.judged_steps = snapshot.counters.steps
+            if last:
+                return
+
+    def _rest(self, cost: float) -> None:
+        """Wait for the next scheduled snapshot, or long enough to keep within the CPU share."""
+        began = time.monotonic()
+        while self.shared.phase == Phase.TRAINING:
+            if self.upkeep.error:
+                raise self.upkeep.error
+            if self.config.interval_frames:
+                due = self.shared.held
+            else:
+                share = self.share * (PROMISING_BOOST if self._promising() else 1)
+                rested = time.monotonic() - began >= max(cost * (1 / share - 1), LEAST_REST_SECONDS)
+                due = rested and self.shared.frames > max(self.judged_steps, self.job.config.env.warmup_steps)
+            # The last weights get the fuller, final evaluation.
+            if due and not self.shared.budget_spent:
+                return
+            time.sleep(0.005 if self.config.interval_frames else 0.05)
+        self.examiner.pulse.check()
+
+    def _promising(self) -> bool:
+        if self.threshold is None or (self.best and self.best.solved):
+            return False
+        recent = self.shared.recent_return
+        score = max(self.latest_mean, -math.inf if recent is None else recent)
+        worst = min(self.examiner.worst, self.threshold)
+        return score >= worst + PROMISING * (self.threshold - worst)
+
+    def _evaluate(self, snapshot: Checkpoint, last: bool) -> float:
+        """Look, then screen, then confirm, going on only while it is worth it. Returns the seconds to rest for."""
+        began = time.monotonic()
+        episodes = self.examiner.play(snapshot, self.config.episodes)
+        cost = time.monotonic() - began
+        bar = self._bar()
+        contender = _score(episodes).mean >= bar
+        # Early on, each snapshot beats the last. Ranking them all would cost more than looking does.
+        may_rank = last or self.config.interval_frames or began >= self.rank_after
+        ranked = self.best is None and not (last or contender)
+        if not ranked and (contender or (may_rank and self._beats_best(_score(episodes)))):
+            count = max(self.config.screen_episodes, self.config.episodes)
+            if self.best and not (contender or last):
+                count = min(count, 2 * self.best.episodes)
+            episodes += self.examiner.play(snapshot, max(count - len(episodes), 0))
+            ranked, self.rank_after = True, time.monotonic() + (time.monotonic() - began - cost) / self.share
+        evaluation = _score(episodes)
+        self.latest_mean = evaluation.mean
+        self._conclude(snapshot, episodes, evaluation, ranked and self._beats_best(evaluation))
+        if contender and self._worth_confirming(episodes, bar, last):
+            self._confirm(snapshot, bar, max(episode.reward for episode in episodes))
+        self.shared["progress"][self.job.index] = sum(game.frames for game in self.examiner.games)
+        return cost
+
+    def _bar(self) -> float:
+        """The mean that makes a snapshot worth confirming."""
+        if self.threshold is None:
+            return math.inf
+        if not (self.best and self.best.solved):
+            return self.threshold
+        rested = self.config.interval_frames or self.shared.phase != Phase.TRAINING or time.monotonic() >= self.rank_after
+        return math.nextafter(max(self.threshold, self.best.mean), math.inf) if rested else math.inf
+
+    def _beats_best(self, evaluation: Evaluation) -> bool:
+        return self.best is None or (not self.best.solved and evaluation.cautious_mean >= self.best.cautious_mean)
+
+    def _worth_confirming(self, episodes: list[Episode], bar: float, last: bool) -> bool:
+        rewards = [episode.reward for episode in episodes]
+        lead = float(np.mean(rewards)) - bar
+        if lead < 0 or self.shared.phase == Phase.OUT_OF_TIME:
+            return False
+        self.marginal_passes += 1
+        clear = lead >= verdict.margin(rewards, self.examiner.worst, self.config.solved_episodes)
+        return clear or last or self.marginal_passes > MARGINAL_PATIENCE
+
+    def _confirm(self, snapshot: Checkpoint, bar: float, typical_best: float) -> None:
+        """The screen's episodes chose this snapshot, so they flatter it. Only fresh ones count here."""
+        assert self.threshold is not None
+        began, count = time.monotonic(), self.config.solved_episodes
+        self.marginal_passes = self.shared["progress"][self.job.index] = 0
+        self.send(Notice(f"Confirming the snapshot from step {snapshot.counters.steps:,} on {count} fresh episodes."))
+        episodes: list[Episode] = []
+        rewards: list[float] = []
+
+        def give_up(latest: list[float]) -> bool:
+            out_of_time = self.shared.phase == Phase.OUT_OF_TIME
+            return out_of_time or verdict.hopeless(rewards + latest, bar, len(rewards) + count, typical_best)
+
+        outcome = Verdict.UNSURE
+        for rounds in range(1, verdict.MAX_ROUNDS + 1):
+            episodes += self.examiner.play(snapshot, count, give_up)
+            rewards = [episode.reward for episode in episodes]
+            outcome = Verdict.FAILED
+            if len(rewards) == rounds * count and np.mean(rewards) >= bar:
+                outcome = verdict.judge(rewards, self.threshold, self.examiner.worst, rounds == verdict.MAX_ROUNDS)
+            if outcome != Verdict.UNSURE:
+                break
+        self.rank_after = time.monotonic() + (time.monotonic() - began) / (self.share * PROMISING_BOOST)
+        evaluation = Evaluation.of(rewards, solved=outcome == Verdict.SOLVED)
+        if not evaluation.solved:
+            self.send(Notice(f"Not confirmed: {evaluation.mean:.1f} after {evaluation.episodes} episodes."))
+        # An abandoned round is no fair sample, since its short episodes ended first.
+        if len(rewards) % count == 0:
+            screened_as_best = self.best_steps == snapshot.counters.steps
+            self._conclude(snapshot, episodes, evaluation, evaluation.solved or screened_as_best)
+
+    def _conclude(self, snapshot: Checkpoint, episodes: list[Episode], evaluation: Evaluation, is_best: bool) -> None:
+        if is_best:
+            try:
+                checkpoint.save(dataclasses.replace(snapshot, evaluation=evaluation), self.job.best_path)
+                self.best, self.best_steps = evaluation, snapshot.counters.steps
+            except OSError as error:
+                if evaluation.solved:
+                    raise
+                is_best = False
+                self.send(Notice(f"Could not save {self.job.best_path}: {error.strerror}.", warning=True))
+        metrics = {
+            "eval/reward_sum": evaluation.mean,
+            "eval/reward_std": evaluation.std,
+            "eval/episode_length": float(np.mean([episode.length for episode in episodes])),
+            "eval/episodes": evaluation.episodes,
+        }
+        for name, spec in self.job.specs.items() if len(self.job.specs) > 1 else ():
+            own = [reward for item in episodes for agent, reward in item.agent_rewards.items() if agent in spec.agents]
+            if own:
+                metrics[f"eval/{name}/reward_sum"] = float(np.mean(own))
+        self.send(Evaluated(snapshot.counters.steps, evaluation, metrics, is_best))
+
+
+def _score(episodes: list[Episode]) -> Evaluation:
+    return Evaluation.of([episode.reward for episode in episodes])
+
+
+def test(job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
+    seed_globals(job.seed(Stream.GLOBALS))
+    evaluator = Evaluator(job, shared, send)
+    with contextlib.closing(evaluator.examiner), contextlib.suppress(Stopped):
+        evaluator.run()

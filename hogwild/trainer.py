@@ -1,0 +1,84 @@
+"""Training from Python."""
+
+import os
+import signal
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from hogwild import settings
+from hogwild.config import KEYS
+from hogwild.env_source import factory_id
+from hogwild.errors import RunFailed, UsageError, suggestion
+from hogwild.flags import FLAGS
+from hogwild.plan import Request
+from hogwild.run import execute
+from hogwild.run_folder import Result
+from hogwild.settings import Layer
+
+
+def _keyword_layer(keywords: dict[str, Any]) -> Layer:
+    layers = []
+    for name, value in keywords.items():
+        flag = FLAGS.get(name.replace("_", "-"))
+        if flag and not (name in settings.SECTIONS and isinstance(value, Mapping)):
+            if flag.options.get("const") == "auto" and isinstance(value, bool):
+                value = "auto" if value else None
+            layers.append({} if value is None else {flag.key: value})
+        elif name in KEYS or name.partition(".")[0] in settings.SECTIONS:
+            layers.append(settings.flatten({name: value}))
+        else:
+            known = [flag.replace("-", "_") for flag in FLAGS]
+            raise UsageError(f"Trainer has no argument {name!r}.{suggestion(name, known)}")
+    return settings.combine(*layers)
+
+
+class Trainer:
+    """One training run.
+
+    env             an id as for --env, or a function that returns an environment
+    config          a YAML file, or settings as a nested or dotted mapping
+    config_name     a packaged preset
+    resume          a run folder, or True for `run_dir`; a folder with no run yet starts one
+    policy_mapping  agent names (or globs) to policy names, as a mapping or a function
+    keywords        any flag, with underscores (timesteps=100_000), or a section (agent={"lr": 3e-4})
+    """
+
+    def __init__(
+        self,
+        env: str | Callable[..., Any] | None = None,
+        *,
+        config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        config_name: str | None = None,
+        resume: str | os.PathLike[str] | bool | None = None,
+        policy_mapping: Mapping[str, str] | Callable[[str], str] | None = None,
+        **keywords: Any,
+    ) -> None:
+        if not (env is None or isinstance(env, str) or callable(env)):
+            raise UsageError("env must be an id or a function that makes an environment, since each worker needs many.")
+        layers = [settings.read_file(settings.preset_path(config_name))] if config_name else []
+        if config is not None:
+            layers.append(settings.flatten(config) if isinstance(config, Mapping) else settings.read_file(Path(config)))
+        layers.append(_keyword_layer(keywords | {"env": factory_id(env) if callable(env) else env}))
+        if isinstance(policy_mapping, Mapping):
+            layers.append({"multi_agent.policies": dict(policy_mapping)})
+        if resume and resume is not True:
+            layers.append({"run_dir": resume})
+        factory, mapping = env if callable(env) else None, policy_mapping if callable(policy_mapping) else None
+        self._request, self._resume = Request(settings.combine(*layers), factory, mapping), bool(resume)
+        settings.build(self._request.layer)
+        self.result: Result | None = None
+        """How the last `run` ended, even if it raised."""
+
+    def run(self) -> Result:
+        """Train to the end.
+
+        Raises UsageError for bad input and RunFailed for a failed run. Ctrl-C and SIGTERM save the run first,
+        and then have their usual effect.
+        """
+        self.result = execute(self._request, self._resume)
+        if self.result.status == "failed":
+            raise RunFailed(self.result)
+        if self.result.signal:
+            signal.raise_signal(self.result.signal)
+        return self.result

@@ -1,0 +1,122 @@
+"""Seeds, usable cores and memory, file names, atomic writes and the episode logger."""
+
+import contextlib
+import enum
+import math
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+
+
+class Stream(enum.IntEnum):
+    """What a random stream is for. Streams with different purposes never coincide."""
+
+    WEIGHTS = 0
+    ENVIRONMENTS = 1
+    ACTIONS = 2
+    MINIBATCHES = 3
+    EVALUATION = 4
+    GLOBALS = 5
+
+
+def derive_seed(seed: int, *path: int) -> int:
+    """Hash a seed and a position into a 63-bit seed, so that neighbouring seeds share no stream."""
+    import numpy as np
+
+    return int(np.random.SeedSequence(seed, spawn_key=path).generate_state(1, np.uint64)[0] >> np.uint64(1))
+
+
+def seed_globals(seed: int) -> None:
+    """Seed the process-wide generators, which many home-made environments draw from."""
+    import random
+
+    import numpy as np
+    import torch
+
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
+
+
+def _cgroup_files(root: Path, membership: Path, controller: str, name: str) -> Iterator[Path]:
+    """A limit may be set on this process's control group or on any group above it."""
+    groups = {Path()}
+    with contextlib.suppress(OSError):
+        for line in membership.read_text().splitlines():
+            group = Path(line.split(":", 2)[-1].lstrip("/"))
+            groups.update([group, *group.parents])
+    return (file for group in groups if (file := root / controller / group / name).is_file())
+
+
+def usable_cores(root: Path = CGROUP_ROOT, membership: Path = Path("/proc/self/cgroup")) -> int:
+    """The cores that affinity and the cgroup quota (v1 or v2) allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = [file.read_text().split() for file in _cgroup_files(root, membership, "", "cpu.max")]
+    for file in _cgroup_files(root, membership, "cpu", "cpu.cfs_quota_us"):
+        quotas.append([file.read_text().strip(), file.with_name("cpu.cfs_period_us").read_text()])
+    return min([cores, *(math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit())])
+
+
+def usable_memory(root: Path = CGROUP_ROOT, membership: Path = Path("/proc/self/cgroup")) -> int:
+    """The machine's memory or the cgroup's limit, in bytes."""
+    import psutil
+
+    files = [
+        *_cgroup_files(root, membership, "", "memory.max"),
+        *_cgroup_files(root, membership, "memory", "memory.limit_in_bytes"),
+    ]
+    limits = [int(text) for file in files if (text := file.read_text().strip()).isdigit()]
+    return min([psutil.virtual_memory().total, *limits])
+
+
+def format_bytes(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.1f} MiB"
+
+
+def format_duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def safe_name(text: str) -> str:
+    """Turn any text into one harmless path component."""
+    return re.sub(r"[^\w.-]+", "_", text).strip("._-").encode()[:150].decode(errors="ignore") or "unnamed"
+
+
+def env_file_name(env_id: str) -> str:
+    """The `<env>` in file names: the id, without the module or folder that it comes from."""
+    source, _, name = env_id.rpartition(":")
+    if source.endswith(".py"):
+        return safe_name(f"{Path(source).stem}-{name}")
+    # Every PettingZoo module calls its factory parallel_env.
+    return safe_name(source if name == "parallel_env" else name)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Afterwards `path` holds its old content or the new, whatever happens to the process or the disk."""
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fchmod(descriptor, path.parent.stat().st_mode & 0o666)
+            os.fsync(descriptor)
+        Path(temporary).replace(path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+def open_episode_log(path: Path) -> Any:
+    """A logger that appends a flushed line a call. Never close it: spdlog crashes on use after close."""
+    import spdlog
+
+    logger = spdlog.FileLogger("episodes", str(path), multithreaded=False, truncate=False)
+    logger.set_pattern("%Y-%m-%d %H:%M:%S : %v")
+    logger.flush_on(spdlog.LogLevel.INFO)
+    return logger

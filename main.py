@@ -1,0 +1,3 @@
+from hogwild.main import main
+
+raise SystemExit(main())
