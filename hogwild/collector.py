@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from hogwild.config import Config
+from hogwild.distributions import Sampler
+from hogwild.engine import Engine
 from hogwild.environment import BatchEnv, Step
 from hogwild.model import Policy
 from hogwild.normalizer import CLIP, Moments, Normalizer, reward_divisor
@@ -51,15 +52,15 @@ class Experience:
 class Track:
     """The slots of one policy: acts for them, and writes their rollout."""
 
-    def __init__(self, policy: Policy, observations: np.ndarray, config: Config, seed: int) -> None:
-        self.policy, self.observations, self.config = policy, observations, config
+    def __init__(self, engine: Engine, observations: np.ndarray, config: Config, seed: int) -> None:
+        self.engine, self.observations, self.config = engine, observations, config
+        self.policy = policy = engine.policy
         steps, slots = config.collector.num_steps, len(observations)
         self.rollout = Rollout(**{name: np.zeros(*kind) for name, kind in rollout_layout(policy, steps, slots).items()})
         self.measurements = np.zeros((steps, slots, policy.observations.measured))
         self.returns = np.zeros((steps, slots, 1))
         self.memory = Memory(policy, slots)
-        self.device = self.memory.state.device
-        self.generator = torch.Generator(self.device).manual_seed(seed)
+        self.sampler, self.random = Sampler(policy.actor), np.random.default_rng(seed)
         self.ended = np.ones(slots, bool)
         self.totals, self.discounted = np.zeros(slots), np.zeros(slots)
         self.episode_rewards: list[float] = []
@@ -68,29 +69,27 @@ class Track:
     def begin(self, statistics: dict[str, Moments]) -> None:
         self.normalizer = Normalizer(statistics["observations"], self.policy.observations.size, self.config.env)
         self.divisor = reward_divisor(statistics["returns"], self.config.env)
-        self.rollout.state[:] = self.memory.state.cpu().numpy()
+        self.rollout.state[:] = self.memory.state
+        if not self.config.synchronous:
+            self.engine.start_tape()
         self.episode_rewards, self.bad_observations = [], 0
 
     def act(self, t: int) -> np.ndarray:
-        policy, memory, rollout = self.policy, self.memory, self.rollout
+        memory, rollout = self.memory, self.rollout
         rollout.inputs[t] = memory.frames = memory.with_frame(self.normalizer(self.observations))
-        features, memory.state = policy.step(torch.from_numpy(memory.frames).to(self.device), memory.state)
-        outputs = policy.actor(features)
-        sample = policy.actor.sample(outputs, self.generator)
-        rollout.outputs[t], rollout.actions[t] = outputs.cpu().numpy(), sample.cpu().numpy()
-        return policy.actor.to_action(sample).cpu().numpy()
+        outputs, memory.state = self.engine.step(memory.frames, memory.state)
+        rollout.outputs[t] = outputs
+        rollout.actions[t], actions = self.sampler(outputs, self.random)
+        return actions
 
     def act_randomly(self) -> np.ndarray:
         codec = self.policy.actions
-        draws = torch.rand(len(self.ended), codec.size, generator=self.generator, device=self.device).cpu().numpy()
-        continuous, choices = np.split(draws.astype(float), [codec.continuous], axis=1)
+        continuous, choices = np.split(self.random.random((len(self.ended), codec.size)), [codec.continuous], axis=1)
         return np.concatenate([2 * continuous - 1, np.floor(choices * codec.choices)], 1)
 
     def _next_values(self, encoded: np.ndarray, rows: np.ndarray) -> np.ndarray:
         frames = self.memory.with_frame(self.normalizer(encoded[rows]), rows)
-        inputs = torch.from_numpy(frames).to(self.device)
-        features, _ = self.policy.step(inputs, self.memory.state[:, rows])
-        return self.policy.value(inputs, features).cpu().numpy()
+        return self.engine.values(frames, self.memory.state[:, rows])
 
     def _reinterpret_endings(self, step: Step) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rewards, terminations and truncations as training should see them."""
@@ -144,14 +143,13 @@ class Track:
 
 
 class Collector:
-    def __init__(self, envs: BatchEnv, policies: dict[str, Policy], config: Config, seed: int) -> None:
+    def __init__(self, envs: BatchEnv, engines: dict[str, Engine], config: Config, seed: int) -> None:
         self.envs, self.num_steps = envs, config.collector.num_steps
         self.tracks = {
-            name: Track(policies[name], observations, config, seed + index)
+            name: Track(engines[name], observations, config, seed + index)
             for index, (name, observations) in enumerate(envs.reset().items())
         }
 
-    @torch.inference_mode()
     def collect(self, statistics: dict[str, dict[str, Moments]], random_steps: int = 0) -> Experience:
         """One rollout, valid until the next call. With `random_steps`, only statistics of that many random steps."""
         tracks, envs = self.tracks.items(), self.envs

@@ -52,6 +52,7 @@ class EnvConfig:
     frame_stack: int = setting(1, "Recent observations that the policy sees at once", between(1, 64))
     grayscale: bool = setting(False, "Turn colour images grey")
     resize: int = setting(84, "Image sides longer than this are shrunk to it", between(4, 4096))
+    keep_obs: int | None = setting(None, "The policy sees only the first this many Box values", between(1, 10**8))
     normalize_obs: bool = setting(True, "Standardise observations by their running statistics")
     variance_floor: float = setting(1e-24, "The least variance that an observation is taken to have", POSITIVE)
     warmup_steps: int = setting(256, "Random steps that start the statistics", between(1, 10**8))
@@ -225,6 +226,7 @@ ARCHITECTURE_KEYS = (
     "env.frame_stack",
     "env.grayscale",
     "env.resize",
+    "env.keep_obs",
     "env.normalize_obs",
     "env.variance_floor",
     "agent.model",

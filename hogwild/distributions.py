@@ -80,29 +80,48 @@ class ActionHead(nn.Module):
 
     def greedy(self, outputs: Tensor) -> Tensor:
         """The most likely action, ready for ActionCodec.decode."""
-        parts = [self.mean(outputs)] if self.continuous else []
-        if self.choices:
-            parts.append(self.logits(outputs).argmax(-1).to(outputs.dtype))
-        return self.to_action(torch.cat(parts, -1))
-
-    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        """A draw as `log_prob` wants it: unclipped and unsquashed."""
         parts = []
         if self.continuous:
-            mean = self.mean(outputs)
-            noise = torch.randn(mean.shape, generator=generator, device=mean.device)
-            parts.append(torch.addcmul(mean, self.log_deviation(outputs).exp(), noise))
+            parts.append(self.squash(self.mean(outputs)) if self.kind == "squashed" else self.mean(outputs))
         if self.choices:
-            logits = self.logits(outputs)
-            # The Gumbel-max trick, which unlike multinomial never raises.
-            noise = torch.empty_like(logits).exponential_(generator=generator).log_()
-            parts.append((logits - noise.clamp_(min=-80)).argmax(-1).to(outputs.dtype))
-        return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
+            parts.append(self.logits(outputs).argmax(-1).to(outputs.dtype))
+        return torch.cat(parts, -1)
 
-    def to_action(self, sample: Tensor) -> Tensor:
-        if self.kind != "squashed" or not self.continuous:
-            return sample
-        return torch.cat([self.squash(sample[..., : self.continuous]), sample[..., self.continuous :]], -1)
+
+class Sampler:
+    """Picks actions from a head's outputs [B, P]. In NumPy, because it runs at every step on a few numbers."""
+
+    def __init__(self, head: ActionHead) -> None:
+        self.head = head
+        self.has_bounds, self.columns = head.has_bounds.cpu().numpy(), head.logit_columns.cpu().numpy()
+        self.padding = head.logit_padding.cpu().numpy()
+
+    def _squash(self, values: np.ndarray) -> np.ndarray:
+        return np.tanh(values) if self.head.all_bounded else np.where(self.has_bounds, np.tanh(values), values)
+
+    def __call__(self, outputs: np.ndarray, random: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
+        """The sample as `log_prob` wants it, and the action for ActionCodec.decode. Greedy without `random`."""
+        head, count = self.head, self.head.continuous
+        sample = np.empty((len(outputs), count + head.choices), np.float32)
+        if count:
+            values, spread = outputs[:, :count], outputs[:, count : 2 * count]
+            if head.kind == "bounded":
+                values = self._squash(values)
+            if random:
+                bounded = head.kind == "bounded"
+                std = np.sqrt(spread / (2 + 2 * np.abs(spread)) + (0.5 + LEAST_VARIANCE)) if bounded else np.exp(spread)
+                values = values + std * random.standard_normal(values.shape, np.float32)
+            sample[:, :count] = values
+        if head.choices:
+            logits = outputs[:, 2 * count :]
+            if head.even_choices:
+                logits = logits.reshape(len(outputs), head.choices, -1)
+            else:
+                logits = np.where(self.padding, IMPOSSIBLE, logits[:, self.columns])
+            sample[:, count:] = (logits + random.gumbel(size=logits.shape) if random else logits).argmax(-1)
+        if head.kind != "squashed" or not count:
+            return sample, sample
+        return sample, np.concatenate([self._squash(sample[:, :count]), sample[:, count:]], 1)
 
 
 class Distribution:

@@ -1,7 +1,7 @@
 """The updates: actor-critic (A3C, A2C, A2C v2) and PPO."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,17 +25,13 @@ class Learner:
     """Turns rollouts into updates. All state that outlives an update is kept by the replica's store."""
 
     def __init__(self, replica: Replica, config: Config) -> None:
-        self.replica, self.policy, self.config = replica, replica.policy, config
-        self.forward: Callable[..., tuple[Tensor, Tensor, Tensor]] = self.policy
-        if config.training.compile:
-            self.forward = torch.compile(self.policy)
+        self.replica, self.config = replica, config
+        self.policy, self.forward, self.tensor = replica.engine.policy, replica.engine.forward, replica.engine.tensor
+        self.loss_weights = self.tensor(np.array([1, config.agent.value_coeff, -config.agent.entropy_coeff], np.float32))
 
     def update(self, rollout: Rollout, lr: float) -> Metrics:
         """Learn from a rollout. The metrics are empty if nothing could be learnt."""
         raise NotImplementedError
-
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.replica.device)
 
     def targets(self, rollout: Rollout, values: Tensor) -> tuple[Tensor, Tensor]:
         """The advantages for the actor and the returns for the critic."""
@@ -53,10 +49,9 @@ class Learner:
 
     def descend(self, policy_loss: Tensor, entropy: Tensor, error: Tensor, valid: Tensor, lr: float) -> Metrics:
         """Take one step on the loss that every algorithm shares. The arguments are per sample."""
-        agent = self.config.agent
         parts = torch.stack([policy_loss, 0.5 * error.square(), entropy]).flatten(1)
         parts = parts @ (valid.flatten() / valid.sum().clamp(min=1))
-        if not self.replica.apply(parts @ parts.new_tensor([1, agent.value_coeff, -agent.entropy_coeff]), lr):
+        if not self.replica.apply(parts @ self.loss_weights, lr):
             return {}
         return dict(zip(("policy_loss", "value_loss", "policy_entropy"), parts.tolist(), strict=True))
 
@@ -65,7 +60,7 @@ class ActorCritic(Learner):
     """One policy-gradient step for each rollout."""
 
     def update(self, rollout: Rollout, lr: float) -> Metrics:
-        outputs, values, _ = self.forward(*map(self.tensor, (rollout.inputs, rollout.state, rollout.starts)))
+        outputs, values = self.forward(*map(self.tensor, (rollout.inputs, rollout.state, rollout.starts)))
         advantages, returns = self.targets(rollout, values)
         policy = Distribution(self.policy.actor, outputs)
         policy_loss = -policy.log_prob(self.tensor(rollout.actions)) * advantages
@@ -109,7 +104,7 @@ class PPO(Learner):
 
     def _step(self, batch: Sequences, lr: float) -> Metrics:
         epsilon = self.config.agent.clip_epsilon
-        outputs, values, _ = self.forward(batch.inputs, batch.state, batch.starts)
+        outputs, values = self.forward(batch.inputs, batch.state, batch.starts)
         policy = Distribution(self.policy.actor, outputs)
         # The cap keeps one wildly improbable sample from overflowing the whole gradient.
         log_ratio = (policy.log_prob(batch.actions) - batch.old_log_probs).clamp(max=20)
@@ -119,6 +114,7 @@ class PPO(Learner):
             policy_loss = policy_loss + coefficient * Distribution(self.policy.actor, batch.old_outputs).kl(policy)
         metrics = self.descend(policy_loss, policy.entropy(), batch.returns - values, batch.valid, lr)
         if metrics:
+            self.replica.pull()
             metrics["kl_approx"] = masked_mean(losses.approximate_kl(log_ratio.detach()), batch.valid).item()
             metrics["clip_fraction"] = masked_mean((ratio.detach() - 1).abs() > epsilon, batch.valid).item()
         return metrics

@@ -5,64 +5,75 @@ autograd over single steps would compute the weights' gradient in T small produc
 does not depend on the episodes, and each weight's gradient is one product.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 
-def _advance(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-    """Activate [B, 4H] gates in place, and return the new hidden and cell states."""
-    input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
-    # tanh(x) = 2 * sigmoid(2x) - 1, so one contiguous sigmoid serves all four gates.
-    candidate.mul_(2)
-    gates.sigmoid_()
-    candidate.mul_(2).sub_(1)
-    cell = (forget_gate * cell).addcmul_(input_gate, candidate)
-    return cell.tanh().mul_(output_gate), cell
+class Trace(NamedTuple):
+    """What the backward pass needs from the forward one."""
+
+    gates: Tensor  # [T, B, 4H], activated, in torch's order: input, forget, candidate, output
+    states: Tensor  # [T + 1, 2, B, H], before any clearing
+    keep: Tensor  # [T, B, 1], 0 where an episode starts
+
+
+def run_forward(gates: Tensor, weight: Tensor, state: Tensor, keep: Tensor) -> Trace:
+    """`gates` comes in as the projected inputs plus both biases, and is overwritten."""
+    states, transposed = [state], weight.t()
+    for step_gates, step_keep in zip(gates, keep, strict=True):
+        hidden, cell = states[-1] * step_keep
+        input_gate, forget_gate, candidate, output_gate = step_gates.addmm_(hidden, transposed).chunk(4, 1)
+        # tanh(x) = 2 * sigmoid(2x) - 1, so one contiguous sigmoid serves all four gates.
+        candidate.mul_(2)
+        step_gates.sigmoid_()
+        candidate.mul_(2).sub_(1)
+        cell = (forget_gate * cell).addcmul_(input_gate, candidate)
+        states.append(torch.stack([cell.tanh().mul_(output_gate), cell]))
+    return Trace(gates, torch.stack(states), keep)
+
+
+def run_backward(trace: Trace, weight: Tensor, output_gradients: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradients of the gates before activation, [T, B, 4H], and of the recurrent weight."""
+    gates, keep, (hiddens, cells) = trace.gates, trace.keep, trace.states.unbind(1)
+    input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 2)
+    squashed = cells[1:].tanh()
+    # Everything that does not depend on later steps is computed for all steps at once.
+    slopes = torch.addcmul(gates, gates, gates, value=-1)
+    input_slope, forget_slope, candidate_slope, output_slope = slopes.chunk(4, 2)
+    input_slope.mul_(candidate)
+    forget_slope.mul_(cells[:-1] * keep)
+    torch.addcmul(input_gate, input_gate * candidate, candidate, value=-1, out=candidate_slope)
+    output_slope.mul_(squashed)
+    hidden_to_cell = torch.addcmul(output_gate, output_gate * squashed, squashed, value=-1).unbind()
+    cell_to_cell, keeps, from_outputs = (forget_gate * keep).unbind(), keep.unbind(), output_gradients.unbind()
+    by_gate = slopes.unflatten(2, (4, -1)).transpose(1, 2)
+    rows, cell_slopes, output_slopes = slopes.unbind(), by_gate[:, :3].unbind(), by_gate[:, 3].unbind()
+    hidden_gradient, cell_gradient = from_outputs[-1], torch.zeros_like(cells[0])
+    for step in reversed(range(len(gates))):
+        cell_gradient.addcmul_(hidden_gradient, hidden_to_cell[step])
+        cell_slopes[step].mul_(cell_gradient)
+        output_slopes[step].mul_(hidden_gradient)
+        if step:
+            cell_gradient.mul_(cell_to_cell[step])
+            hidden_gradient = torch.addcmul(from_outputs[step - 1], rows[step] @ weight, keeps[step])
+    return slopes, slopes.flatten(0, 1).t() @ (hiddens[:-1] * keep).flatten(0, 1)
 
 
 class _Unroll(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, projected: Tensor, weight: Tensor, state: Tensor, keep: Tensor) -> tuple[Tensor, Tensor]:
-        gates = projected.clone()
-        hidden, cell = state
-        hiddens, cells = [hidden], [cell]
-        transposed = weight.t()
-        for step_gates, step_keep in zip(gates, keep, strict=True):
-            hidden, cell = _advance(step_gates.addmm_(hidden * step_keep, transposed), cell * step_keep)
-            hiddens.append(hidden)
-            cells.append(cell)
-        all_hiddens, last_state = torch.stack(hiddens), torch.stack([hidden, cell])
-        ctx.save_for_backward(gates, all_hiddens, torch.stack(cells), keep, weight)
+        trace = run_forward(projected.clone(), weight, state, keep)
+        last_state = trace.states[-1].clone()
+        ctx.save_for_backward(*trace, weight)
         ctx.mark_non_differentiable(last_state)
-        return all_hiddens[1:], last_state
+        return trace.states[1:, 0].clone(), last_state
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        gates, hiddens, cells, keep, weight = ctx.saved_tensors
-        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 2)
-        squashed = cells[1:].tanh()
-        # Everything that does not depend on later steps is computed for all steps at once.
-        slopes = torch.addcmul(gates, gates, gates, value=-1)
-        input_slope, forget_slope, candidate_slope, output_slope = slopes.chunk(4, 2)
-        input_slope.mul_(candidate)
-        forget_slope.mul_(cells[:-1] * keep)
-        torch.addcmul(input_gate, input_gate * candidate, candidate, value=-1, out=candidate_slope)
-        output_slope.mul_(squashed)
-        hidden_to_cell = torch.addcmul(output_gate, output_gate * squashed, squashed, value=-1).unbind()
-        cell_to_cell, keeps, from_outputs = (forget_gate * keep).unbind(), keep.unbind(), gradients[0].unbind()
-        by_gate = slopes.unflatten(2, (4, -1))
-        rows, cell_slopes, output_slopes = slopes.unbind(), by_gate[:, :, :3].unbind(), by_gate[:, :, 3].unbind()
-        hidden_gradient, cell_gradient = from_outputs[-1], torch.zeros_like(cells[0])
-        for step in reversed(range(len(gates))):
-            cell_gradient.addcmul_(hidden_gradient, hidden_to_cell[step])
-            cell_slopes[step].mul_(cell_gradient.unsqueeze(1))
-            output_slopes[step].mul_(hidden_gradient)
-            if step:
-                cell_gradient.mul_(cell_to_cell[step])
-                hidden_gradient = torch.addcmul(from_outputs[step - 1], rows[step] @ weight, keeps[step])
-        return slopes, slopes.flatten(0, 1).t() @ (hiddens[:-1] * keep).flatten(0, 1), None, None
+        *trace, weight = ctx.saved_tensors
+        return *run_backward(Trace(*trace), weight, gradients[0]), None, None
 
 
 def unroll(cell: nn.LSTMCell, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:

@@ -106,10 +106,13 @@ class Policy(nn.Module):
         self.critic, features = _dense(features, agent.value_sizes, agent)
         self.critic.append(nn.Linear(features, 1))
 
-    def initialise(self) -> None:
+    def initialise(self, activation: str) -> None:
         for module in self.modules():
             if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d):
-                nn.init.kaiming_normal_(module.weight, LEAKY_SLOPE)
+                if activation == "leaky_relu":
+                    nn.init.kaiming_normal_(module.weight, LEAKY_SLOPE)
+                else:  # on a few inputs, Kaiming's weights would start tanh off saturated
+                    nn.init.orthogonal_(module.weight, math.sqrt(2))
                 if module.bias is not None:
                     nn.init.zeros_(module.bias)
         nn.init.orthogonal_(self.critic[-1].get_parameter("weight"))
@@ -150,7 +153,7 @@ def new_policy(spec: PolicySpec, config: Config, seed: int) -> Policy:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         policy = Policy(spec, config)
-        policy.initialise()
+        policy.initialise(config.agent.activation)
     return policy
 
 

@@ -49,12 +49,13 @@ class Normalizer:
     def __init__(self, moments: Moments, size: int, config: EnvConfig) -> None:
         self.mean, self.scale = np.zeros(size), np.ones(size)
         self.clip = CLIP if config.normalize_obs else np.inf
+        measured = len(moments.mean)
         if config.normalize_obs:
-            measured = len(moments.mean)
             # The relative floor keeps rounding error in a constant from being blown up into a signal.
             floor = np.maximum(config.variance_floor, (1e-12 * moments.mean) ** 2)
             self.mean[:measured] = moments.mean
             self.scale[:measured] = np.maximum(moments.var, floor) ** -0.5
+        self.scale[config.keep_obs or measured : measured] = 0
 
     def __call__(self, encoded: np.ndarray) -> np.ndarray:
         """Standardise and clip. A missing (NaN) value reads as its mean."""

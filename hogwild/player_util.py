@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 
 from hogwild.checkpoint import Checkpoint, PolicyState
 from hogwild.config import Config
+from hogwild.distributions import Sampler
+from hogwild.engine import create_engine
 from hogwild.errors import UsageError
 from hogwild.game import Game
 from hogwild.model import Policy, restore_policy
@@ -21,13 +22,14 @@ class Memory:
     """What a policy remembers of the episode in each slot: its LSTM state and its stack of frames."""
 
     def __init__(self, policy: Policy, slots: int) -> None:
-        self.state = policy.initial_state(slots)
+        self.state = np.zeros((2, slots, policy.state_size), np.float32)
         self.frames = np.zeros((slots, policy.input_size), np.float32)
         self.stacked = policy.stack > 1
 
     def forget(self, rows: np.ndarray) -> None:
-        self.state[:, rows] = 0
-        self.frames[rows] = 0
+        # Copies, because an engine's tape may still refer to the old arrays.
+        self.state, self.frames = self.state.copy(), self.frames.copy()
+        self.state[:, rows] = self.frames[rows] = 0
 
     def with_frame(self, frame: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The policy's input if this normalised frame came next, oldest frame first."""
@@ -38,47 +40,42 @@ class GreedyPolicy:
     """One frozen policy, playing for its agents in several games at once."""
 
     def __init__(self, saved: PolicyState, config: Config, games: int, device: str) -> None:
-        self.policy = restore_policy(saved.spec, config, saved.weights).to(device)
+        self.policy = restore_policy(saved.spec, config, saved.weights)
+        self.engine, self.sampler = create_engine(self.policy, config, device), Sampler(self.policy.actor)
         self.normalizer = Normalizer(saved.observations, self.policy.observations.size, config.env)
         self.reward_unit = reward_divisor(saved.returns, config.env) / config.env.reward_scale
         self.slots = [(game, agent) for game in range(games) for agent in saved.spec.agents]
-        self.memory, self.device = Memory(self.policy, len(self.slots)), device
+        self.memory = Memory(self.policy, len(self.slots))
         self.bad_observations = 0
 
     def reset(self, game: int) -> None:
         self.memory.forget(np.flatnonzero([index == game for index, _ in self.slots]))
 
     def _look(self, views: list[dict[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.flatnonzero([agent in views[game] for game, agent in self.slots])
+        rows = np.array([row for row, (game, agent) in enumerate(self.slots) if agent in views[game]], int)
         if not len(rows):
             return rows, rows
         encoded = self.policy.observations.encode([views[game][agent] for game, agent in (self.slots[i] for i in rows)])
         self.bad_observations += int(np.isnan(encoded).any(1).sum())
         return rows, self.memory.with_frame(self.normalizer(encoded), rows)
 
-    @torch.inference_mode()
     def act(self, views: list[dict[str, Any]], moves: list[dict[str, Any]]) -> None:
         """Add to `moves` an action for each of this policy's agents that has an observation in `views`."""
         rows, inputs = self._look(views)
         if not len(rows):
             return
         self.memory.frames[rows] = inputs
-        index = slice(None) if len(rows) == len(self.slots) else torch.from_numpy(rows)
-        state = self.memory.state
-        features, state[:, index] = self.policy.step(torch.from_numpy(inputs).to(self.device), state[:, index])
-        actions = self.policy.actor.greedy(self.policy.actor(features)).cpu().numpy()
+        outputs, self.memory.state[:, rows] = self.engine.step(inputs, self.memory.state[:, rows])
+        _, actions = self.sampler(outputs, None)
         for row, action in zip(rows, self.policy.actions.decode(actions), strict=True):
             game, agent = self.slots[row]
             moves[game][agent] = action
 
-    @torch.inference_mode()
     def values(self, view: dict[str, Any]) -> dict[str, float]:
         rows, frames = self._look([view])
         if not len(rows):
             return {}
-        inputs = torch.from_numpy(frames).to(self.device)
-        features, _ = self.policy.step(inputs, self.memory.state[:, rows])
-        values = (self.policy.value(inputs, features) * self.reward_unit).tolist()
+        values = (self.engine.values(frames, self.memory.state[:, rows]) * self.reward_unit).tolist()
         return {self.slots[row][1]: value for row, value in zip(rows, values, strict=True)}
 
 

@@ -44,6 +44,7 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
     for kind, width in (("observations", policy.observations.measured), ("returns", 1)):
         layout[kind] = ((2, 2 + 2 * width), "float64")
         layout[f"new_{kind}"] = ((config.ranks, 2 + 2 * width), "float64")
+    layout |= {"exam_weights": layout["weights"], "exam_statistics": ((1 + 2 * policy.observations.measured,), "float64")}
     if config.synchronous:
         slots = config.workers * config.num_envs * len(spec.agents)
         rollout = rollout_layout(policy, config.collector.num_steps, slots)
@@ -59,6 +60,7 @@ def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
     layout |= dict.fromkeys(("frames", "warm", "pulled", "delivered", "delivered_frames"), ((config.ranks,), "int64"))
     layout |= {"recent_return": ((config.ranks,), "float64"), "progress": ((processes,), "int64")}
     layout |= {"pulses": ((processes, 8), "int64"), "nonfinite": ((processes, len(NONFINITE_KINDS)), "int64")}
+    layout |= {"exam": ((2,), "int64"), "exam_results": ((config.eval.solved_episodes, 3), "float64")}
     for index, spec in enumerate(specs.values()):
         layout |= {f"{index}/{name}": kind for name, kind in policy_layout(spec, config).items()}
     return layout
@@ -71,6 +73,7 @@ class SharedPolicy:
         self.spec, self.config = spec, config
         self.shapes = {name: item.shape for name, item in outline_policy(spec, config).named_parameters()}
         self.weights, self.kl_coeff = arrays["weights"], arrays["kl_coeff"]
+        self.exam_weights, self.exam_statistics = arrays["exam_weights"], arrays["exam_statistics"]
         self.optimizer = {name: arrays[name] for name in ("step", *moment_names(config.optimizer))}
         self.bulletins = {kind: Bulletin(arrays[kind]) for kind in ("observations", "returns")}
         self.pigeonholes = {kind: [Pigeonhole(row) for row in arrays[f"new_{kind}"]] for kind in self.bulletins}
@@ -95,8 +98,11 @@ class SharedPolicy:
         learner = {"kl_coeff": float(self.kl_coeff[0])}
         return PolicyState(self.spec, named, optimizer=optimizer, learner=learner, **self.statistics())
 
+    def flatten(self, saved: PolicyState) -> np.ndarray:
+        return np.concatenate([saved.weights[name].numpy().ravel() for name in self.shapes])
+
     def restore(self, saved: PolicyState) -> None:
-        self.weights[:] = np.concatenate([saved.weights[name].numpy().ravel() for name in self.shapes])
+        self.weights[:] = self.flatten(saved)
         self.bulletins["observations"].post(saved.observations.pack())
         self.bulletins["returns"].post(saved.returns.pack())
         configured = self.config.agent.kl_coeff

@@ -1,5 +1,6 @@
 """Translates between Gymnasium spaces and the flat vectors that a policy reads and writes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -56,7 +57,7 @@ def shape_of(leaf: Leaf) -> tuple[int, ...]:
 
 
 def size_of(leaf: Leaf) -> int:
-    return int(np.prod(shape_of(leaf)))
+    return math.prod(leaf.shape or ())
 
 
 def categories(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
@@ -219,13 +220,13 @@ class ActionCodec:
 
     def decode_parts(self, actions: np.ndarray) -> list[np.ndarray]:
         """One [B, ...] array for each leaf, certain to lie inside that leaf."""
-        if not np.isfinite(actions).all():
+        if not math.isfinite(actions.sum()):
             actions = np.nan_to_num(actions, posinf=0, neginf=0)
         decoded = []
         for _, leaf, columns, centre, radius in self.parts:
             if isinstance(leaf, spaces.Box):
                 values = centre + radius * actions[:, columns]
-                values = values if np.dtype(leaf.dtype).kind == "f" else np.rint(values)
+                values = values if leaf.low.dtype.kind == "f" else np.rint(values)
                 values = np.minimum(np.maximum(values, leaf.low.ravel()), leaf.high.ravel())
             else:
                 values = centre + actions[:, columns].astype(np.int64)

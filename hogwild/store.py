@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from hogwild.collector import Experience, Rollout
+from hogwild.engine import create_engine
 from hogwild.model import Policy
 from hogwild.normalizer import Moments
 from hogwild.shared_memory import wait_until
-from hogwild.shared_optim import OPTIMIZERS, flatten_parameters
+from hogwild.shared_optim import OPTIMIZERS
 from hogwild.shared_state import Phase, Pulse, SharedPolicy, SharedState, Stopped
 
 
@@ -19,11 +20,8 @@ class Replica:
     """A private copy of one policy, on the worker's device. Its gradients go to the master on the CPU."""
 
     def __init__(self, master: SharedPolicy, rank: int, device: str) -> None:
-        self.master, self.device, self.config = master, device, master.config.optimizer
-        self.policy = Policy(master.spec, master.config).to(device)
-        self.parameters = list(self.policy.parameters())
-        self.weights = flatten_parameters(self.policy)
-        self.gradient = torch.zeros_like(self.weights)
+        self.master, self.config = master, master.config.optimizer
+        self.engine = create_engine(Policy(master.spec, master.config), master.config, device)
         # With private optimizers, rank 0 keeps its own in the shared block, so that checkpoints hold one.
         private = rank > 0 and not self.config.shared
         state = {name: torch.from_numpy(array.copy() if private else array) for name, array in master.optimizer.items()}
@@ -32,14 +30,11 @@ class Replica:
         self.pull()
 
     def pull(self) -> None:
-        self.weights.copy_(self.optimizer.weights)
+        self.engine.weights.copy_(self.optimizer.weights)
 
     def apply(self, loss: Tensor, lr: float) -> bool:
-        """Step the master down the loss's gradient, unless that is not finite, and pull the result."""
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        torch.cat([gradient.reshape(-1) for gradient in gradients], out=self.gradient)
-        # A blocking copy: the whole gradient has left the GPU before any of it is applied.
-        gradient = self.gradient.cpu()
+        """Step the master down the loss's gradient, unless that is not finite."""
+        gradient = self.engine.backward(loss)
         norm = math.sqrt(gradient.dot(gradient))
         if not math.isfinite(norm + loss.item()):
             self._rejected += 1
@@ -47,8 +42,6 @@ class Replica:
         if self.config.max_grad_norm and norm > self.config.max_grad_norm:
             gradient.mul_(self.config.max_grad_norm / norm)
         self.optimizer.step(gradient, lr)
-        if self.master.config.algo == "ppo":  # the only learner that steps again before the next pull
-            self.pull()
         return True
 
     def take_rejected(self) -> int:

@@ -6,22 +6,20 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
 from hogwild import checkpoint, verdict
 from hogwild.checkpoint import Checkpoint, Evaluation
-from hogwild.environment import create_env
 from hogwild.errors import UsageError
-from hogwild.game import Game
+from hogwild.exam import Court, Exam
 from hogwild.job import Evaluated, Job, Notice
-from hogwild.player_util import Episode, Team, play_episodes
+from hogwild.player_util import Episode
 from hogwild.shared_state import Phase, Pulse, SharedState, Stopped
 from hogwild.utils import Stream, format_duration, open_episode_log, seed_globals, usable_cores
 from hogwild.verdict import Verdict
 
-MAX_GAMES = 20
 RUNNING_MEAN_EPISODES = 100
 UPKEEP_SECONDS = 0.03
 LEAST_REST_SECONDS = 0.5
@@ -65,31 +63,44 @@ class Examiner:
     """Plays snapshots on fresh seeds in the real environment, and logs every episode."""
 
     def __init__(self, job: Job, shared: SharedState) -> None:
-        self.job, self.shared = job, shared
-        self.pulse = Pulse(shared, job.index, Phase.STOPPING)
-        self.games: list[Game] = []
+        self.shared, self.pulse = shared, Pulse(shared, job.index, Phase.STOPPING)
+        self.court, self.exam = Court(job, shared, self.pulse), Exam(shared)
+        self.exam.close()  # a predecessor may have died with one open
         # Far above the seeds that people pass to `eval`, and low enough for numpy.random.seed.
         self.next_seed = 2**30 + job.seed(Stream.EVALUATION) % 2**31
         self.log = open_episode_log(job.log_path)
         self.recent: deque[float] = deque(maxlen=RUNNING_MEAN_EPISODES)
         self.worst = math.inf
 
-    def play(self, snapshot: Checkpoint, count: int, give_up: Callable[[list[float]], bool] | None = None) -> list[Episode]:
-        while len(self.games) < min(count, MAX_GAMES):
-            self.games.append(create_env(self.job.source, self.job.config, self.pulse, greedy=True))
-        games, episodes = self.games[:count], []
-        team = Team(snapshot, len(games), self.job.device)
-        seeds, self.next_seed = range(self.next_seed, self.next_seed + count), self.next_seed + count
-        for episode in play_episodes(team, games, seeds):
-            episodes.append(episode)
-            self._log(snapshot, episode)
-            if give_up and give_up([item.reward for item in episodes]):
-                break
-        bad_observations = sum(policy.bad_observations for policy in team.policies.values())
-        self.shared.count_nonfinite(self.job.index, bad_observations, sum(game.bad_rewards for game in games))
-        for game in games:
-            game.bad_rewards = 0
-        return episodes
+    def play(self, snapshot: Checkpoint, count: int, helpers: int = 0) -> Generator[Episode]:
+        """Yields episodes as they end. With helpers, training pauses and that many workers play too."""
+        seeds, self.next_seed = list(range(self.next_seed, self.next_seed + count)), self.next_seed + count
+        try:
+            episodes = self._play_together(snapshot, seeds, helpers) if helpers else self.court.play(snapshot, seeds)
+            for episode in episodes:
+                self._log(snapshot, episode)
+                yield episode
+        finally:
+            self.exam.close()
+
+    def _play_together(self, snapshot: Checkpoint, seeds: list[int], helpers: int) -> Iterator[Episode]:
+        missing = set(seeds)
+
+        def arrivals() -> Iterator[Episode]:
+            for episode in self.exam.handed_in():
+                if episode.seed in missing:
+                    missing.remove(episode.seed)
+                    yield episode
+
+        self.exam.open(snapshot, seeds[0], helpers)
+        for episode in self.court.play(snapshot, self.exam.share(seeds[0], 0)):
+            self.exam.hand_in(seeds[0], episode)
+            yield from arrivals()
+        while missing and self.shared.phase == Phase.TRAINING and not self.shared.budget_spent:
+            time.sleep(0.01)
+            yield from arrivals()
+        # Workers leave when the budget is spent, and their seeds are still owed.
+        yield from self.court.play(snapshot, sorted(missing))
 
     def _log(self, snapshot: Checkpoint, episode: Episode) -> None:
         self.recent.append(episode.reward)
@@ -99,10 +110,6 @@ class Examiner:
             f"episode reward {episode.reward:.2f}, episode length {episode.length}, "
             f"reward mean {sum(self.recent) / len(self.recent):.2f}"
         )
-
-    def close(self) -> None:
-        for game in self.games:
-            game.close()
 
 
 class Evaluator:
@@ -168,7 +175,7 @@ class Evaluator:
     def _evaluate(self, snapshot: Checkpoint, last: bool) -> float:
         """Look, then screen, then confirm, going on only while it is worth it. Returns the seconds to rest for."""
         began = time.monotonic()
-        episodes = self.examiner.play(snapshot, self.config.episodes)
+        episodes = list(self.examiner.play(snapshot, self.config.episodes))
         cost = time.monotonic() - began
         bar = self._bar()
         contender = _score(episodes).mean >= bar
@@ -186,7 +193,7 @@ class Evaluator:
         self._conclude(snapshot, episodes, evaluation, ranked and self._beats_best(evaluation))
         if contender and self._worth_confirming(episodes, bar, last):
             self._confirm(snapshot, bar, max(episode.reward for episode in episodes))
-        self.shared["progress"][self.job.index] = sum(game.frames for game in self.examiner.games)
+        self.shared["progress"][self.job.index] = sum(game.frames for game in self.examiner.court.games)
         return cost
 
     def _bar(self) -> float:
@@ -219,14 +226,18 @@ class Evaluator:
         episodes: list[Episode] = []
         rewards: list[float] = []
 
-        def give_up(latest: list[float]) -> bool:
-            out_of_time = self.shared.phase == Phase.OUT_OF_TIME
-            return out_of_time or verdict.hopeless(rewards + latest, bar, len(rewards) + count, typical_best)
-
+        # Once training is only waiting for this answer, its cores are better spent on it.
+        lend = self.config.stop_when_solved and not self.job.config.synchronous
+        helpers = min(self.job.config.ranks, usable_cores() - 1) if lend else 0
         outcome = Verdict.UNSURE
         for rounds in range(1, verdict.MAX_ROUNDS + 1):
-            episodes += self.examiner.play(snapshot, count, give_up)
-            rewards = [episode.reward for episode in episodes]
+            with contextlib.closing(self.examiner.play(snapshot, count, helpers)) as played:
+                for episode in played:
+                    episodes.append(episode)
+                    rewards.append(episode.reward)
+                    out_of_time = self.shared.phase == Phase.OUT_OF_TIME
+                    if out_of_time or verdict.hopeless(rewards, bar, rounds * count, typical_best):
+                        break
             outcome = Verdict.FAILED
             if len(rewards) == rounds * count and np.mean(rewards) >= bar:
                 outcome = verdict.judge(rewards, self.threshold, self.examiner.worst, rounds == verdict.MAX_ROUNDS)
@@ -271,5 +282,5 @@ def _score(episodes: list[Episode]) -> Evaluation:
 def test(job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
     seed_globals(job.seed(Stream.GLOBALS))
     evaluator = Evaluator(job, shared, send)
-    with contextlib.closing(evaluator.examiner), contextlib.suppress(Stopped):
+    with contextlib.closing(evaluator.examiner.court), contextlib.suppress(Stopped):
         evaluator.run()

@@ -10,6 +10,7 @@ import torch
 
 from hogwild.collector import Collector, Experience
 from hogwild.environment import create_batch
+from hogwild.exam import Court, Exam
 from hogwild.job import Job, Tally, metric_key
 from hogwild.learner import Metrics, create_learner, learning_rate
 from hogwild.shared_state import SharedState, Stopped
@@ -76,9 +77,11 @@ def train(job: Job, shared: SharedState, send: Callable[[object], None]) -> None
         if store.collects:
             envs = create_batch(job.source, job.specs, config, job.seed(Stream.ENVIRONMENTS), store.pulse)
             cleanup.callback(envs.close)
-            policies = {name: replica.policy for name, replica in store.replicas.items()}
-            collector = Collector(envs, policies, config, job.seed(Stream.ACTIONS))
+            engines = {name: replica.engine for name, replica in store.replicas.items()}
+            collector = Collector(envs, engines, config, job.seed(Stream.ACTIONS))
+        exam, court = Exam(shared), cleanup.enter_context(contextlib.closing(Court(job, shared, store.pulse)))
         while True:
+            exam.assist(court)
             statistics = store.pull()
             experience = collector.collect(statistics, 0 if store.warm else warmup_steps) if collector else Experience()
             reporter.collected(experience)

@@ -1,0 +1,134 @@
+"""Writes a policy as one ONNX graph, from raw observations to actions in the environment's own units."""
+
+import contextlib
+import io
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from hogwild.checkpoint import Checkpoint, PolicyState
+from hogwild.config import Config
+from hogwild.errors import UsageError, require
+from hogwild.model import restore_policy
+from hogwild.normalizer import Normalizer
+from hogwild.spaces import LARGEST_VALUE, LUMINANCE, ActionPart, ImageFormat, Leaf, ObservationPart, Route, categories
+from hogwild.utils import write_atomically
+
+
+def _name(root: str, route: Route) -> str:
+    return ".".join(map(str, (root, *route)))
+
+
+def _torch_dtype(leaf: Leaf) -> torch.dtype:
+    return torch.from_numpy(np.zeros(0, leaf.dtype)).dtype
+
+
+def _image(batch: Tensor, form: ImageFormat) -> Tensor:
+    images = batch.reshape(-1, *form.source_shape).float()
+    if form.channels_last:
+        images = images.permute(0, 3, 1, 2)
+    if form.gray:
+        images = (images * torch.from_numpy(LUMINANCE)[:, None, None]).sum(1, keepdim=True)
+    if form.shrinks:
+        images = torch.from_numpy(form.rows) @ images @ torch.from_numpy(form.columns)
+    return (images - form.low) / form.span
+
+
+def _encode(batch: Tensor, part: ObservationPart) -> Tensor:
+    if part.image:
+        batch = _image(batch, part.image)
+    batch = batch.reshape(batch.shape[0], -1)
+    if part.one_hot_offsets is None:
+        return batch.double()
+    counts, starts = categories(part.leaf)
+    owners = torch.from_numpy(np.repeat(np.arange(len(counts)), counts))
+    values = np.concatenate([start + np.arange(count) for start, count in zip(starts, counts, strict=True)])
+    return (batch.long()[:, owners] == torch.from_numpy(values)).double()
+
+
+def _decode(actions: Tensor, part: ActionPart) -> Tensor:
+    values, leaf = actions[:, part.columns], part.leaf
+    if isinstance(leaf, spaces.Box):
+        values = torch.from_numpy(part.centre) + torch.tensor(part.radius) * values.double()
+        values = values if leaf.low.dtype.kind == "f" else values.round()
+        low, high = (torch.tensor(bound.ravel().astype(float)) for bound in (leaf.low, leaf.high))
+        values = torch.minimum(torch.maximum(values, low), high)
+    else:
+        values = torch.from_numpy(part.centre) + values.long()
+    return values.to(_torch_dtype(leaf)).reshape(-1, *(leaf.shape or ()))
+
+
+class Deployed(nn.Module):
+    """One decision of Agent.act in torch operations, with all memory passed in and out."""
+
+    def __init__(self, saved: PolicyState, config: Config) -> None:
+        super().__init__()
+        self.policy = policy = restore_policy(saved.spec, config, saved.weights)
+        self.normalizer = Normalizer(saved.observations, policy.observations.size, config.env)
+        self.memory = dict.fromkeys(("h", "c") if policy.lstm else (), policy.state_size)
+        if policy.stack > 1:
+            self.memory["frames"] = policy.input_size - policy.observations.size
+
+    def examples(self) -> dict[str, Tensor]:
+        """Two rows, since the exporter would fix a batch of one."""
+        inputs = {
+            _name("observation", part.route): torch.zeros(2, *(part.leaf.shape or ()), dtype=_torch_dtype(part.leaf))
+            for part in self.policy.observations.parts
+        }
+        return inputs | {name: torch.zeros(2, width) for name, width in self.memory.items()}
+
+    def output_names(self) -> list[str]:
+        return [*(_name("action", part.route) for part in self.policy.actions.parts), *(f"next_{k}" for k in self.memory)]
+
+    def forward(self, arguments: list[Tensor]) -> tuple[Tensor, ...]:
+        policy, normalizer, parts = self.policy, self.normalizer, self.policy.observations.parts
+        memory = dict(zip(self.memory, arguments[len(parts) :], strict=True))
+        encoded = torch.cat([_encode(batch, part) for batch, part in zip(arguments, parts, strict=False)], 1)
+        scaled = (encoded - torch.from_numpy(normalizer.mean)) * torch.from_numpy(normalizer.scale)
+        inputs = torch.where(encoded.abs() <= LARGEST_VALUE, scaled.float().clamp(-normalizer.clip, normalizer.clip), 0)
+        if "frames" in memory:
+            inputs = torch.cat([memory["frames"], inputs], 1)
+            memory["frames"] = inputs[:, policy.observations.size :]
+        features = policy.encoder(inputs)
+        if policy.lstm:
+            features, memory["c"] = policy.lstm(features, (memory["h"], memory["c"]))
+            memory["h"] = features
+        actions = policy.actor.greedy(policy.actor(features))
+        return *(_decode(actions, part) for part in policy.actions.parts), *memory.values()
+
+
+def export_onnx(model: Checkpoint, path: Path, policy: str | None = None) -> tuple[list[str], list[str]]:
+    """Returns the names of the graph's inputs and outputs."""
+    require("onnxscript", "export", "ONNX export")
+    if policy is None and len(model.policies) == 1:
+        (policy,) = model.policies
+    if policy not in model.policies:
+        raise UsageError(f"Choose a policy with --policy. This model has {', '.join(model.policies)}.")
+    module = Deployed(model.policies[policy], model.config).eval()
+    examples, outputs = module.examples(), module.output_names()
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        batch = {0: torch.export.Dim("batch")}
+        program = torch.onnx.export(
+            module,
+            (list(examples.values()),),
+            input_names=list(examples),
+            output_names=outputs,
+            dynamic_shapes=([batch] * len(examples),),
+            verbose=False,
+        )
+    assert program
+    program.model.metadata_props.update(env=model.config.env_id, frame_skip=str(model.config.env.frame_skip))
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with the paths of this machine
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, program.model_proto.SerializeToString())
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    return list(examples), outputs

@@ -1,0 +1,8 @@
+extends: a2c
+algo: a2c_v2
+collector:
+  num_steps: 16
+agent:
+  gae_lambda: 0.95
+  lr: 2e-3
+  lr_min: 1e-4

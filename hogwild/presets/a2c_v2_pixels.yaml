@@ -1,0 +1,3 @@
+extends: a2c_pixels
+env:
+  frame_skip: 4
