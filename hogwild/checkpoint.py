@@ -198,7 +198,9 @@ def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
     if not isinstance(data.get("format"), str) or data["format"] != FORMAT:
         raise UsageError(f"{path} is not a hogwild model.")
     if isinstance(version := data.get("version"), int) and version > VERSION:
-        raise NewerVersion(f"{path} has the newer format version {version}; this reads up to {VERSION}. Upgrade hogwild.")
+        raise NewerVersion(
+            f"{path} has the newer format version {version}; this reads up to {VERSION}. Upgrade hogwild."
+        )
     try:
         if version != VERSION:
             raise ValueError(f"its format version is {version!r}")

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import ctypes
 import dataclasses
 import json
 import os
@@ -56,7 +57,9 @@ def _source(arguments: argparse.Namespace, model: Checkpoint, path: Path, comman
 
 
 @contextlib.contextmanager
-def _stage(arguments: argparse.Namespace, command: str, render_mode: str | None) -> Iterator[tuple[Checkpoint, Game, str]]:
+def _stage(
+    arguments: argparse.Namespace, command: str, render_mode: str | None
+) -> Iterator[tuple[Checkpoint, Game, str]]:
     if not 1 <= arguments.num_episodes <= MAX_EPISODES:
         raise UsageError(f"--num-episodes must be between 1 and {MAX_EPISODES:,}, not {arguments.num_episodes}.")
     if arguments.seed < 0:
@@ -103,12 +106,25 @@ def _tell(episode: Episode, console: Console) -> Episode:
     return episode
 
 
+@contextlib.contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Whatever an environment prints, from Python or from C, must not get into the JSON."""
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(original, 1)
+        os.close(original)
+
+
 def evaluate(arguments: argparse.Namespace) -> None:
     console = Console(quiet=arguments.json)
-    # Whatever the environment prints must not get into the JSON.
-    with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
-        with _stage(arguments, "eval", None) as (model, game, env_id):
-            summary = summarise([_tell(episode, console) for episode in _episodes(arguments, model, game)])
+    guard = _stdout_to_stderr() if arguments.json else contextlib.nullcontext()
+    with guard, _stage(arguments, "eval", None) as (model, game, env_id):
+        summary = summarise([_tell(episode, console) for episode in _episodes(arguments, model, game)])
     if arguments.json:
         print(json.dumps({"env": env_id, "seed": arguments.seed} | summary))
     console.say(
@@ -126,7 +142,9 @@ def play(arguments: argparse.Namespace) -> None:
         raise UsageError("There is no display to open a window on. Record instead, with --video out.mp4.")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     with contextlib.ExitStack() as stack:
-        model, game, env_id = stack.enter_context(_stage(arguments, "play", "rgb_array" if arguments.video else "human"))
+        model, game, env_id = stack.enter_context(
+            _stage(arguments, "play", "rgb_array" if arguments.video else "human")
+        )
         if arguments.video:
             rate = getattr(game.env.first, "metadata", {}).get("render_fps") or 30
             add = stack.enter_context(video.recording(arguments.video, rate))

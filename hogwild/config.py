@@ -61,7 +61,9 @@ class EnvConfig:
     reward_scale: float = setting(1.0, "Multiplies training rewards", POSITIVE)
     reward_floor: float | None = setting(None, "The lowest training reward, after scaling")
     timeout_reward: float | None = setting(None, "Train as if a time limit were a failure with this raw reward")
-    bootstrap_above: float | None = setting(None, "Train as if an ending with a raw reward above this were a time limit")
+    bootstrap_above: float | None = setting(
+        None, "Train as if an ending with a raw reward above this were a time limit"
+    )
 
 
 @dataclass
@@ -124,7 +126,9 @@ class TrainingConfig:
     gpu_ids: list[int] = setting([-1], "GPUs to spread the workers over; -1 is the CPU", between(-1, 1023))
     checkpoint_seconds: float = setting(15.0, "Seconds between saves of `latest.dat`", POSITIVE)
     load: str | None = setting(None, "Start from this model; `auto` is the environment's in `load_model_dir`", PATH)
-    load_rms_data: str | None = setting(None, "Load these statistics (or `auto`, from `rms_data/`) and freeze them", PATH)
+    load_rms_data: str | None = setting(
+        None, "Load these statistics (or `auto`, from `rms_data/`) and freeze them", PATH
+    )
 
 
 @dataclass
@@ -137,7 +141,9 @@ class EvalConfig:
     screen_episodes: int = setting(20, "Episodes in all for a snapshot that may be the best or solved", EPISODES)
     max_episode_frames: int = setting(10_000, "Ends greedy episodes where nothing else sets a limit", FRAMES)
     interval_frames: int | None = setting(None, "Evaluate at fixed frame counts, not by `cpu_share`", FRAMES)
-    cpu_share: float = setting(0.02, "The evaluator's share of the cores until a snapshot is promising", between(1e-4, 1))
+    cpu_share: float = setting(
+        0.02, "The evaluator's share of the cores until a snapshot is promising", between(1e-4, 1)
+    )
     average_frames: int = setting(0, "Evaluate weights averaged over about this many frames", between(0, 10**15))
 
 

@@ -133,7 +133,11 @@ class Crew:
     def unresolved_error(self) -> str | None:
         """An error that came back in a worker's replacement and was never seen to go away."""
         for post in self.workers:
-            if post.strikes > 1 and "\n" in post.first_fault and self.shared["progress"][post.job.index] < HEALTHY_FRAMES:
+            if (
+                post.strikes > 1
+                and "\n" in post.first_fault
+                and self.shared["progress"][post.job.index] < HEALTHY_FRAMES
+            ):
                 return post.first_fault
         return None
 

@@ -103,7 +103,8 @@ class DenseEngine(Engine):
         super().__init__(policy, config, device)
         pieces = self.gradient.split([parameter.numel() for parameter in self.parameters])
         self.gradients: dict[Tensor, Array] = {
-            parameter: piece.view_as(parameter).numpy() for parameter, piece in zip(self.parameters, pieces, strict=True)
+            parameter: piece.view_as(parameter).numpy()
+            for parameter, piece in zip(self.parameters, pieces, strict=True)
         }
         activation = config.agent.activation
         self.encoder = _Stack(policy.encoder, self.gradients, activation, linear_end=False)
@@ -217,4 +218,6 @@ class DenseEngine(Engine):
 def create_engine(policy: Policy, config: Config, device: str) -> Engine:
     agent = config.agent
     dense = agent.model == "MLP" and agent.activation in ACTIVATIONS and not agent.use_layer_norm
-    return (DenseEngine if dense and device == "cpu" and not config.training.compile else Engine)(policy, config, device)
+    return (DenseEngine if dense and device == "cpu" and not config.training.compile else Engine)(
+        policy, config, device
+    )

@@ -96,7 +96,7 @@ class EnvSource:
     def make(self, render_mode: str | None = None) -> Any:
         """A Gymnasium environment or a PettingZoo parallel one."""
         maker = self._locate()
-        rendering = {"render_mode": render_mode} if render_mode else {}
+        rendering: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
         if isinstance(maker, EnvSpec):
             return gym.make(maker, disable_env_checker=True, **self.kwargs | rendering)
         if not render_mode:

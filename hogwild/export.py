@@ -83,7 +83,10 @@ class Deployed(nn.Module):
         return inputs | {name: torch.zeros(2, width) for name, width in self.memory.items()}
 
     def output_names(self) -> list[str]:
-        return [*(_name("action", part.route) for part in self.policy.actions.parts), *(f"next_{k}" for k in self.memory)]
+        return [
+            *(_name("action", part.route) for part in self.policy.actions.parts),
+            *(f"next_{k}" for k in self.memory),
+        ]
 
     def forward(self, arguments: list[Tensor]) -> tuple[Tensor, ...]:
         policy, normalizer, parts = self.policy, self.normalizer, self.policy.observations.parts

@@ -27,7 +27,9 @@ class Learner:
     def __init__(self, replica: Replica, config: Config) -> None:
         self.replica, self.config = replica, config
         self.policy, self.forward, self.tensor = replica.engine.policy, replica.engine.forward, replica.engine.tensor
-        self.loss_weights = self.tensor(np.array([1, config.agent.value_coeff, -config.agent.entropy_coeff], np.float32))
+        self.loss_weights = self.tensor(
+            np.array([1, config.agent.value_coeff, -config.agent.entropy_coeff], np.float32)
+        )
 
     def update(self, rollout: Rollout, lr: float) -> Metrics:
         """Learn from a rollout. The metrics are empty if nothing could be learnt."""
@@ -122,7 +124,8 @@ class PPO(Learner):
     @torch.no_grad()
     def _cut(self, rollout: Rollout) -> Sequences:
         inputs, starts, actions, outputs, valid, state = map(
-            self.tensor, (rollout.inputs, rollout.starts, rollout.actions, rollout.outputs, rollout.valid, rollout.state)
+            self.tensor,
+            (rollout.inputs, rollout.starts, rollout.actions, rollout.outputs, rollout.valid, rollout.state),
         )
         steps = len(inputs)
         length = math.ceil(steps / math.ceil(steps / SEQUENCE_LENGTH)) if self.policy.lstm else 1

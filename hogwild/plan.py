@@ -62,7 +62,9 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
         raise UsageError(f"{source.id} has no reward_threshold. Say what counts as solved with --solved-reward.")
     if config.synchronous and not config.eval.interval_frames:
         low, high = INTERVAL_RANGE
-        config.eval.interval_frames = min(max((config.collector.total_frames or 0) // EVALUATIONS_PER_BUDGET, low), high)
+        config.eval.interval_frames = min(
+            max((config.collector.total_frames or 0) // EVALUATIONS_PER_BUDGET, low), high
+        )
     if choose_backend(source, config) == config.env.backend == "envpool":
         check_pool(source, config, task)
     resources.check_memory(task.specs, config)
@@ -76,9 +78,13 @@ def _refuse_changes(config: Config, saved: Config, keys: tuple[str, ...], owner:
 
 
 def _check_fit(model: Checkpoint, task: Task, name: object, env_id: str) -> None:
-    spaces = {agent: (spec.observation_space, spec.action_space) for spec in task.specs.values() for agent in spec.agents}
+    spaces = {
+        agent: (spec.observation_space, spec.action_space) for spec in task.specs.values() for agent in spec.agents
+    }
     check_fit(model.specs, spaces, name, env_id)
-    if {key: spec.agents for key, spec in model.specs.items()} != {key: spec.agents for key, spec in task.specs.items()}:
+    if {key: spec.agents for key, spec in model.specs.items()} != {
+        key: spec.agents for key, spec in task.specs.items()
+    }:
         raise UsageError(f"{name} assigns agents to policies differently from this run.")
 
 

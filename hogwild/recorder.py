@@ -73,7 +73,9 @@ class Recorder:
         for kind, count in counters.nonfinite.items():
             if count:
                 record[f"nonfinite/{kind}"] = count
-                self._warn_once(kind, f"NaN or infinity in {kind}. {NONFINITE_HANDLING[kind]}; summary.json counts them.")
+                self._warn_once(
+                    kind, f"NaN or infinity in {kind}. {NONFINITE_HANDLING[kind]}; summary.json counts them."
+                )
         return record
 
     def _progress(self) -> str:

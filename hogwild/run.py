@@ -94,7 +94,9 @@ def execute(request: Request, resume: bool) -> Result:
     console = Console(given.output.quiet)
     folder = RunFolder(Path(given.run_dir)) if given.run_dir else None
     if resume and not (folder and (folder.has_run or given.env.id)):
-        raise UsageError(f"There is no run to resume in {folder.path}." if folder else "Say which run: --resume RUN_DIR")
+        raise UsageError(
+            f"There is no run to resume in {folder.path}." if folder else "Say which run: --resume RUN_DIR"
+        )
     with contextlib.ExitStack() as cleanup:
         if not (resume and folder and folder.has_run):
             return _launch(plan_new(request), folder, console, cleanup)

@@ -85,7 +85,9 @@ class RunFolder:
         except OSError as error:
             self.unlock()
             if isinstance(error, BlockingIOError):
-                raise UsageError(f"{self.path} is in use by a live run. Stop it, or choose another --run-dir.") from None
+                raise UsageError(
+                    f"{self.path} is in use by a live run. Stop it, or choose another --run-dir."
+                ) from None
             raise UsageError(f"Cannot use {self.path} as a run folder: {error.strerror}.") from None
 
     def unlock(self) -> None:

@@ -70,6 +70,7 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
     for name, value in tree.items():
         key = f"{prefix}{name}"
         mapping = next((known for known in ("env.kwargs", "multi_agent.policies") if key.startswith(known + ".")), None)
+        found: Layer
         if mapping:
             found = {mapping: {key.removeprefix(mapping + "."): value}}
         elif key in KEYS:

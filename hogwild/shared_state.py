@@ -44,7 +44,10 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
     for kind, width in (("observations", policy.observations.measured), ("returns", 1)):
         layout[kind] = ((2, 2 + 2 * width), "float64")
         layout[f"new_{kind}"] = ((config.ranks, 2 + 2 * width), "float64")
-    layout |= {"exam_weights": layout["weights"], "exam_statistics": ((1 + 2 * policy.observations.measured,), "float64")}
+    layout |= {
+        "exam_weights": layout["weights"],
+        "exam_statistics": ((1 + 2 * policy.observations.measured,), "float64"),
+    }
     if config.synchronous:
         slots = config.workers * config.num_envs * len(spec.agents)
         rollout = rollout_layout(policy, config.collector.num_steps, slots)

@@ -89,7 +89,9 @@ class Store:
         self._offer_moments(experience)
         self._frames = experience.frames
         if not self.warm:
-            holes = [holes[self.rank] for policy in self.shared.policies.values() for holes in policy.pigeonholes.values()]
+            holes = [
+                holes[self.rank] for policy in self.shared.policies.values() for holes in policy.pigeonholes.values()
+            ]
             self._wait(lambda: all(hole.empty for hole in holes))
             self.shared["warm"][self.rank] = True
         return experience.rollouts

@@ -138,7 +138,9 @@ class Supervisor:
         try:
             self.folder.write_summary(result)
         except OSError as failure:
-            result = dataclasses.replace(result, status="failed", error=f"Could not write the summary: {one_line(failure)}")
+            result = dataclasses.replace(
+                result, status="failed", error=f"Could not write the summary: {one_line(failure)}"
+            )
         self.recorder.close(result.exit_code)
         announce(result, self.console)
         return result

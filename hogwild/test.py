@@ -202,7 +202,9 @@ class Evaluator:
             return math.inf
         if not (self.best and self.best.solved):
             return self.threshold
-        rested = self.config.interval_frames or self.shared.phase != Phase.TRAINING or time.monotonic() >= self.rank_after
+        rested = (
+            self.config.interval_frames or self.shared.phase != Phase.TRAINING or time.monotonic() >= self.rank_after
+        )
         return math.nextafter(max(self.threshold, self.best.mean), math.inf) if rested else math.inf
 
     def _beats_best(self, evaluation: Evaluation) -> bool:

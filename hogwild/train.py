@@ -48,11 +48,15 @@ class Reporter:
                 self.tally.add(metric_key("train", name, key, self.job.specs), value)
         self.useless = 0 if any(metrics.values()) else self.useless + 1
         if self.useless >= MAX_USELESS_ROLLOUTS:
-            raise FloatingPointError(f"NaN or infinity has spoilt {self.useless} rollouts in a row; nothing can be learnt")
+            raise FloatingPointError(
+                f"NaN or infinity has spoilt {self.useless} rollouts in a row; nothing can be learnt"
+            )
 
     def end_rollout(self) -> None:
         if not self.useless:
-            self.shared["progress"][self.job.index] += self.job.config.collector.num_steps * self.job.config.env.frame_skip
+            self.shared["progress"][self.job.index] += (
+                self.job.config.collector.num_steps * self.job.config.env.frame_skip
+            )
         if time.monotonic() - self.sent_at >= REPORT_SECONDS or self.shared.held:
             self.flush()
 

@@ -1,0 +1,48 @@
+import os
+
+import pytest
+import torch
+
+# Before anything can import them: these libraries report home by default.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Runs write beside where they are started."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, which saves importing torch. Returns its status, stdout and stderr."""
+    from hogwild.main import main
+
+    def run(*words):
+        capsys.readouterr()
+        code = main([str(word) for word in words])
+        return code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refused(cli, monkeypatch):
+    """Checks that a command is refused briefly, with exit status 2 and no process. Returns the message."""
+
+    def run(*words):
+        with monkeypatch.context() as patch:
+            patch.setattr("hogwild.crew.Child", lambda job: pytest.fail("a process was started"))
+            code, _, error = cli(*words)
+        assert code == 2
+        assert 1 <= len(error.splitlines()) <= 2, error
+        return error
+
+    return run
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")

@@ -1,0 +1,141 @@
+"""Ways to drive the product: as a user does, and part by part inside the test's own process."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import torch
+
+from hogwild import shared_memory
+from hogwild.collector import Collector
+from hogwild.environment import create_batch
+from hogwild.learner import create_learner
+from hogwild.plan import Request, plan_new
+from hogwild.shared_state import SharedState, run_layout
+from hogwild.store import create_store
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+FIXTURES = TESTS / "fixtures"
+HOGWILD = (sys.executable, "-m", "hogwild")
+
+
+def awkward(name):
+    return f"{TESTS / 'awkward.py'}:{name}"
+
+
+def custom(name):
+    return f"{TESTS / 'envs.py'}:{name}"
+
+
+def hogwild(*words, prefix=(), timeout=240, **options):
+    command = [*prefix, *HOGWILD, *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False, **options)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+def summary(folder="run"):
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
+def records(folder="run"):
+    path = Path(folder, "metrics.jsonl")
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+def running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def same(first, second):
+    """Exact equality of nested data that holds tensors."""
+    if isinstance(first, dict):
+        return first.keys() == second.keys() and all(same(first[key], second[key]) for key in first)
+    return torch.equal(first, second) if isinstance(first, torch.Tensor) else first == second
+
+
+class LiveRun:
+    """A training command in a process group of its own, writing to ./run."""
+
+    def __init__(self, *words, prefix=()):
+        self.log = Path(f"output-{time.monotonic_ns()}.txt")
+        command = [*prefix, *HOGWILD, "--run-dir", "run", "output.record_seconds=0.1", *map(str, words)]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        self.seen = set()
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def child(self, title):
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            self.seen.add(child)
+            with contextlib.suppress(psutil.Error):
+                if " ".join(child.cmdline()).strip() == title:
+                    return child
+        return None
+
+    def steps(self):
+        assert self.process.poll() is None, self.output
+        self.child("")
+        return max((record["steps"] for record in records()), default=0)
+
+    def wait_for_progress(self):
+        before = self.steps()
+        wait_for(lambda: self.steps() > before + 2000)
+
+    def finish(self, seconds=60):
+        """The exit status, once nothing of the run is left."""
+        code = self.process.wait(seconds)
+        wait_for(lambda: not any(map(running, self.seen)), 5)
+        return code
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, 9)
+        self.process.wait()
+
+
+class Bench:
+    """One worker's parts, wired as the training loop wires them."""
+
+    def __init__(self, env, settings=None, start=None, device="cpu"):
+        self.plan = plan_new(Request({"env.id": env, "collector.workers": 1} | (settings or {})))
+        self.config, specs = self.plan.config, self.plan.start.specs
+        memory = shared_memory.allocate(run_layout(specs, self.config))
+        self.shared = SharedState(memory, specs, self.config)
+        os.close(memory)
+        self.shared.restore(start or self.plan.start)
+        self.shared["warm"][:] = True
+        self.store = create_store(self.shared, 0, device)
+        self.learners = {name: create_learner(replica, self.config) for name, replica in self.store.replicas.items()}
+        self.envs = create_batch(self.plan.source, specs, self.config, 0, self.store.pulse)
+        engines = {name: replica.engine for name, replica in self.store.replicas.items()}
+        self.collector = Collector(self.envs, engines, self.config, 0)
+
+    def collect(self):
+        rollouts = self.store.exchange(self.collector.collect(self.store.pull()))
+        self.shared.merge_statistics()
+        return rollouts
+
+    def learn(self, rollouts, lr=1e-3):
+        return {name: self.learners[name].update(rollout, lr) for name, rollout in rollouts.items()}

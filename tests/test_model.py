@@ -1,0 +1,115 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from torch import distributions
+
+from hogwild.distributions import Distribution, Sampler
+from hogwild.engine import DenseEngine, Engine
+from hogwild.model import new_policy
+from hogwild.settings import build
+from hogwild.spaces import PolicySpec
+
+MIXED = spaces.Tuple((spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 4])))
+
+
+def make(observations=None, actions=MIXED, stack=1, **agent):
+    settings = {"model": "MLP", "hidden_size": 6, "hidden_sizes": [9, 7], "value_sizes": [5]} | agent
+    config = build({f"agent.{key}": value for key, value in settings.items()}, {"env.frame_stack": stack})
+    return new_policy(PolicySpec(["agent_0"], observations or spaces.Box(-1, 1, (5,)), actions), config, 0), config
+
+
+def batch(policy, steps=7, slots=4):
+    torch.manual_seed(0)
+    inputs, state = torch.randn(steps, slots, policy.input_size), torch.randn(2, slots, policy.state_size)
+    return inputs, state, torch.rand(steps, slots) < 0.3
+
+
+def loss_of(outputs, values):
+    return (outputs.sin() * torch.arange(outputs.shape[-1])).sum() + values.square().sum()
+
+
+@pytest.mark.parametrize(
+    ("model", "observations"),
+    [
+        ("MLP", None),
+        ("CONV", None),
+        ("CONV", spaces.Box(-1, 1, (1,))),
+        ("CONV", spaces.Box(0, 255, (45, 97, 3), np.uint8)),
+        ("CONV", spaces.Tuple((spaces.Box(0, 255, (8, 9), np.uint8), spaces.Discrete(3)))),
+    ],
+)
+def test_the_batched_pass_matches_stepping_across_episode_ends(model, observations):
+    policy, _ = make(observations, stack=2, model=model, use_layer_norm=model == "MLP")
+    inputs, first_state, starts = batch(policy)
+    state, outputs, values = first_state, [], []
+    for step_inputs, step_starts in zip(inputs, starts, strict=True):
+        features, state = policy.step(step_inputs, state * ~step_starts[:, None])
+        outputs.append(policy.actor(features))
+        values.append(policy.value(step_inputs, features))
+    stepped, batched = (torch.stack(outputs), torch.stack(values), state), policy(inputs, first_state, starts)
+    torch.testing.assert_close(batched, stepped)
+    gradients = [torch.autograd.grad(loss_of(*each[:2]), list(policy.parameters())) for each in (batched, stepped)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("taped", [False, True])
+@pytest.mark.parametrize("recurrent", [False, True])
+@pytest.mark.parametrize(
+    "agent",
+    [
+        {},
+        {"activation": "tanh", "head": "gaussian", "separate_critic": True, "value_sizes": []},
+        {"activation": "relu", "head": "squashed", "hidden_sizes": []},
+    ],
+)
+def test_the_dense_engine_matches_the_plain_module(agent, recurrent, taped):
+    policy, config = make(recurrent=recurrent, **agent)
+    plain, dense = Engine(copy.deepcopy(policy), config, "cpu"), DenseEngine(policy, config, "cpu")
+    inputs, first_state, starts = batch(policy)
+    if taped:
+        dense.start_tape()
+    state = first_state.numpy()
+    for step_inputs, step_starts in zip(inputs.numpy(), starts.numpy(), strict=True):
+        state = state * ~step_starts[:, None]
+        torch.testing.assert_close(dense.values(step_inputs, state), plain.values(step_inputs, state))
+        expected, (outputs, state) = plain.step(step_inputs, state), dense.step(step_inputs, state)
+        torch.testing.assert_close((outputs, state), expected)
+    ends = [engine.forward(inputs, first_state, starts) for engine in (dense, plain)]
+    torch.testing.assert_close(*ends)
+    gradients = dense.backward(loss_of(*ends[0])), plain.backward(loss_of(*ends[1]))
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def reference(head, outputs):
+    normal = distributions.Normal(head.mean(outputs), head.log_deviation(outputs).exp())
+    return normal, [distributions.Categorical(logits=logits) for logits in outputs[:, 4:].split([2, 4], 1)]
+
+
+@pytest.mark.parametrize("kind", ["bounded", "gaussian"])
+def test_the_distribution_matches_torch(kind):
+    head = make(head=kind)[0].actor
+    outputs, others = torch.randn(2, 50, head.size, generator=torch.Generator().manual_seed(0))
+    sample = torch.from_numpy(Sampler(head)(outputs.numpy(), np.random.default_rng(0))[0])
+    (normal, choices), (other_normal, other_choices) = reference(head, outputs), reference(head, others)
+    ours = Distribution(head, outputs)
+    log_prob = normal.log_prob(sample[:, :2]).sum(1) + sum(c.log_prob(sample[:, 2 + i]) for i, c in enumerate(choices))
+    kl = distributions.kl_divergence(normal, other_normal).sum(1)
+    kl += sum(map(distributions.kl_divergence, choices, other_choices))
+    torch.testing.assert_close(ours.log_prob(sample), log_prob)
+    torch.testing.assert_close(ours.entropy(), normal.entropy().sum(1) + sum(c.entropy() for c in choices))
+    torch.testing.assert_close(ours.kl(Distribution(head, others)), kl)
+
+
+@pytest.mark.parametrize("kind", ["bounded", "gaussian", "squashed"])
+def test_samples_follow_the_distribution_that_scores_them(kind):
+    head = make(head=kind)[0].actor
+    outputs = torch.tensor([0.4, -0.8, -0.5, -0.2, 1, 0, -1, 2, 0, 0.5]).repeat(100_000, 1)
+    sampler, ours = Sampler(head), Distribution(head, outputs)
+    sample, action = map(torch.from_numpy, sampler(outputs.numpy(), np.random.default_rng(0)))
+    assert -ours.log_prob(sample).mean().item() == pytest.approx(ours.entropy()[0].item(), abs=0.02)
+    torch.testing.assert_close(sample[:, :2].mean(0), ours.mean[0], atol=0.01, rtol=0)
+    torch.testing.assert_close(action[:, :2], sample[:, :2].tanh() if kind == "squashed" else sample[:, :2])
+    torch.testing.assert_close(torch.from_numpy(sampler(outputs[:2].numpy(), None)[1]), head.greedy(outputs[:2]))
