@@ -45,16 +45,41 @@ def _add_flag(parser: argparse.ArgumentParser, name: str) -> None:
 def training_parser() -> Parser:
     parser = Parser(
         prog="hogwild",
-        usage="hogwild [--env ID] [options] [key=value ...]\n       hogwild {eval,play,export} --help",
+        usage="hogwild [--env ID] [options] [key=value ...]\n       hogwild {eval,play,export,benchmark} --help",
         description="Train a policy. Any setting can be given as key=value; a flag is a short name for a key.",
     )
     parser.add_argument("--version", action="version", version=_version())
-    parser.add_argument("--config", metavar="FILE", help="Read settings from a YAML file")
-    parser.add_argument("--config-name", metavar="PRESET", help="Use a packaged preset")
     parser.add_argument("--resume", nargs="?", const=True, metavar="RUN_DIR", help="Go on with a run")
     parser.add_argument("--multirun", action="store_true", help="Run every combination of key=a,b,c lists")
+    _add_settings(parser)
+    return parser
+
+
+def _add_settings(parser: Parser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="Read settings from a YAML file")
+    parser.add_argument("--config-name", metavar="PRESET", help="Use a packaged preset")
     for name in FLAGS:
         _add_flag(parser, name)
+
+
+def _commas(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def benchmark_parser() -> Parser:
+    parser = Parser(
+        prog="hogwild benchmark",
+        usage="hogwild benchmark --env ID [options] [key=value ...]",
+        description="Train several algorithms and seeds on one task, and report. Training flags pass through.",
+    )
+    parser.add_argument("--outdir", default="results/benchmark", metavar="DIR", help="Default: results/benchmark")
+    parser.add_argument("--algos", type=_commas, metavar="A,B", help="Default: a3c,a2c,a2c_v2,ppo and any --trainers")
+    parser.add_argument("--seeds", type=_commas, metavar="1,2", help="Default: 1,2,3")
+    parser.add_argument("--eval-episodes", type=int, metavar="N", help="Greedy episodes a checkpoint. Default: 5")
+    parser.add_argument("--trainers", type=Path, metavar="FILE", help="A YAML file of outside trainers")
+    parser.add_argument("--skip-train", action="store_true", help="Only write the report again")
+    _add_settings(parser)
+    parser.set_defaults(resume=None)
     return parser
 
 
@@ -74,12 +99,15 @@ def model_parser(command: str) -> Parser:
         parser.add_argument("--onnx", type=Path, required=True, metavar="FILE", help="The file to write")
         parser.add_argument("--policy", help="Which policy of a multi-agent model")
         return parser
+    for name in ("scenario", "notify"):
+        _add_flag(parser, name)
     episodes = 100 if command == "eval" else 1
     parser.add_argument("--num-episodes", type=int, default=episodes, metavar="N", help=f"Default: {episodes}")
     parser.add_argument("--seed", type=int, default=42, help="Episode i is reset with seed + i. Default: 42")
     parser.add_argument("--max-episode-length", type=int, metavar="FRAMES", help="Cut episodes at this length")
     if command == "eval":
         parser.add_argument("--json", action="store_true", help="Print one JSON object")
+        parser.add_argument("--results-dir", type=Path, default="results", help="For scenarios. Default: results")
     else:
         parser.add_argument("--video", type=Path, metavar="FILE", help="Record to .mp4 or .gif, without a window")
     return parser
@@ -137,6 +165,13 @@ def flag_layer(arguments: argparse.Namespace) -> Layer:
     if isinstance(arguments.resume, str):
         layers.append({"run_dir": arguments.resume})
     return settings.combine(*layers)
+
+
+def parse(parser: Parser, words: list[str]) -> tuple[argparse.Namespace, Layer, list[tuple[str, str]]]:
+    """The parsed flags, the settings that they give, and the key=value items."""
+    words, assignments = split_assignments(parser, words)
+    parsed = parser.parse_args(words)
+    return parsed, flag_layer(parsed), assignments
 
 
 def assignment_layer(assignments: list[tuple[str, str]]) -> Layer:

@@ -29,10 +29,15 @@ def _exit_when_closed(connection: Connection) -> None:
     os._exit(1)
 
 
+def die_with_parent(number: int) -> None:
+    """On Linux the kernel sends the signal, so it works even if an environment hangs while holding the GIL."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, number)
+
+
 def main(descriptor: int, title: str) -> None:
     setproctitle.setproctitle(title)
-    if sys.platform == "linux":  # works even if an environment hangs while it holds the GIL
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent(signal.SIGKILL)
     # Ctrl-C reaches the whole process group, but stopping is the supervisor's to arrange.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from hogwild import video
+from hogwild import settings, video
 from hogwild.arguments import parse_env_kwargs
 from hogwild.checkpoint import Checkpoint
 from hogwild.console import Console
@@ -23,15 +23,23 @@ from hogwild.errors import UsageError
 from hogwild.game import Game
 from hogwild.model_store import model_path, open_model
 from hogwild.player_util import Episode, Team, play_episodes
+from hogwild.robustness import scenario_summary, write_summary
+from hogwild.scenario import STATIONARY, packaged_scenarios, read_scenario
 from hogwild.scores import interquartile_mean
+from hogwild.settings import Layer
 from hogwild.task import check_fit, open_game
 from hogwild.utils import env_file_name, seed_globals
 
 MAX_EPISODES = 10**6
 
 
+def _scenario(arguments: argparse.Namespace) -> Layer:
+    name = getattr(arguments, "scenario.name", None)
+    return read_scenario(name) if name not in (None, STATIONARY) else {}
+
+
 def _open(arguments: argparse.Namespace) -> tuple[Checkpoint, Path]:
-    env_id = getattr(arguments, "env.id")
+    env_id = getattr(arguments, "env.id") or _scenario(arguments).get("env.id")
     if arguments.model:
         path = Path(arguments.model).expanduser()
     elif env_id:
@@ -44,7 +52,16 @@ def _open(arguments: argparse.Namespace) -> tuple[Checkpoint, Path]:
 
 
 def _source(arguments: argparse.Namespace, model: Checkpoint, path: Path, command: str) -> EnvSource:
-    saved, given = model.config.env, getattr(arguments, "env.id")
+    saved, given, chosen = model.config.env, getattr(arguments, "env.id"), _scenario(arguments)
+    if chosen and (given or chosen["env.id"]) != chosen["env.id"]:
+        raise UsageError(f"The scenario {chosen['scenario.name']} is for {chosen['env.id']}, not {given}.")
+    if not (given or names_code(chosen.get("env.id", ""))):
+        given = chosen.get("env.id")
+    scenario = settings.build(chosen).scenario if getattr(arguments, "scenario.name") else model.config.scenario
+    notify = getattr(arguments, "scenario.notify")
+    if notify and not scenario.parameters:
+        raise UsageError("--notify needs a --scenario.")
+    notify = settings.build({"scenario.notify": notify or model.config.scenario.notify}).scenario.notify
     if not given and names_code(model.config.env_id):
         env_id = "FILE.py:FACTORY" if model.config.env_id.startswith(FACTORY) else model.config.env_id
         raise UsageError(
@@ -53,13 +70,15 @@ def _source(arguments: argparse.Namespace, model: Checkpoint, path: Path, comman
         )
     same = not given or env_file_name(given) == env_file_name(model.config.env_id)
     kwargs = (saved.kwargs if same else {}) | parse_env_kwargs(getattr(arguments, "env.kwargs"))
-    return EnvSource(absolute_id(given or model.config.env_id), kwargs)
+    return EnvSource(
+        absolute_id(given or model.config.env_id), kwargs, scenario=dataclasses.replace(scenario, notify=notify)
+    )
 
 
 @contextlib.contextmanager
 def _stage(
     arguments: argparse.Namespace, command: str, render_mode: str | None
-) -> Iterator[tuple[Checkpoint, Game, str]]:
+) -> Iterator[tuple[Checkpoint, Game, EnvSource]]:
     if not 1 <= arguments.num_episodes <= MAX_EPISODES:
         raise UsageError(f"--num-episodes must be between 1 and {MAX_EPISODES:,}, not {arguments.num_episodes}.")
     if arguments.seed < 0:
@@ -73,7 +92,7 @@ def _stage(
     seed_globals(arguments.seed % 2**63)
     with contextlib.closing(open_game(source, config, render_mode)) as game:
         check_fit(model.specs, game.env.spaces, path, source.id)
-        yield model, game, source.id
+        yield model, game, source
 
 
 def _episodes(arguments: argparse.Namespace, model: Checkpoint, game: Game) -> Iterator[Episode]:
@@ -120,17 +139,38 @@ def _stdout_to_stderr() -> Iterator[None]:
         os.close(original)
 
 
-def evaluate(arguments: argparse.Namespace) -> None:
-    console = Console(quiet=arguments.json)
-    guard = _stdout_to_stderr() if arguments.json else contextlib.nullcontext()
-    with guard, _stage(arguments, "eval", None) as (model, game, env_id):
-        summary = summarise([_tell(episode, console) for episode in _episodes(arguments, model, game)])
-    if arguments.json:
-        print(json.dumps({"env": env_id, "seed": arguments.seed} | summary))
+def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, Any]:
+    with _stage(arguments, "eval", None) as (model, game, source):
+        played = [
+            (_tell(episode, console), getattr(game.env.first, "changes", 0) if source.scenario.parameters else 0)
+            for episode in _episodes(arguments, model, game)
+        ]
+    summary = {"env": source.id, "seed": arguments.seed} | summarise([episode for episode, _ in played])
     console.say(
-        f"{env_id}: mean reward {summary['mean_reward']:.2f}, standard deviation {summary['std_reward']:.2f}, "
+        f"{source.id}: mean reward {summary['mean_reward']:.2f}, standard deviation {summary['std_reward']:.2f}, "
         f"interquartile mean {summary['iqm_reward']:.2f} over {arguments.num_episodes} episodes"
     )
+    if source.scenario.parameters:
+        report = scenario_summary(source.id, source.scenario, played)
+        console.say(f"Summary: {write_summary(report, arguments.results_dir)}")
+        summary |= report
+    return summary
+
+
+def evaluate(arguments: argparse.Namespace) -> None:
+    console = Console(quiet=arguments.json)
+    with _stdout_to_stderr() if arguments.json else contextlib.nullcontext():
+        if getattr(arguments, "scenario.name") != "all":
+            summary = _evaluate_one(arguments, console)
+        elif arguments.model or getattr(arguments, "env.id"):
+            raise UsageError("--scenario all plays each environment's published model, so it takes no model or --env.")
+        else:
+            each = {
+                name: argparse.Namespace(**vars(arguments) | {"scenario.name": name}) for name in packaged_scenarios()
+            }
+            summary = {name: _evaluate_one(own, console) for name, own in each.items()}
+    if arguments.json:
+        print(json.dumps(summary))
 
 
 def play(arguments: argparse.Namespace) -> None:
@@ -142,13 +182,13 @@ def play(arguments: argparse.Namespace) -> None:
         raise UsageError("There is no display to open a window on. Record instead, with --video out.mp4.")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     with contextlib.ExitStack() as stack:
-        model, game, env_id = stack.enter_context(
+        model, game, source = stack.enter_context(
             _stage(arguments, "play", "rgb_array" if arguments.video else "human")
         )
         if arguments.video:
             rate = getattr(game.env.first, "metadata", {}).get("render_fps") or 30
             add = stack.enter_context(video.recording(arguments.video, rate))
-            game.on_frame = lambda: add(_render(game, env_id))
+            game.on_frame = lambda: add(_render(game, source.id))
         else:
             game.on_frame = _leave_if_closed
         for episode in _episodes(arguments, model, game):

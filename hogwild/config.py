@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from hogwild.errors import UsageError
 
 ALGORITHMS = ("a3c", "a2c", "a2c_v2", "ppo")
+NOTIFY_LEVELS = ("notify-none", "notify-change", "notify-full")
 
 
 class Rule(NamedTuple):
@@ -144,6 +145,7 @@ class EvalConfig:
     cpu_share: float = setting(
         0.02, "The evaluator's share of the cores until a snapshot is promising", between(1e-4, 1)
     )
+    record_actions: bool = setting(False, "Write each evaluation's action counts to `actions.jsonl`")
     average_frames: int = setting(0, "Evaluate weights averaged over about this many frames", between(0, 10**15))
 
 
@@ -151,6 +153,21 @@ class EvalConfig:
 class MultiAgentConfig:
     copies: int = setting(1, "Run this many copies of a Gymnasium environment as agents", between(1, 1024))
     policies: dict[str, str] = setting({}, "Agent name or glob to policy name; empty shares among like agents")
+
+
+@dataclass
+class ScenarioConfig:
+    name: str | None = setting(None, "A non-stationary scenario: a packaged name or a YAML file")
+    notify: str = setting("notify-none", "What a scenario reveals of its changes", one_of(*NOTIFY_LEVELS))
+    parameters: dict[str, Any] = setting({}, "What changes and how; filled in from the scenario")
+    options: dict[str, Any] = setting({}, "Arguments for ns-gym's wrapper; filled in from the scenario")
+
+
+@dataclass
+class ClusterConfig:
+    address: str | None = setting(None, "Train on the Ray cluster at HOST:PORT or `auto`; `local` starts one", PATH)
+    gpus_per_worker: float = setting(0.0, "GPUs that each worker asks Ray for; fractions share one", between(0, 1))
+    max_staleness: int = setting(8, "A3C: rollouts that a worker may make between two exchanges", between(1, 10_000))
 
 
 @dataclass
@@ -183,6 +200,8 @@ class Config:
     training: TrainingConfig = field(default_factory=TrainingConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     multi_agent: MultiAgentConfig = field(default_factory=MultiAgentConfig)
+    scenario: ScenarioConfig = field(default_factory=ScenarioConfig)
+    cluster: ClusterConfig = field(default_factory=ClusterConfig)
     output: OutputConfig = field(default_factory=OutputConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
 
@@ -199,9 +218,17 @@ class Config:
         return self.collector.num_envs or math.ceil(self.collector.total_envs / self.workers)
 
     @property
+    def rollout_frames(self) -> int:
+        return self.num_envs * self.collector.num_steps * self.env.frame_skip * self.multi_agent.copies
+
+    @property
+    def dedicated_learner(self) -> bool:
+        """Whether rank 0 only learns, while `workers` others collect."""
+        return self.synchronous and (self.collector.overlap or bool(self.cluster.address))
+
+    @property
     def ranks(self) -> int:
-        """Training processes. With overlap, rank 0 only learns and `workers` others collect."""
-        return self.workers + self.collector.overlap
+        return self.workers + self.dedicated_learner
 
     @property
     def env_id(self) -> str:

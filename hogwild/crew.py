@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 
@@ -43,25 +43,37 @@ class Post:
 
 
 class Crew:
-    def __init__(self, job: Job, shared: SharedState, deliver: Callable[[object], None]) -> None:
+    def __init__(
+        self, job: Job, shared: SharedState, deliver: Callable[[object], None], indices: Iterable[int] | None = None
+    ) -> None:
+        """`indices` are the posts to fill on this machine: by default, every rank and the evaluator."""
         self.shared, self.deliver, self.timeout = shared, deliver, job.config.collector.step_timeout
-        self.posts = [Post(dataclasses.replace(job, index=index)) for index in range(job.config.ranks + 1)]
-        *self.workers, self.evaluator = self.posts
+        indices = range(job.config.ranks + 1) if indices is None else indices
+        self.posts = [Post(dataclasses.replace(job, index=index)) for index in indices]
+        self.workers = [post for post in self.posts if not post.job.is_evaluator]
         self.tended_at = self.counted_at = time.monotonic()
 
     @property
     def children(self) -> list[Child]:
         return [post.child for post in self.posts if post.child]
 
-    def tend(self) -> None:
-        """Start, check and listen to the children, for up to POLL_SECONDS."""
+    @property
+    def workers_done(self) -> bool:
+        return all(post.done for post in self.workers)
+
+    @property
+    def evaluator_done(self) -> bool:
+        return any(post.done and post.job.is_evaluator for post in self.posts)
+
+    def tend(self, seconds: float = POLL_SECONDS) -> None:
+        """Start and check the children, and listen to them for up to `seconds`."""
         now = time.monotonic()
         # Capped, so that time spent suspended is not taken for a hang.
         elapsed, self.tended_at = min(now - self.tended_at, 1.0), now
         for post in self.posts:
             if post.child:
                 self._check(post, post.child, elapsed)
-            elif post is not self.evaluator and (self.shared.phase != Phase.TRAINING or self.shared.budget_spent):
+            elif not post.job.is_evaluator and (self.shared.phase != Phase.TRAINING or self.shared.budget_spent):
                 post.done = True
             elif not post.done and now >= post.start_at:
                 self._start(post)
@@ -69,7 +81,7 @@ class Crew:
             self.counted_at = now
             for child in self.children:
                 child.note_descendants()
-        self._listen(POLL_SECONDS)
+        self._listen(seconds)
 
     def _listen(self, seconds: float) -> None:
         children = self.children
@@ -143,6 +155,8 @@ class Crew:
 
     def stop(self, impatient: Callable[[], bool]) -> None:
         """Ask the children to close their environments and leave; kill those that take too long."""
+        for child in self.children:
+            child.note_descendants()
         self.shared["phase"][0] = Phase.STOPPING
         deadline = time.monotonic() + STOP_GRACE_SECONDS
         try:

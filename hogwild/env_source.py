@@ -14,6 +14,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from hogwild.config import ScenarioConfig
 from hogwild.errors import UsageError, suggestion
 
 FACTORY = "<factory>"
@@ -66,6 +67,7 @@ class EnvSource:
     factory: Callable[..., Any] | None = None
     # Carried along, since the caller's script may have registered the id and other processes never run it.
     spec: EnvSpec | None = None
+    scenario: ScenarioConfig = field(default_factory=ScenarioConfig)
 
     def __post_init__(self) -> None:
         self.spec = self.spec or gym.registry.get(self.id)

@@ -10,6 +10,7 @@ from hogwild.config import Config
 from hogwild.env_source import EnvSource
 from hogwild.errors import UsageError, one_line, require
 from hogwild.game import UNWATCHED, Copies, Game, Parallel, Watch
+from hogwild.scenario import ScenarioEnv
 from hogwild.spaces import ActionCodec, ObservationCodec, PolicySpec
 from hogwild.utils import derive_seed
 
@@ -24,7 +25,8 @@ def create_env(
 
     def make() -> Any:
         with watch.creating():
-            return source.make(render_mode)
+            env = source.make(render_mode)
+            return ScenarioEnv(env, source.scenario, config.scenario.notify) if source.scenario.parameters else env
 
     env = make()
     wrapped: Copies | Parallel
@@ -196,13 +198,14 @@ def make_pool(source: EnvSource, config: Config, seeds: list[int]) -> Any:
 
 
 def choose_backend(source: EnvSource, config: Config) -> str:
+    plain = config.multi_agent.copies == 1 and not source.scenario.parameters
     if config.env.backend == "envpool":
         require("envpool", "fast", "--env-backend envpool")
-        if config.multi_agent.copies > 1:
-            raise UsageError("multi_agent.copies needs --env-backend gymnasium.")
+        if not plain:
+            raise UsageError("multi_agent.copies and scenarios need --env-backend gymnasium.")
     if config.env.backend != "auto":
         return config.env.backend
-    checked = source.id in TRANSFERS_TO_GYMNASIUM and not source.kwargs and config.multi_agent.copies == 1
+    checked = plain and source.id in TRANSFERS_TO_GYMNASIUM and not source.kwargs
     return "envpool" if checked and importlib.util.find_spec("envpool") else "gymnasium"
 
 

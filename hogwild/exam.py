@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hogwild.action_mix import ActionTally
 from hogwild.checkpoint import Checkpoint
 from hogwild.environment import create_env
 from hogwild.game import Game, Watch
@@ -24,6 +25,8 @@ class Court:
     def __init__(self, job: Job, shared: SharedState, watch: Watch) -> None:
         self.job, self.shared, self.watch = job, shared, watch
         self.games: list[Game] = []
+        self.tallies: dict[str, ActionTally] = {}
+        """Actions since this was last cleared, by policy, if the run records them."""
 
     def play(self, snapshot: Checkpoint, seeds: list[int]) -> Iterator[Episode]:
         # Even batches, so that the last one is not a few stragglers.
@@ -31,6 +34,9 @@ class Court:
         while len(self.games) < count:
             self.games.append(create_env(self.job.source, self.job.config, self.watch, greedy=True))
         team = Team(snapshot, count, self.job.device)
+        for name, policy in team.policies.items() if self.job.config.eval.record_actions else ():
+            prefix = "action" if len(team.policies) == 1 else name
+            policy.tally = self.tallies.setdefault(name, ActionTally(policy.policy.actions, prefix))
         try:
             yield from play_episodes(team, self.games[:count], seeds)
         finally:
@@ -45,7 +51,7 @@ class Court:
 
 
 class Exam:
-    """One snapshot and `solved_episodes` seeds. The first seed names the exam, and tags each result."""
+    """One snapshot and up to `solved_episodes` seeds. The first seed names the exam, and tags each result."""
 
     def __init__(self, shared: SharedState) -> None:
         self.shared, self.results = shared, shared["exam_results"]
@@ -54,21 +60,21 @@ class Exam:
     def name(self) -> int:
         return int(self.shared["exam"][0])
 
-    def open(self, snapshot: Checkpoint, first_seed: int, helpers: int) -> None:
+    def open(self, snapshot: Checkpoint, seeds: list[int], helpers: int) -> None:
         for name, policy in self.shared.policies.items():
             saved = snapshot.policies[name]
             policy.exam_weights[:] = policy.flatten(saved)
             policy.exam_statistics[:] = saved.observations.pack()
-        self.shared["exam"][1] = helpers
-        self.shared["exam"][0] = first_seed
+        self.shared["exam"][1:] = helpers + 1, len(seeds)
+        self.shared["exam"][0] = seeds[0]
 
     def close(self) -> None:
         self.shared["exam"][0] = CLOSED
 
     def share(self, name: int, player: int) -> list[int]:
         """The unplayed seeds that fall to a player. The evaluator is player 0, and rank r is player r + 1."""
-        players = int(self.shared["exam"][1]) + 1
-        indices = range(player, len(self.results), players) if player < players else ()
+        players, count = self.shared["exam"][1:].tolist()
+        indices = range(player, count, players) if player < players else ()
         return [name + index for index in indices if self.results[index, 0] != name]
 
     def hand_in(self, name: int, episode: Episode) -> None:

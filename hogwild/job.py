@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hogwild.action_mix import Dimension
 from hogwild.checkpoint import Evaluation
 from hogwild.config import Config
 from hogwild.env_source import EnvSource
@@ -24,6 +25,8 @@ class Job:
     life: int = 0
     """How many processes held this post before, in this start of the run."""
     resumes: int = 0
+    node: int = 0
+    """On a cluster, a number that no other group of workers gets."""
 
     @property
     def is_evaluator(self) -> bool:
@@ -45,7 +48,7 @@ class Job:
 
     def seed(self, stream: Stream) -> int:
         """A seed that no other process, replacement or resumption of the run gets."""
-        return derive_seed(self.config.seed, stream, self.index, self.life, self.resumes)
+        return derive_seed(self.config.seed, stream, self.index, self.life, self.resumes, self.node)
 
 
 @dataclass
@@ -70,7 +73,7 @@ class Evaluated:
     steps: int
     evaluation: Evaluation
     metrics: dict[str, float]
-    is_best: bool
+    actions: list[Dimension]
 
 
 @dataclass

@@ -14,10 +14,7 @@ from hogwild.utils import THREAD_VARIABLES
 def _train(words: list[str]) -> int:
     from hogwild import arguments, settings
 
-    parser = arguments.training_parser()
-    words, assignments = arguments.split_assignments(parser, words)
-    parsed = parser.parse_args(words)
-    flags = arguments.flag_layer(parsed)
+    parsed, flags, assignments = arguments.parse(arguments.training_parser(), words)
     if parsed.multirun:
         from hogwild.sweep import sweep
 
@@ -31,10 +28,27 @@ def _train(words: list[str]) -> int:
     return execute(Request(layer), bool(parsed.resume)).exit_code
 
 
+def _benchmark(words: list[str]) -> int:
+    from hogwild import arguments, settings
+
+    parsed, flags, assignments = arguments.parse(arguments.benchmark_parser(), words)
+    layer = settings.combine(flags, arguments.assignment_layer(assignments))
+
+    from hogwild.benchmark import Benchmark
+    from hogwild.benchmark.outside import read_trainers
+
+    options = {name: getattr(parsed, name) for name in ("outdir", "algos", "seeds", "eval_episodes")}
+    benchmark = Benchmark(config=layer, trainers=read_trainers(parsed.trainers) if parsed.trainers else (), **options)
+    benchmark.run(parsed.skip_train)
+    return benchmark.exit_code
+
+
 def _dispatch(words: list[str]) -> int:
     from hogwild.arguments import MODEL_COMMANDS, model_parser
 
     command = words[0] if words else None
+    if command == "benchmark":
+        return _benchmark(words[1:])
     if command not in MODEL_COMMANDS:
         return _train(words[1:] if command == "train" else words)
     parsed = model_parser(command).parse_args(words[1:])

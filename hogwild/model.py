@@ -66,7 +66,8 @@ class Encoder(nn.Module):
             if vector == observations.size:
                 inputs += self._add(slice(vector), (stack, vector), *_vector_convolutions(stack, vector, config))
             elif vector:
-                inputs += self._add(slice(vector), (stack * vector,), nn.Identity(), stack * vector)
+                # Widened, so that a few values are not drowned out by hundreds of image features.
+                inputs += self._add(slice(vector), (stack * vector,), *_dense(stack * vector, [128], config))
             for part in observations.parts:
                 if part.image:
                     shape = (stack * part.image.shape[0], *part.image.shape[1:])

@@ -22,7 +22,7 @@ from hogwild.utils import Stream, derive_seed, env_file_name, usable_cores
 EVALUATIONS_PER_BUDGET = 20
 INTERVAL_RANGE = (10_000, 100_000)
 # Besides the architecture, these cannot change when a run is resumed.
-RESUME_KEYS = ("algo", "optimizer.name", "optimizer.amsgrad")
+RESUME_KEYS = ("algo", "scenario.parameters", "scenario.notify", "optimizer.name", "optimizer.amsgrad")
 
 
 @dataclass
@@ -39,23 +39,31 @@ class Plan:
     config: Config
     source: EnvSource
     start: Checkpoint
+    elastic: bool = False
+    """Whether every CPU of a cluster is to be used, however many it comes to have."""
 
 
 def _inspect(config: Config, request: Request) -> tuple[EnvSource, Task]:
     resources.check_gpus(config)
     if config.wandb.enabled:
         require("wandb", "wandb", "wandb.enabled")
-    source = EnvSource(absolute_id(config.env_id), config.env.kwargs, request.factory)
+    source = EnvSource(absolute_id(config.env_id), config.env.kwargs, request.factory, scenario=config.scenario)
     return source, inspect_task(source, config, request.policy_mapping)
 
 
 def _complete(config: Config, source: EnvSource, task: Task, request: Request) -> None:
     """Fill in what depends on the task or the machine, and check that the whole can run."""
     config.env.id = source.id
+    if config.cluster.address:
+        from hogwild.cluster.launcher import check_resources
+
+        config.collector.workers = check_resources(config)
     config.collector.workers = config.collector.workers or usable_cores()
     config.agent.model = config.agent.model or ("CONV" if task.pixels else "MLP")
     if request.policy_mapping:
         config.multi_agent.policies = {agent: name for name, spec in task.specs.items() for agent in spec.agents}
+    if config.scenario.notify != "notify-none" and not config.scenario.parameters:
+        raise UsageError("--notify needs a --scenario.")
     if config.eval.solved_reward is None:
         config.eval.solved_reward = task.reward_threshold
     if config.eval.solved_reward is None and (config.eval.stop_when_solved or config.eval.check_solved):
@@ -128,8 +136,9 @@ def plan_new(request: Request) -> Plan:
     if loaded:
         _check_fit(loaded, task, path, config.env_id)
         _refuse_changes(config, loaded.config, ARCHITECTURE_KEYS, f"The model {path}")
+    elastic = config.collector.workers is None
     _complete(config, source, task, request)
-    return Plan(config, source, _first_state(config, task, loaded))
+    return Plan(config, source, _first_state(config, task, loaded), elastic)
 
 
 def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Config:
@@ -140,6 +149,9 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
         raise UsageError(f"{folder.config} is missing. Name the environment with --env to resume.")
     else:
         saved = settings.as_layer(state.config)
+    # A run may move between one machine and a cluster, so it goes to Ray only when asked again.
+    if saved.pop("cluster.address", None) or request.layer.get("cluster.address"):
+        saved["collector.workers"] = None
     config = settings.build(saved, request.layer, {"run_dir": str(folder.path)})
     _refuse_changes(config, state.config, (*ARCHITECTURE_KEYS, *RESUME_KEYS), f"The run in {folder.path}")
     if env_file_name(config.env_id) != env_file_name(state.config.env_id):
@@ -150,6 +162,7 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
 def plan_resume(request: Request, config: Config, state: Checkpoint) -> Plan:
     source, task = _inspect(config, request)
     _check_fit(state, task, f"The run in {config.run_dir}", config.env_id)
+    elastic = config.collector.workers is None
     _complete(config, source, task, request)
     counters = dataclasses.replace(state.counters, resumes=state.counters.resumes + 1)
-    return Plan(config, source, Checkpoint(config, state.policies, counters))
+    return Plan(config, source, Checkpoint(config, state.policies, counters), elastic)

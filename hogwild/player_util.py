@@ -1,12 +1,14 @@
 """Playing with a trained model: the Agent, and greedy episodes in real environments."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from hogwild.action_mix import ActionTally
 from hogwild.checkpoint import Checkpoint, PolicyState
 from hogwild.config import Config
 from hogwild.distributions import Sampler
@@ -47,6 +49,7 @@ class GreedyPolicy:
         self.slots = [(game, agent) for game in range(games) for agent in saved.spec.agents]
         self.memory = Memory(self.policy, len(self.slots))
         self.bad_observations = 0
+        self.tally: ActionTally | None = None
 
     def reset(self, game: int) -> None:
         self.memory.forget(np.flatnonzero([index == game for index, _ in self.slots]))
@@ -67,6 +70,8 @@ class GreedyPolicy:
         self.memory.frames[rows] = inputs
         outputs, self.memory.state[:, rows] = self.engine.step(inputs, self.memory.state[:, rows])
         _, actions = self.sampler(outputs, None)
+        if self.tally:
+            self.tally.add(actions)
         for row, action in zip(rows, self.policy.actions.decode(actions), strict=True):
             game, agent = self.slots[row]
             moves[game][agent] = action
@@ -150,6 +155,8 @@ class Episode:
     agent_rewards: dict[str, float] = field(default_factory=dict)
     length: int = 0
     hit_limit: bool = False
+    decisions: int = 0
+    decision_seconds: float = 0.0
 
     @property
     def reward(self) -> float:
@@ -174,9 +181,13 @@ def play_episodes(team: Team, games: list[Game], seeds: Iterable[int]) -> Iterat
     for index in range(len(games)):
         start(index)
     while playing:
+        began = time.perf_counter()
         moves = team.act([game.observations if index in playing else {} for index, game in enumerate(games)])
+        seconds = time.perf_counter() - began
         for index, episode in list(playing.items()):
             game = games[index]
+            episode.decisions += 1
+            episode.decision_seconds += seconds
             for agent, outcome in game.step(moves[index]).items():
                 episode.agent_rewards[agent] = episode.agent_rewards.get(agent, 0.0) + outcome.reward
             if not game.observations:

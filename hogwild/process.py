@@ -97,12 +97,13 @@ class Child:
     def note_descendants(self) -> None:
         """Remember any simulator that the environment has started, since a dead child cannot be asked."""
         with contextlib.suppress(psutil.Error):
-            self.descendants = set(psutil.Process(self.process.pid).children(recursive=True))
+            if self.alive:
+                self.descendants = {known for known in self.descendants if known.is_running()}
+                self.descendants.update(psutil.Process(self.process.pid).children(recursive=True))
 
     def kill(self) -> None:
-        if self.alive:
-            self.note_descendants()
-            self.process.kill()
+        self.note_descendants()
+        self.process.kill()
         self.process.wait()
         for descendant in self.descendants:
             with contextlib.suppress(psutil.Error):

@@ -1,5 +1,6 @@
 """Turns the children's reports into the progress line and metric records."""
 
+import dataclasses
 import math
 from collections import deque
 from collections.abc import Callable
@@ -25,6 +26,7 @@ class Recorder:
     def __init__(self, folder: RunFolder, shared: SharedState, console: Console, start: Checkpoint) -> None:
         self.shared, self.console, self.config = shared, console, shared.config
         self.sinks: list[Sink] = [JsonLines(folder.metrics)]
+        self.action_logs: list[Sink] = [JsonLines(folder.actions)] if self.config.eval.record_actions else []
         if self.config.output.tensorboard:
             self.sinks.append(TensorBoard(folder.tensorboard, start))
         if self.config.wandb.enabled:
@@ -47,8 +49,10 @@ class Recorder:
             (self.console.warn if message.warning else self.console.say)(message.text)
         elif isinstance(message, Evaluated):
             self.latest_eval = message.evaluation.mean
-            extra = {"eval/snapshot_steps": message.steps, "eval/solved": int(message.evaluation.solved)}
-            self._write(self._training_record() | message.metrics | extra)
+            self._write(self._training_record() | message.metrics)
+            if message.actions:
+                record = {"steps": message.steps, "actions": [dataclasses.asdict(item) for item in message.actions]}
+                self._each_sink(lambda sink: sink.write(record), self.action_logs)
 
     def tick(self) -> None:
         if self.shared.seconds - self.recorded[1] >= self.config.output.record_seconds:
@@ -102,8 +106,8 @@ class Recorder:
             self.warned.add(topic)
             self.console.warn(text)
 
-    def _each_sink(self, action: Callable[[Sink], None]) -> None:
-        for sink in self.sinks:
+    def _each_sink(self, action: Callable[[Sink], None], sinks: list[Sink] | None = None) -> None:
+        for sink in sinks or self.sinks:
             try:
                 action(sink)
             except Exception as error:  # losing a log is no reason to lose the run
@@ -117,4 +121,4 @@ class Recorder:
         self._each_sink(lambda sink: sink.saved(state))
 
     def close(self, exit_code: int) -> None:
-        self._each_sink(lambda sink: sink.close(exit_code))
+        self._each_sink(lambda sink: sink.close(exit_code), self.sinks + self.action_logs)

@@ -30,7 +30,8 @@ def check_gpus(config: Config) -> None:
 
 
 def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
-    needed = PROCESS_BYTES * (config.ranks + 2) + shared_memory.size_of(run_layout(specs, config))
+    workers = 1 if config.cluster.address else config.workers
+    needed = PROCESS_BYTES * (workers + 3) + shared_memory.size_of(run_layout(specs, config))
     for spec in specs.values():
         policy = outline_policy(spec, config)
         steps, slots = config.collector.num_steps, config.num_envs * len(spec.agents)
@@ -39,7 +40,7 @@ def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
         widths = sum(config.agent.hidden_sizes) + sum(config.agent.value_sizes) + 6 * policy.state_size
         activations = 0 if config.algo == "ppo" else 12 * steps * slots * widths
         # Workers hold weights, gradients and scratch; the supervisor and the evaluator hold whole snapshots.
-        needed += config.workers * (4 * weights + 2 * rollout + activations) + 16 * weights
+        needed += workers * (4 * weights + 2 * rollout + activations) + 16 * weights
     if needed > (memory := usable_memory()):
         raise UsageError(
             f"These settings need about {format_bytes(needed)} of memory, and there is {format_bytes(memory)}. "

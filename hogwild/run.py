@@ -1,8 +1,10 @@
 """Carries a request through: claims the folder, plans, sets up shared memory and hands over to the supervisor."""
 
 import contextlib
+import dataclasses
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import cloudpickle
@@ -11,11 +13,13 @@ from hogwild import settings, shared_memory
 from hogwild.checkpoint import Checkpoint
 from hogwild.config import Config
 from hogwild.console import Console
+from hogwild.crew import Crew
 from hogwild.environment import choose_backend
 from hogwild.errors import UsageError, one_line
 from hogwild.job import Job
 from hogwild.plan import Plan, Request, plan_new, plan_resume, resumed_config
 from hogwild.run_folder import Result, RunFolder
+from hogwild.scenario import expand_scenario
 from hogwild.shared_state import SharedState, run_layout
 from hogwild.supervisor import Supervisor, account, announce, catching_signals
 from hogwild.utils import env_file_name
@@ -59,6 +63,21 @@ def _describe(plan: Plan, folder: RunFolder) -> str:
     return text if bounded else f"{text}\nNo budget is set, so this runs until Ctrl-C."
 
 
+def _hire(plan: Plan, job: Job, shared: SharedState, deliver: Callable[[object], None]) -> Crew:
+    if not plan.config.cluster.address:
+        return Crew(job, shared, deliver)
+    from hogwild.cluster.launcher import ClusterCrew
+
+    return ClusterCrew(job, shared, deliver, plan.elastic)
+
+
+def _connect(config: Config, cleanup: contextlib.ExitStack) -> None:
+    if config.cluster.address:
+        from hogwild.cluster.session import connected
+
+        cleanup.enter_context(connected(config.cluster.address))
+
+
 def _launch(plan: Plan, folder: RunFolder | None, console: Console, cleanup: contextlib.ExitStack) -> Result:
     config, specs = plan.config, plan.start.specs
     try:
@@ -81,7 +100,7 @@ def _launch(plan: Plan, folder: RunFolder | None, console: Console, cleanup: con
         job = Job(config, plan.source, specs, folder.best, log_path, memory, resumes=plan.start.counters.resumes)
         try:
             folder.begin(settings.to_yaml(config))
-            supervisor = Supervisor(job, shared, folder, console, signals)
+            supervisor = Supervisor(shared, folder, console, signals, lambda deliver: _hire(plan, job, shared, deliver))
         except OSError as error:
             raise UsageError(f"Cannot write to {folder.path}: {error.strerror}.") from None
         console.say(_describe(plan, folder))
@@ -90,6 +109,7 @@ def _launch(plan: Plan, folder: RunFolder | None, console: Console, cleanup: con
 
 def execute(request: Request, resume: bool) -> Result:
     """Train, or with `resume` go on with the run in `run_dir` if there is one. Bad input raises UsageError."""
+    request = dataclasses.replace(request, layer=expand_scenario(request.layer))
     given = settings.build(request.layer)
     console = Console(given.output.quiet)
     folder = RunFolder(Path(given.run_dir)) if given.run_dir else None
@@ -99,6 +119,7 @@ def execute(request: Request, resume: bool) -> Result:
         )
     with contextlib.ExitStack() as cleanup:
         if not (resume and folder and folder.has_run):
+            _connect(given, cleanup)
             return _launch(plan_new(request), folder, console, cleanup)
         folder.lock()
         cleanup.callback(folder.unlock)
@@ -112,4 +133,5 @@ def execute(request: Request, resume: bool) -> Result:
             console.say("This run is complete, so there is nothing to do.")
             announce(result, console)
             return result
+        _connect(config, cleanup)
         return _launch(plan_resume(request, config, state), folder, console, cleanup)

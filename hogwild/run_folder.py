@@ -54,6 +54,7 @@ class RunFolder:
         self.config, self.metrics = self.path / "config.yaml", self.path / "metrics.jsonl"
         self.latest, self.previous, self.best = (self.path / f"{name}.dat" for name in ("latest", "previous", "best"))
         self.summary, self.tensorboard = self.path / "summary.json", self.path / "tensorboard"
+        self.actions = self.path / "actions.jsonl"
         self._lock: int | None = None
         self._latest_is_sound = False
 

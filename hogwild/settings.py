@@ -6,6 +6,7 @@ import functools
 import io
 import os
 import re
+import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ MAX_YAML_NODES = 10_000
 MAX_YAML_DEPTH = 32
 MAX_EXTENDS = 8
 SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
+
+MAPPINGS = [key for key, item in KEYS.items() if typing.get_origin(item.type) is dict]
 
 Layer = dict[str, Any]
 """Settings by dotted key, such as {"agent.lr": 0.001}."""
@@ -69,7 +72,7 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
     layer: Layer = {}
     for name, value in tree.items():
         key = f"{prefix}{name}"
-        mapping = next((known for known in ("env.kwargs", "multi_agent.policies") if key.startswith(known + ".")), None)
+        mapping = next((known for known in MAPPINGS if key.startswith(known + ".")), None)
         found: Layer
         if mapping:
             found = {mapping: {key.removeprefix(mapping + "."): value}}
@@ -117,8 +120,8 @@ def _decode(content: bytes) -> str:
         raise ValueError(f"line {line} is not UTF-8 or UTF-16 text; save the file as UTF-8") from None
 
 
-def read_file(path: Path, depth: int = 0) -> Layer:
-    """Read a YAML file, on top of the preset or file that its `extends` key names."""
+def read_mapping(path: Path, kind: str) -> dict[Any, Any]:
+    """The one reader of users' YAML files. `kind` names the file in messages."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -127,15 +130,24 @@ def read_file(path: Path, depth: int = 0) -> Layer:
         tree = _parse_yaml(_decode(content).rstrip("\x1a"))
         if not isinstance(tree, dict):
             raise ValueError("it must hold `key: value` settings")
-        parent = tree.pop("extends", None)
-        layer = flatten(tree)
     except OSError as error:
-        raise UsageError(f"Cannot read the config {path}: {error.strerror or 'it must hold settings'}.") from None
+        raise UsageError(f"Cannot read the {kind} {path}: {error.strerror or 'it must hold settings'}.") from None
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"Cannot read the config {path}{place}: {str(error.problem).split('. ')[0]}.") from None
+        raise UsageError(f"Cannot read the {kind} {path}{place}: {str(error.problem).split('. ')[0]}.") from None
     except (yaml.YAMLError, OmegaConfBaseException, ValueError, RecursionError) as error:
-        raise UsageError(f"Cannot read the config {path}: {one_line(error)}") from None
+        raise UsageError(f"Cannot read the {kind} {path}: {one_line(error)}.") from None
+    return tree
+
+
+def read_file(path: Path, depth: int = 0) -> Layer:
+    """Read a config file, on top of the preset or file that its `extends` key names."""
+    tree = read_mapping(path, "config")
+    parent = tree.pop("extends", None)
+    try:
+        layer = flatten(tree)
+    except UsageError as error:
+        raise UsageError(f"In {path}: {error}") from None
     source, _, name = str(layer.get("env.id")).rpartition(":")
     if source.endswith(".py") and not Path(source).exists() and (path.parent / source).exists():
         layer["env.id"] = f"{path.parent / source}:{name}"
@@ -196,7 +208,7 @@ def as_layer(config: Config) -> Layer:
     return flatten(dataclasses.asdict(config))
 
 
-def to_yaml(config: Config) -> str:
+def to_yaml(config: Config | Layer) -> str:
     class Dumper(yaml.SafeDumper):
         pass
 
@@ -205,4 +217,5 @@ def to_yaml(config: Config) -> str:
         return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if text[:1].isalpha() else '"')
 
     Dumper.add_representer(str, represent)
-    return yaml.dump(dataclasses.asdict(config), Dumper=Dumper, sort_keys=False, allow_unicode=True)
+    tree = dataclasses.asdict(config) if isinstance(config, Config) else _map_text(config, str)
+    return yaml.dump(tree, Dumper=Dumper, sort_keys=False, allow_unicode=True)

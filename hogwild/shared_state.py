@@ -58,12 +58,16 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
 def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
     """Each cell has one writer. Arrays with a row for each process keep the evaluator's last."""
     processes = config.ranks + 1
-    layout: Layout = dict.fromkeys(("phase", "restarts", "resumes", "round", "consumed"), ((1,), "int64"))
+    layout: Layout = dict.fromkeys(
+        ("phase", "restarts", "resumes", "round", "consumed", "frames_elsewhere"), ((1,), "int64")
+    )
     layout |= dict.fromkeys(("origin", "hold_at"), ((1,), "float64"))
-    layout |= dict.fromkeys(("frames", "warm", "pulled", "delivered", "delivered_frames"), ((config.ranks,), "int64"))
+    layout |= dict.fromkeys(
+        ("frames", "warm", "pulled", "delivered", "delivered_frames", "absent"), ((config.ranks,), "int64")
+    )
     layout |= {"recent_return": ((config.ranks,), "float64"), "progress": ((processes,), "int64")}
     layout |= {"pulses": ((processes, 8), "int64"), "nonfinite": ((processes, len(NONFINITE_KINDS)), "int64")}
-    layout |= {"exam": ((2,), "int64"), "exam_results": ((config.eval.solved_episodes, 3), "float64")}
+    layout |= {"exam": ((3,), "int64"), "exam_results": ((config.eval.solved_episodes, 3), "float64")}
     for index, spec in enumerate(specs.values()):
         layout |= {f"{index}/{name}": kind for name, kind in policy_layout(spec, config).items()}
     return layout
@@ -134,7 +138,7 @@ class SharedState:
 
     @property
     def frames(self) -> int:
-        return int(self["frames"].sum())
+        return int(self["frames"].sum() + self["frames_elsewhere"][0])
 
     @property
     def seconds(self) -> float:

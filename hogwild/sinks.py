@@ -15,7 +15,7 @@ from hogwild.checkpoint import Checkpoint
 from hogwild.config import Config
 from hogwild.model import Policy, restore_policy
 
-Record = dict[str, float]
+Record = dict[str, Any]
 HISTOGRAM_SECONDS = 60
 
 
@@ -33,9 +33,8 @@ class Sink:
 
 
 class JsonLines(Sink):
-    name = "metrics.jsonl"
-
     def __init__(self, path: Path) -> None:
+        self.name = path.name
         self.file = path.open("a+b", buffering=0)
         # A run that was killed may have left half a line.
         size = self.file.seek(0, os.SEEK_END)

@@ -62,6 +62,49 @@ class Replica:
         self.master.kl_coeff[0] = value
 
 
+class Outbox:
+    """Gets a worker's moments to whoever merges them, holding them back while its pigeonholes are full."""
+
+    def __init__(self, shared: SharedState, rank: int) -> None:
+        self.rank = rank
+        self.holes = {
+            (name, kind): holes[rank]
+            for name, policy in shared.policies.items()
+            for kind, holes in policy.pigeonholes.items()
+        }
+        self.unsent: dict[tuple[str, str], Moments] = {}
+
+    @property
+    def taken(self) -> bool:
+        return all(hole.empty for hole in self.holes.values())
+
+    def offer(self, experience: Experience) -> None:
+        for name, by_kind in experience.moments.items():
+            for kind, moments in by_kind.items():
+                earlier = self.unsent.get((name, kind))
+                self.unsent[name, kind] = earlier.merge(moments) if earlier else moments
+        self.unsent = {
+            key: moments for key, moments in self.unsent.items() if not self.holes[key].offer(moments.pack())
+        }
+
+
+def _columns(shared: SharedState, rollout: Rollout, rank: int) -> slice:
+    slots, position = rollout.valid.shape[1] // shared.config.workers, rank - shared.config.dedicated_learner
+    return slice(position * slots, (position + 1) * slots)
+
+
+def deliver(shared: SharedState, outbox: Outbox, round_number: int, experience: Experience) -> None:
+    """Put a collector's part of a synchronous round where the learner will find it."""
+    for name, rollout in experience.rollouts.items():
+        whole = shared.policies[name].rollout
+        assert whole
+        for array, part in zip(whole, rollout, strict=True):
+            array[:, _columns(shared, whole, outbox.rank)] = part
+    outbox.offer(experience)
+    shared["delivered_frames"][outbox.rank] = experience.frames
+    shared["delivered"][outbox.rank] = round_number
+
+
 class Store:
     """The Hogwild store: each worker learns from its own rollouts, and never waits for another."""
 
@@ -70,7 +113,7 @@ class Store:
         self.pulse = Pulse(shared, rank, Phase.FINISHING)
         self.replicas = {name: Replica(master, rank, device) for name, master in shared.policies.items()}
         self.collects = self.learns = True
-        self._unsent: dict[tuple[str, str], Moments] = {}
+        self.outbox = Outbox(shared, rank)
         self._frames = 0
 
     @property
@@ -86,13 +129,10 @@ class Store:
 
     def exchange(self, experience: Experience) -> dict[str, Rollout]:
         """Hand over what was collected, and get the rollouts that this worker is to learn from."""
-        self._offer_moments(experience)
+        self.outbox.offer(experience)
         self._frames = experience.frames
         if not self.warm:
-            holes = [
-                holes[self.rank] for policy in self.shared.policies.values() for holes in policy.pigeonholes.values()
-            ]
-            self._wait(lambda: all(hole.empty for hole in holes))
+            self._wait(lambda: self.outbox.taken)
             self.shared["warm"][self.rank] = True
         return experience.rollouts
 
@@ -112,14 +152,6 @@ class Store:
 
         wait_until(ready)
 
-    def _offer_moments(self, experience: Experience) -> None:
-        for name, by_kind in experience.moments.items():
-            for kind, moments in by_kind.items():
-                if earlier := self._unsent.pop((name, kind), None):
-                    moments = earlier.merge(moments)
-                if not self.shared.policies[name].pigeonholes[kind][self.rank].offer(moments.pack()):
-                    self._unsent[name, kind] = moments
-
 
 class SynchronousStore(Store):
     """Rank 0 opens a round, every collector delivers one rollout, and rank 0 learns from them all.
@@ -131,8 +163,8 @@ class SynchronousStore(Store):
     def __init__(self, shared: SharedState, rank: int, device: str) -> None:
         super().__init__(shared, rank, device)
         self.overlap = shared.config.collector.overlap
-        self.learns, self.collects = rank == 0, rank > 0 or not self.overlap
-        self.collectors = slice(int(self.overlap), None)
+        self.learns, self.collects = rank == 0, rank > 0 or not shared.config.dedicated_learner
+        self.collectors = slice(int(shared.config.dedicated_learner), None)
         self.round = shared["round"]
 
     def _may_start(self) -> bool:
@@ -149,25 +181,24 @@ class SynchronousStore(Store):
 
     def exchange(self, experience: Experience) -> dict[str, Rollout]:
         if self.collects:
-            self._deliver(experience)
+            deliver(self.shared, self.outbox, int(self.shared["pulled"][self.rank]), experience)
         return self._gather() if self.learns else {}
 
-    def _deliver(self, experience: Experience) -> None:
-        position = self.rank - self.overlap
-        for name, rollout in experience.rollouts.items():
-            slots = rollout.rewards.shape[1]
-            for whole, part in zip(self.shared.policies[name].rollout or (), rollout, strict=True):
-                whole[:, position * slots : (position + 1) * slots] = part
-        self._offer_moments(experience)
-        self.shared["delivered_frames"][self.rank] = experience.frames
-        self.shared["delivered"][self.rank] = self.shared["pulled"][self.rank]
+    def _reached(self, milestone: str, round_number: int) -> bool:
+        """Whether every collector is that far. Those whose node is lost are not waited for."""
+        there = self.shared[milestone][self.collectors] >= round_number
+        return bool(there.any() and (there | (self.shared["absent"][self.collectors] > 0)).all())
 
     def _gather(self) -> dict[str, Rollout]:
         shared, current = self.shared, int(self.round[0])
-        self._wait(lambda: (shared["delivered"][self.collectors] == current).all())
+        self._wait(lambda: self._reached("delivered", current))
+        present = shared["delivered"] == current
         shared.merge_statistics()
-        self._frames = int(shared["delivered_frames"].sum())
+        self._frames = int(shared["delivered_frames"][present].sum())
         rollouts = {name: policy.rollout for name, policy in shared.policies.items() if policy.rollout and self.warm}
+        for rank in np.flatnonzero(~present[self.collectors]) + self.collectors.start:
+            for rollout in rollouts.values():
+                rollout.valid[:, _columns(shared, rollout, int(rank))] = False
         if self.overlap:
             rollouts = {name: Rollout(*map(np.copy, rollout)) for name, rollout in rollouts.items()}
         shared["consumed"][0] = current
@@ -175,7 +206,7 @@ class SynchronousStore(Store):
         if self.overlap and shared.frames + self._frames < (shared.config.collector.total_frames or math.inf):
             self.round[0] += 1
             # The collectors take the weights before this update begins, so they are exactly one rollout behind.
-            self._wait(lambda: (shared["pulled"][self.collectors] > current).all())
+            self._wait(lambda: self._reached("pulled", current + 1))
         return rollouts
 
 

@@ -7,20 +7,21 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hogwild import model_store
 from hogwild.checkpoint import Checkpoint
 from hogwild.child import STOP_SIGNALS
+from hogwild.config import Config
 from hogwild.console import Console
 from hogwild.crew import Crew, RecurringFault
 from hogwild.errors import one_line
-from hogwild.job import Evaluated, Job
+from hogwild.job import Evaluated
 from hogwild.recorder import Recorder
 from hogwild.run_folder import Result, RunFolder
 from hogwild.shared_state import Phase, SharedState
-from hogwild.utils import format_duration
+from hogwild.utils import format_duration, safe_name
 
 # How long the last evaluation may run past --max-seconds.
 LAST_LOOK_SECONDS = 5.0
@@ -43,11 +44,24 @@ def catching_signals() -> Iterator[list[int]]:
 
 
 class Supervisor:
-    def __init__(self, job: Job, shared: SharedState, folder: RunFolder, console: Console, signals: list[int]) -> None:
-        self.config, self.shared, self.folder, self.console, self.signals = job.config, shared, folder, console, signals
-        start = shared.snapshot()
-        self.recorder = Recorder(folder, shared, console, start)
-        self.crew = Crew(job, shared, self._receive)
+    def __init__(
+        self,
+        shared: SharedState,
+        folder: RunFolder,
+        console: Console,
+        signals: list[int],
+        hire: Callable[[Callable[[object], None]], Crew],
+    ) -> None:
+        """`hire` makes the crew, given where to deliver its messages."""
+        self.config, self.shared, self.folder, self.console, self.signals = (
+            shared.config,
+            shared,
+            folder,
+            console,
+            signals,
+        )
+        self.recorder = Recorder(folder, shared, console, shared.snapshot())
+        self.crew = hire(self._receive)
         self.save_at = 0.0
         self.solved = self.saving_fails = False
 
@@ -75,11 +89,11 @@ class Supervisor:
                 self._save_periodically()
             crew.tend()
             self.recorder.tick()
-            if crew.evaluator.done or time.monotonic() > give_up_at:
+            if crew.evaluator_done or time.monotonic() > give_up_at:
                 return True
             if shared.phase < Phase.OUT_OF_TIME and shared.seconds >= (self.config.training.max_seconds or math.inf):
                 shared["phase"][0], give_up_at = Phase.OUT_OF_TIME, time.monotonic() + LAST_LOOK_SECONDS
-            elif shared.phase == Phase.TRAINING and all(post.done for post in crew.workers):
+            elif shared.phase == Phase.TRAINING and crew.workers_done:
                 shared["phase"][0] = Phase.FINISHING
         return False
 
@@ -93,7 +107,7 @@ class Supervisor:
             self.solved = True
             if not self.config.eval.stop_when_solved and (best := self.folder.load_best()):
                 self.console.say(f"Confirmed {message.evaluation.mean:.1f}. Training goes on.", "green")
-                self._publish(best)
+                publish(best, self.config, self.console)
 
     def _save(self) -> str | None:
         """Write latest.dat, or return what went wrong."""
@@ -112,14 +126,6 @@ class Supervisor:
         self.saving_fails = bool(problem)
         self.save_at = time.monotonic() + self.config.training.checkpoint_seconds
 
-    def _publish(self, best: Checkpoint) -> None:
-        path = model_store.model_path(self.config.output.save_model_dir, self.config.env_id)
-        try:
-            reason = model_store.publish(best, path)
-            self.console.say(f"Kept the existing {path}: {reason}." if reason else f"Published as {path}.")
-        except OSError as error:
-            self.console.warn(f"Could not publish to {path}: {error.strerror}.")
-
     def _conclude(self, error: str | None, interrupted: bool) -> Result:
         self.recorder.flush()
         try:
@@ -134,7 +140,7 @@ class Supervisor:
         elif interrupted and not (result.solved and self.config.eval.stop_when_solved):
             result = dataclasses.replace(result, status="interrupted", signal=self.signals[0])
         if best and not error:
-            self._publish(best)
+            publish(best, self.config, self.console)
         try:
             self.folder.write_summary(result)
         except OSError as failure:
@@ -144,6 +150,17 @@ class Supervisor:
         self.recorder.close(result.exit_code)
         announce(result, self.console)
         return result
+
+
+def publish(best: Checkpoint, config: Config, console: Console) -> None:
+    path = model_store.model_path(config.output.save_model_dir, config.env_id)
+    if config.scenario.name:  # its scores cannot be compared with those in the unchanging environment
+        path = path.with_stem(f"{path.stem}__{safe_name(config.scenario.name)}__{config.scenario.notify}")
+    try:
+        reason = model_store.publish(best, path)
+        console.say(f"Kept the existing {path}: {reason}." if reason else f"Published as {path}.")
+    except OSError as error:
+        console.warn(f"Could not publish to {path}: {error.strerror}.")
 
 
 def account(folder: RunFolder, state: Checkpoint, best: Checkpoint | None) -> Result:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
 from hogwild import settings
@@ -10,10 +11,13 @@ from hogwild.arguments import assignment_layer
 from hogwild.config import KEYS
 from hogwild.console import Console
 from hogwild.errors import UsageError
+from hogwild.launch import last_words
 from hogwild.plan import Request
 from hogwild.run import execute
 from hogwild.run_folder import Result, RunFolder
+from hogwild.scenario import expand_scenario
 from hogwild.settings import Layer
+from hogwild.supervisor import catching_signals, publish
 from hogwild.utils import safe_name
 
 MAX_MEMBERS = 1000
@@ -54,14 +58,47 @@ def _members(flags: Layer, assignments: list[tuple[str, str]]) -> list[tuple[str
     return members
 
 
-def _run_member(layer: Layer, resume: bool, console: Console) -> Result | None:
-    try:
-        return execute(Request(layer), resume)
-    except UsageError as error:
-        console.error(str(error))
-    except Exception:
-        console.error(traceback.format_exc().rstrip())
-    return None
+Outcomes = Iterator[tuple[int, Result | None]]
+
+
+def _run_here(members: list[tuple[str, Layer]], resume: bool, console: Console) -> Outcomes:
+    for index, (label, layer) in enumerate(members):
+        console.say(f"Run {index + 1} of {len(members)}: {label}")
+        result = None
+        try:
+            result = execute(Request(layer), resume)
+        except UsageError as error:
+            console.error(str(error))
+        except Exception:
+            console.error(traceback.format_exc().rstrip())
+        yield index, result
+        if result and result.signal:
+            return
+
+
+def _run_on_cluster(address: str, members: list[tuple[str, Layer]], resume: bool, console: Console) -> Outcomes:
+    from hogwild.cluster.spread import spread
+
+    sound = []
+    for index, (_, layer) in enumerate(members):
+        try:
+            settings.build(layer)
+            if RunFolder(Path(layer["run_dir"])).has_run and not resume:
+                raise UsageError(f"{layer['run_dir']} already holds a run. Use --resume to go on.")
+            sound.append((index, expand_scenario(layer), Path(layer["run_dir"])))
+        except UsageError as error:
+            console.error(str(error))
+            yield index, None
+    with catching_signals() as signals:
+        for position, code in spread(address, [(layer, path) for _, layer, path in sound], signals):
+            index, layer, path = sound[position]
+            if code:
+                console.error(f"{members[index][0]}: {last_words(path)}")
+            elif best := RunFolder(path).load_best():
+                publish(best, settings.build(layer), console)
+            yield index, RunFolder(path).read_summary() if code in (0, 1) else None
+    if signals:
+        raise SystemExit(128 + signals[0])
 
 
 def _table(rows: list[list[str]]) -> str:
@@ -81,18 +118,20 @@ def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int
     if not configs:
         raise problems[0]
     first = configs[0]
-    folder = Path(first.run_dir) if first.run_dir else RunFolder.new(first.env_id, "sweep").path
-    rows, exit_code, stopped = [["run", "status", "steps", "seconds", "best reward", "folder"]], 0, False
+    if not (first.scenario.name or first.training.load):
+        _ = first.env_id  # refuses a sweep with no environment
+    folder = Path(first.run_dir) if first.run_dir else RunFolder.new(first.env.id or "sweep", "sweep").path
+    rows = []
     for number, (label, layer) in enumerate(members, 1):
-        run_dir = folder / f"{number:0{len(str(len(members)))}}_{safe_name(label.replace('=', '-'))}"
-        cells = ["not run" if stopped else "failed", "-", "-", "-"]
-        if not stopped:
-            console.say(f"Run {number} of {len(members)}: {label}")
-            if result := _run_member(layer | {"run_dir": str(run_dir)}, resume, console):
-                best = "-" if result.best_reward is None else f"{result.best_reward:.2f}"
-                cells = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", best]
-                stopped = bool(result.signal)
-            exit_code = max(exit_code, result.exit_code if result else 1)
-        rows.append([" ".join(label.split()) or "-", *cells, str(run_dir)])
-    console.say("\n" + _table(rows))
+        layer["run_dir"] = str(folder / f"{number:0{len(str(len(members)))}}_{safe_name(label.replace('=', '-'))}")
+        rows.append([" ".join(label.split()) or "-", "not run", "-", "-", "-", layer["run_dir"]])
+    address, exit_code = first.cluster.address, 0
+    outcomes = _run_on_cluster(address, members, resume, console) if address else _run_here(members, resume, console)
+    for index, result in outcomes:
+        rows[index][1] = "failed"
+        if result:
+            best = "-" if result.best_reward is None else f"{result.best_reward:.2f}"
+            rows[index][1:5] = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", best]
+        exit_code = max(exit_code, result.exit_code if result else 1)
+    console.say("\n" + _table([["run", "status", "steps", "seconds", "best reward", "folder"], *rows]))
     return exit_code

@@ -21,13 +21,14 @@ from hogwild.utils import Stream, format_duration, open_episode_log, seed_global
 from hogwild.verdict import Verdict
 
 RUNNING_MEAN_EPISODES = 100
-UPKEEP_SECONDS = 0.03
+UPKEEP_SECONDS = 0.05
 LEAST_REST_SECONDS = 0.5
 # A run is promising once it has come this far from its worst score towards the threshold.
 PROMISING = 0.8
-PROMISING_BOOST = 6
-# A snapshot that only just passes the screen is costly to confirm, and a better one usually follows.
-MARGINAL_PATIENCE = 4
+PROMISING_BOOST = 5
+# A snapshot that only just passes the screen is costly to confirm, and a better one usually follows. So such
+# snapshots are passed over until the run is this many times as long as when the first was seen.
+MARGINAL_PATIENCE = 1.5
 
 
 class Upkeep(threading.Thread):
@@ -72,11 +73,13 @@ class Examiner:
         self.recent: deque[float] = deque(maxlen=RUNNING_MEAN_EPISODES)
         self.worst = math.inf
 
-    def play(self, snapshot: Checkpoint, count: int, helpers: int = 0) -> Generator[Episode]:
-        """Yields episodes as they end. With helpers, training pauses and that many workers play too."""
+    def play(self, snapshot: Checkpoint, count: int, helpers: int | None = None) -> Generator[Episode]:
+        """Yields episodes as they end. Unless `helpers` is None, training pauses and that many workers play too."""
         seeds, self.next_seed = list(range(self.next_seed, self.next_seed + count)), self.next_seed + count
         try:
-            episodes = self._play_together(snapshot, seeds, helpers) if helpers else self.court.play(snapshot, seeds)
+            episodes = (
+                self.court.play(snapshot, seeds) if helpers is None else self._play_together(snapshot, seeds, helpers)
+            )
             for episode in episodes:
                 self._log(snapshot, episode)
                 yield episode
@@ -92,7 +95,7 @@ class Examiner:
                     missing.remove(episode.seed)
                     yield episode
 
-        self.exam.open(snapshot, seeds[0], helpers)
+        self.exam.open(snapshot, seeds, helpers)
         for episode in self.court.play(snapshot, self.exam.share(seeds[0], 0)):
             self.exam.hand_in(seeds[0], episode)
             yield from arrivals()
@@ -123,7 +126,7 @@ class Evaluator:
         self.latest_mean = -math.inf
         self.judged_steps = self.best_steps = -1
         self.rank_after = 0.0
-        self.marginal_passes = 0
+        self.marginal_since = math.inf
 
     def _saved_best(self) -> Evaluation | None:
         """best.dat is the record, so a replacement or a resumed run goes on from it."""
@@ -178,7 +181,7 @@ class Evaluator:
         episodes = list(self.examiner.play(snapshot, self.config.episodes))
         cost = time.monotonic() - began
         bar = self._bar()
-        contender = _score(episodes).mean >= bar
+        contender = self._worth_confirming(snapshot, episodes, bar, last)
         # Early on, each snapshot beats the last. Ranking them all would cost more than looking does.
         may_rank = last or self.config.interval_frames or began >= self.rank_after
         ranked = self.best is None and not (last or contender)
@@ -191,7 +194,7 @@ class Evaluator:
         evaluation = _score(episodes)
         self.latest_mean = evaluation.mean
         self._conclude(snapshot, episodes, evaluation, ranked and self._beats_best(evaluation))
-        if contender and self._worth_confirming(episodes, bar, last):
+        if contender and self._worth_confirming(snapshot, episodes, bar, last):
             self._confirm(snapshot, bar, max(episode.reward for episode in episodes))
         self.shared["progress"][self.job.index] = sum(game.frames for game in self.examiner.court.games)
         return cost
@@ -210,47 +213,49 @@ class Evaluator:
     def _beats_best(self, evaluation: Evaluation) -> bool:
         return self.best is None or (not self.best.solved and evaluation.cautious_mean >= self.best.cautious_mean)
 
-    def _worth_confirming(self, episodes: list[Episode], bar: float, last: bool) -> bool:
+    def _worth_confirming(self, snapshot: Checkpoint, episodes: list[Episode], bar: float, last: bool) -> bool:
         rewards = [episode.reward for episode in episodes]
         lead = float(np.mean(rewards)) - bar
         if lead < 0 or self.shared.phase == Phase.OUT_OF_TIME:
             return False
-        self.marginal_passes += 1
+        self.marginal_since = min(self.marginal_since, snapshot.counters.steps)
         clear = lead >= verdict.margin(rewards, self.examiner.worst, self.config.solved_episodes)
-        return clear or last or self.marginal_passes > MARGINAL_PATIENCE
+        return clear or last or snapshot.counters.steps >= MARGINAL_PATIENCE * self.marginal_since
 
     def _confirm(self, snapshot: Checkpoint, bar: float, typical_best: float) -> None:
         """The screen's episodes chose this snapshot, so they flatter it. Only fresh ones count here."""
         assert self.threshold is not None
         began, count = time.monotonic(), self.config.solved_episodes
-        self.marginal_passes = self.shared["progress"][self.job.index] = 0
+        self.shared["progress"][self.job.index] = 0
         self.send(Notice(f"Confirming the snapshot from step {snapshot.counters.steps:,} on {count} fresh episodes."))
         episodes: list[Episode] = []
         rewards: list[float] = []
 
         # Once training is only waiting for this answer, its cores are better spent on it.
         lend = self.config.stop_when_solved and not self.job.config.synchronous
-        helpers = min(self.job.config.ranks, usable_cores() - 1) if lend else 0
-        outcome = Verdict.UNSURE
-        for rounds in range(1, verdict.MAX_ROUNDS + 1):
-            with contextlib.closing(self.examiner.play(snapshot, count, helpers)) as played:
+        nearby = 0 if self.job.config.cluster.address else self.job.config.ranks
+        helpers = min(nearby, usable_cores() - 1) if lend else None
+        outcome, owed = Verdict.UNSURE, 0
+        for number, share in enumerate(verdict.ROUNDS, 1):
+            owed += math.ceil(share * count)
+            with contextlib.closing(self.examiner.play(snapshot, owed - len(rewards), helpers)) as played:
                 for episode in played:
                     episodes.append(episode)
                     rewards.append(episode.reward)
-                    out_of_time = self.shared.phase == Phase.OUT_OF_TIME
-                    if out_of_time or verdict.hopeless(rewards, bar, rounds * count, typical_best):
+                    if self.shared.phase == Phase.OUT_OF_TIME or verdict.hopeless(rewards, bar, owed, typical_best):
                         break
             outcome = Verdict.FAILED
-            if len(rewards) == rounds * count and np.mean(rewards) >= bar:
-                outcome = verdict.judge(rewards, self.threshold, self.examiner.worst, rounds == verdict.MAX_ROUNDS)
+            if len(rewards) == owed and np.mean(rewards) >= bar:
+                outcome = verdict.judge(rewards, self.threshold, self.examiner.worst, number == len(verdict.ROUNDS))
             if outcome != Verdict.UNSURE:
                 break
         self.rank_after = time.monotonic() + (time.monotonic() - began) / (self.share * PROMISING_BOOST)
         evaluation = Evaluation.of(rewards, solved=outcome == Verdict.SOLVED)
         if not evaluation.solved:
+            self.marginal_since = math.inf
             self.send(Notice(f"Not confirmed: {evaluation.mean:.1f} after {evaluation.episodes} episodes."))
         # An abandoned round is no fair sample, since its short episodes ended first.
-        if len(rewards) % count == 0:
+        if len(rewards) == owed:
             screened_as_best = self.best_steps == snapshot.counters.steps
             self._conclude(snapshot, episodes, evaluation, evaluation.solved or screened_as_best)
 
@@ -262,19 +267,23 @@ class Evaluator:
             except OSError as error:
                 if evaluation.solved:
                     raise
-                is_best = False
                 self.send(Notice(f"Could not save {self.job.best_path}: {error.strerror}.", warning=True))
         metrics = {
             "eval/reward_sum": evaluation.mean,
             "eval/reward_std": evaluation.std,
             "eval/episode_length": float(np.mean([episode.length for episode in episodes])),
             "eval/episodes": evaluation.episodes,
+            "eval/solved": int(evaluation.solved),
+            "eval/snapshot_steps": snapshot.counters.steps,
+            "eval/snapshot_seconds": round(snapshot.counters.seconds, 3),
         }
         for name, spec in self.job.specs.items() if len(self.job.specs) > 1 else ():
             own = [reward for item in episodes for agent, reward in item.agent_rewards.items() if agent in spec.agents]
             if own:
                 metrics[f"eval/{name}/reward_sum"] = float(np.mean(own))
-        self.send(Evaluated(snapshot.counters.steps, evaluation, metrics, is_best))
+        tallies, self.examiner.court.tallies = self.examiner.court.tallies.values(), {}
+        actions = [dimension for tally in tallies for dimension in tally.dimensions()]
+        self.send(Evaluated(snapshot.counters.steps, evaluation, metrics, actions))
 
 
 def _score(episodes: list[Episode]) -> Evaluation:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-# A confirmation plays at most this many times eval.solved_episodes.
-MAX_ROUNDS = 4
+# The rounds of a confirmation, as shares of eval.solved_episodes. It ends at the first clear verdict.
+ROUNDS = (1, 0.25, 0.25, 0.5, 1, 1)
 
 
 class Verdict(enum.Enum):

@@ -5,21 +5,21 @@ env:
   forget_below: 0
   normalize_reward: false
   reward_scale: 1.5
-  reward_floor: -20
+  reward_floor: -10
   # Standing still until the time limit is as bad as falling.
   timeout_reward: -100
   # The walker cannot see the end of the course coming, so reaching it is no ending to learn from.
   bootstrap_above: -50
 collector:
   num_envs: 16
-  num_steps: 20
+  num_steps: 10
 agent:
   hidden_sizes: [192, 96]
   hidden_size: 96
   value_sizes: [96]
   lr: 1.5e-3
   lr_min: 3e-4
-  lr_decay_frames: 1_500_000
+  lr_decay_frames: 900_000
   gamma: 0.98
   gae_lambda: 0.8
   value_coeff: 0.4
@@ -28,6 +28,7 @@ optimizer:
   amsgrad_mix: 0.5
   max_grad_norm: null
 eval:
+  cpu_share: 0.03
   episodes: 1
-  screen_episodes: 8
+  screen_episodes: 6
   average_frames: 30_000

@@ -1,0 +1,116 @@
+"""Reads a finished run, ours or another trainer's, into one schema."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hogwild import settings
+from hogwild.action_mix import Dimension
+from hogwild.errors import UsageError, one_line, suggestion
+from hogwild.settings import Layer
+
+OUR_TAGS = {
+    "eval_reward": "eval/reward_sum",
+    "train_reward": "train/reward_mean",
+    "policy_loss": "train/policy_loss",
+    "value_loss": "train/value_loss",
+    "entropy": "train/policy_entropy",
+}
+
+
+class Point(NamedTuple):
+    steps: float
+    seconds: float
+    value: float
+
+
+@dataclass
+class RunLog:
+    steps: int
+    seconds: float
+    series: dict[str, list[Point]]
+    actions: list[list[Dimension]] = field(default_factory=list)
+    """The greedy actions at each checkpoint. Outside trainers have none."""
+    settings: Layer = field(default_factory=dict)
+
+    @property
+    def rewards(self) -> list[Point]:
+        return self.series.get("eval_reward") or self.series["train_reward"]
+
+
+def _in_order(points: list[Point]) -> list[Point]:
+    """A run that resumed from an older checkpoint repeats some steps. The later attempt is the one that counts."""
+    kept: list[Point] = []
+    for point in points:
+        while kept and kept[-1].steps >= point.steps:
+            kept.pop()
+        kept.append(point)
+    return kept
+
+
+def _json_lines(path: Path) -> list[dict[str, Any]]:
+    records = []
+    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+        try:
+            records.append({"steps": json.loads(line)["steps"]} | json.loads(line))
+        except (ValueError, KeyError, TypeError):
+            raise UsageError(f"{path} is damaged at line {number}.") from None
+    return records
+
+
+def read_ours(folder: Path) -> RunLog:
+    try:
+        records, summary = _json_lines(folder / "metrics.jsonl"), json.loads((folder / "summary.json").read_bytes())
+        series = {}
+        for name, tag in OUR_TAGS.items():
+            steps, seconds = ("eval/snapshot_steps", "eval/snapshot_seconds") if "eval" in tag else ("steps", "seconds")
+            series[name] = _in_order([Point(r[steps], r[seconds], float(r[tag])) for r in records if tag in r])
+        if not series["eval_reward"] or series["eval_reward"][-1].steps != summary["steps"]:
+            raise UsageError(f"{folder / 'metrics.jsonl'} is incomplete: it has no evaluation of the last checkpoint.")
+        by_steps = {record["steps"]: record["actions"] for record in _json_lines(folder / "actions.jsonl")}
+        actions = [[Dimension(**item) for item in by_steps[point.steps]] for point in series["eval_reward"]]
+        return RunLog(summary["steps"], summary["seconds"], series, actions, settings.read_file(folder / "config.yaml"))
+    except UsageError:
+        raise
+    except OSError as error:
+        raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"summary.json or a log in {folder} is damaged: {one_line(error)}.") from None
+
+
+def _scalars(path: Path) -> list[tuple[str, int, float, float]]:
+    """Each scalar's tag, step, wall time and value."""
+    from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+    from tensorboard.util.tensor_util import make_ndarray
+
+    events = list(EventFileLoader(str(path)).Load())
+    # The loader stops silently at a bad record, so the records' own lengths are checked against the file's.
+    content, offset = path.read_bytes(), 0
+    for _ in events:
+        offset += 16 + int.from_bytes(content[offset : offset + 8], "little")
+    if offset != len(content):
+        raise UsageError(f"{path} is damaged after byte {offset:,}.")
+    values = ((event, value, make_ndarray(value.tensor)) for event in events for value in event.summary.value)
+    return [
+        (value.tag, event.step, event.wall_time, float(array.item()))
+        for event, value, array in values
+        if array.size == 1 and array.dtype.kind in "fiu"
+    ]
+
+
+def read_events(folder: Path, tags: dict[str, str], started: float, seconds: float) -> RunLog:
+    files = sorted(folder.rglob("*tfevents*"))
+    if not files:
+        raise UsageError(f"There are no TensorBoard event files in {folder}.")
+    scalars = sorted((scalar for path in files for scalar in _scalars(path)), key=lambda scalar: scalar[2])
+    series = {}
+    for name, signed in tags.items():
+        tag, sign = signed.removeprefix("-"), -1 if signed.startswith("-") else 1
+        own = [Point(step, at - started, sign * value) for key, step, at, value in scalars if key == tag]
+        series[name] = _in_order([point for point in own if math.isfinite(point.value)])
+        if not series[name] and name == ("eval_reward" if "eval_reward" in tags else "train_reward"):
+            hint = suggestion(tag, {scalar[0] for scalar in scalars})
+            raise UsageError(f"The event files in {folder} have no scalar {tag!r}.{hint}")
+    return RunLog(int(max(point.steps for points in series.values() for point in points)), seconds, series)

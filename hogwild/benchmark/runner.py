@@ -1,0 +1,251 @@
+"""Trains each algorithm and seed in a process of its own, and remembers how far it has got."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hogwild import launch, settings
+from hogwild.benchmark.logs import RunLog, read_events, read_ours
+from hogwild.benchmark.outside import OutsideTrainer
+from hogwild.benchmark.report import Entrant, Row, write_report
+from hogwild.config import ALGORITHMS
+from hogwild.console import Console
+from hogwild.errors import UsageError, one_line, suggestion
+from hogwild.plan import Request, plan_new
+from hogwild.run_folder import RunFolder
+from hogwild.scenario import expand_scenario
+from hogwild.settings import Layer
+from hogwild.supervisor import catching_signals
+from hogwild.utils import safe_name, write_atomically
+
+VERSION = 1
+DEFAULT_TIMESTEPS = 100_000
+DEFAULT_SEEDS = (1, 2, 3)
+DEFAULT_EVAL_EPISODES = 5
+CHECKPOINTS = 10
+LEAST_INTERVAL = 5000
+# What a policy is shown. Every algorithm gets the same, whatever its own presets would choose.
+PREPROCESSING = tuple(
+    f"env.{key}" for key in ("backend", "frame_skip", "frame_stack", "grayscale", "resize", "keep_obs")
+)
+OURS_TO_SET = {"algo": "--algos", "seed": "--seeds", "run_dir": "--outdir"}
+
+
+@dataclass
+class Run:
+    name: str
+    seed: int
+    status: str = "pending"
+    error: str | None = None
+    started: float = 0.0
+    seconds: float = 0.0
+    tags: dict[str, str] = field(default_factory=dict)
+    """An outside trainer's, kept so that replotting does not need its entry."""
+
+
+def folder_name(name: str) -> str:
+    """Names that had to be changed get a hash, so that a/b and a|b stay apart."""
+    safe = safe_name(name)
+    return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+class Benchmark:
+    """One comparison, kept in `outdir`. `config` holds training settings for all of our algorithms.
+
+    Left out, `algos`, `seeds` and the settings are those that `outdir` already holds, or else the defaults.
+    """
+
+    def __init__(
+        self,
+        env: str | None = None,
+        *,
+        outdir: str | os.PathLike[str],
+        algos: Sequence[str] | None = None,
+        seeds: Sequence[int] | None = None,
+        timesteps: int | None = None,
+        eval_episodes: int | None = None,
+        trainers: Sequence[OutsideTrainer] = (),
+        config: Mapping[str, Any] | None = None,
+    ) -> None:
+        given = {"env.id": env, "collector.total_frames": timesteps, "eval.episodes": eval_episodes}
+        layer = settings.flatten(config or {}) | {key: value for key, value in given.items() if value is not None}
+        for key in OURS_TO_SET.keys() & layer.keys():
+            raise UsageError(f"A benchmark sets {key} itself. Use {OURS_TO_SET[key]}.")
+        self.layer, self.outdir = expand_scenario(layer), Path(outdir).expanduser()
+        self.algos, self.seeds, self.trainers = algos, seeds, {trainer.name: trainer for trainer in trainers}
+        self.manifest, self.console = self.outdir / "benchmark.json", Console(bool(layer.get("output.quiet")))
+        self.runs: list[Run] = []
+        self.threshold: float | None = None
+        self.exit_code = 0
+
+    def run(self, skip_train: bool = False) -> list[Row]:
+        """Train what is left, write the report and return its rows. `exit_code` is then 1 if a run failed."""
+        self._recall(skip_train)
+        chosen = self._choose(skip_train)
+        if not skip_train:
+            self._check_settings(chosen)
+        lock = RunFolder(self.outdir)
+        lock.lock()
+        try:
+            for run in chosen:
+                if run.status == "finished" and not skip_train and not self._folder(run).exists():
+                    run.status = "pending"
+            # Before anything is overwritten.
+            self._entrants(chosen)
+            if not skip_train:
+                with catching_signals() as signals:
+                    self._train([run for run in chosen if run.status != "finished"], signals)
+                if signals:
+                    self.exit_code = 128 + signals[0]
+                    self.console.say("Stopped. Repeat the command to go on from here.")
+                    return []
+            self.exit_code = int(any(run.status == "failed" for run in chosen))
+            return write_report(self._entrants(chosen), self.layer, self.threshold, self.outdir, self.console)
+        finally:
+            lock.unlock()
+
+    def _recall(self, skip_train: bool) -> None:
+        if not self.manifest.exists():
+            if skip_train:
+                raise UsageError(f"There is nothing to replot: {self.manifest} is missing.")
+            defaults = {"collector.total_frames": DEFAULT_TIMESTEPS, "eval.episodes": DEFAULT_EVAL_EPISODES}
+            self.layer = defaults | self.layer
+            return
+        try:
+            saved = json.loads(self.manifest.read_bytes())
+            if saved["version"] > VERSION:
+                raise ValueError("a newer hogwild wrote it")
+            self.runs, self.threshold = [Run(**run) for run in saved["runs"]], saved["threshold"]
+            earlier, wanted = settings.build(saved["settings"]), settings.build(saved["settings"], self.layer)
+        except UsageError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"Cannot read {self.manifest}: {one_line(error)}.") from None
+        for key in self.layer:
+            if earlier.get(key) != wanted.get(key) and not key.startswith(("output.", "cluster.")):
+                raise UsageError(f"The runs in {self.outdir} have {key}={earlier.get(key)}. Choose another --outdir.")
+        self.layer = saved["settings"] | self.layer
+
+    def _choose(self, skip_train: bool) -> list[Run]:
+        earlier = list(dict.fromkeys(run.name for run in self.runs))
+        known = list(dict.fromkeys([*ALGORITHMS, *self.trainers, *earlier]))
+        names = self.algos or list(dict.fromkeys([*(earlier or ALGORITHMS), *self.trainers]))
+        for name in set(names) - set(known):
+            raise UsageError(f"Unknown algorithm {name!r}.{suggestion(name, known)} Choose from {', '.join(known)}.")
+        seeds = self.seeds or list(dict.fromkeys(run.seed for run in self.runs)) or DEFAULT_SEEDS
+        chosen = []
+        for name in dict.fromkeys(names):
+            for seed in dict.fromkeys(settings.build({"seed": seed}).seed for seed in seeds):
+                run = next((run for run in self.runs if (run.name, run.seed) == (name, seed)), None)
+                if run is None and skip_train and self.algos and name not in earlier:
+                    raise UsageError(f"{self.outdir} has no runs of {name}. Leave out --skip-train to train it.")
+                if run is None:
+                    self.runs.append(run := Run(name, seed))
+                if name in self.trainers:
+                    run.tags = self.trainers[name].tags
+                elif name not in ALGORITHMS and run.status != "finished" and not skip_train:
+                    raise UsageError(f"{name} is an outside trainer with runs left. Pass its --trainers file again.")
+                chosen.append(run)
+        return chosen
+
+    def _settings(self, run: Run) -> Layer:
+        config, common = settings.build(self.layer), settings.as_layer(settings.build())
+        for algo in ALGORITHMS:
+            common |= settings.packaged(algo, config.env_id, False)
+        evaluation = {
+            "eval.interval_frames": max((config.collector.total_frames or 0) // CHECKPOINTS, LEAST_INTERVAL),
+            "eval.screen_episodes": config.eval.episodes,
+            "eval.record_actions": True,
+            "output.record_seconds": 0.5,
+        }
+        layer = {key: common[key] for key in PREPROCESSING} | evaluation | self.layer
+        return layer | {"algo": run.name if run.name in ALGORITHMS else "a3c", "seed": run.seed}
+
+    def _check_settings(self, chosen: list[Run]) -> None:
+        """Refuse at once what would fail for every algorithm alike, such as an unknown environment."""
+        problems = []
+        for run in {run.name: run for run in chosen}.values():
+            try:
+                self.threshold = plan_new(
+                    Request(self._settings(run) | {"cluster.address": None})
+                ).config.eval.solved_reward
+                return
+            except UsageError as error:
+                problems.append(error)
+        raise problems[0]
+
+    def _folder(self, run: Run) -> Path:
+        return self.outdir / "runs" / folder_name(run.name) / f"seed_{run.seed}"
+
+    def _save(self) -> None:
+        runs = [dataclasses.asdict(run) for run in self.runs]
+        layer = {key: value for key, value in self.layer.items() if not key.startswith("cluster.")}
+        data = {"version": VERSION, "settings": layer, "threshold": self.threshold, "runs": runs}
+        write_atomically(self.manifest, json.dumps(data, indent=2, default=os.fspath).encode() + b"\n")
+
+    def _train(self, runs: list[Run], signals: list[int]) -> None:
+        self._save()
+        if address := self.layer.get("cluster.address"):
+            from hogwild.cluster.spread import spread
+
+            ours = [run for run in runs if run.name in ALGORITHMS]
+            for index, code in spread(address, [(self._settings(run), self._folder(run)) for run in ours], signals):
+                self._conclude(ours[index], code)
+            runs = [run for run in runs if run not in ours]
+        for run in runs:
+            if signals:
+                return
+            self.console.say(f"Training {run.name}, seed {run.seed}")
+            command, run.started = self._command(run), time.time()
+            code = launch.run_command(command, self._folder(run), lambda: signals)
+            run.seconds = time.time() - run.started
+            if not signals:
+                self._conclude(run, code)
+
+    def _command(self, run: Run) -> list[str]:
+        folder, layer = self._folder(run), self._settings(run)
+        if run.name in ALGORITHMS:
+            return launch.training_command(layer, folder)
+        # An outside trainer cannot be resumed. Its earlier attempt is kept, but out of the way.
+        if folder.exists():
+            folder.rename(folder.with_name(f"{folder.name}.attempt-{time.time_ns()}"))
+        folder.mkdir(parents=True)
+        config = settings.build(layer)
+        values = {"env": config.env_id, "timesteps": config.collector.total_frames, "seed": run.seed}
+        evaluation = {"eval_episodes": config.eval.episodes, "eval_interval": config.eval.interval_frames}
+        return self.trainers[run.name].arguments({**values, **evaluation, "run_dir": folder.absolute()})
+
+    def _conclude(self, run: Run, code: int) -> None:
+        run.status, run.error = "finished", None
+        try:
+            if code:
+                raise UsageError(f"Exit status {code}: {launch.last_words(self._folder(run))}")
+            self._read(run)
+        except UsageError as error:
+            run.status, run.error = "failed", str(error)
+            self.console.warn(f"{run.name}, seed {run.seed} failed. {run.error}")
+        self._save()
+
+    def _read(self, run: Run) -> RunLog:
+        if run.name in ALGORITHMS:
+            return read_ours(self._folder(run))
+        return read_events(self._folder(run), run.tags, run.started, run.seconds)
+
+    def _entrants(self, chosen: list[Run]) -> list[Entrant]:
+        entrants = {run.name: Entrant(run.name) for run in chosen}
+        for run in chosen:
+            if run.status != "finished":
+                entrants[run.name].problems[run.seed] = (run.status, run.error or "It has not run to its end.")
+                continue
+            try:
+                entrants[run.name].logs[run.seed] = self._read(run)
+            except UsageError as error:
+                remedy = f"Earlier results are kept. To train it again, delete {self._folder(run)}."
+                raise UsageError(f"{error}\n{remedy}") from None
+        return list(entrants.values())

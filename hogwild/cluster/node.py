@@ -1,0 +1,151 @@
+"""The actor on each node: runs ordinary workers on shared memory of its own, and relays for them to the hub.
+
+The workers never touch the network. To them this is a run on one machine.
+"""
+
+import copy
+import dataclasses
+import pickle
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hogwild import shared_memory
+from hogwild.cluster.hub import Order, Report
+from hogwild.cluster.session import ray_api
+from hogwild.cluster.shipping import unpack_environment
+from hogwild.collector import Rollout
+from hogwild.crew import Crew, RecurringFault
+from hogwild.errors import UsageError
+from hogwild.job import Job, Tally
+from hogwild.normalizer import Moments
+from hogwild.shared_state import Phase, SharedState, run_layout
+
+MOST_SECONDS_APART = 0.5
+PAUSED_POLL_SECONDS = 0.1
+OPTIMIZER_SECONDS = 5.0
+# Weighing a message costs as much as sending it, so only some are weighed.
+WEIGH_EVERY = 10
+
+
+class Relay:
+    def __init__(self, job: Job, hub: Any) -> None:
+        self.job, self.hub, self.ray = job, hub, ray_api()
+        self.shared = SharedState(job.memory, job.specs, job.config)
+        self.shared["recent_return"][:], self.shared["hold_at"][0] = np.nan, np.inf
+        self.messages: list[object] = []
+        first = int(job.config.dedicated_learner)
+        self.crew = Crew(job, self.shared, self.messages.append, range(first, job.config.ranks))
+        self.sent = self.shared.counters()
+        self.sent_nonfinite = self.shared["nonfinite"].sum(0)
+
+    def _report(self) -> Report:
+        shared, nonfinite, restarts = self.shared, self.shared["nonfinite"].sum(0), int(self.shared["restarts"][0])
+        report = Report(self.job.node, self.job.config.workers, messages=self.messages.copy())
+        report.nonfinite, report.restarts = nonfinite - self.sent_nonfinite, restarts - self.sent.restarts
+        report.recent_return, self.sent_nonfinite, self.sent.restarts = shared.recent_return, nonfinite, restarts
+        self.messages.clear()
+        for name, policy in shared.policies.items():
+            for kind, holes in policy.pigeonholes.items():
+                for packed in [packed for hole in holes if (packed := hole.take()) is not None]:
+                    by_kind, moments = report.experience.moments.setdefault(name, {}), Moments.unpack(packed)
+                    by_kind[kind] = by_kind[kind].merge(moments) if kind in by_kind else moments
+        return report
+
+    def _follow(self, order: Order) -> None:
+        self.shared["phase"][0], self.shared["origin"][0] = order.phase, time.monotonic() - order.seconds
+        for name, statistics in order.statistics.items():
+            for kind, moments in statistics.items():
+                self.shared.policies[name].bulletins[kind].post(moments.pack())
+
+    def share_updates(self) -> None:
+        """A3C. The workers may run only `max_staleness` rollouts each beyond the last exchange."""
+        shared, config = self.shared, self.job.config
+        allowance = config.cluster.max_staleness * config.workers * config.rollout_frames
+        order = self.ray.get(self.hub.join.remote())
+        for name, policy in shared.policies.items():
+            policy.weights[:] = order.weights[name]
+            for key, array in policy.optimizer.items():
+                array[:] = order.optimizers[name][key]
+        shared["warm"][:] = order.warm
+        base, base_frames, sent_frames, optimizer_due, exchanges = order.weights, order.frames, 0, 0.0, 0
+        while True:
+            self._follow(order)
+            shared["frames_elsewhere"][0] = order.frames - sent_frames
+            # No learning before the first statistics have come back from the evaluator.
+            waiting = not order.warm and sent_frames > 0
+            shared["hold_at"][0] = 0 if waiting else min(order.hold_at, order.frames + (allowance if order.warm else 1))
+            deadline = time.monotonic() + (PAUSED_POLL_SECONDS if shared.held else MOST_SECONDS_APART)
+            while time.monotonic() < deadline and shared.frames - order.frames < allowance / 2:
+                self.crew.tend(0.01)
+            last, frames, report = self.crew.workers_done, int(shared["frames"].sum()), self._report()
+            report.experience.frames, report.base_frames, sent_frames = frames - sent_frames, base_frames, frames
+            current = {name: policy.weights.copy() for name, policy in shared.policies.items()}
+            if report.experience.frames or report.experience.moments or not order.warm or last:
+                report.deltas = {name: weights - base[name] for name, weights in current.items()}
+                if last or time.monotonic() >= optimizer_due:
+                    report.optimizers = {name: copy.deepcopy(item.optimizer) for name, item in shared.policies.items()}
+                    optimizer_due = time.monotonic() + OPTIMIZER_SECONDS
+            began, warm = time.monotonic(), order.warm
+            order = self.ray.get(self.hub.exchange.remote(report))
+            if last:
+                return
+            if not order.weights:
+                order.warm = warm
+                continue
+            for name, policy in shared.policies.items():
+                # Added, not assigned, to keep what the workers have learnt while the message was away.
+                policy.weights += order.weights[name] - current[name]
+            base, base_frames, exchanges, tally = order.weights, order.frames, exchanges + 1, Tally()
+            tally.add("cluster/round_trip_seconds", time.monotonic() - began)
+            if exchanges % WEIGH_EVERY == 2:
+                tally.add("cluster/exchange_bytes", len(pickle.dumps(report)) + len(pickle.dumps(order)))
+            self.messages.append(tally)
+
+    def collect_rounds(self, rank: int) -> None:
+        """Synchronous algorithms. This stands in for the learner, towards one collector."""
+        shared, report = self.shared, self._report()
+        budget = self.job.config.collector.total_frames or np.inf
+        while True:
+            order = self.ray.get(self.hub.next_round.remote(rank, report))
+            if order.phase != Phase.TRAINING or order.frames >= budget:
+                return
+            self._follow(order)
+            self.crew.tend(0)
+            if order.round:
+                for name, policy in shared.policies.items():
+                    policy.weights[:] = order.weights[name]
+                shared["warm"][:] = order.warm
+                shared["round"][0] += 1
+                while shared["delivered"][1] < shared["round"][0]:
+                    self.crew.tend(0.002)
+            report = self._report()
+            if order.round:
+                report.round, report.experience.frames = order.round, int(shared["delivered_frames"][1])
+                for name, policy in shared.policies.items() if order.warm else ():
+                    report.experience.rollouts[name] = Rollout(*map(np.copy, policy.rollout or ()))
+
+
+class Node:
+    def run(self, job: Job, code: bytes | None, hub: Any, rank: int, workers: int) -> str | None:
+        """Work until the run ends. Returns what went wrong, if this node cannot go on."""
+        config = copy.deepcopy(job.config)
+        config.collector.num_envs, config.collector.workers = job.config.num_envs, workers
+        config.training.gpu_ids = list(range(len(ray_api().get_gpu_ids()))) or [-1]
+        with tempfile.TemporaryDirectory(prefix="hogwild-") as folder:
+            source = dataclasses.replace(job.source, id=unpack_environment(job.source.id, code, Path(folder)))
+            try:
+                memory = shared_memory.allocate(run_layout(job.specs, config))
+            except UsageError as error:
+                return str(error)
+            relay = Relay(dataclasses.replace(job, config=config, source=source, memory=memory), hub)
+            try:
+                relay.collect_rounds(rank) if config.synchronous else relay.share_updates()
+                return relay.crew.unresolved_error()
+            except RecurringFault as fault:
+                return str(fault)
+            finally:
+                relay.crew.stop(impatient=lambda: False)
