@@ -36,10 +36,10 @@ def absolute_id(env_id: str) -> str:
 
 
 def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise UsageError(f"The environment file {path} does not exist.")
     name = f"hogwild_user_{hashlib.sha256(bytes(path.resolve())).hexdigest()[:12]}"
     if name not in sys.modules:
+        if not path.is_file():
+            raise UsageError(f"The environment file {path} does not exist.")
         _search_in(path.resolve().parent)
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader

@@ -3,12 +3,14 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import psutil
+import pytest
 import torch
 
 from hogwild import shared_memory
@@ -36,6 +38,15 @@ def custom(name):
 def hogwild(*words, prefix=(), timeout=240, **options):
     command = [*prefix, *HOGWILD, *map(str, words)]
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False, **options)
+
+
+def loopback_only():
+    """A command prefix for a network namespace with nothing but loopback. Ray and W&B only ever start inside one."""
+    prefix = ("unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-")
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"], check=False).returncode:
+        assert not os.environ.get("CI"), "CI must be able to make a network namespace"
+        pytest.skip("needs unshare, ip and the right to make a network namespace")
+    return prefix
 
 
 def wait_for(condition, seconds=60):

@@ -1,13 +1,11 @@
 """The synchronous algorithms, several agents, sweeps and W&B."""
 
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import Bench, awkward, custom, hogwild, records, same, summary
+from helpers import Bench, awkward, custom, hogwild, loopback_only, records, same, summary
 
 from hogwild import Agent, Trainer, checkpoint
 from hogwild.collector import Rollout
@@ -103,7 +101,7 @@ def test_agents_that_finish_at_different_times_each_learn_their_own_policy(cli):
 
 
 def test_a_real_pettingzoo_task_trains_and_plays(cli):
-    env = "mpe2.simple_spread_v3:parallel_env"
+    env = "mpe2.simple_spread_v4:parallel_env"
     assert cli("--env", env, "--timesteps", 1000, "--workers", 1)[0] == 0
     assert cli("play", "--env", env, "--video", "spread.gif")[0] == 0
     assert Path("spread.gif").read_bytes().startswith(b"GIF89a")
@@ -128,14 +126,11 @@ def test_a_sweep_survives_failed_members_and_resumes(cli):
 
 
 def test_wandb_gets_the_metrics_and_settings_offline(monkeypatch, tmp_path):
-    isolated = ("unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up 2>/dev/null; exec "$@"', "-")
-    if not shutil.which("unshare") or subprocess.run([*isolated, "true"], check=False).returncode:
-        pytest.skip("the W&B client is only started in a network namespace of its own")
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("STATS", "META", "MACHINE_INFO"):
         monkeypatch.setenv(f"WANDB_X_DISABLE_{name}", "true")
     options = ("wandb.enabled=true", "wandb.mode=offline", "wandb.project=walkers", "wandb.entity=the-lab")
-    done = hogwild("--env", "CartPole-v1", "--timesteps", 3000, "--run-dir", "run", *options, prefix=isolated)
+    done = hogwild("--env", "CartPole-v1", "--timesteps", 3000, "--run-dir", "run", *options, prefix=loopback_only())
     assert (done.returncode, done.stderr) == (0, "")
     (log,) = Path("run/wandb").glob("offline-run-*/*.wandb")
     for expected in ("walkers", "the-lab", "gae_lambda", "train/reward_mean", str(summary()["best_reward"])):

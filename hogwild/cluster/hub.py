@@ -16,7 +16,7 @@ from hogwild.store import Outbox, deliver
 
 LONG_POLL_SECONDS = 0.25
 # A node that has been silent this long no longer counts as part of the run.
-SILENT_SECONDS = 30
+SILENT_SECONDS = 5
 # An update is dropped once the rest of the cluster has made this many times `max_staleness` updates a worker.
 DROP_FACTOR = 2
 

@@ -23,6 +23,8 @@ SURVEY_SECONDS = 2.0
 # Losses on one node that stays in the cluster, each within HEALTHY_SECONDS of a start, before the run fails.
 MAX_EARLY_LOSSES = 3
 HEALTHY_SECONDS = 60
+# Ray takes about this long to admit that a node is dead, and would accept work for it meanwhile.
+QUARANTINE_SECONDS = 25
 
 
 def _capacity(machine: Machine, config: Config) -> int:
@@ -71,6 +73,7 @@ class ClusterCrew(Crew):
         self.mail = self.hub.drain.remote()
         self.postings: list[Posting] = []
         self.losses: dict[str, int] = {}
+        self.shunned_until: dict[str, float] = {}
         self.visit_at = self.survey_at = 0.0
         self.serial, self.deserted = 0, False
 
@@ -124,12 +127,14 @@ class ClusterCrew(Crew):
         is_ours = isinstance(error, self.ray.exceptions.RayTaskError)
         if is_ours and self.losses[posting.machine] >= MAX_EARLY_LOSSES:
             raise RecurringFault(f"Node {posting.machine[:8]} keeps failing:\n{error}")
-        cause = one_line(error)[:120]
+        if not is_ours:
+            self.shunned_until[posting.machine] = time.monotonic() + QUARANTINE_SECONDS
+        cause = one_line(error).partition(": ")[0] if not is_ours else str(error).strip().splitlines()[-1]
         self.deliver(Notice(f"Lost node {posting.machine[:8]} and its unsent work; training goes on. {cause}", True))
 
     def _fill_vacancies(self) -> None:
         for machine in machines():
-            while True:
+            while time.monotonic() >= self.shunned_until.get(machine.id, 0):
                 here = sum(posting.workers for posting in self.postings if posting.machine == machine.id)
                 vacant = self.limit - sum(posting.workers for posting in self.postings)
                 room = int(min(_capacity(machine, self.config) - here, vacant))

@@ -5,21 +5,21 @@ env:
   forget_below: 0
   normalize_reward: false
   reward_scale: 1.5
-  reward_floor: -10
+  reward_floor: -20
   # Standing still until the time limit is as bad as falling.
   timeout_reward: -100
   # The walker cannot see the end of the course coming, so reaching it is no ending to learn from.
   bootstrap_above: -50
 collector:
   num_envs: 16
-  num_steps: 10
+  num_steps: 20
 agent:
-  hidden_sizes: [192, 96]
-  hidden_size: 96
-  value_sizes: [96]
-  lr: 1.5e-3
+  hidden_sizes: [320, 160]
+  hidden_size: 160
+  value_sizes: [160]
+  lr: 1.2e-3
   lr_min: 3e-4
-  lr_decay_frames: 900_000
+  lr_decay_frames: 1_100_000
   gamma: 0.98
   gae_lambda: 0.8
   value_coeff: 0.4

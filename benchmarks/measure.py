@@ -1,0 +1,66 @@
+"""What the benchmark scripts share: running a command while watching its time and memory."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+HOGWILD = [sys.executable, "-m", "hogwild"]
+
+
+@dataclass
+class Measured:
+    seconds: float
+    """From launch to exit."""
+    memory: list[tuple[float, int, int]]
+    """Once a second: the time, the largest process's resident bytes, and the sum over all processes."""
+    folder: Path
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return json.loads((self.folder / "run/summary.json").read_text())
+
+    @property
+    def records(self) -> list[dict[str, float]]:
+        return [json.loads(line) for line in (self.folder / "run/metrics.jsonl").read_text().splitlines()]
+
+    @property
+    def training_rate(self) -> float:
+        """Steps a second from the first record of training to the last, which leaves out start-up."""
+        first, *_, last = (record for record in self.records if "train/lr" in record)
+        return (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
+
+    @property
+    def peak_megabytes(self) -> int:
+        return round(max(largest for _, largest, _ in self.memory) / 1e6)
+
+
+def measure(command: list[Any], folder: Path) -> Measured:
+    folder.mkdir(parents=True)
+    began, memory = time.monotonic(), []
+    process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            parent = psutil.Process(process.pid)
+            sizes = [each.memory_info().rss for each in (parent, *parent.children(recursive=True))]
+            memory.append((time.monotonic() - began, max(sizes), sum(sizes)))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(1)
+    if process.returncode:
+        raise SystemExit(f"{command} exited with {process.returncode}")
+    return Measured(time.monotonic() - began, memory, folder)
+
+
+def train(folder: Path, *words: Any) -> Measured:
+    return measure([*HOGWILD, "--run-dir", "run", *words], folder)
+
+
+def yardstick(env_id: str, seconds: float = 4) -> dict[str, Any]:
+    command = [sys.executable, str(Path(__file__).with_name("yardstick.py")), f"--env={env_id}", f"--seconds={seconds}"]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)

@@ -1,0 +1,58 @@
+"""A3C on a two-node Ray cluster against a local run on the same cores, and what one exchange costs.
+
+Run it where only loopback exists, so that Ray cannot call out:
+
+    unshare --map-root-user --net sh -c 'ip link set lo up && python benchmarks/ray_overhead.py'
+
+Other arguments go to the trainer.
+"""
+
+import argparse
+import os
+import socket
+import statistics
+import tempfile
+from pathlib import Path
+
+from measure import Measured, train
+
+from hogwild.cluster.session import offline_environment, ray_api
+from hogwild.utils import usable_cores
+
+parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+parser.add_argument("--seconds", type=float, default=40)
+parser.add_argument("--solve", action="store_true", help="also train to solved on the cluster")
+args, extra = parser.parse_known_args()
+if [name for _, name in socket.if_nameindex() if name.startswith(("en", "eth", "wl"))]:
+    parser.error("run this in a network namespace that has only loopback")
+
+
+def mean(run: Measured, key: str) -> float:
+    return statistics.mean(record[key] for record in run.records if key in record)
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder, words = Path(scratch), ["--env", "BipedalWalker-v3", *extra]
+    local = train(folder / "local", *words, "--max-seconds", args.seconds).training_rate
+    os.environ.update(offline_environment(folder))
+    ray_api()
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster()
+    try:
+        for _ in range(2):
+            cluster.add_node(num_cpus=max(usable_cores() // 2, 1), include_dashboard=False, object_store_memory=2**28)
+        words += ["--ray-address", cluster.address]
+        run = train(folder / "ray", *words, "--max-seconds", args.seconds)
+        print(f"local {local:,.0f} steps/s; Ray {run.training_rate:,.0f} steps/s, {run.training_rate / local:.0%}")
+        print(
+            f"one exchange: {mean(run, 'cluster/exchange_bytes'):,.0f} bytes, "
+            f"{mean(run, 'cluster/hub_seconds') * 1e3:.2f} ms of the hub's CPU, "
+            f"{mean(run, 'cluster/round_trip_seconds') * 1e3:.1f} ms there and back; "
+            f"staleness {mean(run, 'cluster/staleness'):.1f} updates; {mean(run, 'cluster/dropped_share'):.1%} dropped"
+        )
+        if args.solve:
+            solved = train(folder / "solve", *words, "--stop-when-solved", "--max-seconds", 600)
+            print("{status} after {steps:,} steps in {seconds:.0f} s: {best_reward:.1f}".format(**solved.summary))
+    finally:
+        cluster.shutdown()

@@ -1,0 +1,33 @@
+"""Training speed against the yardstick, and memory over time, with the evaluator running.
+
+Other arguments go to the trainer.
+"""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from measure import train, yardstick
+
+parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+parser.add_argument("--env", default="BipedalWalker-v3")
+parser.add_argument("--seconds", type=float, default=30)
+parser.add_argument("--scaling", action="store_true", help="also run with one worker on one core")
+parser.add_argument("--keep", type=Path, help="keep the runs in this new folder")
+args, extra = parser.parse_known_args()
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder, rates = args.keep or Path(scratch), yardstick(args.env)
+    words = ["--env", args.env, "--max-seconds", args.seconds, *extra]
+    run = train(folder / "all", *words)
+    rate = run.training_rate
+    print(rates)
+    print(f"{rate:,.0f} steps/s: {rate / rates['gymnasium']:.2f} x gymnasium, {rate / rates['limit']:.0%} of limit")
+    print(f"largest process: {run.peak_megabytes} MB")
+    tenths = [run.memory[len(run.memory) * tenth // 10] for tenth in range(1, 10)]
+    print("all processes:", ", ".join(f"{total / 1e6:.0f} MB at {at:.0f} s" for at, _, total in tenths))
+    if args.scaling:
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        alone = train(folder / "one", *words).training_rate
+        print(f"one worker: {alone:,.0f} steps/s, so {rates['cores']} workers give {rate / alone:.2f} x")
