@@ -16,7 +16,7 @@ from pathlib import Path
 
 from measure import Measured, train
 
-from hogwild.cluster.session import offline_environment, ray_api
+from hogwild.cluster.connection import offline_environment, ray_api
 from hogwild.utils import usable_cores
 
 parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)

@@ -99,6 +99,9 @@ class AgentConfig:
     value_lambda: float | None = setting(None, "Lambda for the value targets; null is `gae_lambda`", FRACTION)
     normalize_advantages: bool = setting(False, "Standardise advantages over each rollout")
     entropy_coeff: float = setting(0.01, "The weight of the entropy bonus", NOT_NEGATIVE)
+    action_cost: float = setting(
+        0.0, "A penalty on the size of the mean action, phased in as the rate falls", NOT_NEGATIVE
+    )
     value_coeff: float = setting(0.5, "The weight of half the squared value error", NOT_NEGATIVE)
     clip_epsilon: float = setting(0.2, "PPO: how far the probability ratio may move", POSITIVE)
     kl_coeff: float = setting(0.0, "PPO: the first weight of the adaptive KL penalty; 0 is off", NOT_NEGATIVE)

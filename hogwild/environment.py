@@ -15,7 +15,7 @@ from hogwild.spaces import ActionCodec, ObservationCodec, PolicySpec
 from hogwild.utils import derive_seed
 
 # EnvPool is a separate implementation. These are the ids whose policies score the same in Gymnasium.
-TRANSFERS_TO_GYMNASIUM = ("BipedalWalker-v3", "BipedalWalkerHardcore-v3")
+TRANSFERS_TO_GYMNASIUM = ("BipedalWalker-v3", "BipedalWalkerHardcore-v3", "CarRacing-v3")
 
 
 def create_env(

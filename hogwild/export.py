@@ -64,7 +64,7 @@ def _decode(actions: Tensor, part: ActionPart) -> Tensor:
 
 
 class Deployed(nn.Module):
-    """One decision of Agent.act in torch operations, with all memory passed in and out."""
+    """Agent.act in torch operations, with all memory passed in and out."""
 
     def __init__(self, saved: PolicyState, config: Config) -> None:
         super().__init__()
@@ -73,6 +73,9 @@ class Deployed(nn.Module):
         self.memory = dict.fromkeys(("h", "c") if policy.lstm else (), policy.state_size)
         if policy.stack > 1:
             self.memory["frames"] = policy.input_size - policy.observations.size
+        self.frame_skip = config.env.frame_skip
+        if self.frame_skip > 1:
+            self.memory["held"] = 1 + policy.actions.size  # the frames left, and the action
 
     def examples(self) -> dict[str, Tensor]:
         """Two rows, since the exporter would fix a batch of one."""
@@ -91,6 +94,7 @@ class Deployed(nn.Module):
     def forward(self, arguments: list[Tensor]) -> tuple[Tensor, ...]:
         policy, normalizer, parts = self.policy, self.normalizer, self.policy.observations.parts
         memory = dict(zip(self.memory, arguments[len(parts) :], strict=True))
+        before = dict(memory)
         encoded = torch.cat([_encode(batch, part) for batch, part in zip(arguments, parts, strict=False)], 1)
         scaled = (encoded - torch.from_numpy(normalizer.mean)) * torch.from_numpy(normalizer.scale)
         inputs = torch.where(encoded.abs() <= LARGEST_VALUE, scaled.float().clamp(-normalizer.clip, normalizer.clip), 0)
@@ -102,6 +106,12 @@ class Deployed(nn.Module):
             features, memory["c"] = policy.lstm(features, (memory["h"], memory["c"]))
             memory["h"] = features
         actions = policy.actor.greedy(policy.actor(features))
+        if "held" in memory:
+            held = before["held"]
+            memory["held"] = torch.cat([torch.full_like(held[:, :1], self.frame_skip - 1), actions], 1)
+            before["held"] = torch.cat([held[:, :1] - 1, held[:, 1:]], 1)
+            memory = {name: torch.where(held[:, :1] > 0, before[name], memory[name]) for name in memory}
+            actions = memory["held"][:, 1:]
         return *(_decode(actions, part) for part in policy.actions.parts), *memory.values()
 
 
@@ -126,7 +136,7 @@ def export_onnx(model: Checkpoint, path: Path, policy: str | None = None) -> tup
             verbose=False,
         )
     assert program
-    program.model.metadata_props.update(env=model.config.env_id, frame_skip=str(model.config.env.frame_skip))
+    program.model.metadata_props.update(env=model.config.env_id)
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of this machine
     try:

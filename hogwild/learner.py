@@ -49,9 +49,15 @@ class Learner:
             advantages = losses.standardize(advantages, self.tensor(rollout.valid))
         return advantages, self.tensor(returns)
 
-    def descend(self, policy_loss: Tensor, entropy: Tensor, error: Tensor, valid: Tensor, lr: float) -> Metrics:
-        """Take one step on the loss that every algorithm shares. The arguments are per sample."""
-        parts = torch.stack([policy_loss, 0.5 * error.square(), entropy]).flatten(1)
+    def descend(self, policy: Distribution, policy_loss: Tensor, error: Tensor, valid: Tensor, lr: float) -> Metrics:
+        """Take one step on the loss that every algorithm shares. The tensors are per sample."""
+        agent = self.config.agent
+        if agent.action_cost and policy.head.continuous:
+            # Exploration noise hides the cost of small actions from the policy gradient. This term sees it exactly.
+            fall = agent.lr - (agent.lr if agent.lr_min is None else agent.lr_min)
+            phase = (agent.lr - lr) / fall if fall > 0 else 1
+            policy_loss = policy_loss + agent.action_cost * phase * policy.mean.abs().sum(-1)
+        parts = torch.stack([policy_loss, 0.5 * error.square(), policy.entropy()]).flatten(1)
         parts = parts @ (valid.flatten() / valid.sum().clamp(min=1))
         if not self.replica.apply(parts @ self.loss_weights, lr):
             return {}
@@ -66,7 +72,7 @@ class ActorCritic(Learner):
         advantages, returns = self.targets(rollout, values)
         policy = Distribution(self.policy.actor, outputs)
         policy_loss = -policy.log_prob(self.tensor(rollout.actions)) * advantages
-        return self.descend(policy_loss, policy.entropy(), returns - values, self.tensor(rollout.valid), lr)
+        return self.descend(policy, policy_loss, returns - values, self.tensor(rollout.valid), lr)
 
 
 class Sequences(NamedTuple):
@@ -114,7 +120,7 @@ class PPO(Learner):
         policy_loss = losses.clipped_surrogate(ratio, batch.advantages, epsilon)
         if coefficient := self.replica.kl_coeff:
             policy_loss = policy_loss + coefficient * Distribution(self.policy.actor, batch.old_outputs).kl(policy)
-        metrics = self.descend(policy_loss, policy.entropy(), batch.returns - values, batch.valid, lr)
+        metrics = self.descend(policy, policy_loss, batch.returns - values, batch.valid, lr)
         if metrics:
             self.replica.pull()
             metrics["kl_approx"] = masked_mean(losses.approximate_kl(log_ratio.detach()), batch.valid).item()

@@ -73,7 +73,7 @@ def _hire(plan: Plan, job: Job, shared: SharedState, deliver: Callable[[object],
 
 def _connect(config: Config, cleanup: contextlib.ExitStack) -> None:
     if config.cluster.address:
-        from hogwild.cluster.session import connected
+        from hogwild.cluster.connection import connected
 
         cleanup.enter_context(connected(config.cluster.address))
 

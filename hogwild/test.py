@@ -3,116 +3,31 @@
 import contextlib
 import dataclasses
 import math
-import threading
 import time
-from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
 from hogwild import checkpoint, verdict
 from hogwild.checkpoint import Checkpoint, Evaluation
 from hogwild.errors import UsageError
-from hogwild.exam import Court, Exam
+from hogwild.examiner import Examiner
 from hogwild.job import Evaluated, Job, Notice
 from hogwild.player_util import Episode
-from hogwild.shared_state import Phase, Pulse, SharedState, Stopped
-from hogwild.utils import Stream, format_duration, open_episode_log, seed_globals, usable_cores
+from hogwild.shared_state import Phase, SharedState, Stopped
+from hogwild.upkeep import Upkeep
+from hogwild.utils import Stream, seed_globals, usable_cores
 from hogwild.verdict import Verdict
 
-RUNNING_MEAN_EPISODES = 100
-UPKEEP_SECONDS = 0.05
 LEAST_REST_SECONDS = 0.5
 # A run is promising once it has come this far from its worst score towards the threshold.
 PROMISING = 0.8
-PROMISING_BOOST = 5
+PROMISING_BOOST = 4
 # A snapshot that only just passes the screen is costly to confirm, and a better one usually follows. So such
 # snapshots are passed over until the run is this many times as long as when the first was seen.
 MARGINAL_PATIENCE = 1.5
-
-
-class Upkeep(threading.Thread):
-    """What cannot wait for an episode to end: merging the workers' statistics, and averaging the weights."""
-
-    def __init__(self, shared: SharedState) -> None:
-        super().__init__(daemon=True)
-        self.shared, self.horizon = shared, shared.config.eval.average_frames
-        self.averages = {name: policy.weights.copy() for name, policy in shared.policies.items() if self.horizon}
-        self.error: Exception | None = None
-
-    def run(self) -> None:
-        shared, averaged_at = self.shared, self.shared.frames
-        try:
-            while True:
-                if not shared.config.synchronous:
-                    shared.merge_statistics()
-                # The horizon starts short, so that the random first weights are soon forgotten.
-                frames = shared.frames
-                horizon = min(self.horizon, frames / 10)
-                if horizon and frames - averaged_at >= horizon / 20:
-                    share, averaged_at = -math.expm1((averaged_at - frames) / horizon), frames
-                    self.averages = {
-                        name: average + share * (shared.policies[name].weights - average)
-                        for name, average in self.averages.items()
-                    }
-                time.sleep(UPKEEP_SECONDS)
-        except Exception as error:
-            self.error = error
-
-
-class Examiner:
-    """Plays snapshots on fresh seeds in the real environment, and logs every episode."""
-
-    def __init__(self, job: Job, shared: SharedState) -> None:
-        self.shared, self.pulse = shared, Pulse(shared, job.index, Phase.STOPPING)
-        self.court, self.exam = Court(job, shared, self.pulse), Exam(shared)
-        self.exam.close()  # a predecessor may have died with one open
-        # Far above the seeds that people pass to `eval`, and low enough for numpy.random.seed.
-        self.next_seed = 2**30 + job.seed(Stream.EVALUATION) % 2**31
-        self.log = open_episode_log(job.log_path)
-        self.recent: deque[float] = deque(maxlen=RUNNING_MEAN_EPISODES)
-        self.worst = math.inf
-
-    def play(self, snapshot: Checkpoint, count: int, helpers: int | None = None) -> Generator[Episode]:
-        """Yields episodes as they end. Unless `helpers` is None, training pauses and that many workers play too."""
-        seeds, self.next_seed = list(range(self.next_seed, self.next_seed + count)), self.next_seed + count
-        try:
-            episodes = (
-                self.court.play(snapshot, seeds) if helpers is None else self._play_together(snapshot, seeds, helpers)
-            )
-            for episode in episodes:
-                self._log(snapshot, episode)
-                yield episode
-        finally:
-            self.exam.close()
-
-    def _play_together(self, snapshot: Checkpoint, seeds: list[int], helpers: int) -> Iterator[Episode]:
-        missing = set(seeds)
-
-        def arrivals() -> Iterator[Episode]:
-            for episode in self.exam.handed_in():
-                if episode.seed in missing:
-                    missing.remove(episode.seed)
-                    yield episode
-
-        self.exam.open(snapshot, seeds, helpers)
-        for episode in self.court.play(snapshot, self.exam.share(seeds[0], 0)):
-            self.exam.hand_in(seeds[0], episode)
-            yield from arrivals()
-        while missing and self.shared.phase == Phase.TRAINING and not self.shared.budget_spent:
-            time.sleep(0.01)
-            yield from arrivals()
-        # Workers leave when the budget is spent, and their seeds are still owed.
-        yield from self.court.play(snapshot, sorted(missing))
-
-    def _log(self, snapshot: Checkpoint, episode: Episode) -> None:
-        self.recent.append(episode.reward)
-        self.worst = min(self.worst, episode.reward)
-        self.log.info(
-            f"time {format_duration(self.shared.seconds)}, steps {snapshot.counters.steps}, "
-            f"episode reward {episode.reward:.2f}, episode length {episode.length}, "
-            f"reward mean {sum(self.recent) / len(self.recent):.2f}"
-        )
+# Until then a screen must lead by this many margins, and a confirmation is dropped if it falls below that many.
+CLEAR_MARGINS, LOST_MARGINS = 1.4, 0.6
 
 
 class Evaluator:
@@ -195,7 +110,7 @@ class Evaluator:
         self.latest_mean = evaluation.mean
         self._conclude(snapshot, episodes, evaluation, ranked and self._beats_best(evaluation))
         if contender and self._worth_confirming(snapshot, episodes, bar, last):
-            self._confirm(snapshot, bar, max(episode.reward for episode in episodes))
+            self._confirm(snapshot, bar, episodes, last)
         self.shared["progress"][self.job.index] = sum(game.frames for game in self.examiner.court.games)
         return cost
 
@@ -219,10 +134,14 @@ class Evaluator:
         if lead < 0 or self.shared.phase == Phase.OUT_OF_TIME:
             return False
         self.marginal_since = min(self.marginal_since, snapshot.counters.steps)
-        clear = lead >= verdict.margin(rewards, self.examiner.worst, self.config.solved_episodes)
-        return clear or last or snapshot.counters.steps >= MARGINAL_PATIENCE * self.marginal_since
+        clear = lead >= CLEAR_MARGINS * verdict.margin(rewards, self.examiner.worst, self.config.solved_episodes)
+        return clear or self._settling(snapshot, last)
 
-    def _confirm(self, snapshot: Checkpoint, bar: float, typical_best: float) -> None:
+    def _settling(self, snapshot: Checkpoint, last: bool) -> bool:
+        """Whether a marginal snapshot is as good as it will get."""
+        return last or snapshot.counters.steps >= MARGINAL_PATIENCE * self.marginal_since
+
+    def _confirm(self, snapshot: Checkpoint, bar: float, screen: list[Episode], last: bool) -> None:
         """The screen's episodes chose this snapshot, so they flatter it. Only fresh ones count here."""
         assert self.threshold is not None
         began, count = time.monotonic(), self.config.solved_episodes
@@ -230,34 +149,42 @@ class Evaluator:
         self.send(Notice(f"Confirming the snapshot from step {snapshot.counters.steps:,} on {count} fresh episodes."))
         episodes: list[Episode] = []
         rewards: list[float] = []
+        typical_best = max(episode.reward for episode in screen)
 
         # Once training is only waiting for this answer, its cores are better spent on it.
         lend = self.config.stop_when_solved and not self.job.config.synchronous
         nearby = 0 if self.job.config.cluster.address else self.job.config.ranks
         helpers = min(nearby, usable_cores() - 1) if lend else None
-        outcome, owed = Verdict.UNSURE, 0
+        outcome, owed, settling = Verdict.UNSURE, 0, self._settling(snapshot, last)
         for number, share in enumerate(verdict.ROUNDS, 1):
             owed += math.ceil(share * count)
             with contextlib.closing(self.examiner.play(snapshot, owed - len(rewards), helpers)) as played:
                 for episode in played:
                     episodes.append(episode)
                     rewards.append(episode.reward)
-                    if self.shared.phase == Phase.OUT_OF_TIME or verdict.hopeless(rewards, bar, owed, typical_best):
+                    # The margin that these episodes will have, if the rest go well.
+                    hoped = rewards + [typical_best] * (owed - len(rewards))
+                    needed = bar + (0 if settling else LOST_MARGINS * verdict.margin(hoped, self.examiner.worst, owed))
+                    lost = verdict.hopeless(rewards, needed, owed, typical_best)
+                    if lost or self.shared.phase == Phase.OUT_OF_TIME:
                         break
             outcome = Verdict.FAILED
-            if len(rewards) == owed and np.mean(rewards) >= bar:
+            if len(rewards) == owed and not lost:
                 outcome = verdict.judge(rewards, self.threshold, self.examiner.worst, number == len(verdict.ROUNDS))
             if outcome != Verdict.UNSURE:
                 break
         self.rank_after = time.monotonic() + (time.monotonic() - began) / (self.share * PROMISING_BOOST)
         evaluation = Evaluation.of(rewards, solved=outcome == Verdict.SOLVED)
-        if not evaluation.solved:
+        if settling:
             self.marginal_since = math.inf
+        if not evaluation.solved:
             self.send(Notice(f"Not confirmed: {evaluation.mean:.1f} after {evaluation.episodes} episodes."))
+        screened_as_best = self.best_steps == snapshot.counters.steps
         # An abandoned round is no fair sample, since its short episodes ended first.
         if len(rewards) == owed:
-            screened_as_best = self.best_steps == snapshot.counters.steps
             self._conclude(snapshot, episodes, evaluation, evaluation.solved or screened_as_best)
+        elif screened_as_best:  # but best.dat must not keep a score that later episodes have belied
+            self._conclude(snapshot, screen + episodes, _score(screen + episodes), True)
 
     def _conclude(self, snapshot: Checkpoint, episodes: list[Episode], evaluation: Evaluation, is_best: bool) -> None:
         if is_best:

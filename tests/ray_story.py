@@ -11,7 +11,7 @@ from pathlib import Path
 from helpers import TESTS, LiveRun, hogwild, records, summary, wait_for
 
 from hogwild import Agent, checkpoint
-from hogwild.cluster.session import offline_environment
+from hogwild.cluster.connection import offline_environment
 
 NODE = {"num_cpus": 1, "include_dashboard": False, "object_store_memory": 2**27}
 

@@ -85,7 +85,7 @@ def test_play_opens_a_window_or_says_why_not(cli, refused, monkeypatch):
     [
         ("BipedalWalker-v3", None),
         (awkward("Lopsided"), {"algo": "ppo", "agent.head": "squashed"}),
-        (custom("Everything"), {"env.frame_stack": 2}),
+        (custom("Everything"), {"env.frame_stack": 2, "env.frame_skip": 3}),
         (custom("Picture"), {"env.grayscale": True, "env.resize": 12}),
     ],
     ids=["classic-walker", "float64", "nested", "pixels"],

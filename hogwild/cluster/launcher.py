@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from hogwild.cluster.connection import Machine, machines, pinned_to, ray_api
 from hogwild.cluster.hub import Hub
 from hogwild.cluster.node import Node
-from hogwild.cluster.session import Machine, machines, pinned_to, ray_api
 from hogwild.cluster.shipping import pack_environment
 from hogwild.config import Config
 from hogwild.crew import POLL_SECONDS, Crew, RecurringFault

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from hogwild import shared_memory
+from hogwild.cluster.connection import ray_api
 from hogwild.cluster.hub import Order, Report
-from hogwild.cluster.session import ray_api
 from hogwild.cluster.shipping import unpack_environment
 from hogwild.collector import Rollout
 from hogwild.crew import Crew, RecurringFault

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hogwild import launch, settings
+from hogwild.cluster.connection import connected, machines, ray_api
 from hogwild.cluster.launcher import check_resources
-from hogwild.cluster.session import connected, machines, ray_api
 from hogwild.cluster.shipping import pack, pack_environment, unpack, unpack_environment
 from hogwild.env_source import absolute_id
 from hogwild.errors import UsageError, one_line

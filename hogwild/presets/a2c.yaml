@@ -6,8 +6,10 @@ agent:
   recurrent: false
   separate_critic: true
   value_sizes: []
-  activation: tanh
+  activation: relu
   head: gaussian
+  log_std_init: -0.5
+  gamma: 0.98
   gae_lambda: 1.0
   entropy_coeff: 0.001
 optimizer:

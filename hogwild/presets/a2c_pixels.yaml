@@ -1,6 +1,5 @@
 agent:
   separate_critic: false
   hidden_sizes: [128]
-  activation: relu
   lr: 5e-4
   entropy_coeff: 0.01

@@ -1,10 +1,13 @@
 algo: a3c
 env:
   id: BipedalWalker-v3
+  # Held actions explore further, and halve the network's cost for each frame.
+  frame_skip: 2
   variance_floor: 1e-4
   forget_below: 0
   normalize_reward: false
   reward_scale: 1.5
+  # A fall at its full price teaches the walker to stand still.
   reward_floor: -20
   # Standing still until the time limit is as bad as falling.
   timeout_reward: -100
@@ -12,17 +15,18 @@ env:
   bootstrap_above: -50
 collector:
   num_envs: 16
-  num_steps: 20
+  num_steps: 10
 agent:
   hidden_sizes: [320, 160]
   hidden_size: 160
   value_sizes: [160]
   lr: 1.2e-3
-  lr_min: 3e-4
-  lr_decay_frames: 1_100_000
-  gamma: 0.98
-  gae_lambda: 0.8
+  lr_min: 1.5e-4
+  lr_decay_frames: 900_000
+  gamma: 0.97
+  gae_lambda: 0.7
   value_coeff: 0.4
+  action_cost: 0.2
 optimizer:
   amsgrad: true
   amsgrad_mix: 0.5
@@ -31,4 +35,4 @@ eval:
   cpu_share: 0.03
   episodes: 1
   screen_episodes: 6
-  average_frames: 30_000
+  average_frames: 50_000

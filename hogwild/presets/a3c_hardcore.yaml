@@ -2,9 +2,10 @@ extends: a3c_bipedalwalker
 env:
   id: BipedalWalkerHardcore-v3
 agent:
-  lr: 7e-4
+  action_cost: 0.06
+  lr: 6e-4
   lr_min: 6e-5
-  lr_decay_frames: 22_000_000
+  lr_decay_frames: 20_000_000
 eval:
   cpu_share: 0.015
   episodes: 4

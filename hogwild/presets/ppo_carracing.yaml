@@ -1,7 +1,6 @@
 algo: ppo
 env:
   id: CarRacing-v3
-  backend: envpool
   grayscale: true
   resize: 48
   frame_skip: 4
