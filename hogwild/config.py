@@ -102,6 +102,9 @@ class AgentConfig:
     action_cost: float = setting(
         0.0, "A penalty on the size of the mean action, phased in as the rate falls", NOT_NEGATIVE
     )
+    termination_cost: float = setting(
+        0.0, "Taken from the training reward of a terminal step, phased in likewise", NOT_NEGATIVE
+    )
     value_coeff: float = setting(0.5, "The weight of half the squared value error", NOT_NEGATIVE)
     clip_epsilon: float = setting(0.2, "PPO: how far the probability ratio may move", POSITIVE)
     kl_coeff: float = setting(0.0, "PPO: the first weight of the adaptive KL penalty; 0 is off", NOT_NEGATIVE)
@@ -118,6 +121,7 @@ class OptimizerConfig:
     alpha: float = setting(0.99, "RMSprop: the decay of the second moment", DECAY)
     eps: float = setting(1e-8, "Added to the divisor", between(1e-30, 1))
     max_grad_norm: float | None = setting(None, "Clip the gradient to this norm", POSITIVE)
+    whiten: bool = setting(False, "Decorrelate each dense layer's gradient before the update rule sees it")
 
 
 @dataclass

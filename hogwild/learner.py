@@ -35,16 +35,23 @@ class Learner:
         """Learn from a rollout. The metrics are empty if nothing could be learnt."""
         raise NotImplementedError
 
-    def targets(self, rollout: Rollout, values: Tensor) -> tuple[Tensor, Tensor]:
+    def phase(self, lr: float) -> float:
+        """How far the learning rate has fallen, from 0 to 1. Costs that would stifle a beginner grow with it."""
+        agent = self.config.agent
+        fall = agent.lr - (agent.lr if agent.lr_min is None else agent.lr_min)
+        return (agent.lr - lr) / fall if fall > 0 else 1
+
+    def targets(self, rollout: Rollout, values: Tensor, lr: float) -> tuple[Tensor, Tensor]:
         """The advantages for the actor and the returns for the critic."""
         agent, baseline = self.config.agent, values.detach().cpu().numpy()
         next_values = np.concatenate([baseline[1:], rollout.bootstraps[-1:]])
         next_values = np.where(rollout.truncated, rollout.bootstraps, next_values)
         discounts, ended = agent.gamma * ~rollout.terminated, rollout.terminated | rollout.truncated
-        returns = losses.lambda_returns(rollout.rewards, discounts, next_values, ended, agent.gae_lambda)
+        rewards = rollout.rewards - np.float32(agent.termination_cost * self.phase(lr)) * rollout.terminated
+        returns = losses.lambda_returns(rewards, discounts, next_values, ended, agent.gae_lambda)
         advantages = self.tensor(returns - baseline)
         if agent.value_lambda not in (None, agent.gae_lambda):
-            returns = losses.lambda_returns(rollout.rewards, discounts, next_values, ended, agent.value_lambda or 0)
+            returns = losses.lambda_returns(rewards, discounts, next_values, ended, agent.value_lambda or 0)
         if agent.normalize_advantages:
             advantages = losses.standardize(advantages, self.tensor(rollout.valid))
         return advantages, self.tensor(returns)
@@ -54,9 +61,7 @@ class Learner:
         agent = self.config.agent
         if agent.action_cost and policy.head.continuous:
             # Exploration noise hides the cost of small actions from the policy gradient. This term sees it exactly.
-            fall = agent.lr - (agent.lr if agent.lr_min is None else agent.lr_min)
-            phase = (agent.lr - lr) / fall if fall > 0 else 1
-            policy_loss = policy_loss + agent.action_cost * phase * policy.mean.abs().sum(-1)
+            policy_loss = policy_loss + agent.action_cost * self.phase(lr) * policy.mean.abs().sum(-1)
         parts = torch.stack([policy_loss, 0.5 * error.square(), policy.entropy()]).flatten(1)
         parts = parts @ (valid.flatten() / valid.sum().clamp(min=1))
         if not self.replica.apply(parts @ self.loss_weights, lr):
@@ -69,7 +74,7 @@ class ActorCritic(Learner):
 
     def update(self, rollout: Rollout, lr: float) -> Metrics:
         outputs, values = self.forward(*map(self.tensor, (rollout.inputs, rollout.state, rollout.starts)))
-        advantages, returns = self.targets(rollout, values)
+        advantages, returns = self.targets(rollout, values, lr)
         policy = Distribution(self.policy.actor, outputs)
         policy_loss = -policy.log_prob(self.tensor(rollout.actions)) * advantages
         return self.descend(policy, policy_loss, returns - values, self.tensor(rollout.valid), lr)
@@ -93,7 +98,7 @@ class PPO(Learner):
     """Epochs of minibatch steps on the clipped surrogate, with an optional adaptive KL penalty."""
 
     def update(self, rollout: Rollout, lr: float) -> Metrics:
-        sequences, target_kl = self._cut(rollout), self.config.training.target_kl
+        sequences, target_kl = self._cut(rollout, lr), self.config.training.target_kl
         # Seeded by the update count, so that a restored learner shuffles as the original would have.
         shuffler = np.random.default_rng(derive_seed(self.config.seed, Stream.MINIBATCHES, self.replica.updates))
         steps: list[Metrics] = []
@@ -128,7 +133,7 @@ class PPO(Learner):
         return metrics
 
     @torch.no_grad()
-    def _cut(self, rollout: Rollout) -> Sequences:
+    def _cut(self, rollout: Rollout, lr: float) -> Sequences:
         inputs, starts, actions, outputs, valid, state = map(
             self.tensor,
             (rollout.inputs, rollout.starts, rollout.actions, rollout.outputs, rollout.valid, rollout.state),
@@ -140,7 +145,7 @@ class PPO(Learner):
             first_states.append(state)
             _, value, state = self.policy(inputs[begin : begin + stride], state, starts[begin : begin + stride])
             values.append(value)
-        advantages, returns = self.targets(rollout, torch.cat(values))
+        advantages, returns = self.targets(rollout, torch.cat(values), lr)
         log_probs = Distribution(self.policy.actor, outputs).log_prob(actions)
 
         def cut(tensor: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from hogwild.normalizer import Moments
 from hogwild.shared_memory import wait_until
 from hogwild.shared_optim import OPTIMIZERS
 from hogwild.shared_state import Phase, Pulse, SharedPolicy, SharedState, Stopped
+from hogwild.whitening import Whitener
 
 
 class Replica:
@@ -26,6 +27,7 @@ class Replica:
         private = rank > 0 and not self.config.shared
         state = {name: torch.from_numpy(array.copy() if private else array) for name, array in master.optimizer.items()}
         self.optimizer = OPTIMIZERS[self.config.name](torch.from_numpy(master.weights), self.config, state)
+        self.whitener = Whitener(self.engine.parameters) if self.config.whiten else None
         self._rejected = 0
         self.pull()
 
@@ -41,6 +43,8 @@ class Replica:
             return False
         if self.config.max_grad_norm and norm > self.config.max_grad_norm:
             gradient.mul_(self.config.max_grad_norm / norm)
+        if self.whitener:
+            self.whitener(gradient)
         self.optimizer.step(gradient, lr)
         return True
 

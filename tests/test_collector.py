@@ -18,7 +18,7 @@ def test_no_transition_crosses_a_reset():
     bench, rollout = collect(custom("Counter"), {"agent.gamma": 1.0, "agent.gae_lambda": 1.0})
     assert rollout.inputs.ravel().tolist() == [0, 1, 2, 0, 1, 2, 0]
     assert rollout.starts.ravel().tolist() == [1, 0, 0, 1, 0, 0, 1]
-    _, returns = bench.learners["default"].targets(rollout, torch.full((7, 1), 99.0))
+    _, returns = bench.learners["default"].targets(rollout, torch.full((7, 1), 99.0), 1e-3)
     assert returns.ravel().tolist()[:6] == [6, 5, 3, 6, 5, 3]
 
 
@@ -28,8 +28,16 @@ def test_truncation_bootstraps_from_the_true_final_observation(ending):
     policy = bench.store.replicas["default"].engine.policy
     with torch.no_grad():
         values = policy(torch.arange(4.0).view(4, 1, 1), policy.initial_state(1), torch.zeros(4, 1, dtype=bool))[1]
-    _, returns = bench.learners["default"].targets(rollout, torch.zeros(7, 1))
+    _, returns = bench.learners["default"].targets(rollout, torch.zeros(7, 1), 1e-3)
     assert returns[2].item() == pytest.approx(3 + 0.5 * values[3].item(), abs=1e-5)
+
+
+@pytest.mark.parametrize(("lr", "truncate", "cost"), [(0.5, False, 0), (0.4, False, 2), (0.1, False, 8), (0.1, True, 0)])
+def test_the_cost_of_a_termination_grows_as_the_rate_falls(lr, truncate, cost):
+    settings = {"agent.lr": 0.5, "agent.lr_min": 0.1, "agent.termination_cost": 8, "agent.gamma": 0.0}
+    bench, rollout = collect(custom("Counter"), settings | {"env.kwargs": {"truncate": truncate}})
+    _, returns = bench.learners["default"].targets(rollout, torch.zeros(7, 1), lr)
+    assert returns.ravel().tolist()[:3] == pytest.approx([1, 2, 3 - cost])
 
 
 def test_shaping_changes_training_rewards_but_not_reported_ones():
