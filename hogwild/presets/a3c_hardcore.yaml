@@ -5,13 +5,13 @@ collector:
   num_envs: 32
 agent:
   lr: 8e-4
-  lr_min: 4e-5
-  lr_decay_frames: 16_000_000
-  gamma: 0.975
-  gae_lambda: 0.75
-  action_cost: 0.06
+  lr_min: 1.2e-4
+  lr_decay_frames: 10_000_000
+  gamma: 0.985
+  gae_lambda: 0.8
+  action_cost: 0.15
   # Once it can cross the obstacles, the walker should trade some speed for safety.
-  termination_cost: 40
+  termination_cost: 120
 optimizer:
   whiten: true
 eval:
