@@ -94,6 +94,9 @@ class AgentConfig:
     lr: float = setting(1e-3, "The learning rate", POSITIVE)
     lr_min: float | None = setting(None, "The rate falls linearly to this; null keeps it constant", NOT_NEGATIVE)
     lr_decay_frames: int | None = setting(None, "Frames that the fall takes; null is the whole budget", FRAMES)
+    lr_decay_reward: float | None = setting(
+        None, "The fall gets no further than the training return's share of this", POSITIVE
+    )
     gamma: float = setting(0.99, "The discount", FRACTION)
     gae_lambda: float = setting(0.95, "GAE's lambda for the policy; 1 gives n-step advantages", FRACTION)
     value_lambda: float | None = setting(None, "Lambda for the value targets; null is `gae_lambda`", FRACTION)

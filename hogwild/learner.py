@@ -169,7 +169,7 @@ def create_learner(replica: Replica, config: Config) -> Learner:
     return (PPO if config.algo == "ppo" else ActorCritic)(replica, config)
 
 
-def learning_rate(config: Config, frames: int, seconds: float) -> float:
+def learning_rate(config: Config, frames: int, seconds: float, recent_return: float | None = None) -> float:
     """Linear from lr to lr_min over `lr_decay_frames`, or else over whichever budget is set."""
     agent = config.agent
     if agent.lr_min is None or agent.lr_min >= agent.lr:
@@ -178,4 +178,7 @@ def learning_rate(config: Config, frames: int, seconds: float) -> float:
         progress = frames / horizon
     else:
         progress = seconds / (config.training.max_seconds or math.inf)
+    if agent.lr_decay_reward and recent_return is not None:
+        # A run that is stuck needs its large steps, and none of the costs that are phased in, to get out.
+        progress = min(progress, max(recent_return, 0) / agent.lr_decay_reward)
     return agent.lr + (agent.lr_min - agent.lr) * min(progress, 1.0)

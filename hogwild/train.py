@@ -90,7 +90,7 @@ def train(job: Job, shared: SharedState, send: Callable[[object], None]) -> None
             experience = collector.collect(statistics, 0 if store.warm else warmup_steps) if collector else Experience()
             reporter.collected(experience)
             if rollouts := store.exchange(experience):
-                lr = learning_rate(config, shared.frames, shared.seconds)
+                lr = learning_rate(config, shared.frames, shared.seconds, shared.recent_return)
                 metrics = {name: learners[name].update(item, lr) for name, item in rollouts.items() if item.valid.any()}
                 reporter.learnt(metrics, lr, sum(replica.take_rejected() for replica in store.replicas.values()))
             store.commit()

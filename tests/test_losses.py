@@ -53,6 +53,12 @@ def test_the_learning_rate_falls_to_its_floor_over_either_budget():
     assert learning_rate(build(decay), 10**9, 10**6) == 1
 
 
+def test_a_low_return_holds_the_learning_rate_up():
+    config = build({"agent.lr": 1.0, "agent.lr_min": 0.2, "agent.lr_decay_frames": 100, "agent.lr_decay_reward": 40})
+    rates = [learning_rate(config, 50, 0, score) for score in (-70, 10, 300, None)]
+    assert rates == pytest.approx([1, 0.8, 0.6, 0.6])
+
+
 def test_merged_moments_are_those_of_the_finite_samples():
     samples = np.random.default_rng(0).normal(1e6, 1e-2, (300, 3))
     moments = Moments.empty(3)

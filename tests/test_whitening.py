@@ -38,5 +38,5 @@ def test_a_gradient_keeps_its_length_and_still_leads_downhill(shape, scale):
         whitener(after := before.clone())
         old, new = before.double().split(sizes), after.double().split(sizes)
         assert all(torch.equal(old[index], new[index]) for index in (0, 2, 3))
-        assert new[1].norm() == pytest.approx(old[1].norm(), rel=1e-3, abs=1e-20)
+        assert new[1].norm().item() == pytest.approx(old[1].norm().item(), rel=1e-3, abs=1e-20)
         assert new[1] @ old[1] >= 0

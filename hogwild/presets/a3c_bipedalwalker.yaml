@@ -14,15 +14,16 @@ env:
   # The walker cannot see the end of the course coming, so reaching it is no ending to learn from.
   bootstrap_above: -50
 collector:
-  num_envs: 16
+  num_envs: 24
   num_steps: 10
 agent:
   hidden_sizes: [320, 160]
   hidden_size: 160
   value_sizes: [160]
-  lr: 1.2e-3
+  lr: 1.4e-3
   lr_min: 1.5e-4
-  lr_decay_frames: 900_000
+  lr_decay_frames: 550_000
+  lr_decay_reward: 10
   gamma: 0.97
   gae_lambda: 0.7
   value_coeff: 0.4
@@ -31,6 +32,7 @@ optimizer:
   amsgrad: true
   amsgrad_mix: 0.5
   max_grad_norm: null
+  whiten: true
 eval:
   cpu_share: 0.03
   episodes: 1
