@@ -36,10 +36,10 @@ class Learner:
         raise NotImplementedError
 
     def phase(self, lr: float) -> float:
-        """How far the learning rate has fallen, from 0 to 1. Costs that would stifle a beginner grow with it."""
+        """The share of the costs that would stifle a beginner. It grows from 0 to 1 as the rate falls, mostly late."""
         agent = self.config.agent
         fall = agent.lr - (agent.lr if agent.lr_min is None else agent.lr_min)
-        return (agent.lr - lr) / fall if fall > 0 else 1
+        return ((agent.lr - lr) / fall) ** 2 if fall > 0 else 1
 
     def targets(self, rollout: Rollout, values: Tensor, lr: float) -> tuple[Tensor, Tensor]:
         """The advantages for the actor and the returns for the critic."""

@@ -7,27 +7,30 @@ env:
   forget_below: 0
   normalize_reward: false
   reward_scale: 1.5
-  # A fall at its full price teaches the walker to stand still.
-  reward_floor: -20
+  # A fall at its full price teaches a beginner to stand still or to crawl.
+  reward_floor: -4
   # Standing still until the time limit is as bad as falling.
   timeout_reward: -100
   # The walker cannot see the end of the course coming, so reaching it is no ending to learn from.
   bootstrap_above: -50
 collector:
-  num_envs: 24
+  num_envs: 16
   num_steps: 10
 agent:
   hidden_sizes: [320, 160]
   hidden_size: 160
   value_sizes: [160]
-  lr: 1.4e-3
-  lr_min: 1.5e-4
-  lr_decay_frames: 550_000
-  lr_decay_reward: 10
+  lr: 1.2e-3
+  lr_min: 2e-4
+  lr_decay_frames: 500_000
+  lr_decay_reward: 100
   gamma: 0.97
   gae_lambda: 0.7
   value_coeff: 0.4
-  action_cost: 0.2
+  entropy_coeff: 0.001
+  action_cost: 0.3
+  # Once it runs, the walker should trade some speed for safety.
+  termination_cost: 80
 optimizer:
   amsgrad: true
   amsgrad_mix: 0.5
