@@ -48,7 +48,9 @@ def print_table(results: dict[str, Result]) -> None:
         first = next((f"{seconds:.0f} s" for seconds, reward in curve if reward >= GOAL), "no")
         confirmed = f"{run.seconds:.0f} s" if name in OURS and run.summary["status"] == "solved" else "no"
         best, total = max(reward for _, reward in curve), max(total for *_, total in run.memory) / 1e6
-        print(f"| {name} | {rate:,.0f} | {best:.0f} | {first} | {confirmed} | {run.peak_megabytes} MB | {total:,.0f} MB |")
+        print(
+            f"| {name} | {rate:,.0f} | {best:.0f} | {first} | {confirmed} | {run.peak_megabytes} MB | {total:,.0f} MB |"
+        )
     rates = {name: result.rate for name, result in results.items()}
     print(f"\nEnvPool gives {rates[FAST] / rates[PLAIN]:.1f} x. Without it, the trainer gives")
     print(", ".join(f"{rates[PLAIN] / rates[name]:.1f} x {name}" for name in (SINGLE, *THEIRS)))

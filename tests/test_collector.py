@@ -32,7 +32,9 @@ def test_truncation_bootstraps_from_the_true_final_observation(ending):
     assert returns[2].item() == pytest.approx(3 + 0.5 * values[3].item(), abs=1e-5)
 
 
-@pytest.mark.parametrize(("lr", "truncate", "cost"), [(0.5, False, 0), (0.3, False, 2), (0.1, False, 8), (0.1, True, 0)])
+@pytest.mark.parametrize(
+    ("lr", "truncate", "cost"), [(0.5, False, 0), (0.3, False, 2), (0.1, False, 8), (0.1, True, 0)]
+)
 def test_the_cost_of_a_termination_grows_as_the_rate_falls(lr, truncate, cost):
     settings = {"agent.lr": 0.5, "agent.lr_min": 0.1, "agent.termination_cost": 8, "agent.gamma": 0.0}
     bench, rollout = collect(custom("Counter"), settings | {"env.kwargs": {"truncate": truncate}})

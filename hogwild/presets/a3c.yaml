@@ -5,3 +5,4 @@ agent:
   value_lambda: 1.0
 optimizer:
   max_grad_norm: 5.0
+  whiten: true

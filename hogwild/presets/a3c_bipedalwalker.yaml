@@ -21,21 +21,20 @@ agent:
   hidden_size: 160
   value_sizes: [160]
   lr: 1.2e-3
-  lr_min: 2e-4
-  lr_decay_frames: 500_000
+  lr_min: 1.5e-4
+  lr_decay_frames: 480_000
   lr_decay_reward: 100
-  gamma: 0.97
+  gamma: 0.98
   gae_lambda: 0.7
   value_coeff: 0.4
   entropy_coeff: 0.001
-  action_cost: 0.3
+  action_cost: 0.16
   # Once it runs, the walker should trade some speed for safety.
   termination_cost: 80
 optimizer:
   amsgrad: true
   amsgrad_mix: 0.5
   max_grad_norm: null
-  whiten: true
 eval:
   cpu_share: 0.03
   episodes: 1
