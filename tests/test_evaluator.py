@@ -2,6 +2,7 @@
 
 import itertools
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from helpers import Bench, awkward
@@ -10,6 +11,12 @@ from hogwild import checkpoint
 from hogwild.job import Job
 from hogwild.player_util import Episode
 from hogwild.test import Evaluator
+
+
+@pytest.fixture(autouse=True)
+def no_episode_log(monkeypatch):
+    """spdlog opens a log only once in a process."""
+    monkeypatch.setattr("hogwild.examiner.open_episode_log", Mock())
 
 
 def judged(screen, later):
