@@ -2,12 +2,14 @@
 
 import contextlib
 import ctypes
+import gc
 import os
 import pickle
 import signal
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
@@ -35,6 +37,17 @@ def die_with_parent(number: int) -> None:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, number)
 
 
+@contextlib.contextmanager
+def quick_imports() -> Iterator[None]:
+    """Importing torch makes many objects and frees few, so looking for garbage in them only costs time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(descriptor: int, title: str) -> None:
     setproctitle.setproctitle(title)
     die_with_parent(signal.SIGKILL)
@@ -47,9 +60,10 @@ def main(descriptor: int, title: str) -> None:
         payload = connection.recv_bytes()
         threading.Thread(target=_exit_when_closed, args=(connection,), daemon=True).start()
 
-        from hogwild.shared_state import SharedState
-        from hogwild.test import test
-        from hogwild.train import train
+        with quick_imports():
+            from hogwild.shared_state import SharedState
+            from hogwild.test import test
+            from hogwild.train import train
 
         job = pickle.loads(payload)
         shared = SharedState(job.memory, job.specs, job.config)

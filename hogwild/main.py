@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from hogwild.child import quick_imports
 from hogwild.console import Console
 from hogwild.errors import UsageError
 from hogwild.utils import THREAD_VARIABLES
@@ -22,8 +23,9 @@ def _train(words: list[str]) -> int:
     layer = settings.combine(flags, arguments.assignment_layer(assignments))
     settings.build(layer)
 
-    from hogwild.plan import Request
-    from hogwild.run import execute
+    with quick_imports():
+        from hogwild.plan import Request
+        from hogwild.run import execute
 
     return execute(Request(layer), bool(parsed.resume)).exit_code
 
@@ -53,7 +55,8 @@ def _dispatch(words: list[str]) -> int:
         return _train(words[1:] if command == "train" else words)
     parsed = model_parser(command).parse_args(words[1:])
 
-    from hogwild import commands
+    with quick_imports():
+        from hogwild import commands
 
     {"eval": commands.evaluate, "play": commands.play, "export": commands.export}[command](parsed)
     return 0

@@ -27,6 +27,11 @@ FIXTURES = TESTS / "fixtures"
 HOGWILD = (sys.executable, "-m", "hogwild")
 
 
+def slow(*values):
+    """One case of a parametrised test, left out of the quick suite."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def awkward(name):
     return f"{TESTS / 'awkward.py'}:{name}"
 

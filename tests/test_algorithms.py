@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import Bench, awkward, custom, hogwild, loopback_only, records, same, summary
+from helpers import Bench, awkward, custom, hogwild, loopback_only, records, same, slow, summary
 
 from hogwild import Agent, Trainer, checkpoint
 from hogwild.collector import Rollout
@@ -32,10 +32,10 @@ def test_a_seeded_synchronous_run_repeats_bit_for_bit():
 @pytest.mark.parametrize(
     ("env", "bar", "settings"),
     [
-        (awkward("Nested"), 9, {"algo": "a2c"}),
+        slow(awkward("Nested"), 9, {"algo": "a2c"}),
         (custom("Picture"), 9, {"algo": "ppo"}),
         (awkward("Remember"), 0.9, {"algo": "ppo", "agent.recurrent": True, "collector.overlap": True}),
-        (awkward("Lopsided"), 8, {"algo": "ppo", "agent.head": "squashed", "agent.use_layer_norm": True}),
+        slow(awkward("Lopsided"), 8, {"algo": "ppo", "agent.head": "squashed", "agent.use_layer_norm": True}),
     ],
     ids=["a2c", "ppo-pixels", "ppo-lstm-overlap", "ppo-squashed"],
 )

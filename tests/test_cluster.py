@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import yaml
-from helpers import ROOT, TESTS, loopback_only
+from helpers import ROOT, TESTS, loopback_only, slow
 
 from hogwild import arguments, settings
 
@@ -13,11 +13,11 @@ from hogwild import arguments, settings
 @pytest.mark.parametrize(
     "story",
     [
-        "a3c_outlives_a_node_and_resumes_on_either_side",
-        "a_run_finishes_without_its_lost_node ppo",
-        pytest.param("a_run_finishes_without_its_lost_node a3c", marks=pytest.mark.slow),
-        pytest.param("whole_runs_are_spread", marks=pytest.mark.slow),
-        pytest.param("an_embedded_cluster_reports_a_fault", marks=pytest.mark.slow),
+        "a_run_finishes_without_its_lost_node a3c",
+        slow("a_run_finishes_without_its_lost_node ppo"),
+        slow("a3c_outlives_a_node_and_resumes_on_either_side"),
+        slow("whole_runs_are_spread"),
+        slow("an_embedded_cluster_reports_a_fault"),
     ],
 )
 def test_on_a_real_cluster(story):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import FIXTURES, LiveRun, awkward, custom, hogwild, records, running, summary, wait_for
+from helpers import FIXTURES, LiveRun, awkward, custom, hogwild, records, running, slow, summary, wait_for
 
 from hogwild import RunFailed, Trainer, checkpoint
 from hogwild.run_folder import RunFolder
@@ -40,7 +40,7 @@ def await_replacement(run, title, victim, seconds=5):
     wait_for(lambda: run.child(title) not in (None, victim), seconds)
 
 
-@pytest.mark.parametrize("algo", ["a3c", "ppo"])
+@pytest.mark.parametrize("algo", ["a3c", slow("ppo")])
 def test_killed_processes_are_replaced(algo):
     with LiveRun(*MATCH, "--algo", algo) as run:
         run.wait_for_progress()
@@ -61,9 +61,9 @@ def test_killed_processes_are_replaced(algo):
     ("fault", "title", "report"),
     [
         ("hang", "Train Agent: 1", "hung in its environment for over 2 s"),
-        ("hang", "Test Agent", "hung in its environment for over 2 s"),
-        ("raise", "Train Agent: 0", "raised an error"),
-        ("exit", "Train Agent: 0", "exited with status 0"),
+        slow("hang", "Test Agent", "hung in its environment for over 2 s"),
+        slow("raise", "Train Agent: 0", "raised an error"),
+        slow("exit", "Train Agent: 0", "exited with status 0"),
     ],
 )
 def test_a_passing_fault_is_named_and_training_goes_on(fault, title, report):
@@ -83,8 +83,8 @@ def test_a_passing_fault_is_named_and_training_goes_on(fault, title, report):
     ("env", "keywords", "cause"),
     [
         (awkward("Raises"), {"timesteps": 900}, r"(?s)Traceback.*awkward.py.*the simulator lost its licence"),
-        (awkward("Hangs"), {"step_timeout": 0.5}, r"Agent.* hung in its environment"),
-        (custom("Spoilt"), {"env_kwargs": {"every": 1}}, "NaN or infinity has spoilt"),
+        slow(awkward("Hangs"), {"step_timeout": 0.5}, r"Agent.* hung in its environment"),
+        slow(custom("Spoilt"), {"env_kwargs": {"every": 1}}, "NaN or infinity has spoilt"),
     ],
     ids=["Raises", "Hangs", "always-inf"],
 )
@@ -97,6 +97,7 @@ def test_a_recurring_fault_fails_the_run(env, keywords, cause):
     check_ending("failed")
 
 
+@pytest.mark.slow
 def test_a_rare_death_does_not_stop_training():
     result = Trainer(awkward("DiesRarely"), run_dir="run", workers=1, num_envs=2, timesteps=14_000).run()
     assert result.restarts >= 2
@@ -104,7 +105,7 @@ def test_a_rare_death_does_not_stop_training():
     check_ending("finished")
 
 
-@pytest.mark.parametrize("title", ["Test Agent", "Train Agent: 0"])
+@pytest.mark.parametrize("title", ["Test Agent", slow("Train Agent: 0")])
 def test_a_half_finished_confirmation_does_not_count(title):
     words = ("--env", custom("Slow"), "--solved-reward", 9, "--stop-when-solved", "eval.solved_episodes=200")
     with LiveRun(*words, "--workers", 1) as run:
@@ -118,7 +119,7 @@ def test_a_half_finished_confirmation_does_not_count(title):
     check_ending("solved")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [slow(signal.SIGINT), signal.SIGTERM])
 def test_a_signal_to_the_whole_group_saves_and_stops(number):
     with LiveRun("--env", custom("Simulator"), "--workers", 2, "--num-envs", 1) as run:
         run.wait_for_progress()
@@ -165,6 +166,7 @@ def test_children_die_with_the_parent_and_a_live_folder_is_refused(refused):
     assert Trainer(resume="run", timesteps=2000).run().status == "finished"
 
 
+@pytest.mark.slow
 def test_a_simulator_does_not_outlive_its_worker():
     with LiveRun("--env", custom("Simulator"), "--workers", 1, "--num-envs", 1) as run:
         run.wait_for_progress()
@@ -220,16 +222,16 @@ def with_small_disk(place, size, script='exec "$@"'):
 
 def test_a_full_disk_keeps_the_previous_file_and_fails_truthfully():
     Path("run").mkdir()
-    fill = (
-        "(until [ -e run/previous.dat ]; do sleep 0.1; done; while [ ! -e done ]; do cat /dev/zero >> run/fill; done)"
-    )
+    training = "[ -e run/previous.dat ] && grep -q train/lr run/metrics.jsonl"
+    fill = f"(until {training}; do sleep 0.05; done; while [ ! -e done ]; do cat /dev/zero >> run/fill; done)"
     script = f'{{ {fill} 2>/dev/null & "$@"; code=$?; touch done; wait; cp -r run kept; exit $code; }}'
-    words = (*MATCH, "--max-seconds", 8, "--run-dir", "run", "training.checkpoint_seconds=1")
+    words = (*MATCH, "--timesteps", 30_000, "--run-dir", "run")
+    words += ("training.checkpoint_seconds=0.2", "output.record_seconds=0.1")
     done = hogwild(*words, prefix=with_small_disk("run", "8m", script))
     assert done.returncode == 1
     assert "No space left on device. The previous file is intact" in done.stderr
     assert summary("kept")["status"] == "failed"
-    assert checkpoint.load(Path("kept/latest.dat")).counters.steps < summary("kept")["steps"]
+    assert checkpoint.load(Path("kept/latest.dat")).counters.steps < 30_000 <= summary("kept")["steps"]
     assert not list(Path("kept").glob(".*.partial"))
 
 

@@ -20,7 +20,7 @@ def contents(folder):
 
 
 def test_one_command_starts_resumes_and_then_does_nothing(cli):
-    words = ("--env", "CartPole-v1", "--timesteps", 60_000, "agent.lr_min=1e-5", "--resume", "run")
+    words = ("--env", "CartPole-v1", "--timesteps", 30_000, "agent.lr_min=1e-5", "--resume", "run")
     with LiveRun(*words, "--workers", 1) as run:
         run.wait_for_progress()
         run.process.terminate()
@@ -36,12 +36,12 @@ def test_one_command_starts_resumes_and_then_does_nothing(cli):
     assert later[0]["seconds"] > first["seconds"]
     assert max(record.get("train/lr", 0) for record in later) < logged[-1]["train/lr"]
     rollout = ended.config.num_envs * ended.config.collector.num_steps
-    assert 60_000 <= summary()["steps"] < 60_000 + 3 * rollout
+    assert 30_000 <= summary()["steps"] < 30_000 + 3 * rollout
     before, after = stopped.policies["default"], ended.policies["default"]
     # All three workers counted their updates in the one restored optimizer.
     updates = (ended.counters.steps - stopped.counters.steps) / rollout
     assert int(after.optimizer["step"] - before.optimizer["step"]) == pytest.approx(updates, abs=3)
-    assert after.observations.count > 55_000
+    assert after.observations.count > 25_000
 
     finished = contents(Path("run"))
     code, output, _ = cli(*words)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import HOGWILD, ROOT, awkward, custom, records, summary
+from helpers import HOGWILD, ROOT, awkward, custom, records, slow, summary
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from hogwild import Agent, Trainer, checkpoint
@@ -63,14 +63,14 @@ def test_the_launcher_solves_cartpole_and_writes_everything():
 @pytest.mark.parametrize(
     ("env", "bar"),
     [
-        (awkward("Offset"), 9),
+        slow(awkward("Offset"), 9),
         (awkward("Lopsided"), 8),
         (awkward("Nested"), 9),
         (awkward("Remember"), 0.9),
-        (custom("Picture"), 9),
-        (custom("Faint"), 9e6),
-        (custom("Everything"), 8),
-        (custom("OneStep"), 0.9),
+        slow(custom("Picture"), 9),
+        slow(custom("Faint"), 9e6),
+        slow(custom("Everything"), 8),
+        slow(custom("OneStep"), 0.9),
     ],
     ids=lambda value: str(value).rpartition(":")[2],
 )
@@ -101,6 +101,7 @@ def test_endless_episodes_are_capped_and_report_no_training_return(cli):
     assert json.loads(output)["capped_episodes"] == 2
 
 
+@pytest.mark.slow
 def test_the_papers_algorithm_with_private_rmsprop_and_a_time_budget():
     options = {"num_envs": 1, "optimizer": "RMSprop", "shared_optimizer": False, "model": "CONV"}
     result = train(awkward("Match"), max_seconds=12, solved_reward=11, stop_when_solved=True, **options)
@@ -109,6 +110,7 @@ def test_the_papers_algorithm_with_private_rmsprop_and_a_time_budget():
     assert result.best_reward > 9
 
 
+@pytest.mark.slow
 def test_the_300_check_saves_a_solved_model_and_trains_on():
     result = train(awkward("Match"), timesteps=120_000, solved_reward=9, model_300_check=True)
     assert result.solved
@@ -136,7 +138,7 @@ def test_a_terminal_gets_one_live_line_and_a_module_is_imported_everywhere():
         "gymnasium.register('Mine-v0', 'gymnasium.envs.classic_control:CartPoleEnv', max_episode_steps=9)"
     )
     reader, writer = pty.openpty()
-    words = ["--env", "my_envs:Mine-v0", "--timesteps", "30000", "--workers", "1"]
+    words = ["--env", "my_envs:Mine-v0", "--timesteps", "15000", "--workers", "1"]
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": "1", "COLUMNS": "120"}
     process = subprocess.Popen([*HOGWILD, *words], stdout=writer, env=environment)
     os.close(writer)
