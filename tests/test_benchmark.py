@@ -10,12 +10,14 @@ import pytest
 import scipy.stats
 from gymnasium import spaces
 from helpers import HOGWILD, ROOT, wait_for
+from matplotlib.backends.backend_agg import RendererAgg
 from PIL import Image
 
 from hogwild import UsageError
 from hogwild.action_mix import ActionTally, collapsed
 from hogwild.benchmark import Benchmark, OutsideTrainer
 from hogwild.benchmark.logs import Point, RunLog
+from hogwild.benchmark.plots import draw_plots
 from hogwild.benchmark.report import Entrant, summarise
 from hogwild.scores import bootstrap_interval, interquartile_mean
 from hogwild.spaces import ActionCodec
@@ -132,6 +134,17 @@ def test_failures_show_as_failed_and_names_stay_text():
         assert expected in page
     assert len(list(Path("out/runs").iterdir())) == 6
     assert json.loads(Path("out/benchmark.json").read_text())["version"] == 1
+
+
+@pytest.mark.parametrize("values", [(1e-7, 1e8), (2, 5), (1e12, 1e12 + 1)])
+def test_no_plot_shows_raw_markup(values, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(RendererAgg, "draw_text", lambda _, gc, x, y, text, *rest, **more: drawn.append(text))
+    curve = [Point(10 * step, step, value) for step, value in enumerate(values, 1)]
+    log = RunLog(20, 2.0, dict.fromkeys(("eval_reward", "policy_loss", "value_loss", "entropy"), curve))
+    draw_plots({"a": [log]}, {"a": []}, "Env", None, Path("plots"))
+    assert "value loss" in drawn
+    assert [text for text in drawn if "$" in text] == []
 
 
 def test_a_version_1_benchmark_replots(cli):

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import EngFormatter, LogFormatter, PercentFormatter
 
 from hogwild.action_mix import Dimension
 from hogwild.benchmark.logs import Point, RunLog
@@ -76,6 +76,9 @@ def _losses(logs: Logs, env_id: str) -> Figure:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if panels[1].lines:
         panels[1].set_yscale("log")  # reward scaling differs by orders of magnitude between trainers
+        # The usual labels are maths, which is off so that users' names stay text.
+        panels[1].yaxis.set_major_formatter("{x:g}")
+        panels[1].yaxis.set_minor_formatter(LogFormatter())
     return figure
 
 
