@@ -20,8 +20,9 @@ from hogwild.cluster.connection import offline_environment, ray_api
 from hogwild.utils import usable_cores
 
 parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-parser.add_argument("--seconds", type=float, default=40)
-parser.add_argument("--solve", action="store_true", help="also train to solved on the cluster")
+parser.add_argument("--seconds", type=float, default=40, help="for each measurement of speed; 0 skips them")
+parser.add_argument("--solve", type=int, nargs="+", default=[], metavar="SEED", help="train these to solved on Ray")
+parser.add_argument("--keep", type=Path, help="keep the runs in this new folder")
 args, extra = parser.parse_known_args()
 if [name for _, name in socket.if_nameindex() if name.startswith(("en", "eth", "wl"))]:
     parser.error("run this in a network namespace that has only loopback")
@@ -31,10 +32,20 @@ def mean(run: Measured, key: str) -> float:
     return statistics.mean(record[key] for record in run.records if key in record)
 
 
+def report(run: Measured, local: float) -> None:
+    print(f"local {local:,.0f} steps/s; Ray {run.training_rate:,.0f} steps/s, {run.training_rate / local:.0%}")
+    print(
+        f"one exchange: {mean(run, 'cluster/exchange_bytes'):,.0f} bytes, "
+        f"{mean(run, 'cluster/hub_seconds') * 1e3:.2f} ms of the hub's CPU, "
+        f"{mean(run, 'cluster/round_trip_seconds') * 1e3:.1f} ms there and back; "
+        f"staleness {mean(run, 'cluster/staleness'):.1f} updates; {mean(run, 'cluster/dropped_share'):.1%} dropped"
+    )
+
+
 with tempfile.TemporaryDirectory() as scratch:
-    folder, words = Path(scratch), ["--env", "BipedalWalker-v3", *extra]
-    local = train(folder / "local", *words, "--max-seconds", args.seconds).training_rate
-    os.environ.update(offline_environment(folder))
+    folder, words = args.keep or Path(scratch), ["--env", "BipedalWalker-v3", *extra]
+    local = args.seconds and train(folder / "local", *words, "--max-seconds", args.seconds).training_rate
+    os.environ.update(offline_environment(Path(scratch)))
     ray_api()
     from ray.cluster_utils import Cluster
 
@@ -43,16 +54,10 @@ with tempfile.TemporaryDirectory() as scratch:
         for _ in range(2):
             cluster.add_node(num_cpus=max(usable_cores() // 2, 1), include_dashboard=False, object_store_memory=2**28)
         words += ["--ray-address", cluster.address]
-        run = train(folder / "ray", *words, "--max-seconds", args.seconds)
-        print(f"local {local:,.0f} steps/s; Ray {run.training_rate:,.0f} steps/s, {run.training_rate / local:.0%}")
-        print(
-            f"one exchange: {mean(run, 'cluster/exchange_bytes'):,.0f} bytes, "
-            f"{mean(run, 'cluster/hub_seconds') * 1e3:.2f} ms of the hub's CPU, "
-            f"{mean(run, 'cluster/round_trip_seconds') * 1e3:.1f} ms there and back; "
-            f"staleness {mean(run, 'cluster/staleness'):.1f} updates; {mean(run, 'cluster/dropped_share'):.1%} dropped"
-        )
-        if args.solve:
-            solved = train(folder / "solve", *words, "--stop-when-solved", "--max-seconds", 600)
-            print("{status} after {steps:,} steps in {seconds:.0f} s: {best_reward:.1f}".format(**solved.summary))
+        if args.seconds:
+            report(train(folder / "ray", *words, "--max-seconds", args.seconds), local)
+        for seed in args.solve:
+            run = train(folder / str(seed), *words, "--seed", seed, "--stop-when-solved", "--max-seconds", 300)
+            print("seed {}: {status} after {steps:,} steps: {best_reward:.1f}".format(seed, **run.summary), flush=True)
     finally:
         cluster.shutdown()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hogwild import model_store, resources, settings
+from hogwild import crowding, model_store, resources, settings
 from hogwild.checkpoint import Checkpoint, PolicyState
 from hogwild.config import ARCHITECTURE_KEYS, Config
 from hogwild.env_source import EnvSource, absolute_id, names_code
@@ -51,14 +51,18 @@ def _inspect(config: Config, request: Request) -> tuple[EnvSource, Task]:
     return source, inspect_task(source, config, request.policy_mapping)
 
 
+def _count_workers(config: Config) -> int:
+    if not config.cluster.address:
+        return config.collector.workers or usable_cores()
+    from hogwild.cluster.launcher import check_resources
+
+    return check_resources(config)
+
+
 def _complete(config: Config, source: EnvSource, task: Task, request: Request) -> None:
     """Fill in what depends on the task or the machine, and check that the whole can run."""
     config.env.id = source.id
-    if config.cluster.address:
-        from hogwild.cluster.launcher import check_resources
-
-        config.collector.workers = check_resources(config)
-    config.collector.workers = config.collector.workers or usable_cores()
+    config.collector.workers = _count_workers(config)
     config.agent.model = config.agent.model or ("CONV" if task.pixels else "MLP")
     if request.policy_mapping:
         config.multi_agent.policies = {agent: name for name, spec in task.specs.items() for agent in spec.agents}
@@ -127,7 +131,9 @@ def plan_new(request: Request) -> Plan:
 
     def layered(pixels: bool) -> Config:
         env_id = settings.build(inherited, request.layer).env_id if inherited else config.env_id
-        return settings.build(settings.packaged(config.algo, env_id, pixels), inherited, request.layer)
+        presets = settings.packaged(config.algo, env_id, pixels)
+        adapted = crowding.for_workers(settings.build(presets), _count_workers(config), request.layer)
+        return settings.build(presets, adapted, inherited, request.layer)
 
     config = layered(pixels=False)
     source, task = _inspect(config, request)

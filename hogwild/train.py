@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import time
 from collections import deque
 from collections.abc import Callable
@@ -15,11 +16,12 @@ from hogwild.job import Job, Tally, metric_key
 from hogwild.learner import Metrics, create_learner, learning_rate
 from hogwild.shared_state import SharedState, Stopped
 from hogwild.store import create_store
-from hogwild.utils import Stream, seed_globals
+from hogwild.utils import Stream, seed_globals, usable_cores
 
 REPORT_SECONDS = 0.1
 RECENT_EPISODES = 10
 MAX_USELESS_ROLLOUTS = 50
+CROWDED_NICENESS = 10
 
 
 class Reporter:
@@ -68,6 +70,8 @@ class Reporter:
 def train(job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
     config = job.config
     seed_globals(job.seed(Stream.GLOBALS))
+    if config.workers > usable_cores():
+        os.nice(CROWDED_NICENESS)  # or the evaluator would starve, and training run on long past a solve
     store, reporter = create_store(shared, job.index, job.device), Reporter(job, shared, send)
     learners = {name: create_learner(replica, config) for name, replica in store.replicas.items() if store.learns}
     if config.synchronous and store.learns and config.agent.model == "CONV" and not config.collector.overlap:

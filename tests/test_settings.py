@@ -26,6 +26,23 @@ def test_each_layer_beats_the_one_below():
     assert (config.agent.gamma, config.agent.lr) == (0.5, 0.125)
 
 
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("--workers 2", (16, 10, 1.2e-3, 0.9)),
+        ("--workers 4", (16, 10, 1.04e-3, 0.8)),
+        ("--workers 8", (8, 14, 9.09e-4, 0.6)),
+        ("--workers 18", (4, 20, 7.73e-4, 0.5)),
+        ("--workers 18 --num-envs 1 --lr 1e-4 --betas 0.95 0.99", (1, 10, 1e-4, 0.95)),
+        ("--workers 8 --algo ppo", (2, 64, 1e-3, 0.9)),
+    ],
+)
+def test_a3c_presets_adapt_to_many_workers_and_given_settings_do_not(words, expected, monkeypatch):
+    monkeypatch.setattr("hogwild.resources.check_memory", lambda *_: None)
+    config = plan_new(Request(layer_of("--env", "BipedalWalker-v3", *words.split()))).config
+    assert (config.num_envs, config.collector.num_steps, config.agent.lr, config.optimizer.betas[0]) == expected
+
+
 def test_lists_of_values_do_not_swallow_settings():
     words = (
         "--gpu-ids -1 seed=3 --env-kwargs g=9.5 seed_file=a,b on=false agent.lr=1e-4 --betas 0.5 0.6 --load algo=ppo"
