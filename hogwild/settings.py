@@ -172,6 +172,8 @@ def packaged(algo: str, env_id: str, pixels: bool) -> Layer:
     layers = [read_file(PRESETS / f"{algo}.yaml")]
     if pixels:
         layers.append(read_file(PRESETS / f"{algo}_pixels.yaml"))
+    if env_id.startswith("mpe2."):
+        layers.append(read_file(PRESETS / "mpe2.yaml"))
     specific = (path for path in sorted(PRESETS.glob(f"{algo}_*.yaml")) if f"id: {env_id}\n" in path.read_text())
     layers += [layer for layer in map(read_file, specific) if layer["algo"] == algo]
     return combine(*layers)

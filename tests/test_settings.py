@@ -43,6 +43,10 @@ def test_a3c_presets_adapt_to_many_workers_and_given_settings_do_not(words, expe
     assert (config.num_envs, config.collector.num_steps, config.agent.lr, config.optimizer.betas[0]) == expected
 
 
+def test_mpe2_tasks_get_a_short_horizon():
+    assert plan_new(Request(layer_of("--env", "mpe2.simple_spread_v4:parallel_env"))).config.agent.gamma == 0.9
+
+
 def test_lists_of_values_do_not_swallow_settings():
     words = (
         "--gpu-ids -1 seed=3 --env-kwargs g=9.5 seed_file=a,b on=false agent.lr=1e-4 --betas 0.5 0.6 --load algo=ppo"
