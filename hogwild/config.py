@@ -58,6 +58,7 @@ class EnvConfig:
     variance_floor: float = setting(1e-24, "The least variance that an observation is taken to have", POSITIVE)
     warmup_steps: int = setting(256, "Random steps that start the statistics", between(1, 10**8))
     forget_below: float | None = setting(None, "While training returns are below this, statistics forget old samples")
+    freeze_after: int | None = setting(None, "Observation statistics stop changing at this many samples", FRAMES)
     normalize_reward: bool = setting(True, "Divide training rewards by the spread of the discounted return")
     reward_scale: float = setting(1.0, "Multiplies training rewards", POSITIVE)
     reward_floor: float | None = setting(None, "The lowest training reward, after scaling")
@@ -91,6 +92,7 @@ class AgentConfig:
     use_layer_norm: bool = setting(False, "LayerNorm in every dense hidden layer")
     head: str = setting("bounded", "The distribution of continuous actions", one_of("bounded", "gaussian", "squashed"))
     log_std_init: float = setting(0.0, "The first log deviation of gaussian and squashed heads", between(-10, 2))
+    head_scale: float = setting(1.0, "Multiplies the action head's first weights", POSITIVE)
     lr: float = setting(1e-3, "The learning rate", POSITIVE)
     lr_min: float | None = setting(None, "The rate falls linearly to this; null keeps it constant", NOT_NEGATIVE)
     lr_decay_frames: int | None = setting(None, "Frames that the fall takes; null is the whole budget", FRAMES)
@@ -107,6 +109,9 @@ class AgentConfig:
     )
     termination_cost: float = setting(
         0.0, "Taken from the training reward of a terminal step, phased in likewise", NOT_NEGATIVE
+    )
+    final_noise: float = setting(
+        1.0, "A3C: multiplies the deviation of continuous actions, phased in likewise", between(0.01, 1)
     )
     value_coeff: float = setting(0.5, "The weight of half the squared value error", NOT_NEGATIVE)
     clip_epsilon: float = setting(0.2, "PPO: how far the probability ratio may move", POSITIVE)
@@ -150,6 +155,9 @@ class EvalConfig:
     solved_episodes: int = setting(100, "Fresh episodes that confirm a solve, at the least", EPISODES)
     episodes: int = setting(4, "Episodes in a first look at a snapshot", EPISODES)
     screen_episodes: int = setting(20, "Episodes in all for a snapshot that may be the best or solved", EPISODES)
+    patience: float = setting(
+        1.5, "How many times longer a run grows before a marginal snapshot is confirmed", between(1, 100)
+    )
     max_episode_frames: int = setting(10_000, "Ends greedy episodes where nothing else sets a limit", FRAMES)
     interval_frames: int | None = setting(None, "Evaluate at fixed frame counts, not by `cpu_share`", FRAMES)
     cpu_share: float = setting(

@@ -34,6 +34,9 @@ class ActionHead(nn.Module):
         self.all_bounded = all(actions.bounded)
         self.even_choices = len(set(actions.choices)) == 1
         self.size = 2 * self.continuous + sum(actions.choices)
+        self.first_scale = config.head_scale
+        self.noise = 1.0
+        """Multiplies every deviation. A worker sets it between rollouts, so that acting and learning agree."""
         self.log_std = None
         if self.kind != "bounded" and self.continuous:
             self.log_std = nn.Parameter(torch.full((self.continuous,), config.log_std_init))
@@ -48,9 +51,9 @@ class ActionHead(nn.Module):
 
     def initialise(self) -> None:
         nn.init.zeros_(self.linear.bias)
-        nn.init.orthogonal_(self.linear.weight, 0.01)
+        nn.init.orthogonal_(self.linear.weight, 0.01 * self.first_scale)
         if self.kind == "bounded" and self.continuous:
-            nn.init.orthogonal_(self.linear.weight[: 2 * self.continuous], 5 / 3)
+            nn.init.orthogonal_(self.linear.weight[: 2 * self.continuous], 5 / 3 * self.first_scale)
 
     def forward(self, features: Tensor) -> Tensor:
         outputs = self.linear(features)
@@ -69,8 +72,8 @@ class ActionHead(nn.Module):
     def log_deviation(self, outputs: Tensor) -> Tensor:
         spread = outputs[..., self.continuous : 2 * self.continuous]
         if self.kind == "bounded":
-            return 0.5 * (0.5 * functional.softsign(spread) + (0.5 + LEAST_VARIANCE)).log()
-        return spread
+            spread = 0.5 * (0.5 * functional.softsign(spread) + (0.5 + LEAST_VARIANCE)).log()
+        return spread + math.log(self.noise)
 
     def logits(self, outputs: Tensor) -> Tensor:
         logits = outputs[..., 2 * self.continuous :]
@@ -110,7 +113,7 @@ class Sampler:
             if random:
                 bounded = head.kind == "bounded"
                 std = np.sqrt(spread / (2 + 2 * np.abs(spread)) + (0.5 + LEAST_VARIANCE)) if bounded else np.exp(spread)
-                values = values + std * random.standard_normal(values.shape, np.float32)
+                values = values + head.noise * std * random.standard_normal(values.shape, np.float32)
             sample[:, :count] = values
         if head.choices:
             logits = outputs[:, 2 * count :]

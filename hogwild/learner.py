@@ -41,6 +41,10 @@ class Learner:
         fall = agent.lr - (agent.lr if agent.lr_min is None else agent.lr_min)
         return ((agent.lr - lr) / fall) ** 2 if fall > 0 else 1
 
+    def set_noise(self, lr: float) -> None:
+        """Quieten exploration as the rate falls. Only for a worker that learns from its own rollouts."""
+        self.policy.actor.noise = 1 + (self.config.agent.final_noise - 1) * self.phase(lr)
+
     def targets(self, rollout: Rollout, values: Tensor, lr: float) -> tuple[Tensor, Tensor]:
         """The advantages for the actor and the returns for the critic."""
         agent, baseline = self.config.agent, values.detach().cpu().numpy()

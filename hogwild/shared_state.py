@@ -23,6 +23,9 @@ from hogwild.spaces import PolicySpec
 NONFINITE_KINDS = ("observations", "rewards", "gradients")
 # While returns are below env.forget_below, the statistics weigh like this many samples at most.
 SHORT_MEMORY = 40_000
+# Statistics that have grown this far belong to a trained policy, whatever the latest returns. After a resume or a
+# load those are misleading, since the first episodes to end are the failures.
+SETTLED_SAMPLES = 2 * SHORT_MEMORY
 
 
 class Phase(enum.IntEnum):
@@ -92,9 +95,11 @@ class SharedPolicy:
     def merge_statistics(self, max_count: float) -> None:
         for kind, moments in self.statistics().items():
             waiting = [packed for hole in self.pigeonholes[kind] if (packed := hole.take()) is not None]
-            if waiting and not (kind == "observations" and self.config.training.load_rms_data):
+            frozen = self.config.training.load_rms_data or moments.count >= (self.config.env.freeze_after or math.inf)
+            if waiting and not (kind == "observations" and frozen):
+                limit = max_count if moments.count < SETTLED_SAMPLES else math.inf
                 for packed in waiting:
-                    moments = moments.merge(Moments.unpack(packed), max_count)
+                    moments = moments.merge(Moments.unpack(packed), limit)
                 self.bulletins[kind].post(moments.pack())
 
     def snapshot(self, weights: np.ndarray | None = None) -> PolicyState:

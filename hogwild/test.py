@@ -24,8 +24,7 @@ LEAST_REST_SECONDS = 0.5
 PROMISING = 0.8
 PROMISING_BOOST = 4
 # A snapshot that only just passes the screen is costly to confirm, and a better one usually follows. So such
-# snapshots are passed over until the run is this many times as long as when the first was seen.
-MARGINAL_PATIENCE = 1.5
+# snapshots are passed over until the run is `eval.patience` times as long as when the first was seen.
 # Until then a screen must lead by this many margins, and a confirmation is dropped if it falls below that many.
 CLEAR_MARGINS, LOST_MARGINS = 1.4, 0.6
 
@@ -139,7 +138,7 @@ class Evaluator:
 
     def _settling(self, snapshot: Checkpoint, last: bool) -> bool:
         """Whether a marginal snapshot is as good as it will get."""
-        return last or snapshot.counters.steps >= MARGINAL_PATIENCE * self.marginal_since
+        return last or snapshot.counters.steps >= self.config.patience * self.marginal_since
 
     def _confirm(self, snapshot: Checkpoint, bar: float, screen: list[Episode], last: bool) -> None:
         """The screen's episodes chose this snapshot, so they flatter it. Only fresh ones count here."""

@@ -96,6 +96,8 @@ def train(job: Job, shared: SharedState, send: Callable[[object], None]) -> None
             if rollouts := store.exchange(experience):
                 lr = learning_rate(config, shared.frames, shared.seconds, shared.recent_return)
                 metrics = {name: learners[name].update(item, lr) for name, item in rollouts.items() if item.valid.any()}
+                for learner in () if config.synchronous else learners.values():
+                    learner.set_noise(lr)
                 reporter.learnt(metrics, lr, sum(replica.take_rejected() for replica in store.replicas.values()))
             store.commit()
             reporter.end_rollout()

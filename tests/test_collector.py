@@ -4,6 +4,7 @@ import torch
 from helpers import Bench, awkward, custom
 
 from hogwild import checkpoint
+from hogwild.normalizer import Moments
 from hogwild.utils import Stream, derive_seed, usable_cores
 
 RAW = {"env.normalize_obs": False, "env.normalize_reward": False, "collector.num_envs": 1, "collector.num_steps": 7}
@@ -40,6 +41,45 @@ def test_the_cost_of_a_termination_grows_as_the_rate_falls(lr, truncate, cost):
     bench, rollout = collect(custom("Counter"), settings | {"env.kwargs": {"truncate": truncate}})
     _, returns = bench.learners["default"].targets(rollout, torch.zeros(7, 1), lr)
     assert returns.ravel().tolist()[:3] == pytest.approx([1, 2, 3 - cost])
+
+
+@pytest.mark.parametrize(("lr", "deviation"), [(0.5, 1), (0.3, 0.8), (0.1, 0.2)])
+def test_exploration_quietens_as_the_rate_falls(lr, deviation):
+    settings = {"agent.lr": 0.5, "agent.lr_min": 0.1, "agent.final_noise": 0.2, "agent.head": "gaussian"}
+    bench = Bench("Pendulum-v1", settings | {"collector.num_steps": 200})
+    bench.learners["default"].set_noise(lr)
+    rollout = bench.collect()["default"]
+    assert (rollout.actions - rollout.outputs[..., :1]).std() == pytest.approx(deviation, rel=0.05)
+
+
+@pytest.mark.parametrize("head", ["bounded", "gaussian"])
+def test_head_scale_changes_only_the_first_weights_of_the_action_head(head):
+    plain, small = (
+        Bench("Pendulum-v1", {"agent.head": head, "agent.head_scale": scale}).plan.start.policies["default"].weights
+        for scale in (1, 0.25)
+    )
+    torch.testing.assert_close(small, plain | {"actor.linear.weight": plain["actor.linear.weight"] / 4})
+
+
+def test_observation_statistics_freeze_while_those_of_returns_go_on():
+    bench = Bench("Pendulum-v1", {"env.freeze_after": 10, "collector.num_envs": 1, "collector.num_steps": 7})
+    counts = []
+    for _ in range(4):
+        bench.collect()
+        counts.append([moments.count for moments in bench.shared.policies["default"].statistics().values()])
+    assert counts == [[7, 7], [14, 14], [14, 21], [14, 28]]
+
+
+@pytest.mark.parametrize("recent_return", [np.nan, -50], ids=["no-episode-yet", "failures-end-first"])
+@pytest.mark.parametrize(("saved", "after"), [(50_000, 40_000), (500_000, 500_007)], ids=["beginner", "trained"])
+def test_a_restored_model_forgets_its_statistics_only_if_it_is_a_beginner(recent_return, saved, after):
+    settings = {"env.forget_below": 0, "collector.num_envs": 1, "collector.num_steps": 7}
+    start = Bench("Pendulum-v1", settings).plan.start
+    start.policies["default"].observations = Moments(saved, np.zeros(3), np.ones(3))
+    bench = Bench("Pendulum-v1", settings, start)
+    bench.shared["recent_return"][:] = recent_return
+    bench.collect()
+    assert bench.shared.policies["default"].statistics()["observations"].count == after
 
 
 def test_shaping_changes_training_rewards_but_not_reported_ones():

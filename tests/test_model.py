@@ -103,9 +103,11 @@ def test_the_distribution_matches_torch(kind):
     torch.testing.assert_close(ours.kl(Distribution(head, others)), kl)
 
 
+@pytest.mark.parametrize("noise", [1, 0.4])
 @pytest.mark.parametrize("kind", ["bounded", "gaussian", "squashed"])
-def test_samples_follow_the_distribution_that_scores_them(kind):
+def test_samples_follow_the_distribution_that_scores_them(kind, noise):
     head = make(head=kind)[0].actor
+    head.noise = noise
     outputs = torch.tensor([0.4, -0.8, -0.5, -0.2, 1, 0, -1, 2, 0, 0.5]).repeat(100_000, 1)
     sampler, ours = Sampler(head), Distribution(head, outputs)
     sample, action = map(torch.from_numpy, sampler(outputs.numpy(), np.random.default_rng(0)))
