@@ -110,8 +110,11 @@ class AgentConfig:
     termination_cost: float = setting(
         0.0, "Taken from the training reward of a terminal step, phased in likewise", NOT_NEGATIVE
     )
+    late_termination_cost: float | None = setting(
+        None, "Replaces that cost once the rate has done nine tenths of its fall", NOT_NEGATIVE
+    )
     final_noise: float = setting(
-        1.0, "A3C: multiplies the deviation of continuous actions, phased in likewise", between(0.01, 1)
+        1.0, "A3C: multiplies the deviation of continuous actions, phased in as the rate falls", between(0.01, 1)
     )
     value_coeff: float = setting(0.5, "The weight of half the squared value error", NOT_NEGATIVE)
     clip_epsilon: float = setting(0.2, "PPO: how far the probability ratio may move", POSITIVE)
@@ -155,6 +158,9 @@ class EvalConfig:
     solved_episodes: int = setting(100, "Fresh episodes that confirm a solve, at the least", EPISODES)
     episodes: int = setting(4, "Episodes in a first look at a snapshot", EPISODES)
     screen_episodes: int = setting(20, "Episodes in all for a snapshot that may be the best or solved", EPISODES)
+    trial_episodes: int = setting(
+        0, "After a failed confirmation, episodes in EnvPool that must pass before the next", between(0, 1000)
+    )
     patience: float = setting(
         1.5, "How many times longer a run grows before a marginal snapshot is confirmed", between(1, 100)
     )

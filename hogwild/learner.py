@@ -19,6 +19,8 @@ from hogwild.utils import Stream, derive_seed
 Metrics = dict[str, float]
 # PPO trains an LSTM on pieces of episodes this long, each from the state that it started with.
 SEQUENCE_LENGTH = 16
+# The phase when the rate has done nine tenths of its fall.
+LATE_PHASE = 0.9**2
 
 
 class Learner:
@@ -45,13 +47,19 @@ class Learner:
         """Quieten exploration as the rate falls. Only for a worker that learns from its own rollouts."""
         self.policy.actor.noise = 1 + (self.config.agent.final_noise - 1) * self.phase(lr)
 
+    def termination_cost(self, lr: float) -> float:
+        agent, phase = self.config.agent, self.phase(lr)
+        if agent.late_termination_cost is not None and phase >= LATE_PHASE:
+            return agent.late_termination_cost
+        return agent.termination_cost * phase
+
     def targets(self, rollout: Rollout, values: Tensor, lr: float) -> tuple[Tensor, Tensor]:
         """The advantages for the actor and the returns for the critic."""
         agent, baseline = self.config.agent, values.detach().cpu().numpy()
         next_values = np.concatenate([baseline[1:], rollout.bootstraps[-1:]])
         next_values = np.where(rollout.truncated, rollout.bootstraps, next_values)
         discounts, ended = agent.gamma * ~rollout.terminated, rollout.terminated | rollout.truncated
-        rewards = rollout.rewards - np.float32(agent.termination_cost * self.phase(lr)) * rollout.terminated
+        rewards = rollout.rewards - np.float32(self.termination_cost(lr)) * rollout.terminated
         returns = losses.lambda_returns(rewards, discounts, next_values, ended, agent.gae_lambda)
         advantages = self.tensor(returns - baseline)
         if agent.value_lambda not in (None, agent.gae_lambda):

@@ -34,11 +34,21 @@ def test_truncation_bootstraps_from_the_true_final_observation(ending):
 
 
 @pytest.mark.parametrize(
-    ("lr", "truncate", "cost"), [(0.5, False, 0), (0.3, False, 2), (0.1, False, 8), (0.1, True, 0)]
+    ("lr", "truncate", "late", "cost"),
+    [
+        (0.5, False, None, 0),
+        (0.3, False, None, 2),
+        (0.1, False, None, 8),
+        (0.1, True, None, 0),
+        (0.15, False, 50, 6.125),
+        (0.13, False, 50, 50),
+        (0.1, False, 0, 0),
+    ],
 )
-def test_the_cost_of_a_termination_grows_as_the_rate_falls(lr, truncate, cost):
+def test_the_cost_of_a_termination_grows_as_the_rate_falls(lr, truncate, late, cost):
     settings = {"agent.lr": 0.5, "agent.lr_min": 0.1, "agent.termination_cost": 8, "agent.gamma": 0.0}
-    bench, rollout = collect(custom("Counter"), settings | {"env.kwargs": {"truncate": truncate}})
+    settings |= {"agent.late_termination_cost": late, "env.kwargs": {"truncate": truncate}}
+    bench, rollout = collect(custom("Counter"), settings)
     _, returns = bench.learners["default"].targets(rollout, torch.zeros(7, 1), lr)
     assert returns.ravel().tolist()[:3] == pytest.approx([1, 2, 3 - cost])
 

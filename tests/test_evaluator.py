@@ -4,8 +4,9 @@ import itertools
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
-from helpers import Bench, awkward
+from helpers import ROOT, Bench, awkward
 
 from hogwild import checkpoint
 from hogwild.job import Job
@@ -19,15 +20,20 @@ def no_episode_log(monkeypatch):
     monkeypatch.setattr("hogwild.examiner.open_episode_log", Mock())
 
 
-def judged(screen, later):
-    """What best.dat says of a snapshot whose 20 screening episodes score `screen`, and whose next ones `later`."""
-    bench = Bench(awkward("Match"), {"eval.check_solved": True, "eval.solved_reward": 300})
+def scripted(rewards, settings=None, env=None):
+    """An evaluator whose episodes score `rewards`, in order."""
+    bench = Bench(env or awkward("Match"), {"eval.check_solved": True, "eval.solved_reward": 300} | (settings or {}))
     job = Job(bench.config, bench.plan.source, bench.plan.start.specs, Path("best.dat"), Path("log"), -1, index=1)
     evaluator = Evaluator(job, bench.shared, lambda message: None)
-    rewards = itertools.chain([screen] * 20, itertools.cycle(later))
     evaluator.examiner.court.play = lambda _, seeds: (Episode(seed, {"": next(rewards)}, 1) for seed in seeds)
-    evaluator._evaluate(bench.shared.snapshot(), last=True)
-    return checkpoint.load(job.best_path).evaluation
+    return evaluator
+
+
+def judged(screen, later):
+    """What best.dat says of a snapshot whose 20 screening episodes score `screen`, and whose next ones `later`."""
+    evaluator = scripted(itertools.chain([screen] * 20, itertools.cycle(later)))
+    evaluator._evaluate(evaluator.shared.snapshot(), last=True)
+    return checkpoint.load(evaluator.job.best_path).evaluation
 
 
 def test_only_fresh_episodes_count_towards_a_solve():
@@ -46,3 +52,47 @@ def test_a_lucky_screen_does_not_stay_on_record(later):
     assert not best.solved
     assert best.mean < 310
     assert best.episodes > 20
+
+
+@pytest.mark.parametrize(
+    ("reward", "patience", "steps"), [(310, 1, 100), (310, 1.5, 200), (310, 3, 300), (330, 3, 100)]
+)
+def test_only_a_marginal_snapshot_waits_to_be_confirmed(reward, patience, steps):
+    evaluator = scripted(itertools.repeat(reward), {"eval.patience": patience})
+    evaluator.examiner.worst = -100
+    while not (evaluator.best and evaluator.best.solved):
+        evaluator.shared["frames"][0] += 100
+        evaluator._evaluate(evaluator.shared.snapshot(), last=False)
+    assert evaluator.best_steps == steps
+
+
+TRIALS = {"eval.stop_when_solved": True, "eval.trial_episodes": 50, "collector.num_envs": 1}
+
+
+@pytest.mark.parametrize(("falls", "solved"), [(0, True), (1, True), (2, False), (50, False)])
+def test_after_a_failed_confirmation_a_trial_decides_whether_there_is_another(falls, solved):
+    evaluator = scripted(iter([320] * 4 + [-100] * 4 + [320] * 104), TRIALS, "BipedalWalker-v3")
+    evaluator.shared["frames"][0], evaluator.examiner.worst = 100, -100
+    evaluator.examiner._play_together = lambda snapshot, seeds, _: evaluator.examiner.court.play(snapshot, seeds)
+    evaluator.examiner.try_out = Mock(return_value=(reward for reward in [0] * falls + [321] * (50 - falls)))
+    evaluator._evaluate(evaluator.shared.snapshot(), last=False)
+    assert not evaluator.best.solved
+    evaluator.examiner.try_out.assert_not_called()
+    evaluator.examiner.court.play = lambda _, seeds: (Episode(seed, {"": 320}, 1) for seed in seeds)
+    evaluator._evaluate(evaluator.shared.snapshot(), last=False)
+    assert evaluator.best.solved == solved
+    if solved:
+        assert (evaluator.best.mean, evaluator.best.episodes) == (320, 100)
+
+
+def test_a_trial_scores_the_shipped_walker_as_gymnasium_does_and_pauses_training():
+    path = ROOT / "trained_models/BipedalWalker-v3.dat"
+    evaluator = scripted([], TRIALS | {"eval.trial_episodes": 5, "training.load": str(path)}, "BipedalWalker-v3")
+    examiner, rewards = evaluator.examiner, []
+    for reward in examiner.try_out(evaluator.shared.snapshot()):
+        assert examiner.exam.name
+        rewards.append(reward)
+    assert not examiner.exam.name
+    assert len(set(rewards)) == 5
+    assert np.median(rewards) == pytest.approx(checkpoint.load(path).evaluation.mean, abs=10)
+    examiner.log.info.assert_not_called()

@@ -86,6 +86,14 @@ def test_nan_observations_are_reported_and_do_not_stop_learning(capsys):
     assert score(result, awkward("Glitches")) > 9
 
 
+def test_workers_quieten_their_exploration():
+    settings = {"agent.head": "gaussian", "agent.final_noise": 0.1, "agent.lr": 1e-9}
+    train("Pendulum-v1", config=settings, timesteps=4000)
+    entropy = [record["train/policy_entropy"] for record in records() if "train/policy_entropy" in record][-1]
+    # A unit Gaussian has 1.42, and so has each worker's first rollout, which this mean may include.
+    assert 1.42 + np.log(0.1) - 0.01 < entropy < 0
+
+
 def test_a_time_limit_keeps_its_value():
     train(awkward("TimeLimited"), timesteps=60_000, gamma=0.9)
     assert Agent.load("run/latest.dat").value(np.zeros(3)) == pytest.approx(10, abs=0.5)
