@@ -13,6 +13,8 @@ from pathlib import Path
 
 from measure import HOGWILD, Measured, train, yardstick
 
+YARDSTICK_SECONDS = 2.5
+
 parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
 parser.add_argument("--env", default="BipedalWalker-v3")
 parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
@@ -28,12 +30,13 @@ def score(run: Measured) -> float:
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    runs, costs, rates = [], [], yardstick(args.env)
-    print(rates)
+    runs, costs, rates = [], [], yardstick(args.env, YARDSTICK_SECONDS)
     for seed in args.seeds:
         words = ["--env", args.env, "--stop-when-solved", "--seed", seed, "--max-seconds", args.cap, *extra]
         runs.append(run := train((args.keep or Path(scratch)) / str(seed), *words))
-        costs.append(run.seconds * rates["gymnasium"])
+        # The machine's speed drifts, so each run is scaled by the rates just before and just after it.
+        before, rates = rates, yardstick(args.env, YARDSTICK_SECONDS)
+        costs.append(run.seconds * (before["gymnasium"] + rates["gymnasium"]) / 2)
         print(
             "seed {}: {status} in {:.1f} s = {:,.0f} yardstick steps; {steps:,} steps trained; {best_reward:.1f} over "
             "{best_episodes} episodes".format(seed, run.seconds, costs[-1], **run.summary),
