@@ -29,10 +29,10 @@ def test_each_layer_beats_the_one_below():
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
-        ("--workers 2", (16, 10, 1.2e-3, 0.9)),
-        ("--workers 4", (16, 10, 1.04e-3, 0.8)),
-        ("--workers 8", (8, 14, 9.09e-4, 0.6)),
-        ("--workers 18", (4, 20, 7.73e-4, 0.5)),
+        ("--workers 2", (16, 10, 2.4e-3, 0.7)),
+        ("--workers 4", (16, 10, 2.09e-3, 0.5)),
+        ("--workers 8", (8, 14, 1.82e-3, 0.5)),
+        ("--workers 18", (4, 20, 1.55e-3, 0.5)),
         ("--workers 18 --num-envs 1 --lr 1e-4 --betas 0.95 0.99", (1, 10, 1e-4, 0.95)),
         ("--workers 8 --algo ppo", (2, 64, 1e-3, 0.9)),
     ],

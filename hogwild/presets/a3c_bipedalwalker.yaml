@@ -5,6 +5,8 @@ env:
   frame_skip: 2
   variance_floor: 1e-4
   forget_below: 0
+  # A gait relies on small differences between its inputs, and falls over if their scaling drifts.
+  freeze_after: 50_000
   normalize_reward: false
   reward_scale: 1.5
   # A fall at its full price teaches a beginner to stand still or to crawl.
@@ -20,23 +22,31 @@ agent:
   hidden_sizes: [320, 160]
   hidden_size: 160
   value_sizes: [160]
-  lr: 1.2e-3
-  lr_min: 1.5e-4
-  lr_decay_frames: 480_000
-  lr_decay_reward: 100
+  head_scale: 0.25
+  lr: 2.4e-3
+  lr_min: 2.6e-4
+  lr_decay_frames: 290_000
+  lr_decay_reward: 240
   gamma: 0.98
-  gae_lambda: 0.7
+  gae_lambda: 0.8
   value_coeff: 0.4
   entropy_coeff: 0.001
-  action_cost: 0.16
-  # Once it runs, the walker should trade some speed for safety.
-  termination_cost: 80
+  action_cost: 0.22
+  termination_cost: 40
+  # Once it runs, the walker should trade some speed for safety. Any sooner, and it settles on a slow gait.
+  late_termination_cost: 160
+  # Loud noise is best survived with large actions, which cost reward.
+  final_noise: 0.55
 optimizer:
+  betas: [0.7, 0.99]
   amsgrad: true
   amsgrad_mix: 0.5
   max_grad_norm: null
 eval:
-  cpu_share: 0.03
+  cpu_share: 0.02
   episodes: 1
-  screen_episodes: 6
+  screen_episodes: 4
+  trial_episodes: 80
+  # A marginal snapshot takes longer to confirm than a better one takes to train.
+  patience: 4
   average_frames: 50_000

@@ -1,10 +1,12 @@
 extends: a3c_bipedalwalker
 env:
   id: BipedalWalkerHardcore-v3
+  freeze_after: null
   reward_floor: -15
 collector:
   num_envs: 32
 agent:
+  head_scale: 1.0
   lr: 8e-4
   lr_min: 1.5e-4
   lr_decay_frames: 10_000_000
@@ -14,8 +16,14 @@ agent:
   entropy_coeff: 0.01
   action_cost: 0.25
   termination_cost: 125
+  late_termination_cost: null
+  final_noise: 1.0
+optimizer:
+  betas: [0.9, 0.999]
 eval:
   cpu_share: 0.015
   episodes: 4
   screen_episodes: 20
+  trial_episodes: 0
+  patience: 1.5
   average_frames: 300_000
