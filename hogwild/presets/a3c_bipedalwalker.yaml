@@ -31,7 +31,7 @@ agent:
   gae_lambda: 0.8
   value_coeff: 0.4
   entropy_coeff: 0.001
-  action_cost: 0.22
+  action_cost: 0.42
   termination_cost: 40
   # Once it runs, the walker should trade some speed for safety. Any sooner, and it settles on a slow gait.
   late_termination_cost: 160
