@@ -158,9 +158,6 @@ class EvalConfig:
     solved_episodes: int = setting(100, "Fresh episodes that confirm a solve, at the least", EPISODES)
     episodes: int = setting(4, "Episodes in a first look at a snapshot", EPISODES)
     screen_episodes: int = setting(20, "Episodes in all for a snapshot that may be the best or solved", EPISODES)
-    trial_episodes: int = setting(
-        0, "After a failed confirmation, episodes in EnvPool that must pass before the next", between(0, 1000)
-    )
     patience: float = setting(
         1.5, "How many times longer a run grows before a marginal snapshot is confirmed", between(1, 100)
     )

@@ -142,12 +142,11 @@ class GymnasiumBatch:
 
 class EnvPoolBatch:
     def __init__(
-        self, source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch, threads: int = 1
+        self, source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch
     ) -> None:
         ((self.name, spec),) = specs.items()
         self.observations, self.actions = _codecs(spec, config)
-        seeds = [derive_seed(seed, index) >> 32 for index in range(config.num_envs)]
-        self.pool = make_pool(source, config, seeds, threads)
+        self.pool = make_pool(source, config, [derive_seed(seed, index) >> 32 for index in range(config.num_envs)])
         self.frame_skip, self.watch = config.env.frame_skip, watch
         self.frames = self.bad_rewards = 0
         self.everyone = np.ones(config.num_envs, bool)
@@ -180,7 +179,7 @@ class EnvPoolBatch:
         self.pool.close()
 
 
-def make_pool(source: EnvSource, config: Config, seeds: list[int], threads: int = 1) -> Any:
+def make_pool(source: EnvSource, config: Config, seeds: list[int]) -> Any:
     import envpool
 
     if source.id not in envpool.list_all_envs():
@@ -190,7 +189,7 @@ def make_pool(source: EnvSource, config: Config, seeds: list[int], threads: int 
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # its spaces warn of their own precision
             pool = envpool.make_gymnasium(
-                source.id, num_envs=len(seeds), num_threads=threads, seed=seeds, **options | source.kwargs
+                source.id, num_envs=len(seeds), num_threads=1, seed=seeds, **options | source.kwargs
             )
             _ = pool.observation_space, pool.action_space
     except TypeError as error:

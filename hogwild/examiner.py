@@ -10,7 +10,6 @@ from hogwild.exam import Court, Exam
 from hogwild.job import Job
 from hogwild.player_util import Episode
 from hogwild.shared_state import Phase, Pulse, SharedState
-from hogwild.trial import play_trial, prepare_trials
 from hogwild.utils import Stream, format_duration, open_episode_log
 
 RUNNING_MEAN_EPISODES = 100
@@ -39,16 +38,6 @@ class Examiner:
             for episode in episodes:
                 self._log(snapshot, episode)
                 yield episode
-        finally:
-            self.exam.close()
-
-    def try_out(self, snapshot: Checkpoint) -> Generator[float]:
-        """Yields the rewards of a trial, for which training pauses. They stay out of the log."""
-        seed, self.next_seed = self.next_seed, self.next_seed + 1
-        prepare_trials()
-        try:
-            self.exam.open(snapshot, [seed], helpers=0)
-            yield from play_trial(self.court.job, snapshot, seed, self.pulse)
         finally:
             self.exam.close()
 

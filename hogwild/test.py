@@ -10,8 +10,8 @@ import numpy as np
 
 from hogwild import checkpoint, verdict
 from hogwild.checkpoint import Checkpoint, Evaluation
-from hogwild.environment import choose_backend
 from hogwild.errors import UsageError
+from hogwild.exam import MAX_GAMES
 from hogwild.examiner import Examiner
 from hogwild.job import Evaluated, Job, Notice
 from hogwild.player_util import Episode
@@ -28,8 +28,6 @@ PROMISING_BOOST = 4
 # snapshots are passed over until the run is `eval.patience` times as long as when the first was seen.
 # Until then a screen must lead by this many margins, and a confirmation is dropped if it falls below that many.
 CLEAR_MARGINS, LOST_MARGINS = 1.4, 0.6
-# After a failed trial, training runs this many times as long as the trial did.
-TRIAL_REST = 2
 
 
 class Evaluator:
@@ -39,14 +37,10 @@ class Evaluator:
         seeking = self.config.stop_when_solved or self.config.check_solved
         self.threshold = self.config.solved_reward if seeking else None
         self.share = min(self.config.cpu_share * usable_cores(), 1.0)
-        # Once training is only waiting for an answer, its cores are better spent on that.
-        self.lend = self.config.stop_when_solved and not job.config.synchronous
-        self.wary = False
-        """Whether a snapshot must pass a trial. Only a run that has failed a confirmation gains by that."""
         self.best = self._saved_best()
         self.latest_mean = -math.inf
         self.judged_steps = self.best_steps = -1
-        self.rank_after = self.look_after = 0.0
+        self.rank_after = 0.0
         self.marginal_since = math.inf
 
     def _saved_best(self) -> Evaluation | None:
@@ -80,8 +74,7 @@ class Evaluator:
                 due = self.shared.held
             else:
                 share = self.share * (PROMISING_BOOST if self._promising() else 1)
-                rest = max(cost * (1 / share - 1), LEAST_REST_SECONDS, self.look_after - began)
-                rested = time.monotonic() - began >= rest
+                rested = time.monotonic() - began >= max(cost * (1 / share - 1), LEAST_REST_SECONDS)
                 due = rested and self.shared.frames > max(self.judged_steps, self.job.config.env.warmup_steps)
             # The last weights get the fuller, final evaluation.
             if due and not self.shared.budget_spent:
@@ -104,9 +97,6 @@ class Evaluator:
         cost = time.monotonic() - began
         bar = self._bar()
         contender = self._worth_confirming(snapshot, episodes, bar, last)
-        if contender and self.wary and not last:
-            contender = self._passes_trial(snapshot, bar, max(episode.reward for episode in episodes))
-            began = time.monotonic() - cost  # the trial is no part of the cost of ranking
         # Early on, each snapshot beats the last. Ranking them all would cost more than looking does.
         may_rank = last or self.config.interval_frames or began >= self.rank_after
         ranked = self.best is None and not (last or contender)
@@ -151,20 +141,6 @@ class Evaluator:
         """Whether a marginal snapshot is as good as it will get."""
         return last or snapshot.counters.steps >= self.config.patience * self.marginal_since
 
-    def _passes_trial(self, snapshot: Checkpoint, bar: float, typical_best: float) -> bool:
-        """Whether a confirmation would pass if it went as the trial does. A screen is too short to see rare falls."""
-        began, count, rewards = time.monotonic(), self.config.trial_episodes, []
-        rounds = sum(verdict.ROUNDS) if self._settling(snapshot, False) else verdict.ROUNDS[0]
-        with contextlib.closing(self.examiner.try_out(snapshot)) as played:
-            for reward in played:
-                rewards.append(reward)
-                hoped = rewards + [typical_best] * (count - len(rewards))
-                margin = verdict.margin(hoped, self.examiner.worst, math.ceil(rounds * self.config.solved_episodes))
-                if verdict.hopeless(rewards, bar + margin, count, typical_best):
-                    self.look_after = time.monotonic() + TRIAL_REST * (time.monotonic() - began)
-                    return False
-        return True
-
     def _confirm(self, snapshot: Checkpoint, bar: float, screen: list[Episode], last: bool) -> None:
         """The screen's episodes chose this snapshot, so they flatter it. Only fresh ones count here."""
         assert self.threshold is not None
@@ -175,9 +151,13 @@ class Evaluator:
         rewards: list[float] = []
         typical_best = max(episode.reward for episode in screen)
 
+        # Once training is only waiting for this answer, its cores are better spent on it.
+        lend = self.config.stop_when_solved and not self.job.config.synchronous
         nearby = 0 if self.job.config.cluster.address else self.job.config.ranks
-        helpers = min(nearby, usable_cores() - 1) if self.lend else None
+        helpers = min(nearby, usable_cores() - 1) if lend else None
         outcome, owed, settling = Verdict.UNSURE, 0, self._settling(snapshot, last)
+        # While training waits, the episodes under way must make the grade: those not yet begun are no excuse.
+        ahead = count if settling or helpers is None else MAX_GAMES * (helpers + 1)
         for number, share in enumerate(verdict.ROUNDS, 1):
             owed += math.ceil(share * count)
             with contextlib.closing(self.examiner.play(snapshot, owed - len(rewards), helpers)) as played:
@@ -187,7 +167,7 @@ class Evaluator:
                     # The margin that these episodes will have, if the rest go well.
                     hoped = rewards + [typical_best] * (owed - len(rewards))
                     needed = bar + (0 if settling else LOST_MARGINS * verdict.margin(hoped, self.examiner.worst, owed))
-                    lost = verdict.hopeless(rewards, needed, owed, typical_best)
+                    lost = verdict.hopeless(rewards, needed, min(owed, len(rewards) + ahead), typical_best)
                     if lost or self.shared.phase == Phase.OUT_OF_TIME:
                         break
             outcome = Verdict.FAILED
@@ -200,8 +180,6 @@ class Evaluator:
         if settling:
             self.marginal_since = math.inf
         if not evaluation.solved:
-            pooled = choose_backend(self.job.source, self.job.config) == "envpool"
-            self.wary = self.lend and pooled and self.config.trial_episodes > 0
             self.send(Notice(f"Not confirmed: {evaluation.mean:.1f} after {evaluation.episodes} episodes."))
         screened_as_best = self.best_steps == snapshot.counters.steps
         # An abandoned round is no fair sample, since its short episodes ended first.

@@ -4,9 +4,8 @@ import itertools
 from pathlib import Path
 from unittest.mock import Mock
 
-import numpy as np
 import pytest
-from helpers import ROOT, Bench, awkward
+from helpers import Bench, awkward
 
 from hogwild import checkpoint
 from hogwild.job import Job
@@ -66,33 +65,18 @@ def test_only_a_marginal_snapshot_waits_to_be_confirmed(reward, patience, steps)
     assert evaluator.best_steps == steps
 
 
-TRIALS = {"eval.stop_when_solved": True, "eval.trial_episodes": 50, "collector.num_envs": 1}
-
-
-@pytest.mark.parametrize(("falls", "solved"), [(0, True), (1, True), (2, False), (50, False)])
-def test_after_a_failed_confirmation_a_trial_decides_whether_there_is_another(falls, solved):
-    evaluator = scripted(iter([320] * 4 + [-100] * 4 + [320] * 104), TRIALS, "BipedalWalker-v3")
+@pytest.mark.parametrize(
+    ("paused", "patience", "falls", "solved"),
+    [(True, 4, 1, True), (True, 4, 3, False), (False, 4, 3, True), (True, 1, 3, True)],
+)
+def test_early_falls_end_a_confirmation_only_if_training_waits_and_better_may_follow(
+    paused, patience, falls, solved, monkeypatch
+):
+    monkeypatch.setattr("hogwild.test.usable_cores", lambda: 2)
+    rewards = itertools.chain([330] * 20, [-100] * falls, itertools.repeat(330))
+    evaluator = scripted(rewards, {"eval.stop_when_solved": paused, "eval.patience": patience})
     evaluator.shared["frames"][0], evaluator.examiner.worst = 100, -100
     evaluator.examiner._play_together = lambda snapshot, seeds, _: evaluator.examiner.court.play(snapshot, seeds)
-    evaluator.examiner.try_out = Mock(return_value=(reward for reward in [0] * falls + [321] * (50 - falls)))
-    evaluator._evaluate(evaluator.shared.snapshot(), last=False)
-    assert not evaluator.best.solved
-    evaluator.examiner.try_out.assert_not_called()
-    evaluator.examiner.court.play = lambda _, seeds: (Episode(seed, {"": 320}, 1) for seed in seeds)
     evaluator._evaluate(evaluator.shared.snapshot(), last=False)
     assert evaluator.best.solved == solved
-    if solved:
-        assert (evaluator.best.mean, evaluator.best.episodes) == (320, 100)
-
-
-def test_a_trial_scores_the_shipped_walker_as_gymnasium_does_and_pauses_training():
-    path = ROOT / "trained_models/BipedalWalker-v3.dat"
-    evaluator = scripted([], TRIALS | {"eval.trial_episodes": 5, "training.load": str(path)}, "BipedalWalker-v3")
-    examiner, rewards = evaluator.examiner, []
-    for reward in examiner.try_out(evaluator.shared.snapshot()):
-        assert examiner.exam.name
-        rewards.append(reward)
-    assert not examiner.exam.name
-    assert len(set(rewards)) == 5
-    assert np.median(rewards) == pytest.approx(checkpoint.load(path).evaluation.mean, abs=10)
-    examiner.log.info.assert_not_called()
+    assert evaluator.best.episodes >= 100 if solved else evaluator.best.episodes == 20 + falls

@@ -46,7 +46,6 @@ eval:
   cpu_share: 0.02
   episodes: 1
   screen_episodes: 4
-  trial_episodes: 80
   # A marginal snapshot takes longer to confirm than a better one takes to train.
   patience: 4
   average_frames: 50_000

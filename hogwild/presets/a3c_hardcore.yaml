@@ -24,6 +24,5 @@ eval:
   cpu_share: 0.015
   episodes: 4
   screen_episodes: 20
-  trial_episodes: 0
   patience: 1.5
   average_frames: 300_000
