@@ -47,6 +47,7 @@ class Experience:
     episode_rewards: dict[str, list[float]] = field(default_factory=dict)
     bad_observations: int = 0
     bad_rewards: int = 0
+    timeouts: dict[str, list[bool]] = field(default_factory=dict)  # for each episode that ended
 
 
 class Track:
@@ -64,6 +65,7 @@ class Track:
         self.ended = np.ones(slots, bool)
         self.totals, self.discounted = np.zeros(slots), np.zeros(slots)
         self.episode_rewards: list[float] = []
+        self.timeouts: list[bool] = []
         self.bad_observations = 0
 
     def begin(self, statistics: dict[str, Moments]) -> None:
@@ -72,7 +74,7 @@ class Track:
         self.rollout.state[:] = self.memory.state
         if not self.config.synchronous:
             self.engine.start_tape()
-        self.episode_rewards, self.bad_observations = [], 0
+        self.episode_rewards, self.timeouts, self.bad_observations = [], [], 0
 
     def act(self, t: int) -> np.ndarray:
         memory, rollout = self.memory, self.rollout
@@ -118,6 +120,7 @@ class Track:
                 rollout.bootstraps[t, rows] = self._next_values(step.final_observations, rows)
             self.bad_observations += int(np.isnan(step.final_observations[self.ended]).any(1).sum())
             self.episode_rewards += self.totals[self.ended & step.acted].tolist()
+            self.timeouts += step.truncated[self.ended & step.acted].tolist()
             self.totals[self.ended] = 0
             self.memory.forget(np.flatnonzero(self.ended))
         rollout.rewards[t] = rewards
@@ -168,7 +171,7 @@ class Collector:
                 moments, earlier = track.finish(steps), experience.moments.get(name)
                 experience.moments[name] = {k: earlier[k].merge(moments[k]) for k in moments} if earlier else moments
         for name, track in tracks:
-            experience.episode_rewards[name] = track.episode_rewards
+            experience.episode_rewards[name], experience.timeouts[name] = track.episode_rewards, track.timeouts
             experience.bad_observations += track.bad_observations
             if not random_steps:
                 experience.rollouts[name] = track.rollout

@@ -113,6 +113,7 @@ class AgentConfig:
     late_termination_cost: float | None = setting(
         None, "Replaces that cost once the rate has done nine tenths of its fall", NOT_NEGATIVE
     )
+    waive_on_timeout: bool = setting(False, "A3C: cuts those costs by the share of recent episodes that time out")
     final_noise: float = setting(
         1.0, "A3C: multiplies the deviation of continuous actions, phased in as the rate falls", between(0.01, 1)
     )

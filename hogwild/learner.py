@@ -1,6 +1,7 @@
 """The updates: actor-critic (A3C, A2C, A2C v2) and PPO."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,10 +22,11 @@ Metrics = dict[str, float]
 SEQUENCE_LENGTH = 16
 # The phase when the rate has done nine tenths of its fall.
 LATE_PHASE = 0.9**2
+RECENT_EPISODES = 10
 
 
 class Learner:
-    """Turns rollouts into updates. All state that outlives an update is kept by the replica's store."""
+    """Turns rollouts into updates. All state that a checkpoint needs is kept by the replica's store."""
 
     def __init__(self, replica: Replica, config: Config) -> None:
         self.replica, self.config = replica, config
@@ -32,6 +34,7 @@ class Learner:
         self.loss_weights = self.tensor(
             np.array([1, config.agent.value_coeff, -config.agent.entropy_coeff], np.float32)
         )
+        self.timeouts: deque[bool] = deque(maxlen=RECENT_EPISODES)
 
     def update(self, rollout: Rollout, lr: float) -> Metrics:
         """Learn from a rollout. The metrics are empty if nothing could be learnt."""
@@ -47,11 +50,15 @@ class Learner:
         """Quieten exploration as the rate falls. Only for a worker that learns from its own rollouts."""
         self.policy.actor.noise = 1 + (self.config.agent.final_noise - 1) * self.phase(lr)
 
+    def cost_share(self) -> float:
+        """The share of the costs that is charged. They favour slowness, so a policy that times out is let off."""
+        return 1 - sum(self.timeouts) / RECENT_EPISODES if self.config.agent.waive_on_timeout else 1
+
     def termination_cost(self, lr: float) -> float:
         agent, phase = self.config.agent, self.phase(lr)
         if agent.late_termination_cost is not None and phase >= LATE_PHASE:
-            return agent.late_termination_cost
-        return agent.termination_cost * phase
+            return agent.late_termination_cost * self.cost_share()
+        return agent.termination_cost * phase * self.cost_share()
 
     def targets(self, rollout: Rollout, values: Tensor, lr: float) -> tuple[Tensor, Tensor]:
         """The advantages for the actor and the returns for the critic."""
@@ -73,7 +80,8 @@ class Learner:
         agent = self.config.agent
         if agent.action_cost and policy.head.continuous:
             # Exploration noise hides the cost of small actions from the policy gradient. This term sees it exactly.
-            policy_loss = policy_loss + agent.action_cost * self.phase(lr) * policy.mean.abs().sum(-1)
+            cost = agent.action_cost * self.phase(lr) * self.cost_share()
+            policy_loss = policy_loss + cost * policy.mean.abs().sum(-1)
         parts = torch.stack([policy_loss, 0.5 * error.square(), policy.entropy()]).flatten(1)
         parts = parts @ (valid.flatten() / valid.sum().clamp(min=1))
         if not self.replica.apply(parts @ self.loss_weights, lr):

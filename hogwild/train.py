@@ -13,13 +13,12 @@ from hogwild.collector import Collector, Experience
 from hogwild.environment import create_batch
 from hogwild.exam import Court, Exam
 from hogwild.job import Job, Tally, metric_key
-from hogwild.learner import Metrics, create_learner, learning_rate
+from hogwild.learner import RECENT_EPISODES, Metrics, create_learner, learning_rate
 from hogwild.shared_state import SharedState, Stopped
 from hogwild.store import create_store
 from hogwild.utils import Stream, seed_globals, usable_cores
 
 REPORT_SECONDS = 0.1
-RECENT_EPISODES = 10
 MAX_USELESS_ROLLOUTS = 50
 CROWDED_NICENESS = 10
 
@@ -96,8 +95,9 @@ def train(job: Job, shared: SharedState, send: Callable[[object], None]) -> None
             if rollouts := store.exchange(experience):
                 lr = learning_rate(config, shared.frames, shared.seconds, shared.recent_return)
                 metrics = {name: learners[name].update(item, lr) for name, item in rollouts.items() if item.valid.any()}
-                for learner in () if config.synchronous else learners.values():
+                for name, learner in () if config.synchronous else learners.items():
                     learner.set_noise(lr)
+                    learner.timeouts.extend(experience.timeouts[name])
                 reporter.learnt(metrics, lr, sum(replica.take_rejected() for replica in store.replicas.values()))
             store.commit()
             reporter.end_rollout()

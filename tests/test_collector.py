@@ -53,6 +53,20 @@ def test_the_cost_of_a_termination_grows_as_the_rate_falls(lr, truncate, late, c
     assert returns.ravel().tolist()[:3] == pytest.approx([1, 2, 3 - cost])
 
 
+@pytest.mark.parametrize("late", [None, 8])
+@pytest.mark.parametrize(
+    ("truncate", "waive", "rollouts", "cost"),
+    [(True, True, 1, 6.4), (True, True, 6, 0), (False, True, 6, 8), (True, False, 6, 8)],
+)
+def test_each_recent_timeout_waives_a_tenth_of_the_termination_cost(truncate, waive, rollouts, cost, late):
+    settings = {"agent.termination_cost": 8, "agent.late_termination_cost": late, "agent.waive_on_timeout": waive}
+    bench = Bench(custom("Counter"), RAW | settings | {"env.kwargs": {"truncate": truncate}, "env.timeout_reward": -1})
+    learner = bench.learners["default"]
+    for _ in range(rollouts):
+        learner.timeouts.extend(bench.collector.collect(bench.store.pull()).timeouts["default"])
+    assert learner.termination_cost(bench.config.agent.lr_min or 0) == pytest.approx(cost)
+
+
 @pytest.mark.parametrize(("lr", "deviation"), [(0.5, 1), (0.3, 0.8), (0.1, 0.2)])
 def test_exploration_quietens_as_the_rate_falls(lr, deviation):
     settings = {"agent.lr": 0.5, "agent.lr_min": 0.1, "agent.final_noise": 0.2, "agent.head": "gaussian"}

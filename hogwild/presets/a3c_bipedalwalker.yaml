@@ -35,6 +35,8 @@ agent:
   termination_cost: 40
   # Once it runs, the walker should trade some speed for safety. Any sooner, and it settles on a slow gait.
   late_termination_cost: 160
+  # These costs would otherwise hold one seed in five in a gait too slow to finish the course.
+  waive_on_timeout: true
   # Loud noise is best survived with large actions, which cost reward.
   final_noise: 0.55
 optimizer:

@@ -17,6 +17,7 @@ agent:
   action_cost: 0.25
   termination_cost: 125
   late_termination_cost: null
+  waive_on_timeout: false
   final_noise: 1.0
 optimizer:
   betas: [0.9, 0.999]
