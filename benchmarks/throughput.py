@@ -18,10 +18,12 @@ parser.add_argument("--keep", type=Path, help="keep the runs in this new folder"
 args, extra = parser.parse_known_args()
 
 with tempfile.TemporaryDirectory() as scratch:
-    folder, rates = args.keep or Path(scratch), yardstick(args.env)
+    folder, before = args.keep or Path(scratch), yardstick(args.env)
     words = ["--env", args.env, "--max-seconds", args.seconds, *extra]
     run = train(folder / "all", *words)
-    rate = run.training_rate
+    # The machine's speed drifts, so the run is compared with the rates just before and just after it.
+    rate, after = run.training_rate, yardstick(args.env)
+    rates = after | {name: (before[name] + after[name]) / 2 for name in ("gymnasium", "limit")}
     print(rates)
     print(f"{rate:,.0f} steps/s: {rate / rates['gymnasium']:.2f} x gymnasium, {rate / rates['limit']:.0%} of limit")
     print(f"largest process: {run.peak_megabytes} MB")
