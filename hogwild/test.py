@@ -24,6 +24,9 @@ LEAST_REST_SECONDS = 0.5
 # A run is promising once it has come this far from its worst score towards the threshold.
 PROMISING = 0.8
 PROMISING_BOOST = 4
+# A look that beats the best by this share of the same distance is ranked at once, or an interrupted run would keep a
+# far worse model than it had seen.
+LEAP = 0.5
 # A snapshot that only just passes the screen is costly to confirm, and a better one usually follows. So such
 # snapshots are passed over until the run is `eval.patience` times as long as when the first was seen.
 # Until then a screen must lead by this many margins, and a confirmation is dropped if it falls below that many.
@@ -98,7 +101,7 @@ class Evaluator:
         bar = self._bar()
         contender = self._worth_confirming(snapshot, episodes, bar, last)
         # Early on, each snapshot beats the last. Ranking them all would cost more than looking does.
-        may_rank = last or self.config.interval_frames or began >= self.rank_after
+        may_rank = last or self.config.interval_frames or began >= self.rank_after or self._leaps(episodes)
         ranked = self.best is None and not (last or contender)
         if not ranked and (contender or (may_rank and self._beats_best(_score(episodes)))):
             count = max(self.config.screen_episodes, self.config.episodes)
@@ -127,6 +130,12 @@ class Evaluator:
 
     def _beats_best(self, evaluation: Evaluation) -> bool:
         return self.best is None or (not self.best.solved and evaluation.cautious_mean >= self.best.cautious_mean)
+
+    def _leaps(self, episodes: list[Episode]) -> bool:
+        if self.best is None or self.config.solved_reward is None:
+            return False
+        distance = abs(self.config.solved_reward - self.examiner.worst)
+        return _score(episodes).cautious_mean - self.best.mean > LEAP * distance
 
     def _worth_confirming(self, snapshot: Checkpoint, episodes: list[Episode], bar: float, last: bool) -> bool:
         rewards = [episode.reward for episode in episodes]

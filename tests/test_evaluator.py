@@ -1,6 +1,7 @@
 """The solve protocol, on scripted scores."""
 
 import itertools
+import math
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -80,3 +81,15 @@ def test_early_falls_end_a_confirmation_only_if_training_waits_and_better_may_fo
     evaluator._evaluate(evaluator.shared.snapshot(), last=False)
     assert evaluator.best.solved == solved
     assert evaluator.best.episodes >= 100 if solved else evaluator.best.episodes == 20 + falls
+
+
+@pytest.mark.parametrize(("reward", "kept"), [(-40, -60), (200, 200), (305, 305)])
+@pytest.mark.parametrize("seeking", [False, True])
+def test_a_leap_reaches_best_dat_even_while_ranking_is_rationed(reward, kept, seeking):
+    settings = {"eval.episodes": 1, "eval.patience": 4, "eval.check_solved": seeking}
+    evaluator = scripted(itertools.chain([-60], itertools.repeat(reward)), settings)
+    for _ in range(2):
+        evaluator.shared["frames"][0] += 100
+        evaluator._evaluate(evaluator.shared.snapshot(), last=False)
+        evaluator.rank_after = math.inf
+    assert checkpoint.load(evaluator.job.best_path).evaluation.mean == kept
