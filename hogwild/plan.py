@@ -130,8 +130,8 @@ def plan_new(request: Request) -> Plan:
             inherited |= {"env.id": loaded.config.env.id, "env.kwargs": loaded.config.env.kwargs}
 
     def layered(pixels: bool) -> Config:
-        env_id = settings.build(inherited, request.layer).env_id if inherited else config.env_id
-        presets = settings.packaged(config.algo, env_id, pixels)
+        given = settings.build(inherited, request.layer)
+        presets = settings.packaged(config.algo, given.env_id, pixels, given.agent.model)
         adapted = crowding.for_workers(settings.build(presets), _count_workers(config), request.layer)
         return settings.build(presets, adapted, inherited, request.layer)
 

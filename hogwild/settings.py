@@ -167,15 +167,18 @@ def preset_path(name: str) -> Path:
 
 
 @functools.cache
-def packaged(algo: str, env_id: str, pixels: bool) -> Layer:
-    """The algorithm's presets: the general one, the one for images, and the one for this environment."""
+def packaged(algo: str, env_id: str, pixels: bool, model: str | None = None) -> Layer:
+    """The algorithm's presets: the general one, the one for images, and the one for this environment and encoder."""
     layers = [read_file(PRESETS / f"{algo}.yaml")]
     if pixels:
         layers.append(read_file(PRESETS / f"{algo}_pixels.yaml"))
     if env_id.startswith("mpe2."):
         layers.append(read_file(PRESETS / "mpe2.yaml"))
     specific = (path for path in sorted(PRESETS.glob(f"{algo}_*.yaml")) if f"id: {env_id}\n" in path.read_text())
-    layers += [layer for layer in map(read_file, specific) if layer["algo"] == algo]
+    for path in specific:
+        variant = path.with_stem(f"{path.stem}_{model}".lower())
+        if (layer := read_file(variant if variant.exists() else path))["algo"] == algo:
+            layers.append(layer)
     return combine(*layers)
 
 

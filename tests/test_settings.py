@@ -43,6 +43,19 @@ def test_a3c_presets_adapt_to_many_workers_and_given_settings_do_not(words, expe
     assert (config.num_envs, config.collector.num_steps, config.agent.lr, config.optimizer.betas[0]) == expected
 
 
+@pytest.mark.parametrize(
+    ("words", "lr"),
+    [
+        ("BipedalWalker-v3 --model MLP", 2.4e-3),
+        ("BipedalWalker-v3 --model CONV", 1.2e-3),
+        ("BipedalWalker-v3 --model CONV --lr 0.01", 0.01),
+        ("BipedalWalkerHardcore-v3 --model CONV", 8e-4),
+    ],
+)
+def test_an_encoder_gets_its_own_preset_where_there_is_one(words, lr):
+    assert plan_new(Request(layer_of("--workers", "2", "--env", *words.split()))).config.agent.lr == lr
+
+
 def test_mpe2_tasks_get_a_short_horizon():
     assert plan_new(Request(layer_of("--env", "mpe2.simple_spread_v4:parallel_env"))).config.agent.gamma == 0.9
 
@@ -89,7 +102,7 @@ def test_a_preset_is_valid_and_applies_by_itself_to_its_environment(path):
     layer = settings.read_file(path)
     config = settings.build(layer)
     if config.env.id:
-        assert settings.packaged(config.algo, config.env.id, False).items() >= layer.items()
+        assert settings.packaged(config.algo, config.env.id, False, config.agent.model).items() >= layer.items()
 
 
 ALIASES = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 8}]\n" for i in range(12))
