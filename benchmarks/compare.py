@@ -33,7 +33,9 @@ def ours(run: Measured) -> Result:
     # A run's clock starts with its processes, after the launch.
     offset = run.seconds - run.summary["seconds"]
     scores = {item["eval/snapshot_seconds"]: item["eval/reward_sum"] for item in run.records if "eval/solved" in item}
-    return Result(run, run.training_rate, [(seconds + offset, reward) for seconds, reward in scores.items()])
+    return Result(
+        run, run.training_rate(until_reward=GOAL), [(seconds + offset, reward) for seconds, reward in scores.items()]
+    )
 
 
 def theirs(algo: str, run: Measured, seed: int) -> Result:

@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import math
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +32,10 @@ class Measured:
     def records(self) -> list[dict[str, float]]:
         return [json.loads(line) for line in (self.folder / "run/metrics.jsonl").read_text().splitlines()]
 
-    @property
-    def training_rate(self) -> float:
-        """Steps a second from the first record of training to the last, which leaves out start-up."""
-        first, *_, last = (record for record in self.records if "train/lr" in record)
+    def training_rate(self, until_reward: float = math.inf) -> float:
+        """Steps a second, without start-up, until a snapshot scores `until_reward` and may pause the training."""
+        records = takewhile(lambda record: record.get("eval/reward_sum", -math.inf) < until_reward, self.records)
+        first, *_, last = (record for record in records if "train/lr" in record)
         return (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
 
     @property

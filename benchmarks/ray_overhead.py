@@ -33,7 +33,7 @@ def mean(run: Measured, key: str) -> float:
 
 
 def report(run: Measured, local: float) -> None:
-    print(f"local {local:,.0f} steps/s; Ray {run.training_rate:,.0f} steps/s, {run.training_rate / local:.0%}")
+    print(f"local {local:,.0f} steps/s; Ray {run.training_rate():,.0f} steps/s, {run.training_rate() / local:.0%}")
     print(
         f"one exchange: {mean(run, 'cluster/exchange_bytes'):,.0f} bytes, "
         f"{mean(run, 'cluster/hub_seconds') * 1e3:.2f} ms of the hub's CPU, "
@@ -44,7 +44,7 @@ def report(run: Measured, local: float) -> None:
 
 with tempfile.TemporaryDirectory() as scratch:
     folder, words = args.keep or Path(scratch), ["--env", "BipedalWalker-v3", *extra]
-    local = args.seconds and train(folder / "local", *words, "--max-seconds", args.seconds).training_rate
+    local = args.seconds and train(folder / "local", *words, "--max-seconds", args.seconds).training_rate()
     os.environ.update(offline_environment(Path(scratch)))
     ray_api()
     from ray.cluster_utils import Cluster

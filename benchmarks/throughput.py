@@ -22,7 +22,7 @@ with tempfile.TemporaryDirectory() as scratch:
     words = ["--env", args.env, "--max-seconds", args.seconds, *extra]
     run = train(folder / "all", *words)
     # The machine's speed drifts, so the run is compared with the rates just before and just after it.
-    rate, after = run.training_rate, yardstick(args.env)
+    rate, after = run.training_rate(), yardstick(args.env)
     rates = after | {name: (before[name] + after[name]) / 2 for name in ("gymnasium", "limit")}
     print(rates)
     print(f"{rate:,.0f} steps/s: {rate / rates['gymnasium']:.2f} x gymnasium, {rate / rates['limit']:.0%} of limit")
@@ -31,5 +31,5 @@ with tempfile.TemporaryDirectory() as scratch:
     print("all processes:", ", ".join(f"{total / 1e6:.0f} MB at {at:.0f} s" for at, _, total in tenths))
     if args.scaling:
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        alone = train(folder / "one", *words).training_rate
+        alone = train(folder / "one", *words).training_rate()
         print(f"one worker: {alone:,.0f} steps/s, so {rates['cores']} workers give {rate / alone:.2f} x")
