@@ -1,3 +1,4 @@
 from hogwild.main import main
 
-raise SystemExit(main())
+if __name__ == "__main__":  # a process that an environment spawns imports this file again
+    raise SystemExit(main())

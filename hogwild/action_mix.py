@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hogwild.spaces import ActionCodec
+from hogwild.spaces import ActionCodec, route_name
 
 # Odd, so that a policy that does nothing falls in one bin.
 BINS = 21
@@ -45,7 +45,7 @@ class ActionTally:
         found, centres = [], (np.arange(BINS) + 0.5) * (2 / BINS) - 1
         for route, _, columns, centre, radius in self.codec.parts:
             for index, column in enumerate(range(columns.start, columns.stop)):
-                name = ".".join(map(str, (self.prefix, *route))) + (f"[{index}]" if len(centre) > 1 else "")
+                name = route_name(self.prefix, route) + (f"[{index}]" if len(centre) > 1 else "")
                 if radius is None:
                     values = centre[index] + np.arange(self.codec.choices[column - self.codec.continuous])
                 else:

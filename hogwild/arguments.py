@@ -3,7 +3,6 @@
 import argparse
 import re
 from importlib import metadata
-from pathlib import Path
 from typing import Any, NoReturn
 
 from hogwild import settings
@@ -11,6 +10,8 @@ from hogwild.config import KEYS
 from hogwild.errors import UsageError, suggestion
 from hogwild.flags import FLAGS
 from hogwild.settings import Layer
+from hogwild.utils import user_path
+from hogwild.values import parse_env_kwargs, parse_value, read_typed
 
 MODEL_COMMANDS = {
     "eval": "Score a model over greedy episodes.",
@@ -62,8 +63,18 @@ def _add_settings(parser: Parser) -> None:
         _add_flag(parser, name)
 
 
+def count(text: str) -> int:
+    try:
+        value = read_typed("N", text, int)
+    except UsageError as error:
+        raise argparse.ArgumentTypeError(str(error).removeprefix("N=").rstrip(".")) from None
+    if type(value) is not int:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return value
+
+
 def _commas(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
+    return [item.strip() for item in re.split("[,;]", text) if item.strip()]
 
 
 def benchmark_parser() -> Parser:
@@ -75,8 +86,8 @@ def benchmark_parser() -> Parser:
     parser.add_argument("--outdir", default="results/benchmark", metavar="DIR", help="Default: results/benchmark")
     parser.add_argument("--algos", type=_commas, metavar="A,B", help="Default: a3c,a2c,a2c_v2,ppo and any --trainers")
     parser.add_argument("--seeds", type=_commas, metavar="1,2", help="Default: 1,2,3")
-    parser.add_argument("--eval-episodes", type=int, metavar="N", help="Greedy episodes a checkpoint. Default: 5")
-    parser.add_argument("--trainers", type=Path, metavar="FILE", help="A YAML file of outside trainers")
+    parser.add_argument("--eval-episodes", type=count, metavar="N", help="Greedy episodes a checkpoint. Default: 5")
+    parser.add_argument("--trainers", type=user_path, metavar="FILE", help="A YAML file of outside trainers")
     parser.add_argument("--skip-train", action="store_true", help="Only write the report again")
     _add_settings(parser)
     parser.set_defaults(resume=None)
@@ -96,20 +107,25 @@ def model_parser(command: str) -> Parser:
     for name in ("env", "env-kwargs", "load-model-dir"):
         _add_flag(parser, name)
     if command == "export":
-        parser.add_argument("--onnx", type=Path, required=True, metavar="FILE", help="The file to write")
+        parser.add_argument("--onnx", type=user_path, required=True, metavar="FILE", help="The file to write")
         parser.add_argument("--policy", help="Which policy of a multi-agent model")
         return parser
     for name in ("scenario", "notify"):
         _add_flag(parser, name)
     episodes = 100 if command == "eval" else 1
-    parser.add_argument("--num-episodes", type=int, default=episodes, metavar="N", help=f"Default: {episodes}")
-    parser.add_argument("--seed", type=int, default=42, help="Episode i is reset with seed + i. Default: 42")
-    parser.add_argument("--max-episode-length", type=int, metavar="FRAMES", help="Cut episodes at this length")
+    parser.add_argument("--num-episodes", type=count, default=episodes, metavar="N", help=f"Default: {episodes}")
+    parser.add_argument("--seed", type=count, default=42, help="Episode i is reset with seed + i. Default: 42")
+    parser.add_argument("--max-episode-length", type=count, metavar="FRAMES", help="Cut episodes at this length")
     if command == "eval":
         parser.add_argument("--json", action="store_true", help="Print one JSON object")
-        parser.add_argument("--results-dir", type=Path, default="results", help="For scenarios. Default: results")
+        parser.add_argument("--results-dir", type=user_path, default="results", help="For scenarios. Default: results")
+        parser.add_argument("--render", nargs="?", const="true", metavar="BOOL", help="Show the episodes in a window")
+        parser.add_argument("--gpu-id", type=int, default=-1, metavar="ID", help="Play on this GPU. Default: the CPU")
+        parser.add_argument("--log-dir", type=user_path, metavar="DIR", help="Log each episode to DIR/<env>_mon_log")
+        for name in ("model", "hidden-size"):
+            _add_flag(parser, name)
     else:
-        parser.add_argument("--video", type=Path, metavar="FILE", help="Record to .mp4 or .gif, without a window")
+        parser.add_argument("--video", type=user_path, metavar="FILE", help="Record to .mp4 or .gif, without a window")
     return parser
 
 
@@ -137,30 +153,20 @@ def split_assignments(parser: Parser, words: list[str]) -> tuple[list[str], list
     return rest, assignments
 
 
-def parse_env_kwargs(words: list[str] | None) -> dict[str, Any]:
-    kwargs = {}
-    for word in words or []:
-        name, equals, text = word.partition("=")
-        if not (name and equals):
-            raise UsageError(f"--env-kwargs takes name=value items, not {word!r}.")
-        kwargs[name] = None if text == "None" else settings.parse_value("", text)
-    return kwargs
-
-
 def flag_layer(arguments: argparse.Namespace) -> Layer:
     """The settings from --config-name, --config and the flags, in that order."""
     layers = [settings.read_file(settings.preset_path(arguments.config_name))] if arguments.config_name else []
     if arguments.config:
-        layers.append(settings.read_file(Path(arguments.config).expanduser()))
+        layers.append(settings.read_file(user_path(arguments.config)))
     for key, value in vars(arguments).items():
         if key not in KEYS or value is None:
             continue
         if key == "env.kwargs":
             value = parse_env_kwargs(value)
         elif isinstance(value, list):
-            value = [settings.parse_value(key, item) for word in value for item in word.split(",") if item]
-        elif isinstance(value, str):
-            value = settings.parse_value(key, value)
+            value = parse_value(key, " ".join(value))
+        elif isinstance(value, str) and not ("," in value and getattr(arguments, "multirun", False)):
+            value = parse_value(key, value)
         layers.append({key: value})
     if isinstance(arguments.resume, str):
         layers.append({"run_dir": arguments.resume})
@@ -175,4 +181,5 @@ def parse(parser: Parser, words: list[str]) -> tuple[argparse.Namespace, Layer, 
 
 
 def assignment_layer(assignments: list[tuple[str, str]]) -> Layer:
-    return settings.combine(*(settings.flatten({key: settings.parse_value(key, text)}) for key, text in assignments))
+    layers = (settings.flatten({key: parse_value(settings.spelling(key), text)}) for key, text in assignments)
+    return settings.combine(*layers)

@@ -21,7 +21,7 @@ from hogwild.errors import UsageError, one_line
 from hogwild.model import outline_policy
 from hogwild.normalizer import Moments
 from hogwild.spaces import PolicySpec
-from hogwild.utils import format_bytes, usable_memory, write_atomically
+from hogwild.utils import SPOILT_SCORE, format_bytes, usable_memory, write_atomically
 
 FORMAT = "hogwild"
 VERSION = 1
@@ -58,11 +58,33 @@ class Evaluation:
     std: float
     episodes: int
     solved: bool = False
+    spoilt: int = 0
+    """The episodes with a reward that was not finite. With any, the mean is SPOILT_SCORE."""
+    finite_mean: float | None = None
+    """With spoilt episodes, the mean that leaves such rewards out. It only ranks one such score against another."""
 
     @classmethod
-    def of(cls, rewards: list[float], solved: bool = False) -> "Evaluation":
-        spread = float(np.std(rewards, ddof=1)) if len(rewards) > 1 else 0.0
+    def of(cls, rewards: list[float], solved: bool = False, finite_rewards: list[float] | None = None) -> "Evaluation":
+        sound = [reward for reward in rewards if reward > SPOILT_SCORE]
+        spread = float(np.std(sound, ddof=1)) if len(sound) > 1 else 0.0
+        if spoilt := len(rewards) - len(sound):
+            return cls(
+                SPOILT_SCORE, spread, len(rewards), False, spoilt, float(np.mean(finite_rewards or sound or [0]))
+            )
         return cls(float(np.mean(rewards)), spread, len(rewards), solved)
+
+    def merge(self, other: "Evaluation") -> "Evaluation":
+        """The score over both sets of episodes."""
+        count, pair = self.episodes + other.episodes, (self, other)
+        means = [item.mean if item.finite_mean is None else item.finite_mean for item in pair]
+        mean = means[0] + (means[1] - means[0]) * other.episodes / count
+        squares = sum(
+            (s.episodes - 1) * s.std**2 + s.episodes * (m - mean) ** 2 for s, m in zip(pair, means, strict=True)
+        )
+        spread, spoilt = math.sqrt(squares / (count - 1)), self.spoilt + other.spoilt
+        return (
+            Evaluation(SPOILT_SCORE, spread, count, False, spoilt, mean) if spoilt else Evaluation(mean, spread, count)
+        )
 
     @property
     def cautious_mean(self) -> float:
@@ -88,6 +110,11 @@ def _moments_to_data(moments: Moments) -> dict[str, Any]:
 
 def _moments_from_data(data: dict[str, Any]) -> Moments:
     return Moments(float(data["count"]), data["mean"].double().numpy(), data["var"].double().numpy())
+
+
+def _evaluation_to_data(evaluation: Evaluation) -> dict[str, Any]:
+    data = dataclasses.asdict(evaluation)
+    return data if evaluation.spoilt else {key: data[key] for key in ("mean", "std", "episodes", "solved")}
 
 
 def _policy_to_data(policy: PolicyState) -> dict[str, Any]:
@@ -147,7 +174,7 @@ def to_bytes(checkpoint: Checkpoint) -> bytes:
         "version": VERSION,
         "settings": dataclasses.asdict(checkpoint.config),
         "counters": dataclasses.asdict(checkpoint.counters),
-        "evaluation": checkpoint.evaluation and dataclasses.asdict(checkpoint.evaluation),
+        "evaluation": checkpoint.evaluation and _evaluation_to_data(checkpoint.evaluation),
         "policies": {name: _policy_to_data(policy) for name, policy in checkpoint.policies.items()},
     }
     buffer = io.BytesIO()

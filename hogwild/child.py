@@ -15,6 +15,8 @@ from multiprocessing.connection import Connection
 
 import setproctitle
 
+from hogwild.errors import UnusableEnvironment
+
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 PR_SET_PDEATHSIG = 1
 
@@ -24,6 +26,8 @@ class Ended:
     """A child's last message. A child that exits without one has crashed, whatever its exit status."""
 
     traceback: str | None = None
+    refusal: str | None = None
+    """Why no replacement could do better."""
 
 
 def _exit_when_closed(connection: Connection) -> None:
@@ -69,6 +73,8 @@ def main(descriptor: int, title: str) -> None:
         shared = SharedState(job.memory, job.specs, job.config)
         os.close(job.memory)
         (test if job.is_evaluator else train)(job, shared, connection.send)
+    except UnusableEnvironment as error:
+        ended.refusal = str(error)
     except BaseException:
         ended.traceback = traceback.format_exc()
     with contextlib.suppress(OSError):

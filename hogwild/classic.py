@@ -74,7 +74,11 @@ def read_statistics(path: Path) -> Moments:
 
 
 def is_classic(data: dict[str, Any]) -> bool:
-    return "fc1.weight" in data and "actor_linear.weight" in data
+    return "actor_linear.weight" in data and ("fc1.weight" in data or is_convolutional(data))
+
+
+def is_convolutional(data: dict[str, Any]) -> bool:
+    return any(str(key).startswith("conv") for key in data)
 
 
 def convert(data: dict[str, Any], path: Path, statistics: Path) -> Checkpoint:

@@ -67,6 +67,7 @@ class Track:
         self.episode_rewards: list[float] = []
         self.timeouts: list[bool] = []
         self.bad_observations = 0
+        self.lowest = self.highest = 0.0
 
     def begin(self, statistics: dict[str, Moments]) -> None:
         self.normalizer = Normalizer(statistics["observations"], self.policy.observations.size, self.config.env)
@@ -85,9 +86,7 @@ class Track:
         return actions
 
     def act_randomly(self) -> np.ndarray:
-        codec = self.policy.actions
-        continuous, choices = np.split(self.random.random((len(self.ended), codec.size)), [codec.continuous], axis=1)
-        return np.concatenate([2 * continuous - 1, np.floor(choices * codec.choices)], 1)
+        return self.policy.actions.sample(self.random, len(self.ended))
 
     def _next_values(self, encoded: np.ndarray, rows: np.ndarray) -> np.ndarray:
         frames = self.memory.with_frame(self.normalizer(encoded[rows]), rows)
@@ -98,7 +97,7 @@ class Track:
         env, rewards, terminated, truncated = self.config.env, step.rewards, step.terminated, step.truncated
         arrived = terminated & step.acted & (rewards > (np.inf if env.bootstrap_above is None else env.bootstrap_above))
         if env.timeout_reward is not None:
-            rewards = np.where(truncated, env.timeout_reward, rewards)
+            rewards = np.where(truncated & np.isfinite(rewards), env.timeout_reward, rewards)
             terminated, truncated = terminated | truncated, np.zeros_like(truncated)
         return rewards, terminated & ~arrived, truncated | arrived
 
@@ -126,18 +125,28 @@ class Track:
         rollout.rewards[t] = rewards
         self.observations = step.observations
 
+    def _penalty(self) -> float:
+        """Stands in for a reward that is not finite. It is worse than getting the lowest finite one for ever."""
+        extremes = np.array([self.lowest, self.highest]) / self.divisor
+        lowest, highest = extremes.clip(-CLIP, CLIP) if self.config.env.normalize_reward else extremes
+        return float(lowest / max(1 - self.config.agent.gamma, 1e-3) - 2 * (highest - lowest or 1))
+
     def finish(self, steps: int) -> dict[str, Moments]:
         """Complete the rollout's values and rewards. Returns the moments of what it saw."""
         rollout, env = self.rollout, self.config.env
         if len(rows := np.flatnonzero(~self.ended)):
             rollout.bootstraps[steps - 1, rows] = self._next_values(self.observations, rows)
         rewards = rollout.rewards[:steps].astype(float) * env.reward_scale
+        rewards[spoilt := np.isinf(rewards)] = 0
         if env.reward_floor is not None:
             rewards = rewards.clip(min=env.reward_floor)
         kept = self.config.agent.gamma * ~rollout.starts
         for t in range(steps):
             self.returns[t, :, 0] = self.discounted = self.discounted * kept[t] + rewards[t]
         rollout.rewards[:steps] = (rewards / self.divisor).clip(-CLIP, CLIP) if env.normalize_reward else rewards
+        self.lowest, self.highest = min(self.lowest, rewards.min()), max(self.highest, rewards.max())
+        if spoilt.any():
+            rollout.rewards[:steps][spoilt] = self._penalty()
         valid = rollout.valid[:steps]
         return {
             "observations": Moments.of(self.measurements[:steps][valid]),

@@ -15,6 +15,7 @@ NOTIFY_LEVELS = ("notify-none", "notify-change", "notify-full")
 class Rule(NamedTuple):
     wording: str
     holds: Callable[[Any], bool]
+    choices: tuple[str, ...] = ()
 
 
 def between(low: float, high: float) -> Rule:
@@ -22,7 +23,7 @@ def between(low: float, high: float) -> Rule:
 
 
 def one_of(*choices: str) -> Rule:
-    return Rule(f"one of {', '.join(choices)}", lambda value: value in choices)
+    return Rule(f"one of {', '.join(choices)}", lambda value: value in choices, choices)
 
 
 POSITIVE = Rule("above 0", lambda value: value > 0)
@@ -66,11 +67,13 @@ class EnvConfig:
     bootstrap_above: float | None = setting(
         None, "Train as if an ending with a raw reward above this were a time limit"
     )
+    image_peaks: dict[str, float] = setting({}, "The value that reads as 1 in each image of small codes; filled in")
+    fingerprint: str | None = setting(None, "Identifies the environment's code; filled in")
 
 
 @dataclass
 class CollectorConfig:
-    workers: int | None = setting(None, "Worker processes; null is the usable cores", between(1, 1024))
+    workers: int | None = setting(None, "Worker processes; null follows the usable cores", between(1, 1024))
     num_envs: int | None = setting(None, "Environments a worker; null shares out `total_envs`", between(1, 4096))
     total_envs: int = setting(16, "Environments over all workers, where `num_envs` is null", between(1, 4096))
     num_steps: int = setting(20, "Decisions a rollout, in each environment", between(1, 10**6))
@@ -169,6 +172,7 @@ class EvalConfig:
     )
     record_actions: bool = setting(False, "Write each evaluation's action counts to `actions.jsonl`")
     average_frames: int = setting(0, "Evaluate weights averaged over about this many frames", between(0, 10**15))
+    num_envs: int | None = setting(None, "The most environments that one process opens to evaluate", between(1, 4096))
 
 
 @dataclass
@@ -200,6 +204,7 @@ class OutputConfig:
     tensorboard: bool = setting(False, "Write TensorBoard event files")
     record_seconds: float = setting(2.0, "Seconds between training records", POSITIVE)
     quiet: bool = setting(False, "Print only warnings and errors")
+    link_latest: bool = setting(True, "Point `runs/latest` at this run's folder")
 
 
 @dataclass
@@ -281,6 +286,7 @@ ARCHITECTURE_KEYS = (
     "env.frame_stack",
     "env.grayscale",
     "env.resize",
+    "env.image_peaks",
     "env.keep_obs",
     "env.normalize_obs",
     "env.variance_floor",

@@ -105,6 +105,8 @@ class Crew:
         self._dismiss(post, child)
         if child.ended is None:
             self._replace(post, child, child.cause_of_death(), MAX_EARLY_KILLS)
+        elif child.ended.refusal:
+            raise RecurringFault(child.ended.refusal)
         elif child.ended.traceback:
             self._replace(post, child, f"raised an error:\n{child.ended.traceback.rstrip()}", MAX_EARLY_ERRORS)
         else:

@@ -1,4 +1,4 @@
-"""Adapts A3C's presets, which are tuned on two workers, to more of them."""
+"""Adapts the settings to the number of workers, so that one command learns alike on any machine."""
 
 import math
 
@@ -14,7 +14,7 @@ LEAST_MOMENTUM = 0.5
 
 
 def for_workers(presets: Config, workers: int, given: Layer) -> Layer:
-    """Settings to lay over the presets, and under those that the user has `given`."""
+    """A3C's presets are tuned on two workers. Returns settings to lay over them, and under the `given` ones."""
     if presets.synchronous or workers <= TUNED_WORKERS:
         return {}
     # A gradient is about `workers` updates old when it lands, and momentum would age it further.
@@ -29,3 +29,22 @@ def for_workers(presets: Config, workers: int, given: Layer) -> Layer:
         steps = round(presets.collector.num_steps * math.sqrt(presets.num_envs / envs))
         layer |= {"collector.num_envs": envs, "collector.num_steps": steps}
     return layer
+
+
+def _shares_envs(config: Config) -> bool:
+    return config.synchronous and config.collector.num_envs is None
+
+
+def default_workers(config: Config, cores: int) -> int:
+    """Where workers share out `total_envs`, as many as can do so evenly: any more would enlarge the batch."""
+    if not _shares_envs(config):
+        return cores
+    return max(workers for workers in range(1, cores + 1) if config.collector.total_envs % workers == 0)
+
+
+def keep_batch(config: Config, workers: int, envs: int, given: Layer) -> Layer:
+    """The rollout's length that gives these workers the batch of `envs` environments."""
+    if not _shares_envs(config) or "collector.num_steps" in given:
+        return {}
+    actual = workers * math.ceil(config.collector.total_envs / workers)
+    return {"collector.num_steps": max(round(config.collector.num_steps * envs / actual), 1)}

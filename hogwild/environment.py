@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from hogwild import probes
 from hogwild.config import Config
 from hogwild.env_source import EnvSource
-from hogwild.errors import UsageError, one_line, require
+from hogwild.errors import UnusableEnvironment, UsageError, one_line, require
 from hogwild.game import UNWATCHED, Copies, Game, Parallel, Watch
 from hogwild.scenario import ScenarioEnv
 from hogwild.spaces import ActionCodec, ObservationCodec, PolicySpec
@@ -73,8 +74,7 @@ class BatchEnv(Protocol):
 
 
 def _codecs(spec: PolicySpec, config: Config) -> tuple[ObservationCodec, ActionCodec]:
-    observations = ObservationCodec(spec.observation_space, config.env.grayscale, config.env.resize)
-    return observations, ActionCodec(spec.action_space)
+    return ObservationCodec.configured(spec.observation_space, config.env), ActionCodec(spec.action_space)
 
 
 class GymnasiumBatch:
@@ -172,7 +172,7 @@ class EnvPoolBatch:
                 observations[ended] = self.observations.encode(self.pool.reset(ended)[0])
         if not (finite := np.isfinite(rewards)).all():
             self.bad_rewards += int((~finite).sum())
-            rewards = np.where(finite, rewards, 0)
+            rewards = np.where(finite, rewards, -np.inf)
         return {self.name: Step(observations, rewards.astype(float), terminated, truncated, finals, self.everyone)}
 
     def close(self) -> None:
@@ -212,3 +212,12 @@ def choose_backend(source: EnvSource, config: Config) -> str:
 def create_batch(source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch) -> BatchEnv:
     backend = EnvPoolBatch if choose_backend(source, config) == "envpool" else GymnasiumBatch
     return backend(source, specs, config, seed, watch)
+
+
+def check_independent(envs: BatchEnv, source: EnvSource) -> None:
+    """Call before the first reset."""
+    games = envs.games if isinstance(envs, GymnasiumBatch) and source.is_users else []
+    if len(games) > 1 and probes.share_state(games[0], games[1]):
+        raise UnusableEnvironment(f"Copies of {source.id} in one process share their state. {probes.ONE_COPY_REMEDY}")
+    for game in games:
+        game.frames = 0

@@ -13,6 +13,10 @@ class UsageError(ValueError):
     """Bad usage, settings or file. The message names the cause; the command line exits with 2."""
 
 
+class UnusableEnvironment(UsageError):
+    """Found in a child process. A replacement would meet it too, so the run fails at once."""
+
+
 class RunFailed(RuntimeError):
     """Training started and could not go on. `result` says how far it got."""
 

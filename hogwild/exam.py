@@ -25,14 +25,20 @@ class Court:
     def __init__(self, job: Job, shared: SharedState, watch: Watch) -> None:
         self.job, self.shared, self.watch = job, shared, watch
         self.games: list[Game] = []
+        self.most_open = min(job.config.eval.num_envs or (1 if job.config.num_envs == 1 else MAX_GAMES), MAX_GAMES)
         self.tallies: dict[str, ActionTally] = {}
         """Actions since this was last cleared, by policy, if the run records them."""
 
-    def play(self, snapshot: Checkpoint, seeds: list[int]) -> Iterator[Episode]:
-        # Even batches, so that the last one is not a few stragglers.
-        count = math.ceil(len(seeds) / math.ceil(len(seeds) / MAX_GAMES)) if seeds else 0
+    def open(self, count: int) -> list[Game]:
         while len(self.games) < count:
             self.games.append(create_env(self.job.source, self.job.config, self.watch, greedy=True))
+        return self.games[:count]
+
+    def play(self, snapshot: Checkpoint, seeds: list[int]) -> Iterator[Episode]:
+        # Even batches, so that the last one is not a few stragglers.
+        count = math.ceil(len(seeds) / math.ceil(len(seeds) / self.most_open)) if seeds else 0
+        for game in self.open(count):
+            game.frame_skip = snapshot.config.env.frame_skip  # a published model may have its own
         team = Team(snapshot, count, self.job.device)
         for name, policy in team.policies.items() if self.job.config.eval.record_actions else ():
             prefix = "action" if len(team.policies) == 1 else name

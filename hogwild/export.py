@@ -16,12 +16,18 @@ from hogwild.config import Config
 from hogwild.errors import UsageError, require
 from hogwild.model import restore_policy
 from hogwild.normalizer import Normalizer
-from hogwild.spaces import LARGEST_VALUE, LUMINANCE, ActionPart, ImageFormat, Leaf, ObservationPart, Route, categories
-from hogwild.utils import write_atomically
-
-
-def _name(root: str, route: Route) -> str:
-    return ".".join(map(str, (root, *route)))
+from hogwild.spaces import (
+    LARGEST_VALUE,
+    LUMINANCE,
+    ActionPart,
+    ImageFormat,
+    Leaf,
+    ObservationPart,
+    categories,
+    route_name,
+)
+from hogwild.task_id import TaskId
+from hogwild.utils import own_torch_settings, write_atomically
 
 
 def _torch_dtype(leaf: Leaf) -> torch.dtype:
@@ -80,14 +86,16 @@ class Deployed(nn.Module):
     def examples(self) -> dict[str, Tensor]:
         """Two rows, since the exporter would fix a batch of one."""
         inputs = {
-            _name("observation", part.route): torch.zeros(2, *(part.leaf.shape or ()), dtype=_torch_dtype(part.leaf))
+            route_name("observation", part.route): torch.zeros(
+                2, *(part.leaf.shape or ()), dtype=_torch_dtype(part.leaf)
+            )
             for part in self.policy.observations.parts
         }
         return inputs | {name: torch.zeros(2, width) for name, width in self.memory.items()}
 
     def output_names(self) -> list[str]:
         return [
-            *(_name("action", part.route) for part in self.policy.actions.parts),
+            *(route_name("action", part.route) for part in self.policy.actions.parts),
             *(f"next_{k}" for k in self.memory),
         ]
 
@@ -115,6 +123,7 @@ class Deployed(nn.Module):
         return *(_decode(actions, part) for part in policy.actions.parts), *memory.values()
 
 
+@own_torch_settings()
 def export_onnx(model: Checkpoint, path: Path, policy: str | None = None) -> tuple[list[str], list[str]]:
     """Returns the names of the graph's inputs and outputs."""
     require("onnxscript", "export", "ONNX export")
@@ -136,7 +145,7 @@ def export_onnx(model: Checkpoint, path: Path, policy: str | None = None) -> tup
             verbose=False,
         )
     assert program
-    program.model.metadata_props.update(env=model.config.env_id)
+    program.model.metadata_props.update(env=model.config.env_id, task=str(TaskId.of(model.config)))
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of this machine
     try:

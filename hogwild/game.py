@@ -1,6 +1,7 @@
 """One interface for one or many agents: an ordinary environment is a game with a single agent."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
@@ -103,7 +104,7 @@ class Parallel:
 
 
 class Game:
-    """Adds frame skip, a time limit and finite rewards to either kind of environment."""
+    """Adds frame skip and a time limit to either kind of environment. Every unusable reward becomes -inf."""
 
     def __init__(self, env: Copies | Parallel, frame_skip: int, limit: int | None, watch: Watch = UNWATCHED) -> None:
         self.env, self.frame_skip, self.limit, self.watch = env, frame_skip, limit, watch
@@ -136,7 +137,7 @@ class Game:
                 else:
                     self.observations[agent] = observation
                 if agent in actions:
-                    total = self._finite(reward) + (outcomes[agent].reward if agent in outcomes else 0)
+                    total = self._checked(reward) + (outcomes[agent].reward if agent in outcomes else 0)
                     cut_short = bool(truncated or out_of_time) and not terminated
                     outcomes[agent] = Outcome(observation, total, bool(terminated), cut_short)
             if self.on_frame:
@@ -147,7 +148,7 @@ class Game:
                     break
         return outcomes
 
-    def _finite(self, reward: Any) -> float:
+    def _checked(self, reward: Any) -> float:
         if isinstance(reward, np.ndarray) and reward.size == 1:
             reward = reward.item()
         try:
@@ -157,7 +158,7 @@ class Game:
         if abs(value) <= LARGEST_VALUE:
             return value
         self.bad_rewards += 1
-        return 0.0
+        return -math.inf
 
     def close(self) -> None:
         self.env.close()

@@ -27,6 +27,7 @@ class Job:
     resumes: int = 0
     node: int = 0
     """On a cluster, a number that no other group of workers gets."""
+    publish_path: Path | None = None
 
     @property
     def is_evaluator(self) -> bool:
@@ -80,6 +81,8 @@ class Evaluated:
 class Notice:
     text: str
     warning: bool = False
+    once: bool = False
+    """A warning that a replacement would only repeat."""
 
 
 def metric_key(section: str, policy: str, name: str, specs: dict[str, PolicySpec]) -> str:

@@ -22,6 +22,7 @@ def training_command(layer: Layer, folder: Path) -> list[str]:
     folder.mkdir(parents=True, exist_ok=True)
     folder = folder.absolute()
     outputs = {"output.log_dir": str(folder / "logs"), "output.save_model_dir": str(folder / "trained_models")}
+    layer = layer | {"output.link_latest": False}
     (folder / "request.yaml").write_text(settings.to_yaml(outputs | layer), encoding="utf-8")
     return [sys.executable, "-m", "hogwild", f"--config={folder / 'request.yaml'}", f"--resume={folder}"]
 

@@ -10,6 +10,7 @@ from hogwild.config import AgentConfig, Config
 from hogwild.distributions import ActionHead
 from hogwild.lstm import unroll
 from hogwild.spaces import ActionCodec, ObservationCodec, PolicySpec
+from hogwild.utils import own_torch_settings
 
 LEAKY_SLOPE = 0.25
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
@@ -90,10 +91,11 @@ class Encoder(nn.Module):
 class Policy(nn.Module):
     """An actor and a critic. The state is [2, B, H], hidden then cell, and H is 0 without an LSTM."""
 
+    @own_torch_settings()
     def __init__(self, spec: PolicySpec, config: Config) -> None:
         super().__init__()
         agent, self.stack = config.agent, config.env.frame_stack
-        self.observations = ObservationCodec(spec.observation_space, config.env.grayscale, config.env.resize)
+        self.observations = ObservationCodec.configured(spec.observation_space, config.env)
         self.actions = ActionCodec(spec.action_space)
         self.input_size = self.stack * self.observations.size
         self.state_size = agent.hidden_size if agent.recurrent else 0

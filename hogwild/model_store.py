@@ -1,6 +1,5 @@
-"""trained_models/ and rms_data/: finding, opening and publishing models and their statistics."""
+"""trained_models/ and rms_data/: finding and opening models and their statistics."""
 
-import fcntl
 import json
 import os
 from pathlib import Path
@@ -12,11 +11,42 @@ from hogwild.checkpoint import Checkpoint
 from hogwild.errors import UsageError, one_line
 from hogwild.normalizer import Moments
 from hogwild.task import DEFAULT_POLICY
-from hogwild.utils import env_file_name, write_atomically
+from hogwild.task_id import TaskId, digest
+from hogwild.utils import env_file_name, user_path
 
 
 def model_path(folder: str | Path, env_id: str) -> Path:
-    return Path(folder).expanduser() / f"{env_file_name(env_id)}.dat"
+    return user_path(folder) / f"{env_file_name(env_id)}.dat"
+
+
+def task_path(folder: str | Path, task: TaskId) -> Path:
+    return user_path(folder) / f"{task.file_stem}.dat"
+
+
+def own_path(usual: Path, task: TaskId) -> Path:
+    """Where a task's model goes if a shipped model, or another environment's, has its usual name."""
+    return usual.with_name(f"{usual.stem}__own-{digest(task.env_id, task.variant)}.dat")
+
+
+def find_model(folder: str | Path, task: TaskId) -> Path:
+    """The published model of this very task, or failing that, of its plain environment."""
+    plain = model_path(folder, task.env_id)
+    for wanted in (task, TaskId(task.env_id)):
+        usual = task_path(folder, wanted)
+        for path in (own_path(usual, wanted), usual):
+            if path.is_file():
+                return path
+    if variants := sorted(plain.parent.glob(f"{plain.stem}__*.dat")):
+        raise UsageError(
+            f"There is no model at {plain}. Name a variant's, such as {variants[0]}, or give its arguments."
+        )
+    return plain
+
+
+def model_file(path: str | os.PathLike[str]) -> Path:
+    """A run folder stands for its best model, or its latest if none was evaluated."""
+    path = user_path(path)
+    return path / ("best.dat" if (path / "best.dat").exists() else "latest.dat") if path.is_dir() else path
 
 
 def statistics_path(model: Path, suffix: str, name: str | None = None) -> Path:
@@ -26,10 +56,14 @@ def statistics_path(model: Path, suffix: str, name: str | None = None) -> Path:
 
 def open_model(path: str | os.PathLike[str], env_id: str | None = None) -> Checkpoint:
     """Open a model in our format or the classic one. `env_id` helps to find a renamed classic model's statistics."""
-    path = Path(path).expanduser()
+    path = model_file(path)
     data = checkpoint.read_data(path)
     if not classic.is_classic(data):
         return checkpoint.from_data(data, path)
+    if classic.is_convolutional(data):
+        raise UsageError(
+            f"{path} is a classic CONV model. Only the classic MLP can be read; train anew with --model CONV."
+        )
     candidates = [statistics_path(path, ".pkl", name) for name in (None, env_id and env_file_name(env_id))]
     statistics = next((candidate for candidate in candidates if candidate.is_file()), None)
     if statistics is None:
@@ -39,17 +73,21 @@ def open_model(path: str | os.PathLike[str], env_id: str | None = None) -> Check
 
 def find_statistics(model: Path) -> Path:
     readable, pickled = statistics_path(model, ".json"), statistics_path(model, ".pkl")
-    return pickled if pickled.is_file() and not readable.is_file() else readable
+    if not pickled.is_file():
+        return readable
+    # With both, the pickle is the classic model's, and the JSON that of whatever model was there before.
+    is_ours = readable.is_file() and not (model.is_file() and classic.is_classic(checkpoint.read_data(model)))
+    return readable if is_ours else pickled
 
 
 def read_statistics(path: Path) -> dict[str, Moments]:
     """Observation statistics by policy, from our JSON, a classic pickle or a model."""
-    if not path.is_file():
+    if not (path := model_file(path)).is_file():
         raise UsageError(f"There is no statistics file at {path}.")
-    if path.suffix == ".dat":
+    if path.suffix.lower() == ".dat":
         return {name: policy.observations for name, policy in open_model(path).policies.items()}
     try:
-        if path.suffix == ".pkl":
+        if path.suffix.lower() == ".pkl":
             found = {DEFAULT_POLICY: classic.read_statistics(path)}
         else:
             with path.open("rb") as file:
@@ -66,42 +104,3 @@ def read_statistics(path: Path) -> dict[str, Moments]:
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise UsageError(f"{path} is not a statistics file: {one_line(error)}.") from None
     return found
-
-
-def _statistics_json(model: Checkpoint) -> bytes:
-    policies = {
-        name: {"count": moments.count, "mean": moments.mean.tolist(), "var": moments.var.tolist()}
-        for name, moments in ((name, policy.observations) for name, policy in model.policies.items())
-    }
-    return json.dumps({"env": env_file_name(model.config.env_id), "policies": policies}, indent=1).encode() + b"\n"
-
-
-def _reason_to_keep(path: Path, score: float) -> str | None:
-    if not path.exists():
-        return None
-    try:
-        incumbent = checkpoint.load(path).evaluation
-    except UsageError:
-        incumbent = None
-    if incumbent is None:
-        return "it has no score to compare with"
-    return f"it scored {incumbent.mean:.1f}" if incumbent.mean > score else None
-
-
-def publish(model: Checkpoint, path: Path) -> str | None:
-    """Put an evaluated model at `path` with its statistics, or return why the file there was kept."""
-    assert model.evaluation
-    path.parent.mkdir(parents=True, exist_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        # Two runs may end together. The kernel releases this lock if its holder dies.
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        if reason := _reason_to_keep(path, model.evaluation.mean):
-            return reason
-        checkpoint.save(model, path)
-        statistics = statistics_path(path, ".json")
-        statistics.parent.mkdir(exist_ok=True)
-        write_atomically(statistics, _statistics_json(model))
-        return None
-    finally:
-        os.close(folder)

@@ -1,7 +1,9 @@
 """Playing with a trained model: the Agent, and greedy episodes in real environments."""
 
+import math
 import os
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.action_mix import ActionTally
-from hogwild.checkpoint import Checkpoint, PolicyState
+from hogwild.checkpoint import Checkpoint, Evaluation, PolicyState
 from hogwild.config import Config
 from hogwild.distributions import Sampler
 from hogwild.engine import create_engine
@@ -18,6 +20,7 @@ from hogwild.game import Game
 from hogwild.model import Policy, restore_policy
 from hogwild.model_store import open_model
 from hogwild.normalizer import Normalizer, reward_divisor
+from hogwild.utils import SPOILT_SCORE
 
 
 class Memory:
@@ -49,6 +52,8 @@ class GreedyPolicy:
         self.slots = [(game, agent) for game in range(games) for agent in saved.spec.agents]
         self.memory = Memory(self.policy, len(self.slots))
         self.bad_observations = 0
+        self.strict = False
+        """Whether to refuse an observation of which nothing is left."""
         self.tally: ActionTally | None = None
 
     def reset(self, game: int) -> None:
@@ -59,8 +64,17 @@ class GreedyPolicy:
         if not len(rows):
             return rows, rows
         encoded = self.policy.observations.encode([views[game][agent] for game, agent in (self.slots[i] for i in rows)])
-        self.bad_observations += int(np.isnan(encoded).any(1).sum())
+        if len(damaged := encoded[np.isnan(encoded).any(1)]):
+            self._note_damage(damaged)
         return rows, self.memory.with_frame(self.normalizer(encoded), rows)
+
+    def _note_damage(self, encoded: np.ndarray) -> None:
+        blank = np.isnan(encoded[:, : self.policy.observations.measured]).all(1) & ~np.nan_to_num(encoded).any(1)
+        if self.strict and blank.any():
+            raise UsageError("Every value of the observation is NaN or infinite, so there is nothing to act on.")
+        if self.strict and not self.bad_observations:
+            warnings.warn("An observation holds NaN or infinity. Such values read as their mean.", stacklevel=2)
+        self.bad_observations += len(encoded)
 
     def act(self, views: list[dict[str, Any]], moves: list[dict[str, Any]]) -> None:
         """Add to `moves` an action for each of this policy's agents that has an observation in `views`."""
@@ -112,10 +126,13 @@ class Agent:
         self.agents = [agent for spec in model.specs.values() for agent in spec.agents]
         self._single = self.agents == ["agent_0"]
         self._team = Team(model, 1, device)
+        for policy in self._team.policies.values():
+            policy.strict = True
         self.reset()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: str = "cpu") -> "Agent":
+        """Open a .dat file, or a run folder's best model."""
         return cls(open_model(path), device)
 
     def reset(self) -> None:
@@ -157,11 +174,20 @@ class Episode:
     hit_limit: bool = False
     decisions: int = 0
     decision_seconds: float = 0.0
+    finite_total: float = 0.0
+    """The sum of all agents' finite rewards."""
 
     @property
     def reward(self) -> float:
-        """The raw return; with several agents, the mean of theirs."""
+        """The raw return; with several agents, the mean of theirs. A reward that is not finite spoils it."""
+        if SPOILT_SCORE in self.agent_rewards.values():
+            return SPOILT_SCORE
         return sum(self.agent_rewards.values()) / max(len(self.agent_rewards), 1)
+
+
+def score(episodes: list[Episode], solved: bool = False) -> Evaluation:
+    finite = [episode.finite_total / max(len(episode.agent_rewards), 1) for episode in episodes]
+    return Evaluation.of([episode.reward for episode in episodes], solved, finite)
 
 
 def play_episodes(team: Team, games: list[Game], seeds: Iterable[int]) -> Iterator[Episode]:
@@ -189,7 +215,11 @@ def play_episodes(team: Team, games: list[Game], seeds: Iterable[int]) -> Iterat
             episode.decisions += 1
             episode.decision_seconds += seconds
             for agent, outcome in game.step(moves[index]).items():
-                episode.agent_rewards[agent] = episode.agent_rewards.get(agent, 0.0) + outcome.reward
+                total = episode.agent_rewards.get(agent, 0.0)
+                episode.agent_rewards[agent] = (
+                    total if total == SPOILT_SCORE else max(total + outcome.reward, SPOILT_SCORE)
+                )
+                episode.finite_total += outcome.reward if math.isfinite(outcome.reward) else 0
             if not game.observations:
                 episode.length, episode.hit_limit = game.length, game.hit_limit
                 yield playing.pop(index)

@@ -10,14 +10,14 @@ from hogwild.console import Console
 from hogwild.errors import UsageError, one_line
 from hogwild.job import Evaluated, Notice, Tally
 from hogwild.run_folder import RunFolder
-from hogwild.shared_state import SharedState
+from hogwild.shared_state import Phase, SharedState
 from hogwild.sinks import JsonLines, Record, Sink, TensorBoard, WeightsAndBiases
-from hogwild.utils import format_duration
+from hogwild.utils import format_duration, format_score
 
 RATE_SECONDS = 10
 NONFINITE_HANDLING = {
     "observations": "Such values read as their mean, and their steps are not learnt from",
-    "rewards": "Such rewards count as 0",
+    "rewards": "Such a reward is worse than any finite one, and its episode scores -inf",
     "gradients": "Such updates are skipped",
 }
 
@@ -45,6 +45,8 @@ class Recorder:
         if isinstance(message, Tally):
             for key, (total, count) in message.sums.items():
                 self.tally.add(key, total, count)
+        elif isinstance(message, Notice) and message.once:
+            self._warn_once(message.text, message.text)
         elif isinstance(message, Notice):
             (self.console.warn if message.warning else self.console.say)(message.text)
         elif isinstance(message, Evaluated):
@@ -82,8 +84,19 @@ class Recorder:
                 )
         return record
 
+    def _pause(self) -> str | None:
+        """What the run is doing, if it is not training."""
+        played, needed = self.shared["confirmed"].tolist()
+        training = self.shared.phase == Phase.TRAINING and not self.shared["exam"][0]
+        if needed and (self.shared.held or not training):
+            return f"confirming, {played} of {needed} episodes"
+        return None if training else "evaluating"
+
     def _progress(self) -> str:
         steps, seconds = now = self.shared.frames, self.shared.seconds
+        pause = self._pause()
+        if pause:
+            self.history.clear()
         self.history.append(now)
         # Start-up is left out of the rate.
         while len(self.history) > 2 and (
@@ -94,9 +107,10 @@ class Recorder:
         left = (self.config.training.max_seconds or math.inf) - seconds
         if rate and self.config.collector.total_frames:
             left = min(left, (self.config.collector.total_frames - steps) / rate)
-        parts = [format_duration(seconds), f"{steps:,} steps", f"{rate:,.0f} steps/s"]
+        parts = [format_duration(seconds), f"{steps:,} steps"]
+        parts.append(pause or (f"{rate:,.0f} steps/s" if rate else "evaluating" if self.shared.held else "collecting"))
         rewards = {"reward": self.shared.recent_return, "greedy": self.latest_eval}
-        parts += [f"{name} {value:.1f}" for name, value in rewards.items() if value is not None]
+        parts += [f"{name} {format_score(value)}" for name, value in rewards.items() if value is not None]
         if math.isfinite(left):
             parts.append(f"{format_duration(max(left, 0))} left")
         return " | ".join(parts)

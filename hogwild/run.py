@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cloudpickle
 
-from hogwild import settings, shared_memory
+from hogwild import checkpoint, model_store, settings, shared_memory
 from hogwild.checkpoint import Checkpoint
 from hogwild.config import Config
 from hogwild.console import Console
@@ -22,7 +22,8 @@ from hogwild.run_folder import Result, RunFolder
 from hogwild.scenario import expand_scenario
 from hogwild.shared_state import SharedState, run_layout
 from hogwild.supervisor import Supervisor, account, announce, catching_signals
-from hogwild.utils import env_file_name
+from hogwild.task_id import TaskId
+from hogwild.utils import env_file_name, format_score, set_aside, user_path
 
 
 def _finished_result(folder: RunFolder, config: Config, state: Checkpoint) -> Result | None:
@@ -39,10 +40,41 @@ def _finished_result(folder: RunFolder, config: Config, state: Checkpoint) -> Re
     return summary if spent and ended_well else None
 
 
+def _task_change(best: Checkpoint | None, config: Config) -> str | None:
+    """What has changed since the best model earned its score."""
+    if best is None:
+        return None
+    before, now = TaskId.of(best.config), TaskId.of(config)
+    if before.variant != now.variant:
+        return f"The task has changed from {before} to {now}"
+    if len({best.config.env.fingerprint, config.env.fingerprint} - {None}) > 1:
+        return f"The code of {config.env_id} has changed"
+    return None
+
+
+def _aims_higher(best: Checkpoint | None, config: Config) -> bool:
+    evaluation, threshold = best and best.evaluation, config.eval.solved_reward
+    return bool(evaluation and evaluation.solved and threshold is not None and evaluation.mean < threshold)
+
+
+def _withdraw_stale_claims(folder: RunFolder, config: Config, console: Console) -> None:
+    best = folder.load_best()
+    if not (best and best.evaluation):
+        return
+    if change := _task_change(best, config):
+        console.warn(
+            f'{change}, so the best score and "solved" start afresh. The model that scored '
+            f"{format_score(best.evaluation.mean)} before is kept as {set_aside(folder.best)}."
+        )
+    elif _aims_higher(best, config):
+        best.evaluation.solved = False
+        checkpoint.save(best, folder.best)
+
+
 def _prepare_outputs(config: Config) -> Path:
     """Find out now, not hours from now, that an output cannot be written. Returns the episode log's path."""
-    log_path = Path(config.output.log_dir).expanduser().absolute() / f"{env_file_name(config.env_id)}_log"
-    models = Path(config.output.save_model_dir).expanduser()
+    log_path = user_path(config.output.log_dir).absolute() / f"{env_file_name(config.env_id)}_log"
+    models = user_path(config.output.save_model_dir)
     try:
         log_path.parent.mkdir(parents=True, exist_ok=True)
         log_path.open("a").close()
@@ -56,7 +88,7 @@ def _describe(plan: Plan, folder: RunFolder) -> str:
     config, steps = plan.config, plan.start.counters.steps
     text = (
         f"{f'Resuming from step {steps:,}:' if plan.start.counters.resumes else 'Training'} {config.algo} on "
-        f"{config.env_id} with {config.workers} x {config.num_envs} {choose_backend(plan.source, config)} "
+        f"{TaskId.of(config)} with {config.workers} x {config.num_envs} {choose_backend(plan.source, config)} "
         f"environments, in {folder.path}"
     )
     bounded = config.collector.total_frames or config.training.max_seconds or config.eval.stop_when_solved
@@ -98,11 +130,17 @@ def _launch(plan: Plan, folder: RunFolder | None, console: Console, cleanup: con
         shared = SharedState(memory, specs, config)
         shared.restore(plan.start)
         job = Job(config, plan.source, specs, folder.best, log_path, memory, resumes=plan.start.counters.resumes)
+        job.publish_path = model_store.task_path(config.output.save_model_dir, TaskId.of(config)).absolute()
         try:
             folder.begin(settings.to_yaml(config))
+            _withdraw_stale_claims(folder, config, console)
             supervisor = Supervisor(shared, folder, console, signals, lambda deliver: _hire(plan, job, shared, deliver))
         except OSError as error:
             raise UsageError(f"Cannot write to {folder.path}: {error.strerror}.") from None
+        if config.output.link_latest:
+            folder.link_as_latest()
+        for text in plan.warnings:
+            console.warn(text)
         console.say(_describe(plan, folder))
         return supervisor.run()
 
@@ -129,7 +167,9 @@ def execute(request: Request, resume: bool) -> Result:
         if folder.best.exists() and not folder.load_best():
             console.warn(f"{folder.best} is damaged. The next evaluation will replace it.")
         config = resumed_config(request, folder, state)
-        if result := _finished_result(folder, config, state):
+        best = folder.load_best()
+        stale = _task_change(best, config) or (_aims_higher(best, config) and not config.eval.stop_when_solved)
+        if not stale and (result := _finished_result(folder, config, state)):
             console.say("This run is complete, so there is nothing to do.")
             announce(result, console)
             return result

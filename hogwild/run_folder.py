@@ -14,10 +14,11 @@ from pathlib import Path
 from hogwild import checkpoint
 from hogwild.checkpoint import Checkpoint
 from hogwild.errors import UsageError
-from hogwild.utils import env_file_name, write_atomically
+from hogwild.utils import env_file_name, user_path, write_atomically
 
-# Held in the lock file, and given up so that a summary can be written to a full disk.
+# Claimed when a run starts, so that its summary can be written to a full disk.
 RESERVE_BYTES = 32 * 1024
+RUNS = Path("runs")
 
 
 @dataclass
@@ -38,6 +39,10 @@ class Result:
     nonfinite: dict[str, int] = field(default_factory=dict)
     error: str | None = None
     signal: int | None = None
+    task: str | None = None
+    """The environment, with any arguments and scenario, that `best_reward` was earned in."""
+    note: str | None = None
+    """Why there is no score, if there is none."""
 
     @property
     def solved(self) -> bool:
@@ -48,18 +53,25 @@ class Result:
         return 1 if self.status == "failed" else 128 + self.signal if self.signal else 0
 
 
+def _summary_json(result: Result) -> bytes:
+    return json.dumps(dataclasses.asdict(result), indent=2, default=str).encode() + b"\n"
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path.expanduser().absolute()
+        self.path = user_path(path).absolute()
+        if self.path.name == "latest":  # the link moves on when the next run starts
+            self.path = self.path.resolve()
         self.config, self.metrics = self.path / "config.yaml", self.path / "metrics.jsonl"
         self.latest, self.previous, self.best = (self.path / f"{name}.dat" for name in ("latest", "previous", "best"))
         self.summary, self.tensorboard = self.path / "summary.json", self.path / "tensorboard"
         self.actions = self.path / "actions.jsonl"
+        self._reserve = self.path / ".summary.json.reserve"
         self._lock: int | None = None
         self._latest_is_sound = False
 
     @classmethod
-    def new(cls, env_id: str, algo: str, parent: Path = Path("runs")) -> "RunFolder":
+    def new(cls, env_id: str, algo: str, parent: Path = RUNS) -> "RunFolder":
         stem = f"{env_file_name(env_id)}_{algo}_{time.strftime('%Y%m%d-%H%M%S')}"
         for attempt in itertools.count(1):
             path = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
@@ -101,9 +113,18 @@ class RunFolder:
         for leftover in self.path.glob(".*.partial"):
             leftover.unlink()
         write_atomically(self.config, config_text.encode(errors="surrogateescape"))
-        os.pwrite(self._lock, b"\n" * RESERVE_BYTES, 0)
+        write_atomically(self._reserve, b" " * RESERVE_BYTES)
         # An earlier ending is no longer the truth.
         self.summary.unlink(missing_ok=True)
+
+    def link_as_latest(self) -> None:
+        """Only a convenience, so a failure is ignored. A real folder of that name is left alone."""
+        link, draft = RUNS / "latest", RUNS / f".latest.{os.getpid()}"
+        with contextlib.suppress(OSError):
+            RUNS.mkdir(exist_ok=True)
+            if link.is_symlink() or not link.exists():
+                draft.symlink_to(os.path.relpath(self.path.resolve(), RUNS.resolve()))
+                draft.replace(link)
 
     def save_latest(self, state: Checkpoint) -> None:
         """Replace latest.dat and keep the old one as previous.dat. At no moment is either missing or partial."""
@@ -145,9 +166,19 @@ class RunFolder:
             return None
 
     def write_summary(self, result: Result) -> None:
-        if self._lock is not None:
-            os.ftruncate(self._lock, 0)
-        write_atomically(self.summary, json.dumps(dataclasses.asdict(result), indent=2, default=str).encode() + b"\n")
+        """Into the file that was reserved, since space that was freed for it could be taken at once."""
+        content = _summary_json(result)
+        if len(content) > RESERVE_BYTES and result.error:
+            content = _summary_json(
+                dataclasses.replace(result, error=f"{result.error[:1000]}\n...\n{result.error[-1000:]}")
+            )
+        if not self._reserve.exists():
+            return write_atomically(self.summary, content)
+        with self._reserve.open("r+b") as file:
+            file.write(content)
+            file.truncate()
+            os.fsync(file.fileno())
+        self._reserve.replace(self.summary)
 
     def read_summary(self) -> Result | None:
         try:

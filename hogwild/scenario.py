@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium import spaces
 
 from hogwild.config import ScenarioConfig
 from hogwild.errors import UsageError, one_line, require, suggestion
-from hogwild.settings import Layer, read_mapping
+from hogwild.settings import Layer
+from hogwild.utils import user_path
+from hogwild.yaml_text import is_yaml_name, lower_keys, read_mapping
 
 SCENARIOS = Path(__file__).parent / "scenarios"
 STATIONARY = "none"
@@ -31,12 +32,12 @@ def packaged_scenarios() -> dict[str, Path]:
 def read_scenario(name: str) -> Layer:
     """The settings for a packaged scenario (by its name or its environment's) or a YAML file."""
     known = packaged_scenarios()
-    by_env = {read_mapping(path, "scenario")["env"]: path for path in known.values()}
-    path = Path(name).expanduser() if name.endswith((".yaml", ".yml")) else (known | by_env).get(name)
+    by_env = {read_mapping(path, "scenario")["env"].lower(): path for path in known.values()}
+    path = user_path(name) if is_yaml_name(name) else (known | by_env).get(name.lower())
     if path is None:
         hint = suggestion(name, known)
         raise UsageError(f"Unknown scenario {name!r}.{hint} Use {', '.join(known)}, or a .yaml file of your own.")
-    data = read_mapping(path, "scenario")
+    data = lower_keys(read_mapping(path, "scenario"))
     if unknown := [key for key in data if key not in ("env", "parameters", "options")]:
         raise UsageError(f"The scenario {path} has the unknown key {unknown[0]!r}. Use env, parameters and options.")
     if not (isinstance(data.get("env"), str) and isinstance(data.get("parameters"), dict) and data["parameters"]):
@@ -54,13 +55,15 @@ def expand_scenario(layer: Layer) -> Layer:
     """Replace a scenario's name with its content, so that the run's files are complete without the YAML."""
     if not layer.get("scenario.name") or layer.get("scenario.parameters"):
         return layer
+    if str(layer["scenario.name"]).lower() == STATIONARY:
+        return layer | {"scenario.name": None}
     found = read_scenario(str(layer["scenario.name"]))
     if layer.get("env.id", found["env.id"]) != found["env.id"]:
         raise UsageError(f"The scenario {found['scenario.name']} is for {found['env.id']}, not {layer['env.id']}.")
     return layer | found
 
 
-def _build(module: Any, base: type, description: Any, **given: Any) -> Any:
+def _build(module: Any, base: type, description: Any, seed: int = 0, **given: Any) -> Any:
     """Only ns-gym's own schedulers and update functions can be named, so a scenario cannot run other code."""
     known = {name: item for name, item in vars(module).items() if isinstance(item, type) and issubclass(item, base)}
     arguments = dict(description) if isinstance(description, dict) else {"type": description}
@@ -68,15 +71,21 @@ def _build(module: Any, base: type, description: Any, **given: Any) -> Any:
     if name not in known:
         raise UsageError(f"ns-gym has no {base.__name__} called {name!r}.{suggestion(name, known)}")
     if "seed" in inspect.signature(known[name]).parameters:
-        arguments.setdefault("seed", 0)
+        arguments["seed"] = seed
     return known[name](**given, **arguments)
+
+
+def _scheduler(change: dict[str, Any], seed: int = 0) -> Any:
+    from ns_gym import base, schedulers
+
+    return _build(schedulers, base.Scheduler, change.get("schedule", "ContinuousScheduler"), seed)
 
 
 def make_nonstationary(env: gym.Env, scenario: ScenarioConfig) -> Any:
     """`env` inside ns-gym's wrapper, with its dictionary observations."""
     require("ns_gym", "nsgym", "A scenario")
     with warnings.catch_warnings(action="ignore"):
-        from ns_gym import base, schedulers, update_functions, wrappers
+        from ns_gym import base, update_functions, wrappers
 
     kind = type(env.unwrapped).__name__
     if kind not in base.TUNABLE_PARAMS:
@@ -91,8 +100,7 @@ def make_nonstationary(env: gym.Env, scenario: ScenarioConfig) -> Any:
                 raise UsageError(f"{kind} has no parameter {name!r}. It has {', '.join(base.TUNABLE_PARAMS[kind])}.")
             if not isinstance(change, dict) or "update" not in change or change.keys() - {"update", "schedule"}:
                 raise UsageError(f"The scenario's {name} takes `update` and, optionally, `schedule`.")
-            schedule = _build(schedulers, base.Scheduler, change.get("schedule", "ContinuousScheduler"))
-            functions[name] = _build(update_functions, base.UpdateFn, change["update"], scheduler=schedule)
+            functions[name] = _build(update_functions, base.UpdateFn, change["update"], scheduler=_scheduler(change))
         revealed = REVEALED[scenario.notify]
         return getattr(wrappers, GRID_WRAPPERS.get(kind, usual))(
             env,
@@ -116,16 +124,16 @@ class ScenarioEnv(gym.Wrapper):
     def __init__(self, env: gym.Env, scenario: ScenarioConfig, trained_at: str) -> None:
         self.changing = make_nonstationary(env, scenario)
         super().__init__(self.changing)
-        self.trained_at, self.changes = trained_at, 0
+        self.parameters, self.trained_at, self.changes = scenario.parameters, trained_at, 0
         space = visible(self.changing.observation_space, trained_at)
         self.observation_space = spaces.Dict(space) if isinstance(space, dict) else space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.changing.reset(seed=seed, options=options)
-        # ns-gym rewinds random schedules to one state at each reset, whatever the seed.
-        for function in self.changing.tunable_params.values():
+        # ns-gym rewinds random schedules to one state at each reset, whatever the seed. Some draw as they are made.
+        for name, function in self.changing.tunable_params.items():
             if hasattr(function.scheduler, "rng"):
-                function.scheduler.rng = np.random.default_rng(self.np_random.integers(2**63))
+                function.scheduler = _scheduler(self.parameters[name], int(self.np_random.integers(2**63)))
         # It also keeps the last episode's ice until the next change.
         if type(self.unwrapped).__name__ == "FrozenLakeEnv":
             self.changing._update_transition_prob_table()

@@ -70,6 +70,7 @@ def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
     )
     layout |= {"recent_return": ((config.ranks,), "float64"), "progress": ((processes,), "int64")}
     layout |= {"pulses": ((processes, 8), "int64"), "nonfinite": ((processes, len(NONFINITE_KINDS)), "int64")}
+    layout |= {"confirmed": ((2,), "int64")}  # the episodes that a confirmation has played, and those that it needs
     layout |= {"exam": ((3,), "int64"), "exam_results": ((config.eval.solved_episodes, 3), "float64")}
     for index, spec in enumerate(specs.values()):
         layout |= {f"{index}/{name}": kind for name, kind in policy_layout(spec, config).items()}

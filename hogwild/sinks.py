@@ -72,7 +72,9 @@ class TensorBoard(Sink):
         first = next(iter(state.policies.values()))
         policy = restore_policy(first.spec, state.config, first.weights)
         with warnings.catch_warnings(action="ignore"):
-            self.writer.add_graph(_OneStep(policy), (torch.zeros(1, policy.input_size), policy.initial_state(1)))
+            self.writer.add_graph(
+                _OneStep(policy), (torch.zeros(1, policy.input_size).float(), policy.initial_state(1))
+            )
         self.drawn_at = -float("inf")
         self.undrawn: Checkpoint | None = None
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from hogwild.config import EnvConfig
 from hogwild.errors import UsageError
 
 # Squares of anything larger could overflow the statistics, so it is treated like infinity.
@@ -15,6 +16,11 @@ LARGEST_VALUE = 1e30
 # Bounds this wide stand for "no bound": scaling actions to them would make every action absurd.
 WIDEST_BOUND = 1e9
 SMALLEST_IMAGE_SIDE = 8
+# Counting each choice of a discrete space as one. A 4K colour image just fits.
+MAX_SPACE_VALUES = 25_000_000
+MAX_SPACE_DEPTH = 32
+# An image whose values all lie in the lowest eighth of their range holds codes, not brightness.
+CODES_SHARE = 1 / 8
 LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
 Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
@@ -31,6 +37,8 @@ class PolicySpec:
 
 
 def leaves(space: Any, role: str = "space", route: Route = ()) -> Iterator[tuple[Route, Leaf]]:
+    if len(route) > MAX_SPACE_DEPTH:
+        raise UsageError(f"The {role} is nested more deeply than the limit of {MAX_SPACE_DEPTH} levels.")
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, child in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from leaves(child, role, (*route, key))
@@ -69,6 +77,16 @@ def categories(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
     return np.full(size_of(leaf), 2), np.zeros(size_of(leaf), np.int64)
 
 
+def check_size(space: spaces.Space, role: str) -> None:
+    """Refuse a space that is too large, before anything of its size is made."""
+    found = [leaf for _, leaf in leaves(space, role)]
+    if (size := sum(map(size_of, found))) <= MAX_SPACE_VALUES:
+        choices = [leaf for leaf in found if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)]
+        size += sum(int(categories(leaf)[0].sum(dtype=float)) - size_of(leaf) for leaf in choices)
+    if size > MAX_SPACE_VALUES:
+        raise UsageError(f"The {role} has {size:,} values, and the limit is {MAX_SPACE_VALUES:,}. Use fewer.")
+
+
 def is_image(leaf: Leaf) -> bool:
     """Bounded [H, W, C] or [C, H, W] arrays of up to four channels, and [H, W] or [C, H, W] arrays of bytes."""
     if not isinstance(leaf, spaces.Box) or len(leaf.shape) not in (2, 3):
@@ -85,6 +103,21 @@ def has_images(space: spaces.Space) -> bool:
     return any(is_image(leaf) for _, leaf in leaves(space))
 
 
+def route_name(root: str, route: Route) -> str:
+    return ".".join(map(str, (root, *route)))
+
+
+def code_peaks(space: spaces.Space, observations: list[Any]) -> dict[str, float]:
+    """The highest value seen in each image that holds only small codes, as a grid world's does."""
+    peaks = {}
+    for route, leaf in leaves(space):
+        if isinstance(leaf, spaces.Box) and is_image(leaf) and observations:
+            low, peak = float(leaf.low.min()), max(float(np.max(pick(item, route))) for item in observations)
+            if 0 < peak - low <= CODES_SHARE * (float(leaf.high.max()) - low):
+                peaks[route_name("observation", route)] = peak
+    return peaks
+
+
 def _area_weights(old: int, new: int) -> np.ndarray:
     """[new, old] weights that shrink an axis by averaging the pixels under each new one."""
     edges = np.linspace(0, old, new + 1)[:, None]
@@ -95,7 +128,7 @@ def _area_weights(old: int, new: int) -> np.ndarray:
 class ImageFormat:
     """Brings one image to [C, H, W] in [0, 1], optionally grey and smaller."""
 
-    def __init__(self, leaf: spaces.Box, grayscale: bool, longest_side: int) -> None:
+    def __init__(self, leaf: spaces.Box, grayscale: bool, longest_side: int, peak: float | None = None) -> None:
         self.channels_last = len(leaf.shape) == 2 or leaf.shape[2] <= 4
         self.source_shape = (*leaf.shape, 1)[:3]
         channels, height, width = np.roll(self.source_shape, 1) if self.channels_last else self.source_shape
@@ -105,7 +138,7 @@ class ImageFormat:
         self.rows = _area_weights(height, self.shape[1])
         self.columns = _area_weights(width, self.shape[2]).T.copy()
         self.low = float(leaf.low.min())
-        self.span = float(leaf.high.max()) - self.low or 1.0
+        self.span = (float(leaf.high.max()) if peak is None else peak) - self.low or 1.0
 
     def convert(self, batch: np.ndarray) -> np.ndarray:
         images = batch.reshape(-1, *self.source_shape).astype(np.float32)
@@ -132,14 +165,16 @@ class ObservationCodec:
     Only the first `measured` columns are standardised; the others already lie in [0, 1].
     """
 
-    def __init__(self, space: spaces.Space, grayscale: bool, longest_side: int) -> None:
+    def __init__(
+        self, space: spaces.Space, grayscale: bool, longest_side: int, peaks: dict[str, float] | None = None
+    ) -> None:
         self.parts: list[ObservationPart] = []
         self.size = self.measured = self.vector_size = 0
         found = list(leaves(space, "observation space"))
         for route, leaf in sorted(found, key=lambda item: (is_image(item[1]), not isinstance(item[1], spaces.Box))):
             image, offsets, width = None, None, size_of(leaf)
             if isinstance(leaf, spaces.Box) and is_image(leaf):
-                image = ImageFormat(leaf, grayscale, longest_side)
+                image = ImageFormat(leaf, grayscale, longest_side, (peaks or {}).get(route_name("observation", route)))
                 width = int(np.prod(image.shape))
             elif isinstance(leaf, spaces.Box):
                 self.measured += width
@@ -151,6 +186,10 @@ class ObservationCodec:
             self.vector_size += 0 if image else width
         if not self.size:
             raise UsageError("The observation space is empty. Give it at least one value.")
+
+    @classmethod
+    def configured(cls, space: spaces.Space, config: EnvConfig) -> "ObservationCodec":
+        return cls(space, config.grayscale, config.resize, config.image_peaks)
 
     def encode(self, observations: Sequence[Any] | np.ndarray) -> np.ndarray:
         """[B, size] in float64, since a small signal on a large offset would vanish in float32.
@@ -217,6 +256,11 @@ class ActionCodec:
         low = np.where(has_low, low, np.where(has_high, np.minimum(high - 2, -1), -1))
         high = np.where(has_high, high, np.maximum(low + 2, 1))
         return (high + low) / 2, (high - low) / 2
+
+    def sample(self, random: np.random.Generator, count: int) -> np.ndarray:
+        """Uniformly random actions, ready to decode."""
+        continuous, choices = np.split(random.random((count, self.size)), [self.continuous], axis=1)
+        return np.concatenate([2 * continuous - 1, np.floor(choices * self.choices)], 1)
 
     def decode_parts(self, actions: np.ndarray) -> list[np.ndarray]:
         """One [B, ...] array for each leaf, certain to lie inside that leaf."""

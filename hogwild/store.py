@@ -124,9 +124,17 @@ class Store:
     def warm(self) -> bool:
         return bool(self.shared["warm"][self.rank])
 
-    def pull(self) -> dict[str, dict[str, Moments]]:
-        """Wait for this worker's turn, refresh the replicas and return the statistics. Raises Stopped at the end."""
-        self._wait(self._may_start)
+    def pull(self, meanwhile: Callable[[], None] = lambda: None) -> dict[str, dict[str, Moments]]:
+        """Wait for this worker's turn, refresh the replicas and return the statistics. Raises Stopped at the end.
+
+        `meanwhile` is called at least once, and all through the wait.
+        """
+
+        def ready() -> bool:
+            meanwhile()
+            return self._may_start()
+
+        self._wait(ready)
         for replica in self.replicas.values():
             replica.pull()
         return {name: policy.statistics() for name, policy in self.shared.policies.items()}
@@ -178,8 +186,8 @@ class SynchronousStore(Store):
             self.round[0] += 1
         return self.learns or bool(self.shared["delivered"][self.rank] < self.round[0])
 
-    def pull(self) -> dict[str, dict[str, Moments]]:
-        statistics = super().pull()
+    def pull(self, meanwhile: Callable[[], None] = lambda: None) -> dict[str, dict[str, Moments]]:
+        statistics = super().pull(meanwhile)
         self.shared["pulled"][self.rank] = self.round[0]
         return statistics
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import shlex
 import signal
 import threading
 import time
@@ -18,10 +19,12 @@ from hogwild.console import Console
 from hogwild.crew import Crew, RecurringFault
 from hogwild.errors import one_line
 from hogwild.job import Evaluated
+from hogwild.publishing import Rematch, publish_model
 from hogwild.recorder import Recorder
 from hogwild.run_folder import Result, RunFolder
 from hogwild.shared_state import Phase, SharedState
-from hogwild.utils import format_duration, safe_name
+from hogwild.task_id import TaskId
+from hogwild.utils import format_duration, format_score
 
 # How long the last evaluation may run past --max-seconds.
 LAST_LOOK_SECONDS = 5.0
@@ -63,6 +66,7 @@ class Supervisor:
         self.recorder = Recorder(folder, shared, console, shared.snapshot())
         self.crew = hire(self._receive)
         self.save_at = 0.0
+        self.rematch: Rematch | None = None
         self.solved = self.saving_fails = False
 
     def run(self) -> Result:
@@ -99,14 +103,19 @@ class Supervisor:
 
     def _receive(self, message: object) -> None:
         self.recorder.receive(message)
+        if isinstance(message, Rematch):
+            self.rematch = message
         if not isinstance(message, Evaluated):
             return
         if self.config.eval.interval_frames:
             self.save_at = 0.0
         if message.evaluation.solved:
             self.solved = True
-            if not self.config.eval.stop_when_solved and (best := self.folder.load_best()):
-                self.console.say(f"Confirmed {message.evaluation.mean:.1f}. Training goes on.", "green")
+            if self.config.eval.stop_when_solved:
+                self.shared["phase"][0] = max(self.shared.phase, Phase.FINISHING)
+            elif best := self.folder.load_best():
+                reward, task = format_score(message.evaluation.mean), TaskId.of(self.config)
+                self.console.say(f"Confirmed {reward} on {task}. Training goes on.", "green")
                 publish(best, self.config, self.console)
 
     def _save(self) -> str | None:
@@ -126,6 +135,16 @@ class Supervisor:
         self.saving_fails = bool(problem)
         self.save_at = time.monotonic() + self.config.training.checkpoint_seconds
 
+    def _why_no_score(self, interrupted: bool) -> str:
+        if interrupted:
+            return "There is no score: the run was stopped before a greedy episode had ended."
+        if self.shared.seconds < (self.config.training.max_seconds or math.inf):
+            return f"There is no score: {self.folder.best} could not be saved."
+        return (
+            f"There is no score: no greedy episode ended within --max-seconds and {LAST_LOOK_SECONDS:g} s more. "
+            f"Resume with more time, or score the model with: {shlex.join(['hogwild', 'eval', str(self.folder.path)])}"
+        )
+
     def _conclude(self, error: str | None, interrupted: bool) -> Result:
         self.recorder.flush()
         try:
@@ -139,8 +158,10 @@ class Supervisor:
             result = dataclasses.replace(result, status="failed", error=error)
         elif interrupted and not (result.solved and self.config.eval.stop_when_solved):
             result = dataclasses.replace(result, status="interrupted", signal=self.signals[0])
-        if best and not error:
-            publish(best, self.config, self.console)
+        if not (best or error):
+            result = dataclasses.replace(result, note=self._why_no_score(interrupted))
+        if best and not error and (best.counters.steps or self.config.training.load):
+            publish(best, self.config, self.console, self.rematch)
         try:
             self.folder.write_summary(result)
         except OSError as failure:
@@ -152,15 +173,15 @@ class Supervisor:
         return result
 
 
-def publish(best: Checkpoint, config: Config, console: Console) -> None:
-    path = model_store.model_path(config.output.save_model_dir, config.env_id)
-    if config.scenario.name:  # its scores cannot be compared with those in the unchanging environment
-        path = path.with_stem(f"{path.stem}__{safe_name(config.scenario.name)}__{config.scenario.notify}")
+def publish(best: Checkpoint, config: Config, console: Console, rematch: Rematch | None = None) -> None:
+    path = model_store.task_path(config.output.save_model_dir, TaskId.of(best.config))
     try:
-        reason = model_store.publish(best, path)
-        console.say(f"Kept the existing {path}: {reason}." if reason else f"Published as {path}.")
+        path, reason, moved_to = publish_model(best, path, rematch)
     except OSError as error:
-        console.warn(f"Could not publish to {path}: {error.strerror}.")
+        return console.warn(f"Could not publish to {path}: {error.strerror}.")
+    if moved_to:
+        console.say(f"The model at {path} was scored on another task or other code. It is kept as {moved_to}.")
+    console.say(f"Kept the existing {path}: {reason}." if reason else f"Published as {path}.")
 
 
 def account(folder: RunFolder, state: Checkpoint, best: Checkpoint | None) -> Result:
@@ -177,19 +198,24 @@ def account(folder: RunFolder, state: Checkpoint, best: Checkpoint | None) -> Re
         best_model=folder.best if best else folder.latest,
         best_episodes=evaluation.episodes if evaluation else None,
         nonfinite=counters.nonfinite,
+        task=str(TaskId.of((best or state).config)),
     )
 
 
 def announce(result: Result, console: Console) -> None:
     if result.error:
         console.error(result.error)
+    if result.note:
+        console.warn(result.note)
     if any(result.nonfinite.values()):
         counts = ", ".join(f"{count:,} {kind}" for kind, count in result.nonfinite.items() if count)
         console.warn(f"NaN or infinity was met in {counts}.")
     text = f"{result.status.capitalize()} after {result.steps:,} steps in {format_duration(result.seconds)}"
     if result.best_reward is not None:
-        text += f"; best mean reward {result.best_reward:.2f} over {result.best_episodes} episodes"
+        text += f"; best mean reward {format_score(result.best_reward)} over {result.best_episodes} episodes"
+        text += f" of {result.task}" if result.task else ""
     if result.restarts:
         text += f"; processes replaced: {result.restarts}"
     console.say(text + ".", {"solved": "green", "failed": "red", "interrupted": "yellow"}.get(result.status))
-    console.say(f"Model: {result.best_model}")
+    if result.steps and (result.best_reward is not None or not result.error):
+        console.say(f"Model: {result.best_model}")

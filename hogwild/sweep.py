@@ -10,6 +10,7 @@ from hogwild import settings
 from hogwild.arguments import assignment_layer
 from hogwild.config import KEYS
 from hogwild.console import Console
+from hogwild.env_source import absolute_id
 from hogwild.errors import UsageError
 from hogwild.launch import last_words
 from hogwild.plan import Request
@@ -18,24 +19,15 @@ from hogwild.run_folder import Result, RunFolder
 from hogwild.scenario import expand_scenario
 from hogwild.settings import Layer
 from hogwild.supervisor import catching_signals, publish
-from hogwild.utils import safe_name
+from hogwild.utils import format_score, safe_name
+from hogwild.values import split_sweep
 
 MAX_MEMBERS = 1000
 
 
-def split_values(text: str) -> list[str]:
-    """Split at commas outside brackets and quotes, so that [64,64],[128] is two values."""
-    values, depth, quote = [""], 0, ""
-    for character in text:
-        if quote or (character in "'\"" and (depth or not values[-1])):
-            quote = "" if character == quote else quote or character
-        else:
-            depth += (character in "[{") - (character in "]}")
-        if character == "," and not depth and not quote:
-            values.append("")
-        else:
-            values[-1] += character
-    return values
+def _is_free_text(key: str) -> bool:
+    rule = KEYS[key].metadata["rule"]
+    return KEYS[key].type in (str, str | None) and not (rule and rule.choices)
 
 
 def _members(flags: Layer, assignments: list[tuple[str, str]]) -> list[tuple[str, Layer]]:
@@ -43,9 +35,9 @@ def _members(flags: Layer, assignments: list[tuple[str, str]]) -> list[tuple[str
     listed = [
         (key, value)
         for key, value in flags.items()
-        if isinstance(value, str) and "," in value and (key == "algo" or KEYS[key].type not in (str, str | None))
+        if isinstance(value, str) and "," in value and not _is_free_text(key)
     ]
-    lists = {key: split_values(text) for key, text in (*listed, *assignments)}
+    lists = {key: split_sweep(text) for key, text in (*listed, *assignments)}
     if len(lists.get("run_dir", [""])) > 1:
         raise UsageError("run_dir is the folder of the whole sweep, and cannot list several values.")
     if (count := math.prod(map(len, lists.values()))) > MAX_MEMBERS:
@@ -95,6 +87,7 @@ def _run_on_cluster(address: str, members: list[tuple[str, Layer]], resume: bool
             if code:
                 console.error(f"{members[index][0]}: {last_words(path)}")
             elif best := RunFolder(path).load_best():
+                best.config.env.id = absolute_id(layer["env.id"])  # not the node's copy of the file
                 publish(best, settings.build(layer), console)
             yield index, RunFolder(path).read_summary() if code in (0, 1) else None
     if signals:
@@ -130,7 +123,7 @@ def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int
     for index, result in outcomes:
         rows[index][1] = "failed"
         if result:
-            best = "-" if result.best_reward is None else f"{result.best_reward:.2f}"
+            best = "-" if result.best_reward is None else format_score(result.best_reward)
             rows[index][1:5] = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", best]
         exit_code = max(exit_code, result.exit_code if result else 1)
     console.say("\n" + _table([["run", "status", "steps", "seconds", "best reward", "folder"], *rows]))

@@ -1,24 +1,29 @@
 """Inspects an environment before a run, and refuses what cannot be trained."""
 
 import contextlib
+import copy
 import fnmatch
 import inspect
+import os
 import signal
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from hogwild.config import Config
 from hogwild.env_source import EnvSource
 from hogwild.environment import create_env, make_pool
 from hogwild.errors import UsageError, one_line
 from hogwild.game import Game
+from hogwild.probes import ONE_COPY_REMEDY
 from hogwild.space_format import interchangeable, summarise
-from hogwild.spaces import ActionCodec, ObservationCodec, PolicySpec, has_images, shape_of
+from hogwild.spaces import ActionCodec, ObservationCodec, PolicySpec, check_size, code_peaks, has_images, shape_of
 
 DEFAULT_POLICY = "default"
 # Starting a simulator may take far longer than stepping it.
@@ -29,6 +34,7 @@ CREATION_PATIENCE = 10
 class Task:
     specs: dict[str, PolicySpec]
     reward_threshold: float | None
+    image_peaks: dict[str, float] = field(default_factory=dict)
 
     @property
     def pixels(self) -> bool:
@@ -67,6 +73,19 @@ def open_game(source: EnvSource, config: Config, render_mode: str | None = None)
         raise UsageError(f"Cannot create {source.id}: {type(error).__name__}: {one_line(error)}{where}") from None
 
 
+@contextlib.contextmanager
+def opened_game(source: EnvSource, config: Config, render_mode: str | None = None) -> Iterator[Game]:
+    """`open_game`, after which the process gets back the working folder and torch settings that it had."""
+    folder, dtype, gradients = Path.cwd(), torch.get_default_dtype(), torch.is_grad_enabled()
+    try:
+        with contextlib.closing(open_game(source, config, render_mode)) as game:
+            yield game
+    finally:
+        os.chdir(folder)
+        torch.set_default_dtype(dtype)
+        torch.set_grad_enabled(gradients)
+
+
 def _same_spaces(spec: PolicySpec, observation_space: Any, action_space: Any) -> bool:
     same_observations = interchangeable(spec.observation_space, observation_space, bounds_matter=False)
     return same_observations and interchangeable(spec.action_space, action_space, bounds_matter=True)
@@ -100,8 +119,10 @@ def _matches(agent: str, pattern: str) -> bool:
     return agent == pattern or fnmatch.fnmatchcase(agent, pattern)
 
 
-def _try_one_step(game: Game, specs: dict[str, PolicySpec], config: Config) -> None:
+def _try_one_step(game: Game, specs: dict[str, PolicySpec], config: Config) -> dict[str, float]:
+    """Returns the peaks of any images of codes."""
     env = game.env.first
+    peaks: dict[str, float] = {}
     for reset in (env.reset, getattr(env, "unwrapped", env).reset):
         parameters = inspect.signature(reset).parameters.values()
         if not any(item.name == "seed" or item.kind is item.VAR_KEYWORD for item in parameters):
@@ -122,12 +143,20 @@ def _try_one_step(game: Game, specs: dict[str, PolicySpec], config: Config) -> N
                 observations, codec = codecs[agent]
                 _check_observation(observations, observation)
                 actions[agent] = codec.decode(np.zeros((1, codec.size)))[0]
-            game.step(actions)
+            first = copy.deepcopy(game.observations)
+            outcomes = game.step(actions)
+            for spec in specs.values():
+                seen = [first[agent] for agent in spec.agents if agent in first]
+                seen += [
+                    outcomes[agent].observation for agent in spec.agents if agent in game.observations.keys() & outcomes
+                ]
+                peaks |= code_peaks(spec.observation_space, seen)
     except UsageError:
         raise
     except (Exception, SystemExit):
         # Any other failure is the environment's own. The workers will meet it, and report it with its traceback.
-        return
+        pass
+    return peaks
 
 
 def _check_observation(codec: ObservationCodec, observation: Any) -> None:
@@ -140,14 +169,29 @@ def _check_observation(codec: ObservationCodec, observation: Any) -> None:
 
 
 def inspect_task(source: EnvSource, config: Config, mapping: Callable[[str], str] | None = None) -> Task:
-    with contextlib.closing(open_game(source, config)) as game:
+    with opened_game(source, config) as game:
         for observation_space, action_space in game.env.spaces.values():
+            check_size(observation_space, "observation space")
+            check_size(action_space, "action space")
             ObservationCodec(observation_space, False, config.env.resize)
             ActionCodec(action_space)
         specs = _assign_policies(game, mapping or config.multi_agent.policies)
-        _try_one_step(game, specs, config)
+        peaks = _try_one_step(game, specs, config)
+        if config.num_envs > 1 and source.is_users:
+            _check_second_copy(game, source, config)
         threshold = getattr(getattr(game.env.first, "spec", None), "reward_threshold", None)
-    return Task(specs, None if threshold is None else float(threshold))
+    return Task(specs, None if threshold is None else float(threshold), peaks)
+
+
+def _check_second_copy(first: Game, source: EnvSource, config: Config) -> None:
+    try:
+        second = open_game(source, config)
+    except UsageError as error:
+        raise UsageError(f"A second copy in one process failed. {error}\n{ONE_COPY_REMEDY}") from None
+    inner = [getattr(game.env.first, "unwrapped", game.env.first) for game in (first, second)]
+    if inner[0] is inner[1]:
+        raise UsageError(f"{source.id} returns the same object each time. Have it make a new one.\n{ONE_COPY_REMEDY}")
+    second.close()
 
 
 def check_pool(source: EnvSource, config: Config, task: Task) -> None:
@@ -171,3 +215,15 @@ def check_fit(specs: dict[str, PolicySpec], game_spaces: dict[str, Any], model: 
                 f"{model} does not fit {env_id}: it maps {summarise(spec.observation_space)} to "
                 f"{summarise(spec.action_space)}, not {summarise(observation_space)} to {summarise(action_space)}."
             )
+
+
+def spaces_by_agent(specs: dict[str, PolicySpec]) -> dict[str, Any]:
+    return {agent: (spec.observation_space, spec.action_space) for spec in specs.values() for agent in spec.agents}
+
+
+def fits(specs: dict[str, PolicySpec], task_specs: dict[str, PolicySpec]) -> bool:
+    try:
+        check_fit(specs, spaces_by_agent(task_specs), "", "")
+    except UsageError:
+        return False
+    return True

@@ -10,13 +10,13 @@ from collections.abc import Callable
 import torch
 
 from hogwild.collector import Collector, Experience
-from hogwild.environment import create_batch
+from hogwild.environment import check_independent, create_batch
 from hogwild.exam import Court, Exam
 from hogwild.job import Job, Tally, metric_key
 from hogwild.learner import RECENT_EPISODES, Metrics, create_learner, learning_rate
 from hogwild.shared_state import SharedState, Stopped
 from hogwild.store import create_store
-from hogwild.utils import Stream, seed_globals, usable_cores
+from hogwild.utils import Stream, own_torch_settings, seed_globals, usable_cores
 
 REPORT_SECONDS = 0.1
 MAX_USELESS_ROLLOUTS = 50
@@ -84,17 +84,22 @@ def train(job: Job, shared: SharedState, send: Callable[[object], None]) -> None
         if store.collects:
             envs = create_batch(job.source, job.specs, config, job.seed(Stream.ENVIRONMENTS), store.pulse)
             cleanup.callback(envs.close)
+            if not job.life:
+                check_independent(envs, job.source)
             engines = {name: replica.engine for name, replica in store.replicas.items()}
             collector = Collector(envs, engines, config, job.seed(Stream.ACTIONS))
         exam, court = Exam(shared), cleanup.enter_context(contextlib.closing(Court(job, shared, store.pulse)))
         while True:
-            exam.assist(court)
-            statistics = store.pull()
+            # The evaluator may be waiting for this worker's episodes while this worker waits for the evaluator.
+            statistics = store.pull(meanwhile=lambda: exam.assist(court))
             experience = collector.collect(statistics, 0 if store.warm else warmup_steps) if collector else Experience()
             reporter.collected(experience)
             if rollouts := store.exchange(experience):
                 lr = learning_rate(config, shared.frames, shared.seconds, shared.recent_return)
-                metrics = {name: learners[name].update(item, lr) for name, item in rollouts.items() if item.valid.any()}
+                with own_torch_settings():
+                    metrics = {
+                        name: learners[name].update(item, lr) for name, item in rollouts.items() if item.valid.any()
+                    }
                 for name, learner in () if config.synchronous else learners.items():
                     learner.set_noise(lr)
                     learner.timeouts.extend(experience.timeouts[name])

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import itertools
 import math
 import os
 import re
@@ -12,6 +13,8 @@ from typing import Any
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 CGROUP_ROOT = Path("/sys/fs/cgroup")
+# The score of an episode with a reward that is not finite. It stands for minus infinity, which JSON cannot hold.
+SPOILT_SCORE = -1e30
 
 
 class Stream(enum.IntEnum):
@@ -84,6 +87,18 @@ def format_duration(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
+def format_score(score: float) -> str:
+    """Two decimals, or three significant digits where those would hide a small score."""
+    if score <= SPOILT_SCORE / 1e6:  # a mean over at most a million episodes, of which one is spoilt
+        return "-inf"
+    return f"{score:.3g}" if 0 < abs(score) < 0.1 else f"{score:.2f}"
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """Expands ~ as a shell does: an unknown user's name is left as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def safe_name(text: str) -> str:
     """Turn any text into one harmless path component."""
     return re.sub(r"[^\w.-]+", "_", text).strip("._-").encode()[:150].decode(errors="ignore") or "unnamed"
@@ -112,11 +127,31 @@ def write_atomically(path: Path, content: bytes) -> None:
         Path(temporary).unlink(missing_ok=True)
 
 
+def set_aside(path: Path) -> Path:
+    """Rename name.ext to the first free name.N.ext."""
+    spare = (path.with_suffix(f".{number}{path.suffix}") for number in itertools.count(1))
+    return path.rename(next(name for name in spare if not name.exists()))
+
+
+@contextlib.contextmanager
+def own_torch_settings() -> Iterator[None]:
+    """Our networks are float32 and need gradients, whatever an environment or the calling program has set."""
+    import torch
+
+    theirs = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_default_dtype(theirs)
+
+
 def open_episode_log(path: Path) -> Any:
     """A logger that appends a flushed line a call. Never close it: spdlog crashes on use after close."""
     import spdlog
 
-    logger = spdlog.FileLogger("episodes", str(path), multithreaded=False, truncate=False)
+    logger = spdlog.FileLogger(os.urandom(8).hex(), str(path), multithreaded=False, truncate=False)
     logger.set_pattern("%Y-%m-%d %H:%M:%S : %v")
     logger.flush_on(spdlog.LogLevel.INFO)
     return logger

@@ -186,3 +186,68 @@ class Relay(ParallelEnv):
         observations = self.deal()
         self.agents = [agent for agent in self.agents if not over[agent]]
         return observations, rewards, over, dict.fromkeys(actions, False), {}
+
+
+class Sluggish(Match):
+    """Takes `pause` seconds a step."""
+
+    def __init__(self, pause=0.03, length=10):
+        self.pause, self.length = pause, length
+
+    def score(self, action):
+        time.sleep(self.pause)
+        return 1e-4
+
+
+class Unseeded(Match):
+    """Tosses a coin of its own, in C for all that can be seen, on the last step."""
+
+    length = 2
+
+    def __init__(self):
+        self.tosses = iter(np.random.default_rng(5).integers(2, size=10**5).tolist())
+
+    def score(self, action):
+        return float(next(self.tosses)) if self.t else 0.0
+
+
+class RareDice(Match):
+    """Draws from a generator of its own, but only after ten right answers in a row."""
+
+    def __init__(self):
+        self.dice, self.streak = np.random.default_rng(1), 0
+
+    def score(self, action):
+        self.streak = (self.streak if self.t else 0) + (action == self.cue)
+        return self.dice.normal() if self.streak == 10 else 0.0
+
+
+class GlobalDice(Match):
+    """Seeds and uses NumPy's global generator, which is sound."""
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            np.random.seed(seed)
+        return super().reset(seed=seed)
+
+    def score(self, action):
+        return np.random.random()
+
+
+class Huge(Match):
+    observation_space = spaces.MultiDiscrete([10**7] * 10)
+
+
+class NoGradients(Match):
+    """Holds a frozen network in doubles, and sets torch up for it."""
+
+    def __init__(self):
+        import torch
+
+        torch.set_default_dtype(torch.float64)
+        torch.set_grad_enabled(False)
+        self.network, self.ones = torch.nn.Linear(1, 1), torch.ones
+
+    def score(self, action):
+        self.network(self.ones(1)).numpy()
+        return super().score(action)

@@ -36,6 +36,10 @@ def awkward(name):
     return f"{TESTS / 'awkward.py'}:{name}"
 
 
+def simulator(name):
+    return f"{TESTS / 'simulators.py'}:{name}"
+
+
 def custom(name):
     return f"{TESTS / 'envs.py'}:{name}"
 

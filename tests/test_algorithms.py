@@ -10,7 +10,7 @@ from helpers import Bench, awkward, custom, hogwild, loopback_only, records, sam
 from hogwild import Agent, Trainer, checkpoint
 from hogwild.collector import Rollout
 from hogwild.losses import adapt_kl_coefficient
-from hogwild.sweep import split_values
+from hogwild.values import split_values
 
 TWO_POLICIES = {"multi_agent.copies": 2, "multi_agent.policies": {"agent_0": "left", "agent_1": "right"}}
 

@@ -5,10 +5,12 @@ import math
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from helpers import Bench, awkward
 
 from hogwild import checkpoint
+from hogwild.checkpoint import Evaluation
 from hogwild.job import Job
 from hogwild.player_util import Episode
 from hogwild.test import Evaluator
@@ -73,7 +75,7 @@ def test_only_a_marginal_snapshot_waits_to_be_confirmed(reward, patience, steps)
 def test_early_falls_end_a_confirmation_only_if_training_waits_and_better_may_follow(
     paused, patience, falls, solved, monkeypatch
 ):
-    monkeypatch.setattr("hogwild.test.usable_cores", lambda: 2)
+    monkeypatch.setattr("hogwild.examiner.usable_cores", lambda: 2)
     rewards = itertools.chain([330] * 20, [-100] * falls, itertools.repeat(330))
     evaluator = scripted(rewards, {"eval.stop_when_solved": paused, "eval.patience": patience})
     evaluator.shared["frames"][0], evaluator.examiner.worst = 100, -100
@@ -93,3 +95,17 @@ def test_a_leap_reaches_best_dat_even_while_ranking_is_rationed(reward, kept, se
         evaluator._evaluate(evaluator.shared.snapshot(), last=False)
         evaluator.rank_after = math.inf
     assert checkpoint.load(evaluator.job.best_path).evaluation.mean == kept
+
+
+def test_a_lucky_best_is_played_again_and_gives_way():
+    evaluator, random = scripted(None, {"eval.check_solved": False}), np.random.default_rng(0)
+    evaluator._save_best(evaluator.shared.snapshot(), Evaluation(0.38, 0.95, 16))
+    evaluator.shared["frames"][0] = 50_000
+
+    def play(model, seeds):
+        return (Episode(seed, {"": random.normal(-0.05 if model.counters.steps else -0.18, 0.95)}, 1) for seed in seeds)
+
+    evaluator.examiner.court.play = play
+    evaluator._evaluate(evaluator.shared.snapshot(), last=True)
+    best = checkpoint.load(evaluator.job.best_path)
+    assert (best.counters.steps, best.evaluation.mean) == (50_000, pytest.approx(-0.05, abs=0.1))

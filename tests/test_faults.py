@@ -223,8 +223,7 @@ def with_small_disk(place, size, script='exec "$@"'):
 def test_a_full_disk_keeps_the_previous_file_and_fails_truthfully():
     Path("run").mkdir()
     training = "[ -e run/previous.dat ] && grep -q train/lr run/metrics.jsonl"
-    # The pause keeps the filler from snatching the space that the run frees for its summary.
-    refill = "while [ ! -e done ]; do cat /dev/zero >> run/fill; sleep 0.2; done"
+    refill = "while [ ! -e done ]; do cat /dev/zero >> run/fill; done"
     fill = f"(until {training}; do sleep 0.05; done; {refill})"
     script = f'{{ {fill} 2>/dev/null & "$@"; code=$?; touch done; wait; cp -r run kept; exit $code; }}'
     words = (*MATCH, "--timesteps", 30_000, "--run-dir", "run")

@@ -1,5 +1,6 @@
 """Models in and out: files, eval, play, export, the classic format and publishing."""
 
+import ctypes.util
 import dataclasses
 import json
 import os
@@ -13,10 +14,10 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import FIXTURES, ROOT, Bench, awkward, custom
+from helpers import FIXTURES, ROOT, Bench, awkward, custom, hogwild
 from PIL import Image
 
-from hogwild import Agent, Trainer, UsageError, checkpoint, model_store
+from hogwild import Agent, Trainer, UsageError, checkpoint, model_store, publishing
 from hogwild.checkpoint import Evaluation
 from hogwild.env_source import EnvSource
 from hogwild.spaces import leaves, pick
@@ -201,8 +202,41 @@ def test_a_model_must_fit_its_environment(refused):
 def test_publishing_never_replaces_a_better_or_an_unscored_model():
     model, path = checkpoint.load(CARTPOLE), Path("trained_models/CartPole-v1.dat")
     for mean, kept in ((10, 10), (5, 10), (20, 20)):
-        model_store.publish(dataclasses.replace(model, evaluation=Evaluation(mean, 0, 100)), path)
+        publishing.publish(dataclasses.replace(model, evaluation=Evaluation(mean, 0, 100)), path)
         assert checkpoint.load(path).evaluation.mean == kept
     shutil.copy(CLASSIC, path)
-    assert "no score" in model_store.publish(model, path)
+    assert "no score" in publishing.publish(model, path)
     assert path.read_bytes() == CLASSIC.read_bytes()
+
+
+def test_the_classic_evaluation_flags_work(cli, refused):
+    words = (
+        "--env",
+        "BipedalWalker-v3",
+        "--load-model-dir",
+        CLASSIC.parent,
+        "--num-episodes",
+        1,
+        "--max-episode-length",
+        3,
+    )
+    width = len(torch.load(CLASSIC)["lstm.weight_hh"]) // 4
+    code, _, error = cli(
+        "eval", *words, "--render", "--model", "MLP", "--gpu-id", -1, "--hidden-size", width, "--log-dir", "logs/"
+    )
+    assert (code, error) == (0, "")
+    assert "length 3" in Path("logs/BipedalWalker-v3_mon_log").read_text()
+    assert "used in place of 7" in cli("eval", *words, "--hidden-size", 7, "--render", "False")[2]
+    assert "GPU 63" in refused("eval", *words, "--gpu-id", 63)
+    torch.save({"conv1.weight": torch.zeros(1), "actor_linear.weight": torch.zeros(1)}, "conv.dat")
+    assert "classic CONV model" in refused("eval", "conv.dat")
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("EGL"), reason="needs EGL")
+def test_mujoco_is_recorded_without_a_display():
+    bare = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "MUJOCO_GL")}
+    done = hogwild(
+        "play", ROOT / "trained_models/Ant-v5.dat", "--video", "ant.gif", "--max-episode-length", 2, env=bare
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False)
+    assert np.array(Image.open("ant.gif").convert("L")).std() > 10

@@ -123,3 +123,16 @@ def test_the_submission_plays_in_ns_gym_and_forgets_between_episodes(env_id):
             observation = env.step(actions[-1])[0]
         episodes.append(actions)
     np.testing.assert_array_equal(*episodes)
+
+
+def test_a_schedule_that_draws_as_it_is_made_follows_the_seed():
+    Path("rare.yaml").write_text(GUSTS.replace("RandomScheduler, probability: 0.5", "MemorylessScheduler, p: 0.4"))
+    env = ScenarioEnv(*scenario_of("rare.yaml"), "notify-none")
+
+    def first_change(seed):
+        env.reset(seed=seed)
+        return next(step for step in range(99) if env.step(step % 2) and env.changes)
+
+    steps = list(map(first_change, range(12)))
+    assert len(set(steps)) > 2
+    assert list(map(first_change, range(12))) == steps

@@ -35,6 +35,7 @@ def test_each_layer_beats_the_one_below():
         ("--workers 18", (4, 20, 1.55e-3, 0.5)),
         ("--workers 18 --num-envs 1 --lr 1e-4 --betas 0.95 0.99", (1, 10, 1e-4, 0.95)),
         ("--workers 8 --algo ppo", (2, 64, 1e-3, 0.9)),
+        ("--workers 64 --algo ppo", (1, 16, 1e-3, 0.9)),
     ],
 )
 def test_a3c_presets_adapt_to_many_workers_and_given_settings_do_not(words, expected, monkeypatch):

@@ -36,7 +36,7 @@ def score(result, env, episodes=100):
 def test_the_launcher_solves_cartpole_and_writes_everything():
     command = [sys.executable, ROOT / "main.py", "--env", "CartPole-v1", "--stop-when-solved", "--tensorboard-logger"]
     done = subprocess.run([*command, "--timesteps", "3000000"], capture_output=True, text=True, check=True)
-    (folder,) = Path("runs").iterdir()
+    folder = Path("runs/latest").resolve()
     best, result = checkpoint.load(folder / "best.dat"), summary(folder)
     assert done.stdout.splitlines()[-1] == f"Model: {folder.absolute() / 'best.dat'}"
     assert not re.search("[\x1b\r]", done.stdout)
@@ -144,12 +144,13 @@ def test_a_script_with_no_main_guard_can_use_its_own_class_and_id():
         "from hogwild import Agent, Trainer\n"
         "class Mine(CartPoleEnv): pass\n"
         "gym.register('Mine-v0', Mine, max_episode_steps=50)\n"
-        "for env in ('Mine-v0', lambda: Mine()):\n"
+        "gym.register('Named-v0', '__main__:Mine', max_episode_steps=50)\n"
+        "for env in ('Mine-v0', 'Named-v0', lambda: gym.make('Named-v0')):\n"
         "    result = Trainer(env=env, timesteps=500, workers=1, quiet=True).run()\n"
         "    print(result.status, Agent.load(result.best_model).act([0, 0, 0, 0]) in (0, 1))\n"
     )
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=False)
-    assert done.stdout == "finished True\n" * 2, done.stderr
+    assert done.stdout == "finished True\n" * 3, done.stderr
 
 
 def test_a_terminal_gets_one_live_line_and_a_module_is_imported_everywhere():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hogwild.config import ALGORITHMS
 from hogwild.errors import UsageError, one_line, suggestion
-from hogwild.settings import read_mapping
+from hogwild.yaml_text import lower_keys, read_mapping
 
 SERIES = ("eval_reward", "train_reward", "policy_loss", "value_loss", "entropy")
 
@@ -52,7 +52,7 @@ def read_trainers(path: Path) -> list[OutsideTrainer]:
     """Entries by name. In their commands, {here} is the file's folder."""
     trainers = []
     for name, entry in read_mapping(path, "trainers file").items():
-        if not isinstance(entry, dict) or entry.keys() != {"command", "tags"}:
+        if not isinstance(entry, dict) or (entry := lower_keys(entry)).keys() != {"command", "tags"}:
             raise UsageError(f"In {path}, {name!r} must have exactly `command` and `tags`.")
         trainer = OutsideTrainer(str(name), entry["command"], entry["tags"])
         trainer.command = [word.replace("{here}", str(path.absolute().parent)) for word in trainer.command]

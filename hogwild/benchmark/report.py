@@ -14,8 +14,9 @@ from hogwild.benchmark.logs import RunLog
 from hogwild.benchmark.plots import draw_plots
 from hogwild.console import Console
 from hogwild.scores import bootstrap_interval, interquartile_mean
-from hogwild.settings import Layer
-from hogwild.utils import write_atomically
+from hogwild.settings import Layer, build
+from hogwild.task_id import TaskId
+from hogwild.utils import format_score, write_atomically
 
 COMPARED = ("env.", "collector.", "agent.", "optimizer.", "training.", "eval.")
 MIX_DIMENSIONS = 6
@@ -102,7 +103,9 @@ def to_csv(rows: list[Row]) -> str:
     def cell(value: object) -> object:
         # A spreadsheet would run such text as a formula.
         is_formula = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
-        return f"'{value}" if is_formula else round(value, 4) if isinstance(value, float) else value
+        if isinstance(value, float):
+            return round(value, 4) if abs(value) >= 1 else float(f"{value:.4g}")
+        return f"'{value}" if is_formula else value
 
     text = io.StringIO()
     writer = csv.writer(text)
@@ -122,7 +125,7 @@ def _table(header: list[str], lines: list[list[str]]) -> str:
 
 
 def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.2f}" if abs(value) < 10 else f"{value:,.1f}"
+    return "-" if value is None else format_score(value) if abs(value) < 10 or value < -1e20 else f"{value:,.1f}"
 
 
 def results_table(rows: list[Row]) -> str:
@@ -184,8 +187,9 @@ def write_report(
             f"Time to solve is the median, over the seeds that got there, of the first checkpoint at {threshold:g} "
             "or more. It is not a confirmed solve."
         )
+    task = TaskId.of(build(layer))
     sections = [
-        f"# Benchmark: {_text(layer['env.id'])}",
+        f"# Benchmark: {_text(task)}",
         f"Each run had {int(layer['collector.total_frames']):,} frames. Rewards are raw means over "
         f"{layer['eval.episodes']} greedy episodes at each checkpoint. Best and final are means over seeds. The IQM "
         f"is of the seeds' final rewards, with a bootstrap interval. Times include start-up and evaluation. {solve}",
@@ -198,7 +202,7 @@ def write_report(
     ]
     logs = {entrant.name: list(entrant.logs.values()) for entrant in entrants}
     actions = {entrant.name: entrant.final_actions for entrant in entrants}
-    draw_plots(logs, actions, str(layer["env.id"]), threshold, folder / "plots")
+    draw_plots(logs, actions, str(task), threshold, folder / "plots")
     write_atomically(folder / "results_summary.md", "\n\n".join(sections).encode() + b"\n")
     write_atomically(folder / "results_summary.csv", to_csv(rows).encode())
     console.say(f"\n{results_table(rows)}\n\nReport: {folder / 'results_summary.md'}")

@@ -22,7 +22,7 @@ from hogwild.run_folder import RunFolder
 from hogwild.scenario import expand_scenario
 from hogwild.settings import Layer
 from hogwild.supervisor import catching_signals
-from hogwild.utils import safe_name, write_atomically
+from hogwild.utils import safe_name, user_path, write_atomically
 
 VERSION = 1
 DEFAULT_TIMESTEPS = 100_000
@@ -77,7 +77,7 @@ class Benchmark:
         layer = settings.flatten(config or {}) | {key: value for key, value in given.items() if value is not None}
         for key in OURS_TO_SET.keys() & layer.keys():
             raise UsageError(f"A benchmark sets {key} itself. Use {OURS_TO_SET[key]}.")
-        self.layer, self.outdir = expand_scenario(layer), Path(outdir).expanduser()
+        self.layer, self.outdir = expand_scenario(layer), user_path(outdir)
         self.algos, self.seeds, self.trainers = algos, seeds, {trainer.name: trainer for trainer in trainers}
         self.manifest, self.console = self.outdir / "benchmark.json", Console(bool(layer.get("output.quiet")))
         self.runs: list[Run] = []
@@ -136,6 +136,7 @@ class Benchmark:
         earlier = list(dict.fromkeys(run.name for run in self.runs))
         known = list(dict.fromkeys([*ALGORITHMS, *self.trainers, *earlier]))
         names = self.algos or list(dict.fromkeys([*(earlier or ALGORITHMS), *self.trainers]))
+        names = [name if name in known else settings.spelling(name) for name in names]
         for name in set(names) - set(known):
             raise UsageError(f"Unknown algorithm {name!r}.{suggestion(name, known)} Choose from {', '.join(known)}.")
         seeds = self.seeds or list(dict.fromkeys(run.seed for run in self.runs)) or DEFAULT_SEEDS

@@ -136,7 +136,8 @@ class Node:
         config.collector.num_envs, config.collector.workers = job.config.num_envs, workers
         config.training.gpu_ids = list(range(len(ray_api().get_gpu_ids()))) or [-1]
         with tempfile.TemporaryDirectory(prefix="hogwild-") as folder:
-            source = dataclasses.replace(job.source, id=unpack_environment(job.source.id, code, Path(folder)))
+            source = copy.copy(job.source)
+            source.id = unpack_environment(source.id, code, Path(folder))
             try:
                 memory = shared_memory.allocate(run_layout(job.specs, config))
             except UsageError as error:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hogwild.errors import UsageError
-from hogwild.utils import format_bytes
+from hogwild.utils import format_bytes, user_path
 
 MAX_CODE_BYTES = 32 * 2**20
 # Beside the code, these are taken to be the environment's own models and data.
@@ -32,7 +32,7 @@ def unpack(content: bytes, folder: Path) -> None:
 def _code_folder(env_id: str) -> Path | None:
     source = env_id.rpartition(":")[0]
     if source.endswith(".py"):
-        return Path(source).expanduser().resolve().parent
+        return user_path(source).resolve().parent
     top = source.partition(".")[0]
     if top.isidentifier() and ((Path.cwd() / f"{top}.py").is_file() or (Path.cwd() / top / "__init__.py").is_file()):
         return Path.cwd()
