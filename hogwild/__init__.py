@@ -3,20 +3,26 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from hogwild import moved
 from hogwild.errors import RunFailed, UsageError
 
 if TYPE_CHECKING:
     from hogwild.player_util import Agent
-    from hogwild.run_folder import Result
+    from hogwild.storage.run_folder import Result
     from hogwild.trainer import Trainer
 
 __all__ = ["Agent", "Result", "RunFailed", "Trainer", "UsageError"]
 
 # Loaded on first use, so that thread limits and signal handlers can be set before torch is imported.
-_HOMES = {"Agent": "player_util", "Result": "run_folder", "Trainer": "trainer"}
+_HOMES = {"Agent": "player_util", "Result": "storage.run_folder", "Trainer": "trainer"}
 
 
 def __getattr__(name: str) -> Any:
+    if name in moved.MODULES:
+        return importlib.import_module(f"hogwild.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'hogwild' has no attribute {name!r}")
     return getattr(importlib.import_module(f"hogwild.{_HOMES[name]}"), name)
+
+
+moved.install()

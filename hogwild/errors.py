@@ -3,10 +3,7 @@
 import difflib
 import importlib.util
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from hogwild.run_folder import Result
+from typing import Any
 
 
 class UsageError(ValueError):
@@ -18,9 +15,9 @@ class UnusableEnvironment(UsageError):
 
 
 class RunFailed(RuntimeError):
-    """Training started and could not go on. `result` says how far it got."""
+    """Training started and could not go on. `result`, a Result, says how far it got."""
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Any) -> None:
         super().__init__(result.error)
         self.result = result
 

@@ -6,59 +6,27 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from hogwild.child import quick_imports
-from hogwild.console import Console
 from hogwild.errors import UsageError
-from hogwild.utils import THREAD_VARIABLES
+from hogwild.reporting.console import Console
+from hogwild.utils import limit_threads, quick_imports
 
 
-def _train(words: list[str]) -> int:
-    from hogwild import arguments, settings
-
-    parsed, flags, assignments = arguments.parse(arguments.training_parser(), words)
-    if parsed.multirun:
-        from hogwild.sweep import sweep
-
-        return sweep(flags, assignments, bool(parsed.resume))
-    layer = settings.combine(flags, arguments.assignment_layer(assignments))
-    settings.build(layer)
-
-    with quick_imports():
-        from hogwild.plan import Request
-        from hogwild.run import execute
-
-    return execute(Request(layer), bool(parsed.resume)).exit_code
-
-
-def _benchmark(words: list[str]) -> int:
-    from hogwild import arguments, settings
-
-    parsed, flags, assignments = arguments.parse(arguments.benchmark_parser(), words)
-    layer = settings.combine(flags, arguments.assignment_layer(assignments))
-
-    from hogwild.benchmark import Benchmark
-    from hogwild.benchmark.outside import read_trainers
-
-    options = {name: getattr(parsed, name) for name in ("outdir", "algos", "seeds", "eval_episodes")}
-    benchmark = Benchmark(config=layer, trainers=read_trainers(parsed.trainers) if parsed.trainers else (), **options)
-    benchmark.run(parsed.skip_train)
-    return benchmark.exit_code
-
-
-def _dispatch(words: list[str]) -> int:
-    from hogwild.arguments import MODEL_COMMANDS, model_parser
+def _dispatch(words: list[str], own_process: bool) -> int:
+    from hogwild.cli import arguments, benchmark, train
 
     command = words[0] if words else None
     if command == "benchmark":
-        return _benchmark(words[1:])
-    if command not in MODEL_COMMANDS:
-        return _train(words[1:] if command == "train" else words)
-    parsed = model_parser(command).parse_args(words[1:])
+        return benchmark.run(words[1:])
+    if command not in arguments.MODEL_COMMANDS:
+        return train.run(words[1:] if command == "train" else words, own_process)
+    parsed = arguments.model_parser(command).parse_args(words[1:])
 
     with quick_imports():
-        from hogwild import commands
+        from hogwild.cli.evaluate import evaluate
+        from hogwild.cli.export import export
+        from hogwild.cli.play import play
 
-    {"eval": commands.evaluate, "play": commands.play, "export": commands.export}[command](parsed)
+    {"eval": evaluate, "play": play, "export": export}[command](parsed)
     return 0
 
 
@@ -69,11 +37,9 @@ def _leave(number: int, _: object) -> None:
 
 def main(words: Sequence[str] | None = None) -> int:
     previous = {number: signal.signal(number, _leave) for number in (signal.SIGINT, signal.SIGTERM)}
-    for name in THREAD_VARIABLES:
-        os.environ.setdefault(name, "1")
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    limit_threads(os.environ)
     try:
-        return _dispatch(list(sys.argv[1:] if words is None else words))
+        return _dispatch(list(sys.argv[1:] if words is None else words), own_process=words is None)
     except UsageError as error:
         Console().error(str(error))
         return 2

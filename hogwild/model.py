@@ -1,91 +1,16 @@
 """The policy network: encoder (MLP or CONV), optional LSTM, and the action and value heads."""
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from hogwild.config import AgentConfig, Config
-from hogwild.distributions import ActionHead
-from hogwild.lstm import unroll
-from hogwild.spaces import ActionCodec, ObservationCodec, PolicySpec
+from hogwild.config.schema import Config
+from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
+from hogwild.nets.distributions import ActionHead
+from hogwild.nets.encoders import LEAKY_SLOPE, Encoder, dense_layers
+from hogwild.nets.lstm import unroll
 from hogwild.utils import own_torch_settings
-
-LEAKY_SLOPE = 0.25
-ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
-    "leaky_relu": lambda: nn.LeakyReLU(LEAKY_SLOPE),
-    "relu": nn.ReLU,
-    "tanh": nn.Tanh,
-    "elu": nn.ELU,
-    "silu": nn.SiLU,
-}
-
-
-def _dense(inputs: int, widths: list[int], config: AgentConfig) -> tuple[nn.Sequential, int]:
-    layers = nn.Sequential()
-    for width in widths:
-        layers.append(nn.Linear(inputs, width))
-        if config.use_layer_norm:
-            layers.append(nn.LayerNorm(width))
-        layers.append(ACTIVATIONS[config.activation]())
-        inputs = width
-    return layers, inputs
-
-
-def _vector_convolutions(channels: int, length: int, config: AgentConfig) -> tuple[nn.Sequential, int]:
-    layers = nn.Sequential()
-    for width, stride in ((16, 1), (16, 2)):
-        layers.extend([nn.Conv1d(channels, width, 3, stride, padding=1), ACTIVATIONS[config.activation]()])
-        channels, length = width, math.ceil(length / stride)
-    return layers.append(nn.Flatten()), channels * length
-
-
-def _image_convolutions(channels: int, height: int, width: int, config: AgentConfig) -> tuple[nn.Sequential, int]:
-    """Halve the image until it is small. A large one is first quartered, which is most of the saving."""
-    layers = nn.Sequential()
-    while not layers or max(height, width) > 6:
-        kernel, stride, padding = (8, 4, 2) if not layers and min(height, width) >= 40 else (3, 2, 1)
-        filters = 32 if layers else 16
-        layers.extend([nn.Conv2d(channels, filters, kernel, stride, padding), ACTIVATIONS[config.activation]()])
-        channels = filters
-        height, width = ((side + 2 * padding - kernel) // stride + 1 for side in (height, width))
-    return layers.append(nn.Flatten()), channels * height * width
-
-
-class Encoder(nn.Module):
-    """[N, stack * size] to [N, features]. CONV convolves the images if there are any, and else the vector."""
-
-    def __init__(self, observations: ObservationCodec, stack: int, config: AgentConfig) -> None:
-        super().__init__()
-        self.stack = stack
-        self.branches = nn.ModuleList()
-        self.views: list[tuple[slice, tuple[int, ...]]] = []
-        inputs = stack * observations.size
-        if config.model == "CONV":
-            inputs, vector = 0, observations.vector_size
-            if vector == observations.size:
-                inputs += self._add(slice(vector), (stack, vector), *_vector_convolutions(stack, vector, config))
-            elif vector:
-                # Widened, so that a few values are not drowned out by hundreds of image features.
-                inputs += self._add(slice(vector), (stack * vector,), *_dense(stack * vector, [128], config))
-            for part in observations.parts:
-                if part.image:
-                    shape = (stack * part.image.shape[0], *part.image.shape[1:])
-                    inputs += self._add(part.columns, shape, *_image_convolutions(*shape, config))
-        self.dense, self.features = _dense(inputs, config.hidden_sizes, config)
-
-    def _add(self, columns: slice, shape: tuple[int, ...], branch: nn.Module, features: int) -> int:
-        self.views.append((columns, shape))
-        self.branches.append(branch)
-        return features
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        if self.views:
-            frames = inputs.unflatten(1, (self.stack, -1))
-            pairs = zip(self.branches, self.views, strict=True)
-            inputs = torch.cat([branch(frames[..., part].reshape(-1, *shape)) for branch, (part, shape) in pairs], 1)
-        return self.dense(inputs)
 
 
 class Policy(nn.Module):
@@ -106,7 +31,7 @@ class Policy(nn.Module):
         self.critic_encoder = Encoder(self.observations, self.stack, agent) if agent.separate_critic else None
         if self.critic_encoder:
             features = self.critic_encoder.features + self.state_size
-        self.critic, features = _dense(features, agent.value_sizes, agent)
+        self.critic, features = dense_layers(features, agent.value_sizes, agent)
         self.critic.append(nn.Linear(features, 1))
 
     def initialise(self, activation: str) -> None:

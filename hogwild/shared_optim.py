@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from hogwild.config import OptimizerConfig
+from hogwild.config.schema import OptimizerConfig
 
 
 def flatten_parameters(module: nn.Module) -> Tensor:

@@ -1,24 +1,25 @@
 """The evaluator process: tests frozen snapshots, keeps the best, and confirms a solve."""
 
 import contextlib
-import dataclasses
 import math
 import time
 from collections.abc import Callable
 
 import numpy as np
 
-from hogwild import checkpoint, publishing, race, ranking, verdict
-from hogwild.checkpoint import Checkpoint, Evaluation
-from hogwild.errors import UsageError
-from hogwild.examiner import Examiner
-from hogwild.job import Evaluated, Job, Notice
-from hogwild.player_util import Episode, score
-from hogwild.shared_state import Phase, SharedState, Stopped
-from hogwild.task_id import TaskId
-from hogwild.upkeep import Upkeep
+from hogwild.envs.task_id import TaskId
+from hogwild.evaluation import solve_rule
+from hogwild.evaluation.averaging import Averager
+from hogwild.evaluation.best_model import BestModel
+from hogwild.evaluation.episodes import Episode, score
+from hogwild.evaluation.runner import EpisodeRunner
+from hogwild.evaluation.solve_rule import Verdict
+from hogwild.shared.job import Job
+from hogwild.shared.messages import Evaluated, Notice
+from hogwild.shared.state import Phase, SharedState, Stopped
+from hogwild.storage import ranking
+from hogwild.storage.checkpoint import Checkpoint, Evaluation
 from hogwild.utils import Stream, format_score, seed_globals, usable_cores
-from hogwild.verdict import Verdict
 
 LEAST_REST_SECONDS = 0.5
 # A run is promising once it has come this far from its worst score towards the threshold.
@@ -31,62 +32,53 @@ LEAP = 0.5
 # snapshots are passed over until the run is `eval.patience` times as long as when the first was seen.
 # Until then a screen must lead by this many margins, and a confirmation is dropped if it falls below that many.
 CLEAR_MARGINS, LOST_MARGINS = 1.4, 0.6
-# What comparing with the published model may cost: a share of the run's time, within these seconds.
-REMATCH_SHARE, REMATCH_SECONDS = 0.05, (3.0, 60.0)
 
 
 class Evaluator:
     def __init__(self, job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
         self.job, self.shared, self.send, self.config = job, shared, send, job.config.eval
-        self.examiner, self.upkeep = Examiner(job, shared, send), Upkeep(shared)
+        self.runner, self.averager = EpisodeRunner(job, shared, send), Averager(shared)
         seeking = self.config.stop_when_solved or self.config.check_solved
         self.threshold = self.config.solved_reward if seeking else None
         self.share = min(self.config.cpu_share * usable_cores(), 1.0)
-        self.best_model = self._saved_best()
-        self.raced_until = float(shared.frames)
-        """The training frames whose share for races is spent."""
-        # If an environment keeps killing this process, the extras at the end must not be tried for ever.
-        self.extras = not (job.life and shared.phase != Phase.TRAINING)
+        self.best_model = BestModel(self.runner, send)
         shared["confirmed"][:] = 0
         self.latest_mean = -math.inf
-        self.judged_steps = self.best_steps = -1
+        self.judged_steps = -1
         self.rank_after = 0.0
         self.marginal_since = math.inf
 
     @property
     def best(self) -> Evaluation | None:
-        return self.best_model.evaluation if self.best_model else None
+        return self.best_model.score
 
-    def _saved_best(self) -> Checkpoint | None:
-        """best.dat is the record, so a replacement or a resumed run goes on from it."""
-        try:
-            return checkpoint.load(self.job.best_path)
-        except UsageError:
-            return None
+    @property
+    def best_steps(self) -> int:
+        return self.best_model.model.counters.steps if self.best_model.model else -1
 
     def run(self) -> None:
-        self.upkeep.start()
-        self.examiner.prepare()
+        self.averager.start()
+        self.runner.prepare()
         cost = 0.0
         while not (self.config.stop_when_solved and self.best and self.best.solved):
             self._rest(cost)
             last = self.shared.phase != Phase.TRAINING
-            snapshot = self.shared.snapshot(self.upkeep.averages)
+            snapshot = self.shared.snapshot(self.averager.averages)
             self.shared.schedule_next_hold()
             if snapshot.counters.steps != self.judged_steps:
                 cost = self._evaluate(snapshot, last)
                 self.judged_steps = snapshot.counters.steps
             if last:
                 break
-        if self.extras and self.judged_steps >= 0:
-            self._rematch()
+        if self.judged_steps >= 0:
+            self.best_model.rematch()
 
     def _rest(self, cost: float) -> None:
         """Wait for the next scheduled snapshot, or long enough to keep within the CPU share."""
         began = time.monotonic()
         while self.shared.phase == Phase.TRAINING:
-            if self.upkeep.error:
-                raise self.upkeep.error
+            if self.averager.error:
+                raise self.averager.error
             if self.config.interval_frames:
                 due = self.shared.held
             else:
@@ -97,30 +89,30 @@ class Evaluator:
             if due and not self.shared.budget_spent:
                 return
             time.sleep(0.005 if self.config.interval_frames else 0.05)
-        self.examiner.pulse.check()
+        self.runner.heartbeat.check()
 
     def _promising(self) -> bool:
         if self.threshold is None or (self.best and self.best.solved):
             return False
         recent = self.shared.recent_return
         reached = max(self.latest_mean, -math.inf if recent is None else recent)
-        worst = min(self.examiner.worst, self.threshold)
+        worst = min(self.runner.worst, self.threshold)
         return reached >= worst + PROMISING * (self.threshold - worst)
 
     def _evaluate(self, snapshot: Checkpoint, last: bool) -> float:
         """Look, then screen, then confirm, going on only while it is worth it. Returns the seconds to rest for."""
-        began, first_seed = time.monotonic(), self.examiner.next_seed
+        began, first_seed = time.monotonic(), self.runner.next_seed
         episodes: list[Episode] = []
         try:
             self._play_on(snapshot, episodes, self.config.episodes, last)
             cost = time.monotonic() - began
-            self.examiner.check_seed()
+            self.runner.check_seed()
             bar, look = self._bar(), score(episodes)
             contender = self._worth_confirming(snapshot, episodes, bar, last)
             # Early on, each snapshot beats the last. Ranking them all would cost more than looking does.
             may_rank = last or self.config.interval_frames or began >= self.rank_after or self._leaps(episodes)
             ranked = self.best is None and not (last or contender)
-            if not ranked and (contender or (may_rank and self._beats_best(look))):
+            if not ranked and (contender or (may_rank and self.best_model.beaten_by(look))):
                 count = max(self.config.screen_episodes, self.config.episodes)
                 if self.best and not (contender or last):
                     count = min(count, 2 * self.best.episodes)
@@ -128,26 +120,25 @@ class Evaluator:
                 ranked, self.rank_after = True, time.monotonic() + (time.monotonic() - began - cost) / self.share
         except Stopped:
             self._keep_what_ended(snapshot, episodes, first_seed)
-            self.examiner.pulse.check()
+            self.runner.heartbeat.check()
             return 0.0
         evaluation = score(episodes)
         self.latest_mean = evaluation.mean
-        if (
-            may_rank
-            and not contender
-            and self.best
-            and not (self.best.solved or ranking.settled(evaluation, self.best))
-        ):
-            self._race(snapshot, self._report(snapshot, episodes, evaluation), ranked, last)
+        if may_rank and not contender and self.best_model.too_close_to(evaluation):
+            report = self._report(snapshot, episodes, evaluation)
+            try:
+                self.best_model.race(snapshot, evaluation, ranked, last)
+            finally:
+                self._send(report)
         else:
-            self._conclude(snapshot, episodes, evaluation, ranked and self._beats_best(evaluation))
+            self._conclude(snapshot, episodes, evaluation, ranked and self.best_model.beaten_by(evaluation))
         if contender and self._worth_confirming(snapshot, episodes, bar, last):
             self._confirm(snapshot, bar, episodes, last)
-        self.shared["progress"][self.job.index] = sum(game.frames for game in self.examiner.court.games)
+        self.shared["healthy_frames"][self.job.index] = sum(env.frames for env in self.runner.eval_envs.envs)
         return cost
 
     def _play_on(self, snapshot: Checkpoint, episodes: list[Episode], count: int, last: bool) -> None:
-        with contextlib.closing(self.examiner.play(snapshot, max(count - len(episodes), 0))) as played:
+        with contextlib.closing(self.runner.play(snapshot, max(count - len(episodes), 0))) as played:
             for episode in played:
                 episodes.append(episode)
                 if self.shared.phase == Phase.OUT_OF_TIME and not last and self.shared.frames > snapshot.counters.steps:
@@ -162,56 +153,6 @@ class Evaluator:
                 snapshot, fair, evaluation, not best or (not best.solved and ranking.displaces(evaluation, best))
             )
 
-    def _play_for_score(self, model: Checkpoint, count: int) -> Evaluation:
-        return score(list(self.examiner.play(model, count)))
-
-    def _race(self, snapshot: Checkpoint, report: Evaluated, screened: bool, last: bool) -> None:
-        """The best so far was chosen for its score, and so was probably lucky. It has to earn that score again."""
-        assert self.best_model and self.best
-        steps, examiner = snapshot.counters.steps, self.examiner
-        left = race.final_allowance(steps) if last else race.RUNNING_SHARE * (steps - self.raced_until)
-
-        def play(model: Checkpoint, count: int) -> Evaluation:
-            nonlocal left
-            evaluation = self._play_for_score(model, count)
-            left -= count * examiner.episode_frames
-            self.raced_until += count * examiner.episode_frames / race.RUNNING_SHARE
-            return evaluation
-
-        scores = [report.evaluation, self.best]
-        try:
-            race.race([snapshot, self.best_model], scores, play, lambda: self.extras * left / examiner.episode_frames)
-        finally:
-            examiner.court.tallies = {}
-            new, old = scores
-            enough = screened or new.episodes >= min(old.episodes, self.config.screen_episodes)
-            if enough and _ahead(new, old):
-                self._save_best(snapshot, new)
-            elif old != self.best:
-                self._save_best(self.best_model, old)
-            self._send(report)
-
-    def _rematch(self) -> None:
-        """Where the stored scores cannot say whether to publish the best model, play it against the published one."""
-        ours, path, examiner = self.best_model, self.job.publish_path, self.examiner
-        if not (ours and ours.evaluation and path and (rival := publishing.close_rival(ours, path))):
-            return
-        assert rival.evaluation
-        least, most = REMATCH_SECONDS
-        deadline = time.monotonic() + min(max(REMATCH_SHARE * self.shared.seconds, least), most)
-
-        def affordable() -> float:
-            return (deadline - time.monotonic()) / max(examiner.episode_seconds, 1e-9)
-
-        if (count := int(min(affordable() / 2, ranking.SOUND_EPISODES))) < race.LEAST_EPISODES:
-            return
-        with examiner.unlogged():
-            scores = [self._play_for_score(model, count) for model in (ours, rival)]
-            try:
-                race.race([ours, rival], scores, self._play_for_score, affordable)
-            finally:
-                self.send(publishing.Rematch((ours.evaluation, rival.evaluation), (scores[0], scores[1])))
-
     def _bar(self) -> float:
         """The mean that makes a snapshot worth confirming."""
         if self.threshold is None:
@@ -223,13 +164,10 @@ class Evaluator:
         )
         return math.nextafter(max(self.threshold, self.best.mean), math.inf) if rested else math.inf
 
-    def _beats_best(self, evaluation: Evaluation) -> bool:
-        return self.best is None or (not self.best.solved and _ahead(evaluation, self.best))
-
     def _leaps(self, episodes: list[Episode]) -> bool:
         if self.best is None or self.config.solved_reward is None:
             return False
-        distance = abs(self.config.solved_reward - self.examiner.worst)
+        distance = abs(self.config.solved_reward - self.runner.worst)
         return score(episodes).cautious_mean - self.best.mean > LEAP * distance
 
     def _worth_confirming(self, snapshot: Checkpoint, episodes: list[Episode], bar: float, last: bool) -> bool:
@@ -238,7 +176,7 @@ class Evaluator:
         if lead < 0 or self.shared.phase == Phase.OUT_OF_TIME:
             return False
         self.marginal_since = min(self.marginal_since, snapshot.counters.steps)
-        clear = lead >= CLEAR_MARGINS * verdict.margin(rewards, self.examiner.worst, self.config.solved_episodes)
+        clear = lead >= CLEAR_MARGINS * solve_rule.margin(rewards, self.runner.worst, self.config.solved_episodes)
         return clear or self._settling(snapshot, last)
 
     def _settling(self, snapshot: Checkpoint, last: bool) -> bool:
@@ -249,35 +187,35 @@ class Evaluator:
         """The screen's episodes chose this snapshot, so they flatter it. Only fresh ones count here."""
         assert self.threshold is not None
         began, count = time.monotonic(), self.config.solved_episodes
-        self.shared["progress"][self.job.index] = 0
+        self.shared["healthy_frames"][self.job.index] = 0
         self.send(Notice(f"Confirming the snapshot from step {snapshot.counters.steps:,} on {count} fresh episodes."))
         episodes: list[Episode] = []
         rewards: list[float] = []
         typical_best = max(episode.reward for episode in screen)
 
         # Once training is only waiting for this answer, its cores are better spent on it.
-        self.examiner.check_seed()
-        helpers = self.examiner.helpers()
+        self.runner.check_seed()
+        helpers = self.runner.helpers()
         outcome, owed, settling = Verdict.UNSURE, 0, self._settling(snapshot, last)
         # While training waits, the episodes under way must make the grade: those not yet begun are no excuse.
-        ahead = count if settling or helpers is None else self.examiner.court.most_open * (helpers + 1)
-        for number, share in enumerate(verdict.ROUNDS, 1):
+        ahead = count if settling or helpers is None else self.runner.eval_envs.most_open * (helpers + 1)
+        for number, share in enumerate(solve_rule.ROUNDS, 1):
             owed += math.ceil(share * count)
             self.shared["confirmed"][:] = len(rewards), owed
-            with contextlib.closing(self.examiner.play(snapshot, owed - len(rewards), helpers)) as played:
+            with contextlib.closing(self.runner.play(snapshot, owed - len(rewards), helpers)) as played:
                 for episode in played:
                     episodes.append(episode)
                     rewards.append(episode.reward)
                     self.shared["confirmed"][0] = len(rewards)
                     # The margin that these episodes will have, if the rest go well.
                     hoped = rewards + [typical_best] * (owed - len(rewards))
-                    needed = bar + (0 if settling else LOST_MARGINS * verdict.margin(hoped, self.examiner.worst, owed))
-                    lost = verdict.hopeless(rewards, needed, min(owed, len(rewards) + ahead), typical_best)
+                    needed = bar + (0 if settling else LOST_MARGINS * solve_rule.margin(hoped, self.runner.worst, owed))
+                    lost = solve_rule.hopeless(rewards, needed, min(owed, len(rewards) + ahead), typical_best)
                     if lost or self.shared.phase == Phase.OUT_OF_TIME:
                         break
             outcome = Verdict.FAILED
             if len(rewards) == owed and not lost:
-                outcome = verdict.judge(rewards, self.threshold, self.examiner.worst, number == len(verdict.ROUNDS))
+                outcome = solve_rule.judge(rewards, self.threshold, self.runner.worst, number == len(solve_rule.ROUNDS))
             if outcome != Verdict.UNSURE:
                 break
         self.rank_after = time.monotonic() + (time.monotonic() - began) / (self.share * PROMISING_BOOST)
@@ -299,17 +237,8 @@ class Evaluator:
 
     def _conclude(self, snapshot: Checkpoint, episodes: list[Episode], evaluation: Evaluation, is_best: bool) -> None:
         if is_best:
-            self._save_best(snapshot, evaluation)
+            self.best_model.save(snapshot, evaluation)
         self._send(self._report(snapshot, episodes, evaluation))
-
-    def _save_best(self, snapshot: Checkpoint, evaluation: Evaluation) -> None:
-        try:
-            checkpoint.save(model := dataclasses.replace(snapshot, evaluation=evaluation), self.job.best_path)
-            self.best_model, self.best_steps = model, snapshot.counters.steps
-        except OSError as error:
-            if evaluation.solved:
-                raise
-            self.send(Notice(f"Could not save {self.job.best_path}: {error.strerror}.", warning=True))
 
     def _send(self, report: Evaluated) -> None:
         if self.best:
@@ -330,17 +259,13 @@ class Evaluator:
             own = [reward for item in episodes for agent, reward in item.agent_rewards.items() if agent in spec.agents]
             if own:
                 metrics[f"eval/{name}/reward_sum"] = float(np.mean(own))
-        tallies, self.examiner.court.tallies = self.examiner.court.tallies.values(), {}
+        tallies, self.runner.eval_envs.tallies = self.runner.eval_envs.tallies.values(), {}
         actions = [dimension for tally in tallies for dimension in tally.dimensions()]
         return Evaluated(snapshot.counters.steps, evaluation, metrics, actions)
-
-
-def _ahead(new: Evaluation, old: Evaluation) -> bool:
-    return ranking.lead(new, old) > 0 if new.spoilt or old.spoilt else new.cautious_mean >= old.cautious_mean
 
 
 def test(job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
     seed_globals(job.seed(Stream.GLOBALS))
     evaluator = Evaluator(job, shared, send)
-    with contextlib.closing(evaluator.examiner.court), contextlib.suppress(Stopped):
+    with contextlib.closing(evaluator.runner.eval_envs), contextlib.suppress(Stopped):
         evaluator.run()

@@ -9,13 +9,19 @@ from collections.abc import Callable
 
 import torch
 
-from hogwild.collector import Collector, Experience
 from hogwild.environment import check_independent, create_batch
-from hogwild.exam import Court, Exam
-from hogwild.job import Job, Tally, metric_key
-from hogwild.learner import RECENT_EPISODES, Metrics, create_learner, learning_rate
-from hogwild.shared_state import SharedState, Stopped
-from hogwild.store import create_store
+from hogwild.evaluation.confirmation import Confirmation
+from hogwild.evaluation.eval_envs import EvalEnvs
+from hogwild.learning.learner import Metrics
+from hogwild.learning.registry import LEARNERS
+from hogwild.learning.rollout import RECENT_EPISODES, Experience, Rollout
+from hogwild.learning.schedule import scheduled_rate
+from hogwild.learning.shaped_collector import Collector
+from hogwild.learning.shaping import Shaping
+from hogwild.shared.job import Job
+from hogwild.shared.messages import Tally, metric_key
+from hogwild.shared.state import SharedState, Stopped
+from hogwild.shared.stores import create_store
 from hogwild.utils import Stream, own_torch_settings, seed_globals, usable_cores
 
 REPORT_SECONDS = 0.1
@@ -55,7 +61,7 @@ class Reporter:
 
     def end_rollout(self) -> None:
         if not self.useless:
-            self.shared["progress"][self.job.index] += (
+            self.shared["healthy_frames"][self.job.index] += (
                 self.job.config.collector.num_steps * self.job.config.env.frame_skip
             )
         if time.monotonic() - self.sent_at >= REPORT_SECONDS or self.shared.held:
@@ -66,43 +72,72 @@ class Reporter:
         self.tally, self.sent_at = Tally(), time.monotonic()
 
 
+class Worker:
+    """`cleanup` is given whatever must be closed, even if making the rest fails."""
+
+    def __init__(
+        self, job: Job, shared: SharedState, send: Callable[[object], None], cleanup: contextlib.ExitStack
+    ) -> None:
+        config = job.config
+        self.config, self.shared = config, shared
+        self.store, self.reporter = create_store(shared, job.index, job.device), Reporter(job, shared, send)
+        cleanup.callback(self.reporter.flush)
+        replicas, learner = self.store.replicas, LEARNERS[config.algorithm.learner]
+        self.shapings = {name: Shaping(config) for name in replicas if self.store.learns}
+        self.learners = {name: learner(replicas[name], config, item.penalise) for name, item in self.shapings.items()}
+        self.collector = None
+        if self.store.collects:
+            envs = create_batch(job.source, job.specs, config, job.seed(Stream.ENVIRONMENTS), self.store.heartbeat)
+            cleanup.callback(envs.close)
+            if not job.life:
+                check_independent(envs, job.source)
+            engines = {name: replica.engine for name, replica in replicas.items()}
+            self.collector = Collector(envs, engines, config, job.seed(Stream.ACTIONS))
+        self.confirmation, self.eval_envs = Confirmation(shared), EvalEnvs(job, shared, self.store.heartbeat)
+        cleanup.callback(self.eval_envs.close)
+        frames_a_step = config.workers * config.num_envs * config.env.frame_skip
+        self.warmup_steps = math.ceil(config.env.warmup_steps / frames_a_step)
+
+    def step(self) -> None:
+        """One turn of the loop. Raises Stopped once the run is over."""
+        experience = self.collect()
+        if rollouts := self.store.exchange(experience):
+            self.learn(rollouts, experience, self.shared.progress)
+        self.store.commit()
+        self.reporter.end_rollout()
+
+    def collect(self) -> Experience:
+        # The evaluator may be waiting for this worker's episodes while this worker waits for the evaluator.
+        statistics = self.store.pull(meanwhile=lambda: self.confirmation.assist(self.eval_envs))
+        random_steps = 0 if self.store.warm else self.warmup_steps
+        experience = self.collector.collect(statistics, random_steps) if self.collector else Experience()
+        self.reporter.collected(experience)
+        return experience
+
+    @own_torch_settings()
+    def learn(self, rollouts: dict[str, Rollout], experience: Experience, progress: float) -> dict[str, Metrics]:
+        metrics = {}
+        for name, rollout in rollouts.items():
+            learner, shaping = self.learners[name], self.shapings[name]
+            if rollout.valid.any():
+                metrics[name] = learner.update(shaping.charge(rollout, progress), progress)
+            if self.config.algorithm.local_updates:  # elsewhere, the policy that acts is not the one that learns
+                learner.policy.actor.noise = shaping.noise(progress)
+                shaping.observe(experience.timeouts[name])
+        rejected = sum(replica.take_rejected() for replica in self.store.replicas.values())
+        self.reporter.learnt(metrics, scheduled_rate(self.config, progress), rejected)
+        return metrics
+
+
 def train(job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
     config = job.config
     seed_globals(job.seed(Stream.GLOBALS))
     if config.workers > usable_cores():
         os.nice(CROWDED_NICENESS)  # or the evaluator would starve, and training run on long past a solve
-    store, reporter = create_store(shared, job.index, job.device), Reporter(job, shared, send)
-    learners = {name: create_learner(replica, config) for name, replica in store.replicas.items() if store.learns}
-    if config.synchronous and store.learns and config.agent.model == "CONV" and not config.collector.overlap:
-        # The other workers are idle during an update, and convolutions are large enough to share out.
-        torch.set_num_threads(min(config.workers, 8))
-    warmup_steps = math.ceil(config.env.warmup_steps / (config.workers * config.num_envs * config.env.frame_skip))
-
     with contextlib.ExitStack() as cleanup, contextlib.suppress(Stopped):
-        cleanup.callback(reporter.flush)
-        collector = None
-        if store.collects:
-            envs = create_batch(job.source, job.specs, config, job.seed(Stream.ENVIRONMENTS), store.pulse)
-            cleanup.callback(envs.close)
-            if not job.life:
-                check_independent(envs, job.source)
-            engines = {name: replica.engine for name, replica in store.replicas.items()}
-            collector = Collector(envs, engines, config, job.seed(Stream.ACTIONS))
-        exam, court = Exam(shared), cleanup.enter_context(contextlib.closing(Court(job, shared, store.pulse)))
+        worker = Worker(job, shared, send, cleanup)
+        others_wait = config.algorithm.shared_batch and not config.collector.overlap
+        if others_wait and worker.store.learns and config.agent.model == "CONV":
+            torch.set_num_threads(min(config.workers, 8))  # convolutions are large enough to share out
         while True:
-            # The evaluator may be waiting for this worker's episodes while this worker waits for the evaluator.
-            statistics = store.pull(meanwhile=lambda: exam.assist(court))
-            experience = collector.collect(statistics, 0 if store.warm else warmup_steps) if collector else Experience()
-            reporter.collected(experience)
-            if rollouts := store.exchange(experience):
-                lr = learning_rate(config, shared.frames, shared.seconds, shared.recent_return)
-                with own_torch_settings():
-                    metrics = {
-                        name: learners[name].update(item, lr) for name, item in rollouts.items() if item.valid.any()
-                    }
-                for name, learner in () if config.synchronous else learners.items():
-                    learner.set_noise(lr)
-                    learner.timeouts.extend(experience.timeouts[name])
-                reporter.learnt(metrics, lr, sum(replica.take_rejected() for replica in store.replicas.values()))
-            store.commit()
-            reporter.end_rollout()
+            worker.step()

@@ -1,36 +1,52 @@
 """Training from Python."""
 
+import contextlib
+import dataclasses
 import os
 import signal
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from hogwild import settings
-from hogwild.config import KEYS
-from hogwild.env_source import factory_id
+from hogwild.cluster.placement import RayPlacement
+from hogwild.config import loading
+from hogwild.config.flags import FLAGS
+from hogwild.config.schema import KEYS, Layer
+from hogwild.envs.sources import factory_id
 from hogwild.errors import RunFailed, UsageError, suggestion
-from hogwild.flags import FLAGS
-from hogwild.plan import Request
-from hogwild.run import execute
-from hogwild.run_folder import Result
-from hogwild.settings import Layer
+from hogwild.runtime.plan import Request
+from hogwild.runtime.run import run_request
+from hogwild.runtime.spawning import spares
+from hogwild.storage.run_folder import Result
+from hogwild.utils import usable_cores
+
+MAX_SPARES = 65
+
+
+def execute(request: Request, resume: bool, fork: bool = False) -> Result:
+    """Train on this machine or a cluster. `fork` starts faster, if none of the user's code has run in this process."""
+    given = loading.build(request.layer)
+    if given.cluster.address:
+        return run_request(dataclasses.replace(request, placement=RayPlacement()), resume)
+    children = (given.collector.workers or usable_cores()) + 1 + given.collector.overlap
+    with spares(min(children, MAX_SPARES)) if fork else contextlib.nullcontext():
+        return run_request(request, resume)
 
 
 def _keyword_layer(keywords: dict[str, Any]) -> Layer:
     layers = []
     for name, value in keywords.items():
         flag = FLAGS.get(name.replace("_", "-"))
-        if flag and not (name in settings.SECTIONS and isinstance(value, Mapping)):
+        if flag and not (name in loading.SECTIONS and isinstance(value, Mapping)):
             if flag.options.get("const") == "auto" and isinstance(value, bool):
                 value = "auto" if value else None
             layers.append({} if value is None else {flag.key: value})
-        elif name in KEYS or name.partition(".")[0] in settings.SECTIONS:
-            layers.append(settings.flatten({name: value}))
+        elif name in KEYS or name.partition(".")[0] in loading.SECTIONS:
+            layers.append(loading.flatten({name: value}))
         else:
             known = [flag.replace("-", "_") for flag in FLAGS]
             raise UsageError(f"Trainer has no argument {name!r}.{suggestion(name, known)}")
-    return settings.combine(*layers)
+    return loading.combine(*layers)
 
 
 class Trainer:
@@ -56,17 +72,17 @@ class Trainer:
     ) -> None:
         if not (env is None or isinstance(env, str) or callable(env)):
             raise UsageError("env must be an id or a function that makes an environment, since each worker needs many.")
-        layers = [settings.read_file(settings.preset_path(config_name))] if config_name else []
+        layers = [loading.read_file(loading.preset_path(config_name))] if config_name else []
         if config is not None:
-            layers.append(settings.flatten(config) if isinstance(config, Mapping) else settings.read_file(Path(config)))
+            layers.append(loading.read_tree(config) if isinstance(config, Mapping) else loading.read_file(Path(config)))
         layers.append(_keyword_layer(keywords | {"env": factory_id(env) if callable(env) else env}))
         if isinstance(policy_mapping, Mapping):
             layers.append({"multi_agent.policies": dict(policy_mapping)})
         if resume and resume is not True:
             layers.append({"run_dir": resume})
         factory, mapping = env if callable(env) else None, policy_mapping if callable(policy_mapping) else None
-        self._request, self._resume = Request(settings.combine(*layers), factory, mapping), bool(resume)
-        settings.build(self._request.layer)
+        self._request, self._resume = Request(loading.combine(*layers), factory, mapping), bool(resume)
+        loading.build(self._request.layer)
         self.result: Result | None = None
         """How the last `run` ended, even if it raised."""
 

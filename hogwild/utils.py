@@ -2,12 +2,13 @@
 
 import contextlib
 import enum
+import gc
 import itertools
 import math
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,14 @@ class Stream(enum.IntEnum):
     MINIBATCHES = 3
     EVALUATION = 4
     GLOBALS = 5
+
+
+def limit_threads(environment: MutableMapping[str, str]) -> None:
+    """Defaults that must be set before NumPy, torch or pygame loads."""
+    for name in THREAD_VARIABLES:
+        environment.setdefault(name, "1")
+    environment.setdefault("GOMP_SPINCOUNT", "20000")
+    environment.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 
 def derive_seed(seed: int, *path: int) -> int:
@@ -155,3 +164,14 @@ def open_episode_log(path: Path) -> Any:
     logger.set_pattern("%Y-%m-%d %H:%M:%S : %v")
     logger.flush_on(spdlog.LogLevel.INFO)
     return logger
+
+
+@contextlib.contextmanager
+def quick_imports() -> Iterator[None]:
+    """Importing torch makes many objects and frees few, so looking for garbage in them only costs time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

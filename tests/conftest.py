@@ -1,12 +1,26 @@
 import os
 
 import pytest
-import torch
+
+from hogwild.utils import limit_threads
 
 # Before anything can import them: these libraries report home by default.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")
-torch.set_num_threads(1)
+limit_threads(os.environ)
+
+
+@pytest.fixture(autouse=True)
+def forked_children(monkeypatch):
+    """Runs inside this process fork their children as the command does, which saves importing torch in each."""
+    import torch
+
+    from hogwild import trainer
+    from hogwild.cli import sweep
+
+    fork, execute = not torch.cuda.is_available(), trainer.execute
+    for module in (trainer, sweep):
+        monkeypatch.setattr(module, "execute", lambda request, resume, **_: execute(request, resume, fork))
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +48,7 @@ def refused(cli, monkeypatch):
 
     def run(*words):
         with monkeypatch.context() as patch:
-            patch.setattr("hogwild.crew.Child", lambda job: pytest.fail("a process was started"))
+            patch.setattr("hogwild.runtime.pool.Child", lambda job: pytest.fail("a process was started"))
             code, _, error = cli(*words)
         assert code == 2
         assert 1 <= len(error.splitlines()) <= 2, error
@@ -44,5 +58,7 @@ def refused(cli, monkeypatch):
 
 
 def pytest_runtest_setup(item):
+    import torch
+
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

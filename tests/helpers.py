@@ -13,13 +13,13 @@ import psutil
 import pytest
 import torch
 
-from hogwild import shared_memory
-from hogwild.collector import Collector
-from hogwild.environment import create_batch
-from hogwild.learner import create_learner
-from hogwild.plan import Request, plan_new
-from hogwild.shared_state import SharedState, run_layout
-from hogwild.store import create_store
+from hogwild.learning.rollout import Experience
+from hogwild.runtime.plan import Request, plan_new
+from hogwild.shared import block
+from hogwild.shared.job import Job
+from hogwild.shared.state import SharedState, run_layout
+from hogwild.storage import checkpoint
+from hogwild.train import Worker
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -41,7 +41,7 @@ def simulator(name):
 
 
 def custom(name):
-    return f"{TESTS / 'envs.py'}:{name}"
+    return f"{TESTS / 'more_envs.py'}:{name}"
 
 
 def hogwild(*words, prefix=(), timeout=240, **options):
@@ -136,26 +136,53 @@ class LiveRun:
 
 
 class Bench:
-    """One worker's parts, wired as the training loop wires them."""
+    """The real worker, in this process, so that a test can take its loop one call at a time."""
 
-    def __init__(self, env, settings=None, start=None, device="cpu"):
+    def __init__(self, env, settings=None, start=None):
         self.plan = plan_new(Request({"env.id": env, "collector.workers": 1} | (settings or {})))
         self.config, specs = self.plan.config, self.plan.start.specs
-        memory = shared_memory.allocate(run_layout(specs, self.config))
+        memory = block.allocate(run_layout(specs, self.config))
         self.shared = SharedState(memory, specs, self.config)
         os.close(memory)
         self.shared.restore(start or self.plan.start)
         self.shared["warm"][:] = True
-        self.store = create_store(self.shared, 0, device)
-        self.learners = {name: create_learner(replica, self.config) for name, replica in self.store.replicas.items()}
-        self.envs = create_batch(self.plan.source, specs, self.config, 0, self.store.pulse)
-        engines = {name: replica.engine for name, replica in self.store.replicas.items()}
-        self.collector = Collector(self.envs, engines, self.config, 0)
+        # A replacement, since a first worker begins by trying its environments out.
+        self.job = Job(self.config, self.plan.source, specs, Path("best.dat"), Path("log"), -1, life=1)
+        self.worker = Worker(self.job, self.shared, lambda message: None, contextlib.ExitStack())
+        self.experience = Experience(timeouts={name: [] for name in specs})
+        self.store, self.learners, self.envs = self.worker.store, self.worker.learners, self.worker.collector.envs
 
     def collect(self):
-        rollouts = self.store.exchange(self.collector.collect(self.store.pull()))
-        self.shared.merge_statistics()
+        self.experience = self.worker.collect()
+        rollouts = self.store.exchange(self.experience)
+        self.shared.merge_statistics()  # as the evaluator would
         return rollouts
 
-    def learn(self, rollouts, lr=1e-3):
-        return {name: self.learners[name].update(rollout, lr) for name, rollout in rollouts.items()}
+    def learn(self, rollouts, progress=0.0):
+        return self.worker.learn(rollouts, self.experience, progress)
+
+
+RAW = {"env.normalize_obs": False, "env.normalize_reward": False, "collector.num_envs": 1, "collector.num_steps": 7}
+
+
+def collect(env, settings):
+    bench = Bench(env, RAW | settings)
+    return bench, bench.collect()["default"]
+
+
+CLASSIC = FIXTURES / "classic/trained_models/BipedalWalker-v3.dat"
+CARTPOLE = FIXTURES / "version1/best.dat"
+
+
+def saved(env, settings=None):
+    bench = Bench(env, {"agent.lr": 0.01} | (settings or {}))
+    for _ in range(3):
+        bench.learn(bench.collect())
+    checkpoint.save(bench.shared.snapshot(), Path("model.dat"))
+    return Path("model.dat")
+
+
+def evaluate(cli, *words):
+    code, output, error = cli("eval", *words, "--json")
+    assert code == 0, error
+    return json.loads(output)

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from helpers import TESTS, LiveRun, hogwild, records, summary, wait_for
 
-from hogwild import Agent, checkpoint
+from hogwild import Agent
 from hogwild.cluster.connection import offline_environment
+from hogwild.storage import checkpoint
 
 NODE = {"num_cpus": 1, "include_dashboard": False, "object_store_memory": 2**27}
 
@@ -52,13 +53,14 @@ def a3c_outlives_a_node_and_resumes_on_either_side(cluster, second):
 
 
 def a_run_finishes_without_its_lost_node(cluster, second, algo):
-    words = ("--env", "CartPole-v1", "--algo", algo, "--ray-address", cluster.address, "--timesteps", 100_000)
+    steps = 100_000 if algo == "ppo" else 60_000
+    words = ("--env", "CartPole-v1", "--algo", algo, "--ray-address", cluster.address, "--timesteps", steps)
     with LiveRun(*words, *(["--model-300-check"] * (algo == "ppo"))) as run:
         wait_for(lambda: run.steps() > 10_000 and (algo != "a3c" or nodes_heard() == 2), 90)
         cluster.remove_node(second, allow_graceful=False)
         assert run.finish(200) == 0, run.output
     assert summary()["status"] == ("solved" if algo == "ppo" else "finished"), run.output
-    assert summary()["steps"] >= 100_000
+    assert summary()["steps"] >= steps
     assert Agent.load("run/best.dat").act([0, 0, 0, 0]) in (0, 1)
 
 

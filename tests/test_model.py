@@ -6,11 +6,11 @@ import torch
 from gymnasium import spaces
 from torch import distributions
 
-from hogwild.distributions import Distribution, Sampler
-from hogwild.engine import DenseEngine, Engine
+from hogwild.config.loading import build
+from hogwild.envs.spaces import PolicySpec
+from hogwild.learning.engine import DenseEngine, Engine
 from hogwild.model import new_policy
-from hogwild.settings import build
-from hogwild.spaces import PolicySpec
+from hogwild.nets.distributions import Distribution, Sampler
 
 MIXED = spaces.Tuple((spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 4])))
 

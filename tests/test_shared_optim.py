@@ -3,10 +3,9 @@ import pytest
 import torch
 from helpers import Bench, awkward
 
-from hogwild.config import OptimizerConfig
-from hogwild.shared_memory import Bulletin
+from hogwild.config.schema import OptimizerConfig
+from hogwild.learning.replica import Replica
 from hogwild.shared_optim import OPTIMIZERS, SharedAdam
-from hogwild.store import Replica
 
 
 @pytest.mark.parametrize(
@@ -76,14 +75,4 @@ def test_a_gradient_that_is_not_finite_changes_nothing(algo, poison):
         assert bench.learn(rollouts) == {"default": {}}
     assert np.array_equal(master.weights, before)
     assert not any(array.any() for array in master.optimizer.values())
-    assert bench.store.replicas["default"].take_rejected() >= 1
-
-
-def test_a_bulletin_survives_a_writer_that_dies_in_mid_post():
-    bulletin = Bulletin(np.zeros((2, 3)))
-    bulletin.post(np.array([1, 2]))
-    with pytest.raises(ValueError, match="convert"):
-        bulletin.post(np.array([9, "dies here"], object))
-    assert bulletin.read().tolist() == [1, 2]
-    bulletin.post(np.array([3, 4]))
-    assert bulletin.read().tolist() == [3, 4]
+    assert bench.shared.counters().nonfinite["gradients"] >= 1

@@ -13,14 +13,15 @@ import pytest
 from helpers import HOGWILD, ROOT, awkward, custom, records, slow, summary
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from hogwild import Agent, Trainer, checkpoint
-from hogwild.commands import summarise
-from hogwild.env_source import EnvSource
+from hogwild import Agent, Trainer
+from hogwild.config.loading import build, read_file
 from hogwild.environment import create_env
-from hogwild.job import Job
-from hogwild.player_util import Team, play_episodes
-from hogwild.process import child_environment
-from hogwild.settings import build, read_file
+from hogwild.envs.sources import EnvSource
+from hogwild.evaluation.episodes import play_episodes, summarise
+from hogwild.player_util import PolicySet
+from hogwild.runtime.spawning import child_environment
+from hogwild.shared.job import Job
+from hogwild.storage import checkpoint
 
 
 def train(env, **keywords):
@@ -30,7 +31,7 @@ def train(env, **keywords):
 def score(result, env, episodes=100):
     model = checkpoint.load(result.best_model)
     game = create_env(EnvSource(env), model.config, greedy=True)
-    return summarise(list(play_episodes(Team(model), [game], range(episodes))))["mean_reward"]
+    return summarise(list(play_episodes(PolicySet(model), [game], range(episodes))))["mean_reward"]
 
 
 def test_the_launcher_solves_cartpole_and_writes_everything():

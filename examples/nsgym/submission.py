@@ -8,8 +8,9 @@ from typing import Any
 import gymnasium as gym
 from ns_gym import base
 
-from hogwild import Agent, settings
-from hogwild.scenario import REVEALED, make_nonstationary, read_scenario, visible
+from hogwild import Agent
+from hogwild.config import loading
+from hogwild.envs.scenario import REVEALED, make_nonstationary, read_scenario, visible
 
 ENV_IDS = ("CartPole-v1", "FrozenLake-v1", "Ant-v5")
 MODELS = Path(os.environ.get("HOGWILD_MODELS") or Path(__file__).resolve().parents[2] / "trained_models")
@@ -49,7 +50,7 @@ def parser() -> argparse.ArgumentParser:
 def main() -> None:
     args = parser().parse_args()
     for env_id in ENV_IDS:
-        scenario = settings.build(read_scenario(env_id), {"scenario.notify": args.notify}).scenario
+        scenario = loading.build(read_scenario(env_id), {"scenario.notify": args.notify}).scenario
         env, agent, total = make_nonstationary(gym.make(env_id), scenario), get_agent(env_id, args.notify), 0.0
         for seed in range(args.num_episodes):
             (obs, _), over = env.reset(seed=seed), False

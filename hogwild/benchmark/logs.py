@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hogwild import settings
-from hogwild.action_mix import Dimension
+from hogwild.config import loading
+from hogwild.config.schema import Layer
+from hogwild.envs.action_mix import Dimension
 from hogwild.errors import UsageError, one_line, suggestion
-from hogwild.settings import Layer
 
 OUR_TAGS = {
     "eval_reward": "eval/reward_sum",
@@ -32,7 +32,7 @@ class RunLog:
     seconds: float
     series: dict[str, list[Point]]
     actions: list[list[Dimension]] = field(default_factory=list)
-    """The greedy actions at each checkpoint. Outside trainers have none."""
+    """The greedy actions at each checkpoint. External trainers have none."""
     settings: Layer = field(default_factory=dict)
 
     @property
@@ -71,7 +71,7 @@ def read_ours(folder: Path) -> RunLog:
             raise UsageError(f"{folder / 'metrics.jsonl'} is incomplete: it has no evaluation of the last checkpoint.")
         by_steps = {record["steps"]: record["actions"] for record in _json_lines(folder / "actions.jsonl")}
         actions = [[Dimension(**item) for item in by_steps[point.steps]] for point in series["eval_reward"]]
-        return RunLog(summary["steps"], summary["seconds"], series, actions, settings.read_file(folder / "config.yaml"))
+        return RunLog(summary["steps"], summary["seconds"], series, actions, loading.read_file(folder / "config.yaml"))
     except UsageError:
         raise
     except OSError as error:

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogFormatter, PercentFormatter
 
-from hogwild.action_mix import Dimension
 from hogwild.benchmark.logs import Point, RunLog
+from hogwild.envs.action_mix import Dimension
 from hogwild.utils import write_atomically
 
 Logs = dict[str, list[RunLog]]

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from hogwild.action_mix import Dimension, collapsed
 from hogwild.benchmark.logs import RunLog
 from hogwild.benchmark.plots import draw_plots
-from hogwild.console import Console
-from hogwild.scores import bootstrap_interval, interquartile_mean
-from hogwild.settings import Layer, build
-from hogwild.task_id import TaskId
+from hogwild.config.loading import build
+from hogwild.config.schema import Layer
+from hogwild.envs.action_mix import Dimension, collapsed
+from hogwild.envs.task_id import TaskId
+from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean
+from hogwild.reporting.console import Console
 from hogwild.utils import format_score, write_atomically
 
 COMPARED = ("env.", "collector.", "agent.", "optimizer.", "training.", "eval.")
@@ -23,7 +24,7 @@ MIX_DIMENSIONS = 6
 
 
 @dataclass
-class Entrant:
+class AlgorithmRuns:
     """One algorithm's runs, by seed: the logs of those that finished, and the status and cause of the rest."""
 
     name: str
@@ -75,10 +76,10 @@ def _mix(dimensions: list[Dimension]) -> str:
     return "; ".join([*parts, *["…"] * (len(dimensions) > MIX_DIMENSIONS)])
 
 
-def summarise(entrant: Entrant, threshold: float | None) -> Row:
-    logs, statuses = list(entrant.logs.values()), {status for status, _ in entrant.problems.values()}
+def summarise(runs: AlgorithmRuns, threshold: float | None) -> Row:
+    logs, statuses = list(runs.logs.values()), {status for status, _ in runs.problems.values()}
     status = "failed" if "failed" in statuses else "incomplete" if statuses else "finished"
-    row = Row(entrant.name, status, len(logs), len(logs) + len(entrant.problems))
+    row = Row(runs.name, status, len(logs), len(logs) + len(runs.problems))
     if not logs:
         return row
     finals = [log.rewards[-1].value for log in logs]
@@ -94,7 +95,7 @@ def summarise(entrant: Entrant, threshold: float | None) -> Row:
         if solves:
             row.steps_to_solve, row.seconds_to_solve, _ = np.median(solves, axis=0).tolist()
     if logs[0].actions:
-        row.action_mix = _mix(entrant.final_actions)
+        row.action_mix = _mix(runs.final_actions)
         row.seeds_collapsed = sum(collapsed(log.actions[-1]) for log in logs)
     return row
 
@@ -144,21 +145,21 @@ def results_table(rows: list[Row]) -> str:
     return _table(header, lines)
 
 
-def _runs_table(entrants: list[Entrant]) -> str:
+def _runs_table(results: list[AlgorithmRuns]) -> str:
     lines = []
-    for entrant in entrants:
-        for seed, log in entrant.logs.items():
+    for runs in results:
+        for seed, log in runs.logs.items():
             flat = sum(map(collapsed, log.actions))
             note = f"Collapsed onto one action at {flat} of {len(log.actions)} checkpoints." if flat else ""
             rewards = [_number(max(point.value for point in log.rewards)), _number(log.rewards[-1].value)]
-            lines.append([entrant.name, str(seed), "finished", f"{log.steps:,}", f"{log.seconds:.1f}", *rewards, note])
-        for seed, (status, cause) in entrant.problems.items():
-            lines.append([entrant.name, str(seed), status, *"----", cause])
+            lines.append([runs.name, str(seed), "finished", f"{log.steps:,}", f"{log.seconds:.1f}", *rewards, note])
+        for seed, (status, cause) in runs.problems.items():
+            lines.append([runs.name, str(seed), status, *"----", cause])
     return _table(["Algorithm", "Seed", "Status", "Steps", "Seconds", "Best", "Final", "Note"], lines)
 
 
-def _differences(entrants: list[Entrant]) -> str:
-    logs = {entrant.name: next(iter(entrant.logs.values())) for entrant in entrants if entrant.logs}
+def _differences(results: list[AlgorithmRuns]) -> str:
+    logs = {runs.name: next(iter(runs.logs.values())) for runs in results if runs.logs}
     ours = {name: log.settings for name, log in logs.items() if log.settings}
     keys = [key for key in next(iter(ours.values()), {}) if key.startswith(COMPARED)]
     lines = [[key, *(str(layer.get(key)) for layer in ours.values())] for key in keys]
@@ -171,16 +172,16 @@ def _differences(entrants: list[Entrant]) -> str:
         if not log.settings:
             source = "evaluation" if log.series.get("eval_reward") else "training episodes, which are not greedy"
             parts.append(
-                f"The outside trainer {_text(name)} was given the environment and the budget. Its preprocessing is "
+                f"The external trainer {_text(name)} was given the environment and the budget. Its preprocessing is "
                 f"its own, its rewards come from its own {source}, and its actions are not recorded."
             )
     return "\n\n".join(parts)
 
 
 def write_report(
-    entrants: list[Entrant], layer: Layer, threshold: float | None, folder: Path, console: Console
+    results: list[AlgorithmRuns], layer: Layer, threshold: float | None, folder: Path, console: Console
 ) -> list[Row]:
-    rows = [summarise(entrant, threshold) for entrant in entrants]
+    rows = [summarise(runs, threshold) for runs in results]
     solve = "The environment has no reward threshold; pass --solved-reward for a time to solve."
     if threshold is not None:
         solve = (
@@ -196,12 +197,12 @@ def write_report(
         results_table(rows),
         *(f"![{name}](plots/{name}.png)" for name in ("reward_curves", "loss_curves", "action_distribution")),
         "## Runs",
-        _runs_table(entrants),
+        _runs_table(results),
         "## Differences between the algorithms",
-        _differences(entrants),
+        _differences(results),
     ]
-    logs = {entrant.name: list(entrant.logs.values()) for entrant in entrants}
-    actions = {entrant.name: entrant.final_actions for entrant in entrants}
+    logs = {runs.name: list(runs.logs.values()) for runs in results}
+    actions = {runs.name: runs.final_actions for runs in results}
     draw_plots(logs, actions, str(task), threshold, folder / "plots")
     write_atomically(folder / "results_summary.md", "\n\n".join(sections).encode() + b"\n")
     write_atomically(folder / "results_summary.csv", to_csv(rows).encode())

@@ -10,18 +10,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hogwild import launch, settings
+from hogwild.benchmark.external import ExternalTrainer
 from hogwild.benchmark.logs import RunLog, read_events, read_ours
-from hogwild.benchmark.outside import OutsideTrainer
-from hogwild.benchmark.report import Entrant, Row, write_report
-from hogwild.config import ALGORITHMS
-from hogwild.console import Console
+from hogwild.benchmark.report import AlgorithmRuns, Row, write_report
+from hogwild.config import loading
+from hogwild.config.preset_matching import packaged
+from hogwild.config.schema import ALGORITHMS, Layer
+from hogwild.envs.scenario import expand_scenario
 from hogwild.errors import UsageError, one_line, suggestion
-from hogwild.plan import Request, plan_new
-from hogwild.run_folder import RunFolder
-from hogwild.scenario import expand_scenario
-from hogwild.settings import Layer
-from hogwild.supervisor import catching_signals
+from hogwild.reporting.console import Console
+from hogwild.runtime import launch
+from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.signals import catching_signals
+from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import safe_name, user_path, write_atomically
 
 VERSION = 1
@@ -46,7 +47,7 @@ class Run:
     started: float = 0.0
     seconds: float = 0.0
     tags: dict[str, str] = field(default_factory=dict)
-    """An outside trainer's, kept so that replotting does not need its entry."""
+    """An external trainer's, kept so that replotting does not need its entry."""
 
 
 def folder_name(name: str) -> str:
@@ -70,11 +71,11 @@ class Benchmark:
         seeds: Sequence[int] | None = None,
         timesteps: int | None = None,
         eval_episodes: int | None = None,
-        trainers: Sequence[OutsideTrainer] = (),
+        trainers: Sequence[ExternalTrainer] = (),
         config: Mapping[str, Any] | None = None,
     ) -> None:
         given = {"env.id": env, "collector.total_frames": timesteps, "eval.episodes": eval_episodes}
-        layer = settings.flatten(config or {}) | {key: value for key, value in given.items() if value is not None}
+        layer = loading.read_tree(config or {}) | {key: value for key, value in given.items() if value is not None}
         for key in OURS_TO_SET.keys() & layer.keys():
             raise UsageError(f"A benchmark sets {key} itself. Use {OURS_TO_SET[key]}.")
         self.layer, self.outdir = expand_scenario(layer), user_path(outdir)
@@ -97,7 +98,7 @@ class Benchmark:
                 if run.status == "finished" and not skip_train and not self._folder(run).exists():
                     run.status = "pending"
             # Before anything is overwritten.
-            self._entrants(chosen)
+            self._results(chosen)
             if not skip_train:
                 with catching_signals() as signals:
                     self._train([run for run in chosen if run.status != "finished"], signals)
@@ -106,7 +107,7 @@ class Benchmark:
                     self.console.say("Stopped. Repeat the command to go on from here.")
                     return []
             self.exit_code = int(any(run.status == "failed" for run in chosen))
-            return write_report(self._entrants(chosen), self.layer, self.threshold, self.outdir, self.console)
+            return write_report(self._results(chosen), self.layer, self.threshold, self.outdir, self.console)
         finally:
             lock.unlock()
 
@@ -122,7 +123,7 @@ class Benchmark:
             if saved["version"] > VERSION:
                 raise ValueError("a newer hogwild wrote it")
             self.runs, self.threshold = [Run(**run) for run in saved["runs"]], saved["threshold"]
-            earlier, wanted = settings.build(saved["settings"]), settings.build(saved["settings"], self.layer)
+            earlier, wanted = loading.build(saved["settings"]), loading.build(saved["settings"], self.layer)
         except UsageError:
             raise
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -136,13 +137,13 @@ class Benchmark:
         earlier = list(dict.fromkeys(run.name for run in self.runs))
         known = list(dict.fromkeys([*ALGORITHMS, *self.trainers, *earlier]))
         names = self.algos or list(dict.fromkeys([*(earlier or ALGORITHMS), *self.trainers]))
-        names = [name if name in known else settings.spelling(name) for name in names]
+        names = [name if name in known else loading.spelling(name) for name in names]
         for name in set(names) - set(known):
             raise UsageError(f"Unknown algorithm {name!r}.{suggestion(name, known)} Choose from {', '.join(known)}.")
         seeds = self.seeds or list(dict.fromkeys(run.seed for run in self.runs)) or DEFAULT_SEEDS
         chosen = []
         for name in dict.fromkeys(names):
-            for seed in dict.fromkeys(settings.build({"seed": seed}).seed for seed in seeds):
+            for seed in dict.fromkeys(loading.build({"seed": seed}).seed for seed in seeds):
                 run = next((run for run in self.runs if (run.name, run.seed) == (name, seed)), None)
                 if run is None and skip_train and self.algos and name not in earlier:
                     raise UsageError(f"{self.outdir} has no runs of {name}. Leave out --skip-train to train it.")
@@ -151,14 +152,14 @@ class Benchmark:
                 if name in self.trainers:
                     run.tags = self.trainers[name].tags
                 elif name not in ALGORITHMS and run.status != "finished" and not skip_train:
-                    raise UsageError(f"{name} is an outside trainer with runs left. Pass its --trainers file again.")
+                    raise UsageError(f"{name} is an external trainer with runs left. Pass its --trainers file again.")
                 chosen.append(run)
         return chosen
 
     def _settings(self, run: Run) -> Layer:
-        config, common = settings.build(self.layer), settings.as_layer(settings.build())
+        config, common = loading.build(self.layer), loading.as_layer(loading.build())
         for algo in ALGORITHMS:
-            common |= settings.packaged(algo, config.env_id, False)
+            common |= packaged(algo, config.env_id, False)
         evaluation = {
             "eval.interval_frames": max((config.collector.total_frames or 0) // CHECKPOINTS, LEAST_INTERVAL),
             "eval.screen_episodes": config.eval.episodes,
@@ -166,7 +167,7 @@ class Benchmark:
             "output.record_seconds": 0.5,
         }
         layer = {key: common[key] for key in PREPROCESSING} | evaluation | self.layer
-        return layer | {"algo": run.name if run.name in ALGORITHMS else "a3c", "seed": run.seed}
+        return layer | {"algo": run.name if run.name in ALGORITHMS else ALGORITHMS[0], "seed": run.seed}
 
     def _check_settings(self, chosen: list[Run]) -> None:
         """Refuse at once what would fail for every algorithm alike, such as an unknown environment."""
@@ -213,11 +214,11 @@ class Benchmark:
         folder, layer = self._folder(run), self._settings(run)
         if run.name in ALGORITHMS:
             return launch.training_command(layer, folder)
-        # An outside trainer cannot be resumed. Its earlier attempt is kept, but out of the way.
+        # An external trainer cannot be resumed. Its earlier attempt is kept, but out of the way.
         if folder.exists():
             folder.rename(folder.with_name(f"{folder.name}.attempt-{time.time_ns()}"))
         folder.mkdir(parents=True)
-        config = settings.build(layer)
+        config = loading.build(layer)
         values = {"env": config.env_id, "timesteps": config.collector.total_frames, "seed": run.seed}
         evaluation = {"eval_episodes": config.eval.episodes, "eval_interval": config.eval.interval_frames}
         return self.trainers[run.name].arguments({**values, **evaluation, "run_dir": folder.absolute()})
@@ -238,15 +239,15 @@ class Benchmark:
             return read_ours(self._folder(run))
         return read_events(self._folder(run), run.tags, run.started, run.seconds)
 
-    def _entrants(self, chosen: list[Run]) -> list[Entrant]:
-        entrants = {run.name: Entrant(run.name) for run in chosen}
+    def _results(self, chosen: list[Run]) -> list[AlgorithmRuns]:
+        results = {run.name: AlgorithmRuns(run.name) for run in chosen}
         for run in chosen:
             if run.status != "finished":
-                entrants[run.name].problems[run.seed] = (run.status, run.error or "It has not run to its end.")
+                results[run.name].problems[run.seed] = (run.status, run.error or "It has not run to its end.")
                 continue
             try:
-                entrants[run.name].logs[run.seed] = self._read(run)
+                results[run.name].logs[run.seed] = self._read(run)
             except UsageError as error:
                 remedy = f"Earlier results are kept. To train it again, delete {self._folder(run)}."
                 raise UsageError(f"{error}\n{remedy}") from None
-        return list(entrants.values())
+        return list(results.values())

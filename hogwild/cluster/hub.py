@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hogwild.collector import Experience
-from hogwild.job import Job, Tally
-from hogwild.normalizer import Moments
-from hogwild.shared_memory import wait_until
-from hogwild.shared_state import Phase, SharedState
-from hogwild.store import Outbox, deliver
+from hogwild.learning.rollout import Experience
+from hogwild.nets.normalizer import Moments
+from hogwild.shared.cells import wait_until
+from hogwild.shared.job import Job
+from hogwild.shared.messages import Tally
+from hogwild.shared.state import Phase, SharedState
+from hogwild.shared.stores import Outbox, deliver
 
 LONG_POLL_SECONDS = 0.25
 # A node that has been silent this long no longer counts as part of the run.
@@ -54,6 +55,7 @@ class Order:
     weights: Arrays = field(default_factory=dict)
     statistics: dict[str, dict[str, Moments]] = field(default_factory=dict)
     optimizers: dict[str, Arrays] = field(default_factory=dict)
+    saved_progress: float = 0.0
 
 
 class Hub:
@@ -73,8 +75,9 @@ class Hub:
 
     def _order(self, with_weights: bool) -> Order:
         shared = self.shared
-        confirming = bool(shared["exam"][0])
+        confirming = bool(shared["confirmation"][0])
         order = Order(shared.phase, shared.frames, shared.seconds, 0 if confirming else float(shared["hold_at"][0]))
+        order.saved_progress = float(shared["saved_progress"][0])
         if with_weights:
             order.weights = {name: policy.weights.copy() for name, policy in shared.policies.items()}
             order.statistics = {name: policy.statistics() for name, policy in shared.policies.items()}

@@ -13,16 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from hogwild import shared_memory
 from hogwild.cluster.connection import ray_api
 from hogwild.cluster.hub import Order, Report
 from hogwild.cluster.shipping import unpack_environment
-from hogwild.collector import Rollout
-from hogwild.crew import Crew, RecurringFault
 from hogwild.errors import UsageError
-from hogwild.job import Job, Tally
-from hogwild.normalizer import Moments
-from hogwild.shared_state import Phase, SharedState, run_layout
+from hogwild.learning.rollout import Rollout
+from hogwild.nets.normalizer import Moments
+from hogwild.runtime.pool import ProcessPool, RecurringFault
+from hogwild.shared import block
+from hogwild.shared.job import Job
+from hogwild.shared.messages import Tally
+from hogwild.shared.state import Phase, SharedState, run_layout
 
 MOST_SECONDS_APART = 0.5
 PAUSED_POLL_SECONDS = 0.1
@@ -38,7 +39,7 @@ class Relay:
         self.shared["recent_return"][:], self.shared["hold_at"][0] = np.nan, np.inf
         self.messages: list[object] = []
         first = int(job.config.dedicated_learner)
-        self.crew = Crew(job, self.shared, self.messages.append, range(first, job.config.ranks))
+        self.pool = ProcessPool(job, self.shared, self.messages.append, range(first, job.config.ranks))
         self.sent = self.shared.counters()
         self.sent_nonfinite = self.shared["nonfinite"].sum(0)
 
@@ -49,17 +50,18 @@ class Relay:
         report.recent_return, self.sent_nonfinite, self.sent.restarts = shared.recent_return, nonfinite, restarts
         self.messages.clear()
         for name, policy in shared.policies.items():
-            for kind, holes in policy.pigeonholes.items():
-                for packed in [packed for hole in holes if (packed := hole.take()) is not None]:
+            for kind, mailboxes in policy.mailboxes.items():
+                for packed in [packed for mailbox in mailboxes if (packed := mailbox.take()) is not None]:
                     by_kind, moments = report.experience.moments.setdefault(name, {}), Moments.unpack(packed)
                     by_kind[kind] = by_kind[kind].merge(moments) if kind in by_kind else moments
         return report
 
     def _follow(self, order: Order) -> None:
         self.shared["phase"][0], self.shared["origin"][0] = order.phase, time.monotonic() - order.seconds
+        self.shared["saved_progress"][0] = order.saved_progress
         for name, statistics in order.statistics.items():
             for kind, moments in statistics.items():
-                self.shared.policies[name].bulletins[kind].post(moments.pack())
+                self.shared.policies[name].seqlocks[kind].post(moments.pack())
 
     def share_updates(self) -> None:
         """A3C. The workers may run only `max_staleness` rollouts each beyond the last exchange."""
@@ -80,8 +82,8 @@ class Relay:
             shared["hold_at"][0] = 0 if waiting else min(order.hold_at, order.frames + (allowance if order.warm else 1))
             deadline = time.monotonic() + (PAUSED_POLL_SECONDS if shared.held else MOST_SECONDS_APART)
             while time.monotonic() < deadline and shared.frames - order.frames < allowance / 2:
-                self.crew.tend(0.01)
-            last, frames, report = self.crew.workers_done, int(shared["frames"].sum()), self._report()
+                self.pool.poll(0.01)
+            last, frames, report = self.pool.workers_done, int(shared["frames"].sum()), self._report()
             report.experience.frames, report.base_frames, sent_frames = frames - sent_frames, base_frames, frames
             current = {name: policy.weights.copy() for name, policy in shared.policies.items()}
             if report.experience.frames or report.experience.moments or not order.warm or last:
@@ -114,14 +116,14 @@ class Relay:
             if order.phase != Phase.TRAINING or order.frames >= budget:
                 return
             self._follow(order)
-            self.crew.tend(0)
+            self.pool.poll(0)
             if order.round:
                 for name, policy in shared.policies.items():
                     policy.weights[:] = order.weights[name]
                 shared["warm"][:] = order.warm
                 shared["round"][0] += 1
                 while shared["delivered"][1] < shared["round"][0]:
-                    self.crew.tend(0.002)
+                    self.pool.poll(0.002)
             report = self._report()
             if order.round:
                 report.round, report.experience.frames = order.round, int(shared["delivered_frames"][1])
@@ -139,14 +141,14 @@ class Node:
             source = copy.copy(job.source)
             source.id = unpack_environment(source.id, code, Path(folder))
             try:
-                memory = shared_memory.allocate(run_layout(job.specs, config))
+                memory = block.allocate(run_layout(job.specs, config))
             except UsageError as error:
                 return str(error)
             relay = Relay(dataclasses.replace(job, config=config, source=source, memory=memory), hub)
             try:
-                relay.collect_rounds(rank) if config.synchronous else relay.share_updates()
-                return relay.crew.unresolved_error()
+                relay.collect_rounds(rank) if config.algorithm.shared_batch else relay.share_updates()
+                return relay.pool.unresolved_error()
             except RecurringFault as fault:
                 return str(fault)
             finally:
-                relay.crew.stop(impatient=lambda: False)
+                relay.pool.stop(impatient=lambda: False)

@@ -7,13 +7,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from hogwild import launch, settings
 from hogwild.cluster.connection import connected, machines, ray_api
 from hogwild.cluster.launcher import check_resources
 from hogwild.cluster.shipping import pack, pack_environment, unpack, unpack_environment
-from hogwild.env_source import absolute_id
+from hogwild.config import loading
+from hogwild.config.schema import Layer
+from hogwild.envs.sources import absolute_id
 from hogwild.errors import UsageError, one_line
-from hogwild.settings import Layer
+from hogwild.runtime import launch
 
 
 def _pack_run(folder: Path) -> bytes:
@@ -32,9 +33,9 @@ def _train_here(layer: Layer, code: bytes | None, earlier: bytes, home: str) -> 
         with contextlib.chdir(code_folder):
             status = launch.run_command(command, folder, lambda: False)
         if (config := folder / "config.yaml").exists():
-            saved = settings.read_file(config) | {"env.id": layer["env.id"]}
+            saved = loading.read_file(config) | {"env.id": layer["env.id"]}
             saved |= {key: saved[key].replace(str(folder), home) for key in ("output.log_dir", "output.save_model_dir")}
-            config.write_text(settings.to_yaml(settings.build(saved)), encoding="utf-8")
+            config.write_text(loading.to_yaml(loading.build(saved)), encoding="utf-8")
         if (summary := folder / "summary.json").exists():
             summary.write_text(summary.read_text().replace(str(folder), json.dumps(home)[1:-1]))
         return status, _pack_run(folder)
@@ -51,7 +52,7 @@ def spread(address: str, members: list[tuple[Layer, Path]], signals: list[int]) 
         pending: dict[object, int] = {}
         try:
             for index, (layer, folder) in enumerate(members):
-                config, sizes = settings.build(layer), [machine.cpus for machine in machines() if machine.cpus]
+                config, sizes = loading.build(layer), [machine.cpus for machine in machines() if machine.cpus]
                 if not pending:
                     check_resources(config)
                 workers = config.collector.workers or min(sizes)
@@ -61,8 +62,8 @@ def spread(address: str, members: list[tuple[Layer, Path]], signals: list[int]) 
                 task = ray.remote(_train_here).options(num_cpus=workers, num_gpus=math.ceil(gpus) if gpus > 1 else gpus)
                 own = {"cluster.address": None, "collector.workers": workers, "env.id": absolute_id(config.env_id)}
                 folder.mkdir(parents=True, exist_ok=True)
-                luggage = pack_environment(config.env_id), _pack_run(folder), str(folder.absolute())
-                pending[task.remote(layer | own, *luggage)] = index
+                payload = pack_environment(config.env_id), _pack_run(folder), str(folder.absolute())
+                pending[task.remote(layer | own, *payload)] = index
             while pending and not signals:
                 for result in ray.wait(list(pending), timeout=0.2)[0]:
                     index = pending.pop(result)

@@ -1,0 +1,90 @@
+"""hogwild eval: scores a model."""
+
+import argparse
+import contextlib
+import ctypes
+import ctypes.util
+import json
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hogwild.cli.playing import episode_line, opened_task, prepare_drawing, requested_episodes
+from hogwild.config.yaml_text import BOOLEANS
+from hogwild.envs.scenario import packaged_scenarios
+from hogwild.envs.task_id import TaskId
+from hogwild.errors import UsageError
+from hogwild.evaluation.episodes import summarise
+from hogwild.evaluation.robustness import scenario_summary, write_summary
+from hogwild.reporting.console import Console
+from hogwild.utils import env_file_name, format_score, open_episode_log
+
+
+def _episode_log(folder: Path | None, task: TaskId) -> Any:
+    try:
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+            (path := folder / f"{env_file_name(task.env_id)}_mon_log").open("a").close()
+            return open_episode_log(path)
+    except OSError as error:
+        raise UsageError(f"Cannot write to {error.filename}: {error.strerror}.") from None
+
+
+@contextlib.contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Whatever an environment prints, from Python or from C, must not get into the JSON."""
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(original, 1)
+        os.close(original)
+
+
+def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, Any]:
+    played, logs = [], arguments.log_dir and arguments.log_dir.absolute()
+    with opened_task(arguments, "eval", "human" if arguments.render else None) as (model, env, task):
+        log = _episode_log(logs, task)
+        for episode in requested_episodes(arguments, model, env):
+            played.append((episode, getattr(env.adapter.first, "changes", 0) if task.scenario.parameters else 0))
+            console.say(episode_line(episode))
+            if log:
+                log.info(f"{task}, {episode_line(episode)}")
+    summary: dict[str, Any] = {"env": task.env_id, "task": str(task), "env_kwargs": task.kwargs, "seed": arguments.seed}
+    summary |= summarise([episode for episode, _ in played])
+    mean, deviation, iqm = (format_score(summary[f"{name}_reward"]) for name in ("mean", "std", "iqm"))
+    spread = "" if mean == "-inf" else f", standard deviation {deviation}"
+    console.say(f"{task}: mean reward {mean}{spread}, interquartile mean {iqm} over {arguments.num_episodes} episodes")
+    if task.scenario.parameters:
+        report = scenario_summary(task.env_id, task.scenario, played) | {"task": str(task)}
+        console.say(f"Summary: {write_summary(report, arguments.results_dir)}")
+        summary |= report
+    return summary
+
+
+def evaluate(arguments: argparse.Namespace) -> None:
+    console = Console(quiet=arguments.json)
+    if arguments.render and arguments.render.lower() not in BOOLEANS:  # `--render model.dat`
+        if arguments.model:
+            raise UsageError(f"--render takes true or false, not {arguments.render!r}.")
+        arguments.model, arguments.render = arguments.render, "true"
+    arguments.render = bool(arguments.render) and BOOLEANS[arguments.render.lower()]
+    if arguments.render:
+        prepare_drawing(in_window=True)
+    with _stdout_to_stderr() if arguments.json else contextlib.nullcontext():
+        if getattr(arguments, "scenario.name") != "all":
+            summary = _evaluate_one(arguments, console)
+        elif arguments.model or getattr(arguments, "env.id"):
+            raise UsageError("--scenario all plays each environment's published model, so it takes no model or --env.")
+        else:
+            each = {
+                name: argparse.Namespace(**vars(arguments) | {"scenario.name": name}) for name in packaged_scenarios()
+            }
+            summary = {name: _evaluate_one(own, console) for name, own in each.items()}
+    if arguments.json:
+        print(json.dumps(summary, default=repr))

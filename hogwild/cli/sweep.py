@@ -1,0 +1,130 @@
+"""--multirun: one run for each combination of the listed values."""
+
+import itertools
+import math
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from hogwild.cli.arguments import assignment_layer
+from hogwild.config import loading
+from hogwild.config.schema import KEYS, Layer
+from hogwild.config.values import split_sweep
+from hogwild.envs.scenario import expand_scenario
+from hogwild.envs.sources import absolute_id
+from hogwild.errors import UsageError
+from hogwild.reporting.console import Console
+from hogwild.reporting.outcome import publish
+from hogwild.runtime.launch import last_words
+from hogwild.runtime.plan import Request
+from hogwild.runtime.signals import catching_signals
+from hogwild.storage.run_folder import Result, RunFolder
+from hogwild.trainer import execute
+from hogwild.utils import format_score, safe_name
+
+MAX_MEMBERS = 1000
+
+
+def _is_free_text(key: str) -> bool:
+    rule = KEYS[key].metadata["rule"]
+    return KEYS[key].type in (str, str | None) and not (rule and rule.choices)
+
+
+def _members(flags: Layer, assignments: list[tuple[str, str]]) -> list[tuple[str, Layer]]:
+    # A flag is a short name for a key, so --seed 1,2 lists values too.
+    listed = [
+        (key, value)
+        for key, value in flags.items()
+        if isinstance(value, str) and "," in value and not _is_free_text(key)
+    ]
+    lists = {key: split_sweep(text) for key, text in (*listed, *assignments)}
+    if len(lists.get("run_dir", [""])) > 1:
+        raise UsageError("run_dir is the folder of the whole sweep, and cannot list several values.")
+    if (count := math.prod(map(len, lists.values()))) > MAX_MEMBERS:
+        raise UsageError(f"This sweep has {count:,} runs, and the limit is {MAX_MEMBERS:,}.")
+    members = []
+    for values in itertools.product(*lists.values()):
+        chosen = list(zip(lists, values, strict=True))
+        label = " ".join(f"{key}={value}" for key, value in chosen if len(lists[key]) > 1)
+        members.append((label, loading.combine(flags, assignment_layer(chosen))))
+    return members
+
+
+Outcomes = Iterator[tuple[int, Result | None]]
+
+
+def _run_here(members: list[tuple[str, Layer]], resume: bool, console: Console) -> Outcomes:
+    for index, (label, layer) in enumerate(members):
+        console.say(f"Run {index + 1} of {len(members)}: {label}")
+        result = None
+        try:
+            result = execute(Request(layer), resume)
+        except UsageError as error:
+            console.error(str(error))
+        except Exception:
+            console.error(traceback.format_exc().rstrip())
+        yield index, result
+        if result and result.signal:
+            return
+
+
+def _run_on_cluster(address: str, members: list[tuple[str, Layer]], resume: bool, console: Console) -> Outcomes:
+    from hogwild.cluster.spread import spread
+
+    sound = []
+    for index, (_, layer) in enumerate(members):
+        try:
+            loading.build(layer)
+            if RunFolder(Path(layer["run_dir"])).has_run and not resume:
+                raise UsageError(f"{layer['run_dir']} already holds a run. Use --resume to go on.")
+            sound.append((index, expand_scenario(layer), Path(layer["run_dir"])))
+        except UsageError as error:
+            console.error(str(error))
+            yield index, None
+    with catching_signals() as signals:
+        for position, code in spread(address, [(layer, path) for _, layer, path in sound], signals):
+            index, layer, path = sound[position]
+            if code:
+                console.error(f"{members[index][0]}: {last_words(path)}")
+            elif best := RunFolder(path).load_best():
+                best.config.env.id = absolute_id(layer["env.id"])  # not the node's copy of the file
+                publish(best, loading.build(layer), console)
+            yield index, RunFolder(path).read_summary() if code in (0, 1) else None
+    if signals:
+        raise SystemExit(128 + signals[0])
+
+
+def _table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int:
+    """Returns 0 if every member ended well, 1 if one failed, or the status of a stop signal."""
+    console, members = Console(), _members(flags, assignments)
+    configs, problems = [], []
+    for _, layer in members:
+        try:
+            configs.append(loading.build(layer))
+        except UsageError as error:
+            problems.append(error)
+    if not configs:
+        raise problems[0]
+    first = configs[0]
+    if not (first.scenario.name or first.training.load):
+        _ = first.env_id  # refuses a sweep with no environment
+    folder = Path(first.run_dir) if first.run_dir else RunFolder.new(first.env.id or "sweep", "sweep").path
+    rows = []
+    for number, (label, layer) in enumerate(members, 1):
+        layer["run_dir"] = str(folder / f"{number:0{len(str(len(members)))}}_{safe_name(label.replace('=', '-'))}")
+        rows.append([" ".join(label.split()) or "-", "not run", "-", "-", "-", layer["run_dir"]])
+    address, exit_code = first.cluster.address, 0
+    outcomes = _run_on_cluster(address, members, resume, console) if address else _run_here(members, resume, console)
+    for index, result in outcomes:
+        rows[index][1] = "failed"
+        if result:
+            best = "-" if result.best_reward is None else format_score(result.best_reward)
+            rows[index][1:5] = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", best]
+        exit_code = max(exit_code, result.exit_code if result else 1)
+    console.say("\n" + _table([["run", "status", "steps", "seconds", "best reward", "folder"], *rows]))
+    return exit_code

@@ -1,0 +1,1 @@
+"""Settings: their schema, and how they are read, layered and migrated."""

@@ -1,0 +1,71 @@
+"""Short names for settings, shared by the command line and Trainer's keyword arguments."""
+
+from typing import Any, NamedTuple
+
+
+class Flag(NamedTuple):
+    key: str
+    options: dict[str, Any] = {}  # noqa: RUF012
+    """Extra arguments for argparse."""
+
+
+SWITCH = {"action": "store_const", "const": True}
+OPTIONAL_PATH = {"nargs": "?", "const": "auto", "metavar": "PATH"}
+
+GROUPS = {
+    "The task": {
+        "env": Flag("env.id"),
+        "env-kwargs": Flag("env.kwargs", {"nargs": "+", "action": "extend", "metavar": "K=V"}),
+        "env-backend": Flag("env.backend"),
+        "scenario": Flag("scenario.name"),
+        "notify": Flag("scenario.notify", {"metavar": "LEVEL"}),
+    },
+    "When to stop": {
+        "timesteps": Flag("collector.total_frames"),
+        "max-seconds": Flag("training.max_seconds"),
+        "stop-when-solved": Flag("eval.stop_when_solved", {"negatable": True}),
+        "model-300-check": Flag("eval.check_solved", SWITCH),
+        "solved-reward": Flag("eval.solved_reward"),
+    },
+    "Learning": {
+        "algo": Flag("algo"),
+        "seed": Flag("seed"),
+        "model": Flag("agent.model"),
+        "hidden-size": Flag("agent.hidden_size"),
+        "lr": Flag("agent.lr"),
+        "gamma": Flag("agent.gamma"),
+        "tau": Flag("agent.gae_lambda"),
+        "entropy-coef": Flag("agent.entropy_coeff"),
+        "value-coef": Flag("agent.value_coeff"),
+        "rew-clip": Flag("env.reward_floor"),
+        "num-steps": Flag("collector.num_steps"),
+    },
+    "The optimizer": {
+        "optimizer": Flag("optimizer.name"),
+        "shared-optimizer": Flag("optimizer.shared", {"negatable": True}),
+        "amsgrad": Flag("optimizer.amsgrad", {"negatable": True}),
+        "betas": Flag("optimizer.betas", {"nargs": "+", "metavar": "BETA"}),
+        "opt-eps": Flag("optimizer.eps"),
+    },
+    "Machines": {
+        "workers": Flag("collector.workers"),
+        "num-envs": Flag("collector.num_envs"),
+        "step-timeout": Flag("collector.step_timeout"),
+        "gpu-ids": Flag("training.gpu_ids", {"nargs": "+", "metavar": "ID"}),
+        "ray-address": Flag("cluster.address"),
+        "gpus-per-worker": Flag("cluster.gpus_per_worker", {"metavar": "SHARE"}),
+    },
+    "Starting from a model": {
+        "load": Flag("training.load", OPTIONAL_PATH),
+        "load-rms-data": Flag("training.load_rms_data", OPTIONAL_PATH),
+        "load-model-dir": Flag("output.load_model_dir"),
+    },
+    "Outputs": {
+        "run-dir": Flag("run_dir"),
+        "save-model-dir": Flag("output.save_model_dir"),
+        "log-dir": Flag("output.log_dir"),
+        "tensorboard-logger": Flag("output.tensorboard", SWITCH),
+        "quiet": Flag("output.quiet", SWITCH),
+    },
+}
+FLAGS = {name: flag for group in GROUPS.values() for name, flag in group.items()}

@@ -1,0 +1,190 @@
+"""Reads settings from presets, files and the command line, and layers them into a Config."""
+
+import dataclasses
+import functools
+import os
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from hogwild.config.migrations import VERSION, NewerVersion, check_version, migrate_settings
+from hogwild.config.schema import KEYS, SHAPING_KEYS, Config, Layer, validate
+from hogwild.config.values import parse_value
+from hogwild.config.yaml_text import MAX_YAML_DEPTH, Route, dump_yaml, is_yaml_name, read_mapping, read_scalar
+from hogwild.errors import UsageError, suggestion
+
+PRESETS = Path(__file__).parent / "presets"
+MAX_EXTENDS = 8
+SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key} | {"shaping"}
+
+MAPPINGS = [key for key, item in KEYS.items() if typing.get_origin(item.type) is dict]
+
+
+class UnknownSetting(UsageError):
+    pass
+
+
+def spelling(key: str) -> str:
+    """A key in any letter case, or with dashes. The names inside a mapping are the user's own, and stay."""
+    usual = key.lower().replace("-", "_")
+    if usual.startswith("shaping."):
+        return SHAPING_KEYS.get(usual.removeprefix("shaping."), usual)
+    mapping = next((known for known in MAPPINGS if usual.startswith(known + ".")), None)
+    return mapping + key[len(mapping) :] if mapping else usual
+
+
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
+    """Turn nested or dotted settings into a layer, refusing unknown keys."""
+    layer: Layer = {}
+    for name, value in tree.items():
+        key = spelling(f"{prefix}{name}")
+        mapping = next((known for known in MAPPINGS if key.startswith(known + ".")), None)
+        found: Layer
+        if key == "version":
+            found = {}
+            check_version(value, "this config")
+        elif mapping:
+            found = {mapping: {key.removeprefix(mapping + "."): value}}
+        elif key in KEYS:
+            found = {key: value}
+        elif key in SECTIONS and isinstance(value, Mapping | None):
+            found = flatten(value or {}, key + ".")
+        elif key == "env" and isinstance(value, str):
+            found = {"env.id": value}
+        elif key in SECTIONS:
+            raise UsageError(f"{key} is a group of settings, and cannot be set to {value!r}.")
+        else:
+            elsewhere = [known for known in KEYS if known.endswith(f".{name}")]
+            hint = (
+                f" Did you mean {elsewhere[0]}?"
+                if elsewhere
+                else suggestion(key, [*KEYS, *(f"shaping.{part}" for part in SHAPING_KEYS)])
+            )
+            raise UnknownSetting(f"Unknown setting {key!r}.{hint}")
+        layer = combine(layer, found)
+    return layer
+
+
+def combine(*layers: Layer) -> Layer:
+    """Later layers win. Environment arguments and policy mappings are merged entry by entry."""
+    combined: Layer = {}
+    for layer in layers:
+        for key, value in layer.items():
+            mergeable = isinstance(value, dict) and isinstance(combined.get(key), dict)
+            combined[key] = combined[key] | value if mergeable else value
+    return combined
+
+
+def read_tree(tree: Mapping[Any, Any], name: object = "this config") -> Layer:
+    """`flatten` for settings that may have been saved by another release."""
+    # Version 1 wrote no number, but it wrote every group, as nobody does by hand.
+    complete = all(isinstance(tree.get(section), Mapping) for section in SECTIONS - {"shaping"})
+    version = tree.get("version", 1 if complete else VERSION)
+    check_version(version, name)
+    layer = flatten(tree)
+    return migrate_settings(layer, version, name) if complete else layer
+
+
+def _scalar(route: Route, text: str) -> Any:
+    key = spelling(".".join(map(str, route)))
+    return parse_value(key, text) if key in KEYS and text not in ("", "~") else read_scalar(text)
+
+
+def read_file(path: Path, depth: int = 0) -> Layer:
+    """Read a config file, on top of the preset or file that its `extends` key names."""
+    tree = read_mapping(path, "config", _scalar)
+    parent = next((tree.pop(name) for name in list(tree) if str(name).lower() == "extends"), None)
+    tree.pop("match", None)  # which runs a packaged preset applies to by itself
+    try:
+        layer = read_tree(tree, path)
+    except UnknownSetting as error:
+        hint = " Or a newer hogwild wrote the file." if "version" in tree and "Did you" not in str(error) else ""
+        raise UsageError(f"In {path}: {error}{hint}") from None
+    except NewerVersion:
+        raise
+    except UsageError as error:
+        raise UsageError(f"In {path}: {error}") from None
+    source, _, name = str(layer.get("env.id")).rpartition(":")
+    if source.endswith(".py") and not Path(source).exists() and (path.parent / source).exists():
+        layer["env.id"] = f"{path.parent / source}:{name}"
+    if parent is None:
+        return layer
+    if depth >= MAX_EXTENDS:
+        raise UsageError(f"{path} extends itself, or a chain of more than {MAX_EXTENDS} files.")
+    is_file = is_yaml_name(str(parent))
+    return combine(read_file(path.parent / parent if is_file else preset_path(str(parent)), depth + 1), layer)
+
+
+def preset_path(name: str) -> Path:
+    known = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
+    stem = name.lower().removesuffix(".yaml").replace("-", "_")
+    if stem not in known:
+        raise UsageError(f"Unknown preset {name!r}.{suggestion(name, known)} The presets are: {', '.join(known)}.")
+    return known[stem]
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    """The value as data that both YAML and a model file can hold."""
+    if depth > MAX_YAML_DEPTH:
+        raise ValueError(f"it has over {MAX_YAML_DEPTH} levels")
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, depth + 1) for item in value]
+    if value is not None and type(value) not in (bool, int, float, str, bytes):
+        raise ValueError(f"a {type(value).__name__} cannot be saved with the run; pass it through a factory")
+    return value
+
+
+@functools.cache
+def _adapter(declared: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(declared, config=ConfigDict(coerce_numbers_to_str=True))
+
+
+def _convert(key: str, given: Any) -> Any:
+    declared: Any = KEYS[key].type
+    rule = KEYS[key].metadata["rule"]
+    try:
+        value = _plain(given)
+        if isinstance(value, str) and declared in (str, str | None):
+            choices = {spelling(choice): choice for choice in (rule.choices if rule else ())}
+            return choices.get(spelling(value), value)
+        if isinstance(value, str):
+            value = parse_value(key, value)
+        if isinstance(value, bool) and declared is not bool:
+            raise ValueError("it is not a switch")
+        if typing.get_origin(declared) is list and not isinstance(value, list):
+            value = [value]
+        return _adapter(declared).validate_python(value)
+    except UsageError:
+        raise
+    except ValueError as error:
+        reason = error.errors()[0]["msg"].partition(",")[0].lower() if isinstance(error, ValidationError) else error
+        raise UsageError(f"{key} cannot be {given!r:.100}: {reason}.") from None
+
+
+def build(*layers: Layer) -> Config:
+    """Apply layers over the defaults, lowest precedence first, and check the result."""
+    config = Config()
+    for key, value in combine(*layers).items():
+        section, _, name = key.rpartition(".")
+        setattr(config.get(section) if section else config, name, _convert(key, value))
+    validate(config)
+    return config
+
+
+def as_layer(config: Config) -> Layer:
+    return flatten(dataclasses.asdict(config))
+
+
+def to_yaml(config: Config | Layer) -> str:
+    return dump_yaml(
+        {"version": VERSION} | dataclasses.asdict(config) if isinstance(config, Config) else _plain(config)
+    )

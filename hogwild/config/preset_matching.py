@@ -1,0 +1,41 @@
+"""Finds the packaged presets that fit a run. Each says what it fits under `match:`."""
+
+import fnmatch
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+from hogwild.config.loading import PRESETS, combine, read_file
+from hogwild.config.schema import Layer
+from hogwild.config.yaml_text import read_mapping
+
+
+@dataclass(frozen=True)
+class Match:
+    """What is left out fits anything."""
+
+    algo: str | None = None
+    env: str = "*"
+    """An id, or a glob."""
+    images: bool = False
+    model: str | None = None
+
+    def fits(self, algo: str, env_id: str, pixels: bool, model: str | None) -> bool:
+        named = self.algo in (None, algo) and self.model in (None, model)
+        return named and fnmatch.fnmatchcase(env_id, self.env) and (pixels or not self.images)
+
+    @property
+    def specificity(self) -> tuple[bool, ...]:
+        return "*" not in self.env, self.env != "*", self.images, self.model is not None
+
+
+@functools.cache
+def _matches() -> list[tuple[Match, Path]]:
+    found = [(Match(**read_mapping(path, "preset")["match"]), path) for path in sorted(PRESETS.glob("*.yaml"))]
+    return sorted(found, key=lambda item: item[0].specificity)
+
+
+@functools.cache
+def packaged(algo: str, env_id: str, pixels: bool, model: str | None = None) -> Layer:
+    """Every preset that fits, with the more specific laid over the more general."""
+    return combine(*(read_file(path) for match, path in _matches() if match.fits(algo, env_id, pixels, model)))

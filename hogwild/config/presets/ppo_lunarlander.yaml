@@ -1,0 +1,12 @@
+match: {algo: ppo, env: LunarLanderContinuous-v3}
+algo: ppo
+env:
+  id: LunarLanderContinuous-v3
+collector:
+  num_steps: 128
+  total_frames: 990_000
+agent:
+  gamma: 0.995
+  log_std_init: -0.5
+training:
+  sub_batch_size: 256

@@ -1,0 +1,349 @@
+"""The settings schema. Every key is declared, documented and given its range here."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from hogwild.config.algorithms import REGISTRY, Algorithm
+from hogwild.errors import UsageError
+
+ALGORITHMS = tuple(REGISTRY)
+NOTIFY_LEVELS = ("notify-none", "notify-change", "notify-full")
+
+
+class Rule(NamedTuple):
+    wording: str
+    holds: Callable[[Any], bool]
+    choices: tuple[str, ...] = ()
+
+
+def between(low: float, high: float) -> Rule:
+    return Rule(f"between {low:,} and {high:,}", lambda value: low <= value <= high)
+
+
+def one_of(*choices: str) -> Rule:
+    return Rule(f"one of {', '.join(choices)}", lambda value: value in choices, choices)
+
+
+POSITIVE = Rule("above 0", lambda value: value > 0)
+NOT_NEGATIVE = Rule("0 or more", lambda value: value >= 0)
+FRACTION = between(0, 1)
+DECAY = Rule("at least 0 and below 1", lambda value: 0 <= value < 1)
+FRAMES = between(1, 10**15)
+WIDTH = between(1, 65_536)
+EPISODES = between(1, 100_000)
+PATH = Rule("a path", lambda value: bool(value) and "\0" not in value)
+MAX_LAYERS = 32
+
+
+def setting(default: Any, meaning: str, rule: Rule | None = None) -> Any:
+    """Declare a key. A list's rule applies to each item, and no rule applies to null."""
+    metadata = {"meaning": meaning, "rule": rule}
+    if isinstance(default, list | dict):
+        return field(default_factory=default.copy, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+@dataclass
+class EnvConfig:
+    id: str | None = setting(None, "A Gymnasium id, `package.module:Id` or `file.py:ClassOrFactory`")
+    kwargs: dict[str, Any] = setting({}, "Arguments for the environment")
+    backend: str = setting("auto", "What the workers step", one_of("auto", "gymnasium", "envpool"))
+    frame_skip: int = setting(1, "Frames that each action is held for", between(1, 1000))
+    frame_stack: int = setting(1, "Recent observations that the policy sees at once", between(1, 64))
+    grayscale: bool = setting(False, "Turn colour images grey")
+    resize: int = setting(84, "Image sides longer than this are shrunk to it", between(4, 4096))
+    keep_obs: int | None = setting(None, "The policy sees only the first this many Box values", between(1, 10**8))
+    normalize_obs: bool = setting(True, "Standardise observations by their running statistics")
+    variance_floor: float = setting(1e-24, "The least variance that an observation is taken to have", POSITIVE)
+    warmup_steps: int = setting(256, "Random steps that start the statistics", between(1, 10**8))
+    forget_below: float | None = setting(None, "While training returns are below this, statistics forget old samples")
+    freeze_after: int | None = setting(None, "Observation statistics stop changing at this many samples", FRAMES)
+    normalize_reward: bool = setting(True, "Divide training rewards by the spread of the discounted return")
+    reward_scale: float = setting(1.0, "Multiplies training rewards", POSITIVE)
+    reward_floor: float | None = setting(None, "The lowest training reward, after scaling")
+    timeout_reward: float | None = setting(None, "Train as if a time limit were a failure with this raw reward")
+    bootstrap_above: float | None = setting(
+        None, "Train as if an ending with a raw reward above this were a time limit"
+    )
+    image_peaks: dict[str, float] = setting({}, "The value that reads as 1 in each image of small codes; filled in")
+    fingerprint: str | None = setting(None, "Identifies the environment's code; filled in")
+
+
+@dataclass
+class CollectorConfig:
+    workers: int | None = setting(None, "Worker processes; null follows the usable cores", between(1, 1024))
+    num_envs: int | None = setting(None, "Environments a worker; null shares out `total_envs`", between(1, 4096))
+    total_envs: int = setting(16, "Environments over all workers, where `num_envs` is null", between(1, 4096))
+    num_steps: int = setting(20, "Decisions a rollout, in each environment", between(1, 10**6))
+    total_frames: int | None = setting(None, "The budget in environment frames, over all workers", FRAMES)
+    max_frames_per_traj: int | None = setting(None, "Truncate episodes at this many frames", FRAMES)
+    step_timeout: float = setting(60.0, "Seconds that one `step` or `reset` may take", POSITIVE)
+    overlap: bool = setting(False, "Synchronous algorithms: collect the next rollout while learning from this one")
+
+
+@dataclass
+class AgentConfig:
+    model: str | None = setting(None, "The encoder; null is CONV on images and MLP elsewhere", one_of("MLP", "CONV"))
+    recurrent: bool = setting(True, "Put an LSTM after the encoder")
+    hidden_size: int = setting(64, "The LSTM's width", WIDTH)
+    hidden_sizes: list[int] = setting([64, 64], "Widths of the encoder's dense layers", WIDTH)
+    value_sizes: list[int] = setting([64], "Widths of the value head's hidden layers", WIDTH)
+    separate_critic: bool = setting(False, "Give the value head an encoder of its own")
+    activation: str = setting("leaky_relu", "The non-linearity", one_of("leaky_relu", "relu", "tanh", "elu", "silu"))
+    use_layer_norm: bool = setting(False, "LayerNorm in every dense hidden layer")
+    head: str = setting("bounded", "The distribution of continuous actions", one_of("bounded", "gaussian", "squashed"))
+    log_std_init: float = setting(0.0, "The first log deviation of gaussian and squashed heads", between(-10, 2))
+    head_scale: float = setting(1.0, "Multiplies the action head's first weights", POSITIVE)
+    lr: float = setting(1e-3, "The learning rate", POSITIVE)
+    lr_min: float | None = setting(None, "The rate falls to this with progress; null keeps it constant", NOT_NEGATIVE)
+    lr_decay_frames: int | None = setting(None, "Frames in which progress reaches 1; null is the whole budget", FRAMES)
+    lr_decay_reward: float | None = setting(
+        None, "Progress gets no further than the training return's share of this", POSITIVE
+    )
+    gamma: float = setting(0.99, "The discount", FRACTION)
+    gae_lambda: float = setting(0.95, "GAE's lambda for the policy; 1 gives n-step advantages", FRACTION)
+    value_lambda: float | None = setting(None, "Lambda for the value targets; null is `gae_lambda`", FRACTION)
+    normalize_advantages: bool = setting(False, "Standardise advantages over each rollout")
+    entropy_coeff: float = setting(0.01, "The weight of the entropy bonus", NOT_NEGATIVE)
+    action_cost: float = setting(0.0, "A penalty on the size of the mean action, phased in with progress", NOT_NEGATIVE)
+    termination_cost: float = setting(
+        0.0, "Taken from the training reward of a terminal step, phased in likewise", NOT_NEGATIVE
+    )
+    late_termination_cost: float | None = setting(None, "Replaces that cost once progress reaches 0.9", NOT_NEGATIVE)
+    waive_on_timeout: bool = setting(False, "A3C: cuts those costs by the share of recent episodes that time out")
+    final_noise: float = setting(
+        1.0, "A3C: multiplies the deviation of continuous actions, phased in with progress", between(0.01, 1)
+    )
+    value_coeff: float = setting(0.5, "The weight of half the squared value error", NOT_NEGATIVE)
+    clip_epsilon: float = setting(0.2, "PPO: how far the probability ratio may move", POSITIVE)
+    kl_coeff: float = setting(0.0, "PPO: the first weight of the adaptive KL penalty; 0 is off", NOT_NEGATIVE)
+    kl_target: float = setting(0.01, "PPO: the KL that the penalty steers towards", POSITIVE)
+
+
+@dataclass
+class OptimizerConfig:
+    name: str = setting("Adam", "The update rule", one_of("Adam", "RMSprop"))
+    shared: bool = setting(True, "A3C: all workers use one set of moments")
+    amsgrad: bool = setting(False, "Adam: divide by the running maximum of the second moment")
+    amsgrad_mix: float = setting(1.0, "AMSGrad: the maximum's share, against the second moment itself", FRACTION)
+    betas: list[float] = setting([0.9, 0.999], "Adam: the decay of the two moments", DECAY)
+    alpha: float = setting(0.99, "RMSprop: the decay of the second moment", DECAY)
+    eps: float = setting(1e-8, "Added to the divisor", between(1e-30, 1))
+    max_grad_norm: float | None = setting(None, "Clip the gradient to this norm", POSITIVE)
+    whiten: bool = setting(False, "Decorrelate each dense layer's gradient before the update rule sees it")
+
+
+@dataclass
+class TrainingConfig:
+    num_epochs: int = setting(10, "PPO: passes over each rollout", between(1, 1000))
+    sub_batch_size: int = setting(64, "PPO: decisions a minibatch", between(1, 10**9))
+    target_kl: float | None = setting(None, "PPO: end the epochs once the KL passes 1.5 times this", POSITIVE)
+    compile: bool = setting(False, "Run the learner's network through `torch.compile`")
+    max_seconds: float | None = setting(None, "The budget in seconds", POSITIVE)
+    gpu_ids: list[int] = setting([-1], "GPUs to spread the workers over; -1 is the CPU", between(-1, 1023))
+    checkpoint_seconds: float = setting(15.0, "Seconds between saves of `latest.dat`", POSITIVE)
+    load: str | None = setting(None, "Start from this model; `auto` is the environment's in `load_model_dir`", PATH)
+    load_rms_data: str | None = setting(
+        None, "Load these statistics (or `auto`, from `rms_data/`) and freeze them", PATH
+    )
+
+
+@dataclass
+class EvalConfig:
+    stop_when_solved: bool = setting(False, "Look for a solved model, and end the run on finding one")
+    check_solved: bool = setting(False, "Look for a solved model, and keep training")
+    solved_reward: float | None = setting(None, "The mean reward that solves; null is the environment's threshold")
+    solved_episodes: int = setting(100, "Fresh episodes that confirm a solve, at the least", EPISODES)
+    episodes: int = setting(4, "Episodes in a first look at a snapshot", EPISODES)
+    screen_episodes: int = setting(20, "Episodes in all for a snapshot that may be the best or solved", EPISODES)
+    patience: float = setting(
+        1.5, "How many times longer a run grows before a marginal snapshot is confirmed", between(1, 100)
+    )
+    max_episode_frames: int = setting(10_000, "Ends greedy episodes where nothing else sets a limit", FRAMES)
+    interval_frames: int | None = setting(None, "Evaluate at fixed frame counts, not by `cpu_share`", FRAMES)
+    cpu_share: float = setting(
+        0.02, "The evaluator's share of the cores until a snapshot is promising", between(1e-4, 1)
+    )
+    record_actions: bool = setting(False, "Write each evaluation's action counts to `actions.jsonl`")
+    average_frames: int = setting(0, "Evaluate weights averaged over about this many frames", between(0, 10**15))
+    num_envs: int | None = setting(None, "The most environments that one process opens to evaluate", between(1, 4096))
+
+
+@dataclass
+class MultiAgentConfig:
+    copies: int = setting(1, "Run this many copies of a Gymnasium environment as agents", between(1, 1024))
+    policies: dict[str, str] = setting({}, "Agent name or glob to policy name; empty shares among like agents")
+
+
+@dataclass
+class ScenarioConfig:
+    name: str | None = setting(None, "A non-stationary scenario: a packaged name or a YAML file")
+    notify: str = setting("notify-none", "What a scenario reveals of its changes", one_of(*NOTIFY_LEVELS))
+    parameters: dict[str, Any] = setting({}, "What changes and how; filled in from the scenario")
+    options: dict[str, Any] = setting({}, "Arguments for ns-gym's wrapper; filled in from the scenario")
+
+
+@dataclass
+class ClusterConfig:
+    address: str | None = setting(None, "Train on the Ray cluster at HOST:PORT or `auto`; `local` starts one", PATH)
+    gpus_per_worker: float = setting(0.0, "GPUs that each worker asks Ray for; fractions share one", between(0, 1))
+    max_staleness: int = setting(8, "A3C: rollouts that a worker may make between two exchanges", between(1, 10_000))
+
+
+@dataclass
+class OutputConfig:
+    log_dir: str = setting("logs", "The folder of the episode log", PATH)
+    save_model_dir: str = setting("trained_models", "Where the best model is published", PATH)
+    load_model_dir: str = setting("trained_models", "Where a model is looked up by environment", PATH)
+    tensorboard: bool = setting(False, "Write TensorBoard event files")
+    record_seconds: float = setting(2.0, "Seconds between training records", POSITIVE)
+    quiet: bool = setting(False, "Print only warnings and errors")
+    link_latest: bool = setting(True, "Point `runs/latest` at this run's folder")
+
+
+@dataclass
+class WandbConfig:
+    enabled: bool = setting(False, "Send the metrics and settings to Weights & Biases")
+    mode: str = setting("online", "Upload now, or keep for `wandb sync`", one_of("online", "offline"))
+    project: str = setting("hogwild", "The W&B project")
+    entity: str | None = setting(None, "The W&B user or team")
+
+
+@dataclass
+class Config:
+    algo: str = setting("a3c", "The algorithm", one_of(*ALGORITHMS))
+    seed: int = setting(1, "Seeds every random stream", between(0, 2**63 - 1))
+    run_dir: str | None = setting(None, "The run's folder; null makes a new one under `runs/`", PATH)
+    env: EnvConfig = field(default_factory=EnvConfig)
+    collector: CollectorConfig = field(default_factory=CollectorConfig)
+    agent: AgentConfig = field(default_factory=AgentConfig)
+    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    training: TrainingConfig = field(default_factory=TrainingConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    multi_agent: MultiAgentConfig = field(default_factory=MultiAgentConfig)
+    scenario: ScenarioConfig = field(default_factory=ScenarioConfig)
+    cluster: ClusterConfig = field(default_factory=ClusterConfig)
+    output: OutputConfig = field(default_factory=OutputConfig)
+    wandb: WandbConfig = field(default_factory=WandbConfig)
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return REGISTRY[self.algo]
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether anything is to change with the run's progress."""
+        return self.agent.lr_min is not None or self.agent.lr_decay_frames is not None
+
+    @property
+    def workers(self) -> int:
+        return self.collector.workers or 1
+
+    @property
+    def num_envs(self) -> int:
+        return self.collector.num_envs or math.ceil(self.collector.total_envs / self.workers)
+
+    @property
+    def rollout_frames(self) -> int:
+        return self.num_envs * self.collector.num_steps * self.env.frame_skip * self.multi_agent.copies
+
+    @property
+    def dedicated_learner(self) -> bool:
+        """Whether rank 0 only learns, while `workers` others collect."""
+        return self.algorithm.shared_batch and (self.collector.overlap or bool(self.cluster.address))
+
+    @property
+    def ranks(self) -> int:
+        return self.workers + self.dedicated_learner
+
+    @property
+    def env_id(self) -> str:
+        if not self.env.id:
+            raise UsageError("No environment is named. Pass --env with a Gymnasium id, or with FILE.py:CLASS.")
+        return self.env.id
+
+    def get(self, key: str) -> Any:
+        value: Any = self
+        for part in key.split("."):
+            value = getattr(value, part)
+        return value
+
+
+def _declared(section: Any, prefix: str) -> Iterator[tuple[str, dataclasses.Field[Any]]]:
+    for item in dataclasses.fields(section):
+        if dataclasses.is_dataclass(item.type):
+            yield from _declared(item.type, f"{prefix}{item.name}.")
+        else:
+            yield prefix + item.name, item
+
+
+KEYS = dict(_declared(Config, ""))
+
+# The parts that a config may list under `shaping:`, and the key that holds each one's setting.
+SHAPING_KEYS = {
+    key.partition(".")[2]: key
+    for key in (
+        "env.timeout_reward",
+        "env.bootstrap_above",
+        "env.reward_scale",
+        "env.reward_floor",
+        "env.forget_below",
+        "agent.termination_cost",
+        "agent.late_termination_cost",
+        "agent.action_cost",
+        "agent.waive_on_timeout",
+        "agent.final_noise",
+    )
+}
+
+# These decide what the stored weights mean, so they follow a loaded model.
+ARCHITECTURE_KEYS = (
+    "env.frame_skip",
+    "env.frame_stack",
+    "env.grayscale",
+    "env.resize",
+    "env.image_peaks",
+    "env.keep_obs",
+    "env.normalize_obs",
+    "env.variance_floor",
+    "agent.model",
+    "agent.recurrent",
+    "agent.hidden_size",
+    "agent.hidden_sizes",
+    "agent.value_sizes",
+    "agent.separate_critic",
+    "agent.activation",
+    "agent.use_layer_norm",
+    "agent.head",
+    "multi_agent.copies",
+    "multi_agent.policies",
+)
+
+
+def validate(config: Config) -> None:
+    for key, declaration in KEYS.items():
+        value, rule = config.get(key), declaration.metadata["rule"]
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(value, list) and not isinstance(item, int | float):
+                raise UsageError(f"{key} must be a flat list of numbers, not {value!r}.")
+            if isinstance(item, float) and not math.isfinite(item):
+                raise UsageError(f"{key} must be a finite number, not {item}.")
+            if item is not None and rule and not rule.holds(item):
+                raise UsageError(f"{key} must be {rule.wording}, not {item!r}.")
+    if len(config.optimizer.betas) != 2:
+        raise UsageError(f"optimizer.betas must be two numbers, not {config.optimizer.betas}.")
+    if max(len(config.agent.hidden_sizes), len(config.agent.value_sizes)) > MAX_LAYERS:
+        raise UsageError(f"agent.hidden_sizes and agent.value_sizes may list at most {MAX_LAYERS} layers each.")
+    gpu_ids = config.training.gpu_ids
+    if not gpu_ids or (-1 in gpu_ids and len(gpu_ids) > 1):
+        raise UsageError(f"training.gpu_ids must be GPU numbers, or -1 alone for the CPU, not {gpu_ids}.")
+    if config.collector.overlap and not config.algorithm.shared_batch:
+        others = ", ".join(name for name, algorithm in REGISTRY.items() if algorithm.shared_batch)
+        raise UsageError(f"collector.overlap is for {others}; {config.algo}'s workers never wait for a learner.")
+
+
+Layer = dict[str, Any]
+"""Settings by dotted key, such as {"agent.lr": 0.001}."""

@@ -1,0 +1,1 @@
+"""Environments: finding them, their spaces, and adapters that give them one interface."""

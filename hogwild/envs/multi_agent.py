@@ -1,0 +1,96 @@
+"""One interface for one or many agents: an ordinary environment has a single agent."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hogwild.envs.adapters import Copies, Parallel
+from hogwild.envs.spaces import LARGEST_VALUE
+from hogwild.errors import UsageError
+
+
+class Watch:
+    """Entered around every call into an environment, so that a hang can be noticed. This one notices nothing."""
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, *_: object) -> None: ...
+
+    def creating(self) -> AbstractContextManager[None]:
+        """Marks the creation of an environment, which is allowed longer than a step."""
+        return contextlib.nullcontext()
+
+
+UNWATCHED = Watch()
+
+
+class Outcome(NamedTuple):
+    observation: Any
+    reward: float
+    terminated: bool
+    truncated: bool
+
+
+class MultiAgentEnv:
+    """Adds frame skip and a time limit to either kind of environment. Every unusable reward becomes -inf."""
+
+    def __init__(self, env: Copies | Parallel, frame_skip: int, limit: int | None, watch: Watch = UNWATCHED) -> None:
+        self.adapter, self.frame_skip, self.limit, self.watch = env, frame_skip, limit, watch
+        self.observations: dict[str, Any] = {}
+        """What each agent that is still playing sees. Empty once the episode is over."""
+        self.length = self.frames = self.bad_rewards = 0
+        self.hit_limit = False
+        self.on_frame: Callable[[], None] | None = None
+
+    def reset(self, seed: int | None = None) -> None:
+        with self.watch:
+            self.observations = self.adapter.reset(seed)
+        self.length, self.hit_limit = 0, False
+        if self.on_frame:
+            self.on_frame()
+
+    def step(self, actions: dict[str, Any]) -> dict[str, Outcome]:
+        """Hold the actions for `frame_skip` frames. Returns an outcome for each agent that acted."""
+        outcomes: dict[str, Outcome] = {}
+        for _ in range(self.frame_skip):
+            with self.watch:
+                results, frames = self.adapter.step(actions)
+            self.length += 1
+            self.frames += frames
+            out_of_time = self.length == self.limit
+            for agent, (observation, reward, terminated, truncated) in results.items():
+                if terminated or truncated or out_of_time:
+                    self.observations.pop(agent, None)
+                    self.hit_limit |= not (terminated or truncated)
+                else:
+                    self.observations[agent] = observation
+                if agent in actions:
+                    total = self._checked(reward) + (outcomes[agent].reward if agent in outcomes else 0)
+                    cut_short = bool(truncated or out_of_time) and not terminated
+                    outcomes[agent] = Outcome(observation, total, bool(terminated), cut_short)
+            if self.on_frame:
+                self.on_frame()
+            if self.frame_skip > 1:
+                actions = {agent: action for agent, action in actions.items() if agent in self.observations}
+                if not actions or actions.keys() != self.observations.keys():
+                    break
+        return outcomes
+
+    def _checked(self, reward: Any) -> float:
+        if isinstance(reward, np.ndarray) and reward.size == 1:
+            reward = reward.item()
+        try:
+            value = float(reward)
+        except (TypeError, ValueError):
+            raise UsageError(f"The environment's reward must be one number, not {reward!r:.100}.") from None
+        if abs(value) <= LARGEST_VALUE:
+            return value
+        self.bad_rewards += 1
+        return -math.inf
+
+    def close(self) -> None:
+        self.adapter.close()

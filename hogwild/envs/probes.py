@@ -1,0 +1,135 @@
+"""Short experiments that show whether an environment's copies are independent, and whether it obeys its seed."""
+
+import contextlib
+import hashlib
+import itertools
+import pickle
+import random
+import time
+from collections import deque
+from collections.abc import Iterator
+from types import ModuleType
+
+import numpy as np
+import torch
+
+from hogwild.envs.multi_agent import MultiAgentEnv
+from hogwild.envs.spaces import ActionCodec, leaves, pick
+
+PROBE_SECONDS = 0.25
+SHARING_STEPS, SEEDING_STEPS = 16, 50
+# Some physics engines now and then replay a seed inexactly, so one difference proves nothing.
+SEEDING_TRIALS = 5
+MAX_OBJECTS_SEARCHED = 2000
+ONE_COPY_REMEDY = "Use --num-envs 1, which opens one copy in each process, and raise --workers for speed."
+
+
+def _random_play(env: MultiAgentEnv, seed: int) -> Iterator[bytes]:
+    """Yields a digest of each reset and step. The actions and the episodes' seeds follow from `seed` alone."""
+    codecs = {agent: ActionCodec(spaces[1]) for agent, spaces in env.adapter.spaces.items()}
+    draws = np.random.default_rng(seed)
+
+    def seen(rewards: list[float]) -> bytes:
+        values = [
+            np.asarray(pick(observation, route)).tobytes()
+            for agent, observation in env.observations.items()
+            for route, _ in leaves(env.adapter.spaces[agent][0])
+        ]
+        return hashlib.sha256(b"".join(values) + repr(rewards).encode()).digest()
+
+    bad_rewards = env.bad_rewards
+    while True:
+        env.reset(int(draws.integers(2**31)))
+        yield seen([])
+        while env.observations:
+            moves = {agent: codecs[agent].decode(codecs[agent].sample(draws, 1))[0] for agent in env.observations}
+            outcomes, env.bad_rewards = env.step(moves), bad_rewards
+            yield seen([outcome.reward for outcome in outcomes.values()])
+
+
+def _briefly(play: Iterator[bytes], steps: int) -> list[bytes]:
+    deadline, trace = time.monotonic() + PROBE_SECONDS, []
+    for item in itertools.islice(play, steps):
+        trace.append(item)
+        if len(trace) > 2 and time.monotonic() > deadline:
+            break
+    return trace
+
+
+@contextlib.contextmanager
+def _global_generators_kept() -> Iterator[None]:
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    yield
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    torch.set_rng_state(states[2])
+
+
+def share_state(first: MultiAgentEnv, second: MultiAgentEnv) -> bool:
+    """Whether playing the second copy changes what happens in the first. Global random generators do not count."""
+
+    def play(disturbed: bool, steps: int) -> list[bytes]:
+        trace, other = [], _random_play(second, 1)
+        with _global_generators_kept():
+            for item in itertools.islice(_random_play(first, 0), steps):
+                trace.append(item)
+                if disturbed:
+                    with _global_generators_kept():
+                        next(other)
+        return trace
+
+    with _global_generators_kept():
+        alone = _briefly(_random_play(first, 0), SHARING_STEPS)
+    # An uneven order, so that an environment that is merely unrepeatable is not blamed.
+    order = (True, False, False, True, True, False, True)
+    return all((play(disturbed, len(alone)) != alone) == disturbed for disturbed in order)
+
+
+def seconds_per_step(env: MultiAgentEnv) -> float:
+    play = _random_play(env, 0)
+    next(play)
+    began = time.monotonic()
+    steps = len(_briefly(play, 5))
+    return (time.monotonic() - began) / steps
+
+
+def _generator_states(env: MultiAgentEnv) -> dict[str, bytes]:
+    """The state of each random generator that the environment holds, by the attributes that lead to it."""
+    found, queue = {}, deque([("", env.adapter.first)])
+    visited: set[int] = set()
+    while queue and len(visited) < MAX_OBJECTS_SEARCHED:
+        route, item = queue.popleft()
+        if id(item) in visited or isinstance(item, type | ModuleType):
+            continue
+        visited.add(id(item))
+        if isinstance(item, np.random.Generator):
+            found[route] = pickle.dumps(item.bit_generator.state)
+        elif isinstance(item, np.random.RandomState) or type(item) is random.Random:
+            found[route] = pickle.dumps(item)
+        else:
+            queue.extend((f"{route}.{name}", value) for name, value in getattr(item, "__dict__", {}).items())
+    return found
+
+
+class SeedCheck:
+    """Whether episodes depend on more than their seed. If so, fresh copies may all replay the same luck."""
+
+    def __init__(self, env: MultiAgentEnv) -> None:
+        self.env = env
+        self.generators: dict[str, bytes] | None = None
+
+    def _replays_differ(self) -> bool:
+        for seed in range(SEEDING_TRIALS):
+            trace = _briefly(_random_play(self.env, seed), SEEDING_STEPS)
+            if trace == list(itertools.islice(_random_play(self.env, seed), len(trace))):
+                return False
+        return True
+
+    def ignores_seed(self) -> bool:
+        """Ask again after more play: a generator of the environment's own may be drawn from only now and then."""
+        self.env.reset(0)
+        now = _generator_states(self.env)
+        if self.generators is None:
+            self.generators = now
+            return self._replays_differ()
+        return any(now.get(key, state) != state for key, state in self.generators.items())

@@ -1,0 +1,72 @@
+"""Spaces as plain data, for model files, and the test of whether a model fits an environment."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from hogwild.envs.spaces import is_image, leaves, shape_of
+
+MAX_ELEMENTS = 10**8
+
+
+def _compact(bound: np.ndarray) -> Any:
+    return bound.flat[0].item() if bound.size and (bound == bound.flat[0]).all() else bound.tolist()
+
+
+def describe(space: spaces.Space) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "keys": list(space.keys()), "spaces": [describe(child) for child in space.values()]}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "spaces": [describe(child) for child in space]}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "MultiBinary", "shape": list(shape_of(space))}
+    dtype = str(space.dtype)
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start), "dtype": dtype}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"type": "MultiDiscrete", "n": space.nvec.tolist(), "start": space.start.tolist(), "dtype": dtype}
+    assert isinstance(space, spaces.Box)
+    bounds = {"low": _compact(space.low), "high": _compact(space.high)}
+    return {"type": "Box", "shape": list(shape_of(space)), "dtype": dtype, **bounds}
+
+
+def rebuild(data: dict[str, Any]) -> spaces.Space:
+    if np.prod(data.get("shape", []), dtype=float) > MAX_ELEMENTS:
+        raise ValueError(f"a space has over {MAX_ELEMENTS:,} elements")
+    match data["type"]:
+        case "Dict":
+            return spaces.Dict(list(zip(data["keys"], map(rebuild, data["spaces"]), strict=True)))
+        case "Tuple":
+            return spaces.Tuple([rebuild(child) for child in data["spaces"]])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["shape"])
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "Box":
+            low, high = (np.full(data["shape"], data[bound], data["dtype"]) for bound in ("low", "high"))
+            return spaces.Box(low, high, dtype=data["dtype"])
+    raise ValueError(f"unknown space {data['type']!r}")
+
+
+def interchangeable(first: spaces.Space, second: spaces.Space, bounds_matter: bool) -> bool:
+    """Whether a policy built for one space works in the other. Measurements may differ in bounds and dtype."""
+
+    def outline(space: spaces.Space) -> dict[Any, Any]:
+        return {
+            route: shape_of(leaf)
+            if isinstance(leaf, spaces.Box) and not bounds_matter and not is_image(leaf)
+            else {key: value for key, value in describe(leaf).items() if key != "dtype"}
+            for route, leaf in leaves(space)
+        }
+
+    return outline(first) == outline(second)
+
+
+def summarise(space: spaces.Space) -> str:
+    """A short name for messages; a Box's own repr can list every bound."""
+    if isinstance(space, spaces.Box):
+        return f"Box{space.shape} in [{float(space.low.min()):g}, {float(space.high.max()):g}]"
+    return " ".join(repr(space).split())[:100]

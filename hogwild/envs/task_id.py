@@ -1,0 +1,63 @@
+"""Which task a score belongs to: the environment, and every setting that changes what an episode is worth."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from hogwild.config.schema import KEYS, Config, ScenarioConfig
+from hogwild.utils import env_file_name, safe_name
+
+SCORING_KEYS = ("collector.max_frames_per_traj", "eval.max_episode_frames", "multi_agent.copies")
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, dict):
+        return sorted((str(key), repr(_canonical(item))) for key, item in value.items())
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(ascii(_canonical(list(parts))).encode()).hexdigest()[:8]
+
+
+@dataclass(frozen=True)
+class TaskId:
+    env_id: str
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    scenario: ScenarioConfig = field(default_factory=ScenarioConfig)
+    limits: dict[str, Any] = field(default_factory=dict)
+    """Those of SCORING_KEYS that are not at their defaults."""
+
+    @classmethod
+    def of(cls, config: Config) -> "TaskId":
+        limits = {key: config.get(key) for key in SCORING_KEYS if config.get(key) != KEYS[key].default}
+        return cls(config.env_id, config.env.kwargs, config.scenario, limits)
+
+    @property
+    def variant(self) -> str:
+        """Equal for two tasks that differ, if at all, only in their environment's id."""
+        scenario = self.scenario
+        changes = [scenario.parameters, scenario.options, scenario.notify] if scenario.parameters else None
+        return digest(self.kwargs, changes, self.limits)
+
+    @property
+    def file_stem(self) -> str:
+        parts, settings = [env_file_name(self.env_id)], self.kwargs | self.limits
+        if self.scenario.parameters:
+            parts += [safe_name(self.scenario.name or "scenario")[:30], self.scenario.notify]
+        if settings:
+            words = "_".join(sorted(f"{key}-{_canonical(value)}" for key, value in settings.items()))
+            parts.append(f"{safe_name(words).encode()[:40].decode(errors='ignore')}_{digest(settings)}")
+        return "__".join(parts)
+
+    def __str__(self) -> str:
+        def show(value: Any) -> str:
+            return value if isinstance(value, str) and value.isidentifier() else json.dumps(value, default=repr)
+
+        details = [f"{key}={show(value)}" for key, value in (self.kwargs | self.limits).items()]
+        if self.scenario.parameters:
+            details.append(f"scenario {self.scenario.name}, {self.scenario.notify}")
+        return f"{self.env_id} ({', '.join(details)})" if details else self.env_id

@@ -1,0 +1,1 @@
+"""Greedy episodes, their scores, and the protocol that says "solved" from them."""

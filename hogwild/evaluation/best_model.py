@@ -1,0 +1,104 @@
+"""Keeps best.dat, and plays more episodes wherever a score is too close to call."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+
+from hogwild.errors import UsageError
+from hogwild.evaluation import race
+from hogwild.evaluation.episodes import score
+from hogwild.evaluation.runner import EpisodeRunner
+from hogwild.shared.messages import Notice
+from hogwild.shared.state import Phase
+from hogwild.storage import checkpoint, publishing, ranking
+from hogwild.storage.checkpoint import Checkpoint, Evaluation
+
+# What comparing with the published model may cost: a share of the run's time, within these seconds.
+REMATCH_SHARE, REMATCH_SECONDS = 0.05, (3.0, 60.0)
+
+
+def _ahead(new: Evaluation, old: Evaluation) -> bool:
+    return ranking.lead(new, old) > 0 if new.spoilt or old.spoilt else new.cautious_mean >= old.cautious_mean
+
+
+class BestModel:
+    """best.dat is the record, so a replacement or a resumed run goes on from it."""
+
+    def __init__(self, runner: EpisodeRunner, send: Callable[[object], None]) -> None:
+        self.runner, self.job, self.shared, self.send = runner, runner.job, runner.shared, send
+        try:
+            self.model: Checkpoint | None = checkpoint.load(self.job.best_path)
+        except UsageError:
+            self.model = None
+        self.raced_until = float(self.shared.frames)
+        """The training frames whose share for races is spent."""
+        # If an environment keeps killing this process, the races at the end must not be tried for ever.
+        self.may_race = not (self.job.life and self.shared.phase != Phase.TRAINING)
+
+    @property
+    def score(self) -> Evaluation | None:
+        return self.model.evaluation if self.model else None
+
+    def save(self, snapshot: Checkpoint, evaluation: Evaluation) -> None:
+        try:
+            checkpoint.save(model := dataclasses.replace(snapshot, evaluation=evaluation), self.job.best_path)
+            self.model = model
+        except OSError as error:
+            if evaluation.solved:
+                raise
+            self.send(Notice(f"Could not save {self.job.best_path}: {error.strerror}.", warning=True))
+
+    def beaten_by(self, evaluation: Evaluation) -> bool:
+        return self.score is None or (not self.score.solved and _ahead(evaluation, self.score))
+
+    def too_close_to(self, evaluation: Evaluation) -> bool:
+        return self.score is not None and not (self.score.solved or ranking.settled(evaluation, self.score))
+
+    def _play(self, model: Checkpoint, count: int) -> Evaluation:
+        return score(list(self.runner.play(model, count)))
+
+    def race(self, snapshot: Checkpoint, evaluation: Evaluation, screened: bool, last: bool) -> None:
+        """The best so far was chosen for its score, and so was probably lucky. It has to earn that score again."""
+        assert self.model and self.score
+        steps, runner = snapshot.counters.steps, self.runner
+        left = race.final_allowance(steps) if last else race.RUNNING_SHARE * (steps - self.raced_until)
+
+        def play(model: Checkpoint, count: int) -> Evaluation:
+            nonlocal left
+            played = self._play(model, count)
+            left -= count * runner.episode_frames
+            self.raced_until += count * runner.episode_frames / race.RUNNING_SHARE
+            return played
+
+        scores = [evaluation, self.score]
+        try:
+            race.race([snapshot, self.model], scores, play, lambda: self.may_race * left / runner.episode_frames)
+        finally:
+            runner.eval_envs.tallies = {}
+            new, old = scores
+            enough = screened or new.episodes >= min(old.episodes, self.job.config.eval.screen_episodes)
+            if enough and _ahead(new, old):
+                self.save(snapshot, new)
+            elif old != self.score:
+                self.save(self.model, old)
+
+    def rematch(self) -> None:
+        """Where the stored scores cannot say whether to publish this model, play it against the published one."""
+        ours, path = self.model, self.job.publish_path
+        if not (self.may_race and ours and path and (rival := publishing.close_rival(ours, path))):
+            return
+        assert ours.evaluation and rival.evaluation
+        least, most = REMATCH_SECONDS
+        deadline = time.monotonic() + min(max(REMATCH_SHARE * self.shared.seconds, least), most)
+
+        def affordable() -> float:
+            return (deadline - time.monotonic()) / max(self.runner.episode_seconds, 1e-9)
+
+        if (count := int(min(affordable() / 2, ranking.SOUND_EPISODES))) < race.LEAST_EPISODES:
+            return
+        with self.runner.unlogged():
+            scores = [self._play(model, count) for model in (ours, rival)]
+            try:
+                race.race([ours, rival], scores, self._play, affordable)
+            finally:
+                self.send(publishing.Rematch((ours.evaluation, rival.evaluation), (scores[0], scores[1])))

@@ -1,0 +1,91 @@
+"""Greedy episodes in real environments, and their scores."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hogwild.envs.multi_agent import MultiAgentEnv
+from hogwild.evaluation.scores import interquartile_mean
+from hogwild.player_util import PolicySet
+from hogwild.storage.checkpoint import Evaluation
+from hogwild.utils import SPOILT_SCORE
+
+
+@dataclass
+class Episode:
+    seed: int
+    agent_rewards: dict[str, float] = field(default_factory=dict)
+    length: int = 0
+    hit_limit: bool = False
+    decisions: int = 0
+    decision_seconds: float = 0.0
+    finite_total: float = 0.0
+    """The sum of all agents' finite rewards."""
+
+    @property
+    def reward(self) -> float:
+        """The raw return; with several agents, the mean of theirs. A reward that is not finite spoils it."""
+        if SPOILT_SCORE in self.agent_rewards.values():
+            return SPOILT_SCORE
+        return sum(self.agent_rewards.values()) / max(len(self.agent_rewards), 1)
+
+
+def score(episodes: list[Episode], solved: bool = False) -> Evaluation:
+    finite = [episode.finite_total / max(len(episode.agent_rewards), 1) for episode in episodes]
+    return Evaluation.of([episode.reward for episode in episodes], solved, finite)
+
+
+def play_episodes(policy_set: PolicySet, envs: list[MultiAgentEnv], seeds: Iterable[int]) -> Iterator[Episode]:
+    """Play one greedy episode for each seed, yielding them as they end.
+
+    Short episodes end first, so only the whole set is a fair sample.
+    """
+    waiting = iter(seeds)
+    playing: dict[int, Episode] = {}
+
+    def start(index: int) -> None:
+        if (seed := next(waiting, None)) is not None:
+            envs[index].reset(seed)
+            policy_set.reset(index)
+            playing[index] = Episode(seed)
+
+    for index in range(len(envs)):
+        start(index)
+    while playing:
+        began = time.perf_counter()
+        moves = policy_set.act([env.observations if index in playing else {} for index, env in enumerate(envs)])
+        seconds = time.perf_counter() - began
+        for index, episode in list(playing.items()):
+            env = envs[index]
+            episode.decisions += 1
+            episode.decision_seconds += seconds
+            for agent, outcome in env.step(moves[index]).items():
+                total = episode.agent_rewards.get(agent, 0.0)
+                episode.agent_rewards[agent] = (
+                    total if total == SPOILT_SCORE else max(total + outcome.reward, SPOILT_SCORE)
+                )
+                episode.finite_total += outcome.reward if math.isfinite(outcome.reward) else 0
+            if not env.observations:
+                episode.length, episode.hit_limit = env.length, env.hit_limit
+                yield playing.pop(index)
+                start(index)
+
+
+def summarise(episodes: list[Episode]) -> dict[str, Any]:
+    rewards = [episode.reward for episode in episodes]
+    summary: dict[str, Any] = {
+        "mean_reward": SPOILT_SCORE if SPOILT_SCORE in rewards else float(np.mean(rewards)),
+        "std_reward": float(np.std(rewards)),
+        "iqm_reward": interquartile_mean(rewards),
+        "episode_rewards": rewards,
+        "episode_lengths": [episode.length for episode in episodes],
+        "capped_episodes": sum(episode.hit_limit for episode in episodes),
+    }
+    agents = sorted({agent for episode in episodes for agent in episode.agent_rewards})
+    if len(agents) > 1:
+        summary["agent_rewards"] = {agent: [item.agent_rewards.get(agent) for item in episodes] for agent in agents}
+    return summary

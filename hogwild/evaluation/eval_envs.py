@@ -1,0 +1,54 @@
+"""The real environments that a process plays greedy episodes in."""
+
+import math
+from collections.abc import Iterator
+
+from hogwild.environment import create_env
+from hogwild.envs.action_mix import ActionTally
+from hogwild.envs.multi_agent import MultiAgentEnv, Watch
+from hogwild.evaluation.episodes import Episode, play_episodes
+from hogwild.player_util import PolicySet
+from hogwild.shared.job import Job
+from hogwild.shared.state import SharedState
+from hogwild.storage.checkpoint import Checkpoint
+
+MAX_EVAL_ENVS = 20
+
+
+class EvalEnvs:
+    """Real environments for greedy play, made as they are needed."""
+
+    def __init__(self, job: Job, shared: SharedState, watch: Watch) -> None:
+        self.job, self.shared, self.watch = job, shared, watch
+        self.envs: list[MultiAgentEnv] = []
+        self.most_open = min(
+            job.config.eval.num_envs or (1 if job.config.num_envs == 1 else MAX_EVAL_ENVS), MAX_EVAL_ENVS
+        )
+        self.tallies: dict[str, ActionTally] = {}
+        """Actions since this was last cleared, by policy, if the run records them."""
+
+    def open(self, count: int) -> list[MultiAgentEnv]:
+        while len(self.envs) < count:
+            self.envs.append(create_env(self.job.source, self.job.config, self.watch, greedy=True))
+        return self.envs[:count]
+
+    def play(self, snapshot: Checkpoint, seeds: list[int]) -> Iterator[Episode]:
+        # Even batches, so that the last one is not a few stragglers.
+        count = math.ceil(len(seeds) / math.ceil(len(seeds) / self.most_open)) if seeds else 0
+        for env in self.open(count):
+            env.frame_skip = snapshot.config.env.frame_skip  # a published model may have its own
+        policy_set = PolicySet(snapshot, count, self.job.device)
+        for name, policy in policy_set.policies.items() if self.job.config.eval.record_actions else ():
+            prefix = "action" if len(policy_set.policies) == 1 else name
+            policy.tally = self.tallies.setdefault(name, ActionTally(policy.policy.actions, prefix))
+        try:
+            yield from play_episodes(policy_set, self.envs[:count], seeds)
+        finally:
+            bad_observations = sum(policy.bad_observations for policy in policy_set.policies.values())
+            self.shared.count_nonfinite(self.job.index, bad_observations, sum(env.bad_rewards for env in self.envs))
+            for env in self.envs:
+                env.bad_rewards = 0
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()

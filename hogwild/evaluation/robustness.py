@@ -1,0 +1,43 @@
+"""The summary that `eval` writes for a non-stationary scenario."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hogwild.config.schema import ScenarioConfig
+from hogwild.errors import UsageError
+from hogwild.evaluation.episodes import Episode
+from hogwild.evaluation.scores import interquartile_mean
+from hogwild.utils import env_file_name, write_atomically
+
+
+def scenario_summary(env_id: str, scenario: ScenarioConfig, played: list[tuple[Episode, int]]) -> dict[str, Any]:
+    """`played` holds each episode with its number of changes. Decision times are seconds for one decision."""
+    per_episode = {
+        str(episode.seed): {
+            "total_reward": episode.reward,
+            "episode_steps": episode.length,
+            "decision_time": episode.decision_seconds / max(episode.decisions, 1),
+            "num_changes": changes,
+        }
+        for episode, changes in played
+    }
+    aggregate: dict[str, float] = {"num_episodes": len(played)}
+    for key in ("total_reward", "episode_steps", "decision_time", "num_changes"):
+        values = [episode[key] for episode in per_episode.values()]
+        aggregate |= {f"mean_{key}": float(np.mean(values)), f"std_{key}": float(np.std(values))}
+    aggregate["iqm_total_reward"] = interquartile_mean([episode.reward for episode, _ in played])
+    described = {"env": env_id, "scenario": scenario.name, "notify": scenario.notify, "parameters": scenario.parameters}
+    return described | {"aggregate": aggregate, "per_episode": per_episode}
+
+
+def write_summary(summary: dict[str, Any], folder: Path) -> Path:
+    path = folder / f"{env_file_name(summary['env'])}__{summary['notify']}" / "summary.json"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, json.dumps(summary, indent=2).encode() + b"\n")
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    return path

@@ -1,0 +1,136 @@
+"""The evaluator's greedy episodes, and the episode log."""
+
+import contextlib
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+
+from hogwild.environment import choose_backend
+from hogwild.envs import probes
+from hogwild.envs.task_id import TaskId
+from hogwild.evaluation.confirmation import Confirmation
+from hogwild.evaluation.episodes import Episode
+from hogwild.evaluation.eval_envs import EvalEnvs
+from hogwild.shared.heartbeat import Heartbeat
+from hogwild.shared.job import Job
+from hogwild.shared.messages import Notice
+from hogwild.shared.state import Phase, SharedState
+from hogwild.storage.checkpoint import Checkpoint
+from hogwild.utils import SPOILT_SCORE, Stream, format_duration, format_score, open_episode_log, usable_cores
+
+RUNNING_MEAN_EPISODES = 100
+# Beyond this, playing episodes side by side saves no time, and a deadline would cut them all short.
+SLOW_STEP_SECONDS = 1e-3
+
+
+class EpisodeRunner:
+    """Plays snapshots on fresh seeds in the real environment, and logs every episode."""
+
+    def __init__(self, job: Job, shared: SharedState, send: Callable[[object], None] | None = None) -> None:
+        self.job, self.send = job, send
+        self.shared, self.heartbeat = shared, Heartbeat(shared, job.index, Phase.STOPPING)
+        self.eval_envs, self.confirmation = EvalEnvs(job, shared, self.heartbeat), Confirmation(shared)
+        self.confirmation.close()  # a predecessor may have died with one open
+        # Far above the seeds that people pass to `eval`, and low enough for numpy.random.seed.
+        self.next_seed = 2**30 + job.seed(Stream.EVALUATION) % 2**31
+        self.log = open_episode_log(job.log_path)
+        self.recent: deque[float] = deque(maxlen=RUNNING_MEAN_EPISODES)
+        self.worst = math.inf
+        task = TaskId.of(job.config)
+        self.task_note = "" if str(task) == task.env_id else f", task {task}"
+        self.seed_check: probes.SeedCheck | None = None
+        self.seed_ignored, self.logging = False, True
+        self.episode_frames = self.episode_seconds = 0.0
+        """What an episode has lately cost."""
+
+    def prepare(self) -> None:
+        """Find out how many copies of the environment to play at once."""
+        (env,) = self.eval_envs.open(1)
+        if self.job.config.training.max_seconds and probes.seconds_per_step(env) > SLOW_STEP_SECONDS:
+            self.eval_envs.most_open = 1
+        if self.job.source.is_users:
+            self.seed_check = probes.SeedCheck(env)
+        self.check_seed()
+
+    def check_seed(self) -> None:
+        """Copies that ignore their seed may replay each other's luck. One copy's episodes are all new."""
+        if self.seed_check and not self.seed_ignored and self.seed_check.ignores_seed():
+            self.seed_ignored, self.eval_envs.most_open = True, 1
+            text = (
+                f"{self.job.source.id} ignores its seed, so its copies may repeat each other's episodes. Scores "
+                "come from one copy alone. Draw all randomness from self.np_random, after super().reset(seed=seed)."
+            )
+            if self.send:
+                self.send(Notice(text, warning=True, once=True))
+
+    def helpers(self) -> int | None:
+        """How many workers are to play in a confirmation, or None if training goes on meanwhile."""
+        config = self.job.config
+        if not config.eval.stop_when_solved or config.algorithm.repeatable:
+            return None
+        # A helper opens copies beside those that it trains on.
+        limited = config.eval.num_envs or config.num_envs == 1
+        if config.cluster.address or self.seed_ignored:
+            return 0
+        return (
+            0
+            if limited and choose_backend(self.job.source, config) == "gymnasium"
+            else min(config.ranks, usable_cores() - 1)
+        )
+
+    def play(self, snapshot: Checkpoint, count: int, helpers: int | None = None) -> Generator[Episode]:
+        """Yields episodes as they end. Unless `helpers` is None, training pauses and that many workers play too."""
+        seeds, self.next_seed = list(range(self.next_seed, self.next_seed + count)), self.next_seed + count
+        began, frames = time.monotonic(), 0
+        try:
+            episodes = (
+                self.eval_envs.play(snapshot, seeds)
+                if helpers is None
+                else self._play_together(snapshot, seeds, helpers)
+            )
+            for number, episode in enumerate(episodes, 1):
+                self._log(snapshot, episode)
+                frames += episode.length
+                self.episode_frames, self.episode_seconds = frames / number, (time.monotonic() - began) / number
+                yield episode
+        finally:
+            self.confirmation.close()
+
+    def _play_together(self, snapshot: Checkpoint, seeds: list[int], helpers: int) -> Iterator[Episode]:
+        missing = set(seeds)
+
+        def arrivals() -> Iterator[Episode]:
+            for episode in self.confirmation.submitted():
+                if episode.seed in missing:
+                    missing.remove(episode.seed)
+                    yield episode
+
+        self.confirmation.open(snapshot, seeds, helpers)
+        for episode in self.eval_envs.play(snapshot, self.confirmation.share(seeds[0], 0)):
+            self.confirmation.submit(seeds[0], episode)
+            yield from arrivals()
+        while missing and self.shared.phase == Phase.TRAINING and not self.shared.budget_spent:
+            time.sleep(0.01)
+            yield from arrivals()
+        # Workers leave when the budget is spent, and their seeds are still owed.
+        yield from self.eval_envs.play(snapshot, sorted(missing))
+
+    @contextlib.contextmanager
+    def unlogged(self) -> Iterator[None]:
+        """For episodes that are not this run's to log."""
+        self.logging = False
+        yield
+        self.logging = True
+
+    def _log(self, snapshot: Checkpoint, episode: Episode) -> None:
+        if not self.logging:
+            return
+        self.recent.append(episode.reward)
+        if episode.reward > SPOILT_SCORE:
+            self.worst = min(self.worst, episode.reward)
+        self.log.info(
+            f"time {format_duration(self.shared.seconds)}, steps {snapshot.counters.steps}, "
+            f"episode reward {format_score(episode.reward)}, episode length {episode.length}, "
+            f"reward mean {format_score(sum(self.recent) / len(self.recent))}{self.task_note}"
+        )

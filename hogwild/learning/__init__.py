@@ -1,0 +1,1 @@
+"""Collecting rollouts, shaping them, and learning from them."""

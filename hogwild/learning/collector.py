@@ -1,0 +1,109 @@
+"""Steps a batch of environments with the current policies, without gradients, and records raw transitions."""
+
+import copy
+
+import numpy as np
+
+from hogwild.config.schema import Config
+from hogwild.envs.batch import BatchEnv, Step
+from hogwild.learning.engine import Engine
+from hogwild.learning.recurrent_state import RecurrentState
+from hogwild.learning.rollout import Experience, Rollout, rollout_layout
+from hogwild.nets.distributions import Sampler
+from hogwild.nets.normalizer import Moments, Normalizer
+
+
+class RolloutWriter:
+    """The slots of one policy: acts for them, and writes their rollout."""
+
+    def __init__(self, engine: Engine, observations: np.ndarray, config: Config, seed: int) -> None:
+        self.engine, self.observations, self.config = engine, observations, config
+        self.policy = policy = engine.policy
+        steps, slots = config.collector.num_steps, len(observations)
+        self.rollout = Rollout(**{name: np.zeros(*kind) for name, kind in rollout_layout(policy, steps, slots).items()})
+        self.measurements = np.zeros((steps, slots, policy.observations.measured))
+        self.memory = RecurrentState(policy, slots)
+        self.sampler, self.random = Sampler(policy.actor), np.random.default_rng(seed)
+        self.ended, self.totals = np.ones(slots, bool), np.zeros(slots)
+        self.episode_rewards: list[float] = []
+        self.timeouts: list[bool] = []
+        self.endings: dict[int, tuple[np.ndarray, RecurrentState]] = {}
+        """For each step at which an episode ended, the final observations and what the policy then remembered."""
+        self.bad_observations = 0
+
+    def begin(self, statistics: dict[str, Moments]) -> None:
+        self.normalizer = Normalizer(statistics["observations"], self.policy.observations.size, self.config.env)
+        self.rollout.state[:] = self.memory.state
+        if self.config.algorithm.local_updates:
+            self.engine.start_tape()
+        self.episode_rewards, self.timeouts, self.endings, self.bad_observations = [], [], {}, 0
+
+    def act(self, t: int) -> np.ndarray:
+        memory, rollout = self.memory, self.rollout
+        rollout.inputs[t] = memory.frames = memory.with_frame(self.normalizer(self.observations))
+        outputs, memory.state = self.engine.step(memory.frames, memory.state)
+        rollout.outputs[t] = outputs
+        rollout.actions[t], actions = self.sampler(outputs, self.random)
+        return actions
+
+    def act_randomly(self) -> np.ndarray:
+        return self.policy.actions.sample(self.random, len(self.ended))
+
+    def record(self, t: int, step: Step) -> None:
+        rollout = self.rollout
+        self.measurements[t] = self.observations[:, : self.measurements.shape[2]]
+        rollout.starts[t], rollout.valid[t] = self.ended, step.acted
+        rollout.rewards[t], rollout.terminated[t], rollout.truncated[t] = step.rewards, step.terminated, step.truncated
+        if np.isnan(self.observations.sum()):
+            damaged = np.isnan(self.observations).any(1)
+            rollout.valid[t] &= ~damaged
+            self.bad_observations += int(damaged.sum())
+        self.totals += step.rewards
+        self.ended = step.terminated | step.truncated
+        if self.ended.any():
+            self.endings[t] = step.final_observations, copy.copy(self.memory)
+            self.bad_observations += int(np.isnan(step.final_observations[self.ended]).any(1).sum())
+            self.episode_rewards += self.totals[self.ended & step.acted].tolist()
+            self.timeouts += step.truncated[self.ended & step.acted].tolist()
+            self.totals[self.ended] = 0
+            self.memory.forget(np.flatnonzero(self.ended))
+        self.observations = step.observations
+
+    def finish(self, steps: int) -> dict[str, Moments]:
+        """The moments of what the first `steps` steps saw."""
+        return {"observations": Moments.of(self.measurements[:steps][self.rollout.valid[:steps]])}
+
+    def bootstrap(self, rollout: Rollout) -> None:
+        """Fill in the value of what follows the rollout's last step, and each step that it calls truncated."""
+        # A time limit is not a failure: the episode could have gone on, so its value is kept.
+        wanted = [(t, rollout.truncated[t], *ending) for t, ending in self.endings.items()]
+        for t, slots, observations, memory in (*wanted, (-1, ~self.ended, self.observations, self.memory)):
+            if len(rows := np.flatnonzero(slots)):
+                frames = memory.with_frame(self.normalizer(observations[rows]), rows)
+                rollout.bootstraps[t, rows] = self.engine.values(frames, memory.state[:, rows])
+
+
+class RawCollector:
+    def __init__(self, envs: BatchEnv, engines: dict[str, Engine], config: Config, seed: int) -> None:
+        self.envs, self.num_steps = envs, config.collector.num_steps
+        self.writers = {
+            name: RolloutWriter(engines[name], observations, config, seed + index)
+            for index, (name, observations) in enumerate(envs.reset().items())
+        }
+
+    def record(self, statistics: dict[str, dict[str, Moments]], steps: int, randomly: bool = False) -> Experience:
+        """Up to `num_steps` steps, exactly as the environments gave them. Valid until the next call."""
+        writers, envs = self.writers.items(), self.envs
+        frames, bad_rewards = envs.frames, envs.bad_rewards
+        for name, writer in writers:
+            writer.begin(statistics[name])
+        for t in range(steps):
+            actions = {name: writer.act_randomly() if randomly else writer.act(t) for name, writer in writers}
+            for name, step in envs.step(actions).items():
+                self.writers[name].record(t, step)
+        experience = Experience(frames=envs.frames - frames, bad_rewards=envs.bad_rewards - bad_rewards)
+        for name, writer in writers:
+            experience.rollouts[name], experience.moments[name] = writer.rollout.first(steps), writer.finish(steps)
+            experience.episode_rewards[name], experience.timeouts[name] = writer.episode_rewards, writer.timeouts
+            experience.bad_observations += writer.bad_observations
+        return experience

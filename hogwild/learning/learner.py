@@ -1,0 +1,59 @@
+"""What every on-policy learner shares: the targets, and one step down the loss."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hogwild.config.schema import Config
+from hogwild.learning import losses
+from hogwild.learning.replica import Replica
+from hogwild.learning.rollout import Rollout
+from hogwild.learning.schedule import scheduled_rate
+from hogwild.nets.distributions import Distribution
+
+Metrics = dict[str, float]
+Penalty = Callable[[Tensor, Distribution, float], Tensor]
+"""Adds to the policy's loss for each sample, given the progress."""
+
+
+class Learner:
+    """Turns rollouts into updates. All state that a checkpoint needs is kept by the replica's master."""
+
+    def __init__(self, replica: Replica, config: Config, penalise: Penalty = lambda loss, *_: loss) -> None:
+        self.replica, self.config, self.penalise = replica, config, penalise
+        self.policy, self.forward, self.tensor = replica.engine.policy, replica.engine.forward, replica.engine.tensor
+        weights = [1, config.agent.value_coeff, -config.agent.entropy_coeff]
+        self.loss_weights = self.tensor(np.array(weights, np.float32))
+
+    def update(self, rollout: Rollout, progress: float) -> Metrics:
+        """Learn from a rollout. The metrics are empty if nothing could be learnt."""
+        raise NotImplementedError
+
+    def rate(self, progress: float) -> float:
+        return scheduled_rate(self.config, progress)
+
+    def targets(self, rollout: Rollout, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The advantages for the actor and the returns for the critic."""
+        agent, baseline = self.config.agent, values.detach().cpu().numpy()
+        next_values = np.concatenate([baseline[1:], rollout.bootstraps[-1:]])
+        next_values = np.where(rollout.truncated, rollout.bootstraps, next_values)
+        discounts, ended = agent.gamma * ~rollout.terminated, rollout.terminated | rollout.truncated
+        returns = losses.lambda_returns(rollout.rewards, discounts, next_values, ended, agent.gae_lambda)
+        advantages = self.tensor(returns - baseline)
+        if agent.value_lambda not in (None, agent.gae_lambda):
+            returns = losses.lambda_returns(rollout.rewards, discounts, next_values, ended, agent.value_lambda or 0)
+        if agent.normalize_advantages:
+            advantages = losses.standardize(advantages, self.tensor(rollout.valid))
+        return advantages, self.tensor(returns)
+
+    def optimise(
+        self, policy: Distribution, policy_loss: Tensor, error: Tensor, valid: Tensor, progress: float
+    ) -> Metrics:
+        """One step on policy loss + value_coeff * error^2 / 2 - entropy_coeff * entropy, over the valid samples."""
+        terms = [self.penalise(policy_loss, policy, progress), 0.5 * error.square(), policy.entropy()]
+        means = torch.stack(terms).flatten(1) @ (valid.flatten() / valid.sum().clamp(min=1))
+        if not self.replica.apply(means @ self.loss_weights, self.rate(progress)):
+            return {}
+        return dict(zip(("policy_loss", "value_loss", "policy_entropy"), means.tolist(), strict=True))

@@ -1,0 +1,74 @@
+"""A worker's own copy of a policy, and the optimizer that applies its gradients to the master."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hogwild.config.schema import Config
+from hogwild.envs.spaces import PolicySpec
+from hogwild.learning.engine import create_engine
+from hogwild.learning.whitening import Whitener
+from hogwild.model import Policy
+from hogwild.shared_optim import OPTIMIZERS
+
+
+class Master(Protocol):
+    """The copy of a policy that all workers update."""
+
+    spec: PolicySpec
+    config: Config
+    weights: np.ndarray
+    optimizer: dict[str, np.ndarray]
+    kl_coeff: np.ndarray
+
+
+class Replica:
+    """A private copy of one policy, on the worker's device. Its gradients go to the master on the CPU."""
+
+    def __init__(self, master: Master, rank: int, device: str) -> None:
+        self.master, self.config = master, master.config.optimizer
+        self.engine = create_engine(Policy(master.spec, master.config), master.config, device)
+        # With private optimizers, rank 0 keeps its own in the shared block, so that checkpoints hold one.
+        private = rank > 0 and not self.config.shared
+        state = {name: torch.from_numpy(array.copy() if private else array) for name, array in master.optimizer.items()}
+        self.optimizer = OPTIMIZERS[self.config.name](torch.from_numpy(master.weights), self.config, state)
+        self.whitener = Whitener(self.engine.parameters) if self.config.whiten else None
+        self._rejected = 0
+        self.pull()
+
+    def pull(self) -> None:
+        self.engine.weights.copy_(self.optimizer.weights)
+
+    def apply(self, loss: Tensor, lr: float) -> bool:
+        """Step the master down the loss's gradient, unless that is not finite."""
+        gradient = self.engine.backward(loss)
+        norm = math.sqrt(gradient.dot(gradient))
+        if not math.isfinite(norm + loss.item()):
+            self._rejected += 1
+            return False
+        if self.config.max_grad_norm and norm > self.config.max_grad_norm:
+            gradient.mul_(self.config.max_grad_norm / norm)
+        if self.whitener:
+            self.whitener(gradient)
+        self.optimizer.step(gradient, lr)
+        return True
+
+    def take_rejected(self) -> int:
+        """How many gradients were not finite since the last call."""
+        rejected, self._rejected = self._rejected, 0
+        return rejected
+
+    @property
+    def updates(self) -> int:
+        return int(self.optimizer.state["step"])
+
+    @property
+    def kl_coeff(self) -> float:
+        return float(self.master.kl_coeff[0])
+
+    @kl_coeff.setter
+    def kl_coeff(self, value: float) -> None:
+        self.master.kl_coeff[0] = value

@@ -1,0 +1,34 @@
+"""Brings training rewards to a standard size, and stands a penalty in for those that are not finite."""
+
+import numpy as np
+
+from hogwild.config.schema import Config
+from hogwild.learning.rollout import Rollout
+from hogwild.nets.normalizer import CLIP, Moments, reward_divisor
+
+
+class RewardNormalizer:
+    def __init__(self, config: Config, slots: int) -> None:
+        self.config, self.discounted = config, np.zeros(slots)
+        self.lowest = self.highest = 0.0
+
+    def _scale(self, rewards: np.ndarray, returns: Moments) -> np.ndarray:
+        env = self.config.env
+        return (rewards / reward_divisor(returns, env)).clip(-CLIP, CLIP) if env.normalize_reward else rewards
+
+    def _penalty(self, returns: Moments) -> float:
+        """Worse than getting the lowest finite reward for ever."""
+        lowest, highest = self._scale(np.array([self.lowest, self.highest]), returns)
+        return float(lowest / max(1 - self.config.agent.gamma, 1e-3) - 2 * (highest - lowest or 1))
+
+    def __call__(self, rollout: Rollout, spoilt: np.ndarray, returns: Moments) -> tuple[Rollout, Moments]:
+        """The rollout scaled by the statistics `returns`, and the moments of its own discounted returns."""
+        rewards = np.where(spoilt, 0, rollout.rewards)
+        kept, discounted = self.config.agent.gamma * ~rollout.starts, np.empty_like(rewards)
+        for t in range(len(rewards)):
+            discounted[t] = self.discounted = self.discounted * kept[t] + rewards[t]
+        self.lowest, self.highest = min(self.lowest, rewards.min()), max(self.highest, rewards.max())
+        scaled = self._scale(rewards, returns).astype(np.float32)
+        if spoilt.any():
+            scaled[spoilt] = self._penalty(returns)
+        return rollout._replace(rewards=scaled), Moments.of(discounted[rollout.valid][:, None])

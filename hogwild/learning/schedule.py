@@ -1,0 +1,26 @@
+"""`progress`, the one number from 0 to 1 that every schedule reads, and the learning rate that follows from it."""
+
+import math
+
+from hogwild.config.schema import Config
+
+
+def progress_at(config: Config, frames: int, seconds: float, recent_return: float | None, saved: float = 0.0) -> float:
+    """The share spent of `lr_decay_frames`, or else of the budget. A resumed run never goes below what it `saved`."""
+    agent = config.agent
+    if horizon := agent.lr_decay_frames or config.collector.total_frames:
+        progress = frames / horizon
+    else:
+        progress = seconds / (config.training.max_seconds or math.inf)
+    if agent.lr_decay_reward and recent_return is not None:
+        # A run that is stuck needs its large steps, and none of the costs that are phased in, to get out.
+        progress = min(progress, max(recent_return, 0) / agent.lr_decay_reward)
+    elif agent.lr_decay_reward and saved:
+        progress = saved
+    return min(max(progress, saved), 1.0)
+
+
+def scheduled_rate(config: Config, progress: float) -> float:
+    """Linear from lr to lr_min."""
+    agent = config.agent
+    return agent.lr if agent.lr_min is None else agent.lr + (min(agent.lr_min, agent.lr) - agent.lr) * progress

@@ -1,0 +1,43 @@
+"""From raw transitions to rollouts that are ready to learn from: shaped, normalised and bootstrapped."""
+
+import functools
+
+import numpy as np
+
+from hogwild.config.schema import Config
+from hogwild.envs.batch import BatchEnv
+from hogwild.learning.collector import RawCollector
+from hogwild.learning.engine import Engine
+from hogwild.learning.reward_normalizer import RewardNormalizer
+from hogwild.learning.rollout import Experience
+from hogwild.learning.shaping import Shaping
+from hogwild.nets.normalizer import Moments
+
+Statistics = dict[str, dict[str, Moments]]
+
+
+class Collector(RawCollector):
+    def __init__(self, envs: BatchEnv, engines: dict[str, Engine], config: Config, seed: int) -> None:
+        super().__init__(envs, engines, config, seed)
+        self.shaping = Shaping(config)
+        self.normalizers = {name: RewardNormalizer(config, len(writer.ended)) for name, writer in self.writers.items()}
+
+    def _shaped(self, statistics: Statistics, steps: int, randomly: bool) -> Experience:
+        experience = self.record(statistics, steps, randomly)
+        for name, raw in experience.rollouts.items():
+            shaped = self.shaping.reshape(raw._replace(rewards=raw.rewards.astype(float)))
+            rollout, returns = self.normalizers[name](shaped, np.isinf(raw.rewards), statistics[name]["returns"])
+            experience.rollouts[name], experience.moments[name]["returns"] = rollout, returns
+        return experience
+
+    def collect(self, statistics: Statistics, random_steps: int = 0) -> Experience:
+        """One rollout, valid until the next call. With `random_steps`, only statistics of that many random steps."""
+        if random_steps:
+            lengths = (min(self.num_steps, left) for left in range(random_steps, 0, -self.num_steps))
+            return functools.reduce(
+                Experience.totals_with, (self._shaped(statistics, n, True) for n in lengths), Experience()
+            )
+        experience = self._shaped(statistics, self.num_steps, False)
+        for name, rollout in experience.rollouts.items():
+            self.writers[name].bootstrap(rollout)
+        return experience

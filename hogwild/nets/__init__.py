@@ -1,0 +1,1 @@
+"""The parts that a policy network is made of."""

@@ -1,0 +1,181 @@
+"""The action distribution: independent Gaussians for continuous values beside categoricals for choices."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hogwild.config.schema import AgentConfig
+from hogwild.envs.spaces import ActionCodec
+
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+# The variance at which a Gaussian's entropy is zero.
+LEAST_VARIANCE = 1 / (2 * math.pi * math.e)
+IMPOSSIBLE = -1e9
+
+
+class ActionHead(nn.Module):
+    """Maps features to `outputs`: [means | spreads | logits], before any squashing.
+
+    bounded   tanh of the mean, and a variance that depends on the state and stays in (0.06, 1.06)
+    gaussian  a linear mean, and one learnt deviation for each value
+    squashed  tanh of a gaussian sample
+    """
+
+    has_bounds: Tensor
+    logit_columns: Tensor
+    logit_padding: Tensor
+
+    def __init__(self, features: int, actions: ActionCodec, config: AgentConfig) -> None:
+        super().__init__()
+        self.kind, self.continuous, self.choices = config.head, actions.continuous, len(actions.choices)
+        self.all_bounded = all(actions.bounded)
+        self.even_choices = len(set(actions.choices)) == 1
+        self.size = 2 * self.continuous + sum(actions.choices)
+        self.first_scale = config.head_scale
+        self.noise = 1.0
+        """Multiplies every deviation. A worker sets it between rollouts, so that acting and learning agree."""
+        self.log_std = None
+        if self.kind != "bounded" and self.continuous:
+            self.log_std = nn.Parameter(torch.full((self.continuous,), config.log_std_init))
+        self.linear = nn.Linear(features, self.size - (0 if self.log_std is None else self.continuous))
+        # Choices of uneven sizes are padded to one rectangle, so that one softmax serves them all.
+        counts = np.array([] if self.even_choices else actions.choices, np.int64)[:, None]
+        slots = np.arange(counts.max(initial=0))
+        columns = np.where(slots < counts, np.cumsum(counts)[:, None] - counts + slots, 0)
+        self.register_buffer("has_bounds", torch.tensor(actions.bounded, dtype=torch.bool), persistent=False)
+        self.register_buffer("logit_columns", torch.from_numpy(columns), persistent=False)
+        self.register_buffer("logit_padding", torch.from_numpy(slots >= counts), persistent=False)
+
+    def initialise(self) -> None:
+        nn.init.zeros_(self.linear.bias)
+        nn.init.orthogonal_(self.linear.weight, 0.01 * self.first_scale)
+        if self.kind == "bounded" and self.continuous:
+            nn.init.orthogonal_(self.linear.weight[: 2 * self.continuous], 5 / 3 * self.first_scale)
+
+    def forward(self, features: Tensor) -> Tensor:
+        outputs = self.linear(features)
+        if self.log_std is None:
+            return outputs
+        mean = outputs[..., : self.continuous]
+        return torch.cat([mean, self.log_std.expand_as(mean), outputs[..., self.continuous :]], -1)
+
+    def squash(self, values: Tensor) -> Tensor:
+        return values.tanh() if self.all_bounded else torch.where(self.has_bounds, values.tanh(), values)
+
+    def mean(self, outputs: Tensor) -> Tensor:
+        mean = outputs[..., : self.continuous]
+        return self.squash(mean) if self.kind == "bounded" else mean
+
+    def log_deviation(self, outputs: Tensor) -> Tensor:
+        spread = outputs[..., self.continuous : 2 * self.continuous]
+        if self.kind == "bounded":
+            spread = 0.5 * (0.5 * functional.softsign(spread) + (0.5 + LEAST_VARIANCE)).log()
+        return spread + math.log(self.noise)
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        logits = outputs[..., 2 * self.continuous :]
+        if self.even_choices:
+            return logits.unflatten(-1, (self.choices, -1))
+        return logits[..., self.logit_columns].masked_fill(self.logit_padding, IMPOSSIBLE)
+
+    def greedy(self, outputs: Tensor) -> Tensor:
+        """The most likely action, ready for ActionCodec.decode."""
+        parts = []
+        if self.continuous:
+            parts.append(self.squash(self.mean(outputs)) if self.kind == "squashed" else self.mean(outputs))
+        if self.choices:
+            parts.append(self.logits(outputs).argmax(-1).to(outputs.dtype))
+        return torch.cat(parts, -1)
+
+
+class Sampler:
+    """Picks actions from a head's outputs [B, P]. In NumPy, because it runs at every step on a few numbers."""
+
+    def __init__(self, head: ActionHead) -> None:
+        self.head = head
+        self.has_bounds, self.columns = head.has_bounds.cpu().numpy(), head.logit_columns.cpu().numpy()
+        self.padding = head.logit_padding.cpu().numpy()
+
+    def _squash(self, values: np.ndarray) -> np.ndarray:
+        return np.tanh(values) if self.head.all_bounded else np.where(self.has_bounds, np.tanh(values), values)
+
+    def __call__(self, outputs: np.ndarray, random: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
+        """The sample as `log_prob` wants it, and the action for ActionCodec.decode. Greedy without `random`."""
+        head, count = self.head, self.head.continuous
+        sample = np.empty((len(outputs), count + head.choices), np.float32)
+        if count:
+            values, spread = outputs[:, :count], outputs[:, count : 2 * count]
+            if head.kind == "bounded":
+                values = self._squash(values)
+            if random:
+                bounded = head.kind == "bounded"
+                std = np.sqrt(spread / (2 + 2 * np.abs(spread)) + (0.5 + LEAST_VARIANCE)) if bounded else np.exp(spread)
+                values = values + head.noise * std * random.standard_normal(values.shape, np.float32)
+            sample[:, :count] = values
+        if head.choices:
+            logits = outputs[:, 2 * count :]
+            if head.even_choices:
+                logits = logits.reshape(len(outputs), head.choices, -1)
+            else:
+                logits = np.where(self.padding, IMPOSSIBLE, logits[:, self.columns])
+            sample[:, count:] = (logits + random.gumbel(size=logits.shape) if random else logits).argmax(-1)
+        if head.kind != "squashed" or not count:
+            return sample, sample
+        return sample, np.concatenate([self._squash(sample[:, :count]), sample[:, count:]], 1)
+
+
+class Distribution:
+    """The distribution that a head's outputs describe. Results are summed over the parts of an action."""
+
+    def __init__(self, head: ActionHead, outputs: Tensor) -> None:
+        self.head = head
+        if head.continuous:
+            self.mean, self.log_std = head.mean(outputs), head.log_deviation(outputs)
+        if head.choices:
+            self.log_probs = head.logits(outputs).log_softmax(-1)
+
+    def _log_slope(self, values: Tensor) -> Tensor:
+        """log(1 - tanh(x)^2), in a form that does not underflow."""
+        return 2 * (math.log(2) - values - functional.softplus(-2 * values)) * self.head.has_bounds
+
+    def log_prob(self, sample: Tensor) -> Tensor:
+        head, terms = self.head, []
+        if head.continuous:
+            values = sample[..., : head.continuous]
+            distance = (values - self.mean) / self.log_std.exp()
+            terms.append(-0.5 * distance.square() - self.log_std - HALF_LOG_TWO_PI)
+            if head.kind == "squashed":
+                terms.append(-self._log_slope(values))
+        if head.choices:
+            terms.append(self.log_probs.gather(-1, sample[..., head.continuous :, None].long()).squeeze(-1))
+        return _total(terms)
+
+    def entropy(self) -> Tensor:
+        head, terms = self.head, []
+        if head.continuous:
+            terms.append(self.log_std + (0.5 + HALF_LOG_TWO_PI))
+            if head.kind == "squashed":
+                # There is no closed form, so the mean log slope comes from Gauss-Hermite quadrature.
+                nodes, weights = (self.mean.new_tensor(array) for array in np.polynomial.hermite_e.hermegauss(9))
+                points = self.mean.unsqueeze(-2) + self.log_std.exp().unsqueeze(-2) * nodes[:, None]
+                terms.append((self._log_slope(points) * (weights / weights.sum())[:, None]).sum(-2))
+        if head.choices:
+            terms.append(-(self.log_probs.exp() * self.log_probs).sum(-1))
+        return _total(terms)
+
+    def kl(self, other: "Distribution") -> Tensor:
+        """KL(self || other), which squashing does not change."""
+        terms = []
+        if self.head.continuous:
+            spread = (2 * self.log_std).exp() + (self.mean - other.mean).square()
+            terms.append(other.log_std - self.log_std + 0.5 * spread / (2 * other.log_std).exp() - 0.5)
+        if self.head.choices:
+            terms.append((self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(-1))
+        return _total(terms)
+
+
+def _total(terms: list[Tensor]) -> Tensor:
+    return (terms[0] if len(terms) == 1 else torch.cat(terms, -1)).sum(-1)

@@ -1,0 +1,71 @@
+"""Running statistics of observations and returns, and the scaling that follows from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hogwild.config.schema import EnvConfig
+
+CLIP = 10.0
+
+
+@dataclass(frozen=True)
+class Moments:
+    count: float
+    mean: np.ndarray
+    var: np.ndarray
+
+    @classmethod
+    def empty(cls, size: int) -> "Moments":
+        return cls(0.0, np.zeros(size), np.ones(size))
+
+    @classmethod
+    def of(cls, samples: np.ndarray) -> "Moments":
+        """The moments of [N, size] samples, leaving out rows that are not finite."""
+        samples = samples[np.isfinite(samples).all(1)]
+        return cls(len(samples), samples.mean(0), samples.var(0)) if len(samples) else cls.empty(samples.shape[1])
+
+    def merge(self, other: "Moments", max_count: float = np.inf) -> "Moments":
+        """Chan's parallel update. Capping the count makes old samples fade."""
+        if not other.count:
+            return self
+        share = other.count / (self.count + other.count)
+        shift = other.mean - self.mean
+        var = (1 - share) * self.var + share * other.var + share * (1 - share) * shift**2
+        return Moments(min(self.count + other.count, max_count), self.mean + share * shift, var)
+
+    def pack(self) -> np.ndarray:
+        return np.concatenate([[self.count], self.mean, self.var])
+
+    @classmethod
+    def unpack(cls, packed: np.ndarray) -> "Moments":
+        mean, var = packed[1:].reshape(2, -1).copy()
+        return cls(float(packed[0]), mean, var)
+
+
+class Normalizer:
+    """A frozen scaling of encoded observations."""
+
+    def __init__(self, moments: Moments, size: int, config: EnvConfig) -> None:
+        self.mean, self.scale = np.zeros(size), np.ones(size)
+        self.clip = CLIP if config.normalize_obs else np.inf
+        measured = len(moments.mean)
+        if config.normalize_obs:
+            # The relative floor keeps rounding error in a constant from being blown up into a signal.
+            floor = np.maximum(config.variance_floor, (1e-12 * moments.mean) ** 2)
+            self.mean[:measured] = moments.mean
+            self.scale[:measured] = np.maximum(moments.var, floor) ** -0.5
+        self.scale[config.keep_obs or measured : measured] = 0
+
+    def __call__(self, encoded: np.ndarray) -> np.ndarray:
+        """Standardise and clip. A missing (NaN) value reads as its mean."""
+        scaled = np.minimum(np.maximum((encoded - self.mean) * self.scale, -self.clip), self.clip)
+        scaled[np.isnan(scaled)] = 0
+        return scaled.astype(np.float32)
+
+
+def reward_divisor(returns: Moments, config: EnvConfig) -> float:
+    """What rewards are divided by in training. A tenth of the mean stands in where returns never vary."""
+    if not config.normalize_reward or not returns.count:
+        return 1.0
+    return float(np.sqrt(returns.var[0] + 0.01 * returns.mean[0] ** 2)) or 1.0

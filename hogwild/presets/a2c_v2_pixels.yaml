@@ -1,3 +1,0 @@
-extends: a2c_pixels
-env:
-  frame_skip: 4

@@ -1,0 +1,137 @@
+"""Where metric records go: metrics.jsonl, TensorBoard, and Weights & Biases."""
+
+import dataclasses
+import json
+import os
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hogwild.config.schema import Config
+from hogwild.model import Policy, restore_policy
+from hogwild.storage.checkpoint import Checkpoint
+
+Record = dict[str, Any]
+HISTOGRAM_SECONDS = 60
+
+
+class Sink:
+    name = ""
+
+    def write(self, record: Record) -> None:
+        raise NotImplementedError
+
+    def saved(self, state: Checkpoint) -> None:
+        """Called with each checkpoint."""
+
+    def close(self, exit_code: int) -> None:
+        raise NotImplementedError
+
+
+class JsonLines(Sink):
+    def __init__(self, path: Path) -> None:
+        self.name = path.name
+        self.file = path.open("a+b", buffering=0)
+        # A run that was killed may have left half a line.
+        size = self.file.seek(0, os.SEEK_END)
+        tail = os.pread(self.file.fileno(), 2**16, max(size - 2**16, 0))
+        self.file.truncate(size - len(tail) + tail.rfind(b"\n") + 1)
+
+    def write(self, record: Record) -> None:
+        line, size = json.dumps(record, allow_nan=False).encode() + b"\n", self.file.seek(0, os.SEEK_END)
+        if self.file.write(line) != len(line):
+            self.file.truncate(size)
+            raise OSError("the disk is full")
+
+    def close(self, exit_code: int) -> None:
+        self.file.close()
+
+
+class _OneStep(nn.Module):
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features, state = self.policy.step(inputs, state)
+        return self.policy.actor(features), self.policy.value(inputs, features), state
+
+
+class TensorBoard(Sink):
+    name = "TensorBoard"
+
+    def __init__(self, folder: Path, state: Checkpoint) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        # After a resume, events from beyond the checkpoint are hidden rather than drawn twice.
+        self.writer = SummaryWriter(str(folder), purge_step=state.counters.steps + 1, flush_secs=10)
+        first = next(iter(state.policies.values()))
+        policy = restore_policy(first.spec, state.config, first.weights)
+        with warnings.catch_warnings(action="ignore"):
+            self.writer.add_graph(
+                _OneStep(policy), (torch.zeros(1, policy.input_size).float(), policy.initial_state(1))
+            )
+        self.drawn_at = -float("inf")
+        self.undrawn: Checkpoint | None = None
+
+    def write(self, record: Record) -> None:
+        for key, value in record.items():
+            if key != "steps":
+                self.writer.add_scalar(key, value, record["steps"])
+
+    def saved(self, state: Checkpoint) -> None:
+        self.undrawn = state
+        if time.monotonic() - self.drawn_at >= HISTOGRAM_SECONDS:
+            self._draw()
+
+    def _draw(self) -> None:
+        state, self.undrawn, self.drawn_at = self.undrawn, None, time.monotonic()
+        if state is None:
+            return
+        for name, policy in state.policies.items():
+            prefix = "weights" if len(state.policies) == 1 else f"weights/{name}"
+            for key, weights in policy.weights.items():
+                self.writer.add_histogram(f"{prefix}/{key}", weights, state.counters.steps, max_bins=64)
+
+    def close(self, exit_code: int) -> None:
+        self._draw()
+        self.writer.close()
+
+
+class WeightsAndBiases(Sink):
+    name = "W&B"
+
+    def __init__(self, folder: Path, config: Config) -> None:
+        if config.wandb.mode == "offline":
+            # Otherwise the client reports its own errors over the network, even when offline.
+            os.environ["WANDB_ERROR_REPORTING"] = "false"
+        import wandb
+
+        # The id is kept, so that a resumed run goes on in the same W&B run.
+        id_file = folder / "wandb_id"
+        if not id_file.exists():
+            id_file.write_text(os.urandom(8).hex())
+        mode: Any = config.wandb.mode
+        self.run = wandb.init(
+            project=config.wandb.project,
+            entity=config.wandb.entity,
+            mode=mode,
+            name=folder.name,
+            dir=folder,
+            id=id_file.read_text(),
+            resume="allow" if mode == "online" else None,
+            config=dataclasses.asdict(config),
+            reinit="create_new",
+            settings=wandb.Settings(console="off", silent=True, x_disable_machine_info=mode == "offline"),
+        )
+        self.run.define_metric("*", step_metric="steps")
+
+    def write(self, record: Record) -> None:
+        self.run.log(dict(record))
+
+    def close(self, exit_code: int) -> None:
+        self.run.finish(exit_code)

@@ -1,0 +1,1 @@
+"""Plans a run, starts its processes, and sees it to its end."""

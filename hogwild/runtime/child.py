@@ -1,0 +1,86 @@
+"""The inside of a child process: ties its life to the supervisor's, and runs a worker or the evaluator."""
+
+import contextlib
+import ctypes
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import traceback
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+import setproctitle
+
+from hogwild.errors import UnusableEnvironment
+from hogwild.runtime.signals import STOP_SIGNALS, die_with_parent
+from hogwild.utils import quick_imports
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+@dataclass
+class Ended:
+    """A child's last message. A child that exits without one has crashed, whatever its exit status."""
+
+    traceback: str | None = None
+    refusal: str | None = None
+    """Why no replacement could do better."""
+
+
+def _exit_when_closed(connection: Connection) -> None:
+    connection.poll(None)
+    os._exit(1)
+
+
+def load_roles() -> tuple[Any, Any]:
+    """The evaluator's function and the worker's. Importing them takes seconds, most of it for torch."""
+    with quick_imports():
+        from hogwild.test import test
+        from hogwild.train import train
+    return test, train
+
+
+def _keep_freed_memory() -> None:
+    """Otherwise glibc returns each large gradient buffer to the kernel, and faults it back in on the next update."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
+
+
+def main(descriptor: int, title: str) -> None:
+    setproctitle.setproctitle(title)
+    die_with_parent(signal.SIGKILL)
+    # Ctrl-C reaches the whole process group, but stopping is the supervisor's to arrange.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    os.set_inheritable(descriptor, False)
+    connection, ended = Connection(descriptor), Ended()
+    try:
+        _keep_freed_memory()
+        with socket.socket(fileno=os.dup(descriptor)) as channel:
+            (memory,) = socket.recv_fds(channel, 1, 1)[1]
+        sys.path += [folder for folder in connection.recv() if folder not in sys.path]
+        payload = connection.recv_bytes()
+        threading.Thread(target=_exit_when_closed, args=(connection,), daemon=True).start()
+        test, train = load_roles()
+        from hogwild.shared.state import SharedState
+
+        job = pickle.loads(payload)
+        setproctitle.setproctitle(job.title)
+        shared = SharedState(memory, job.specs, job.config)
+        os.close(memory)
+        (test if job.is_evaluator else train)(job, shared, connection.send)
+    except UnusableEnvironment as error:
+        ended.refusal = str(error)
+    except BaseException:
+        ended.traceback = traceback.format_exc()
+    with contextlib.suppress(OSError):
+        connection.send(ended)
+        sys.stdout.flush()
+    # Tearing down torch takes a second, and a thread left by an environment could block the exit for good.
+    os._exit(1 if ended.traceback else 0)

@@ -1,0 +1,62 @@
+"""Checks, before any process starts, that the machine has what a run will need."""
+
+import contextlib
+import math
+import resource
+
+import psutil
+import torch
+
+from hogwild.config.schema import Config
+from hogwild.envs.spaces import PolicySpec
+from hogwild.errors import UsageError
+from hogwild.learning.rollout import rollout_layout
+from hogwild.model import outline_policy
+from hogwild.shared import block
+from hogwild.shared.state import run_layout
+from hogwild.utils import format_bytes, usable_memory
+
+# The private memory of an interpreter with torch loaded.
+PROCESS_BYTES = 150 * 2**20
+# Logs, checkpoints, imports and the pipes of a child that is starting.
+SPARE_DESCRIPTORS = 24
+
+
+def check_gpus(config: Config) -> None:
+    wanted = max(config.training.gpu_ids)
+    if wanted >= 0 and wanted >= (count := torch.cuda.device_count()):
+        found = f"torch sees {count} CUDA device(s)" if torch.version.cuda else "this build of torch has no CUDA"
+        raise UsageError(f"GPU {wanted} was asked for, but {found}. Use --gpu-ids -1 for the CPU.")
+
+
+def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
+    workers = 1 if config.cluster.address else config.workers
+    needed = PROCESS_BYTES * (workers + 3) + block.size_of(run_layout(specs, config))
+    for spec in specs.values():
+        policy = outline_policy(spec, config)
+        steps, slots = config.collector.num_steps, config.num_envs * len(spec.agents)
+        weights = 4 * sum(parameter.numel() for parameter in policy.parameters())
+        rollout = block.size_of(rollout_layout(policy, steps, slots))
+        widths = sum(config.agent.hidden_sizes) + sum(config.agent.value_sizes) + 6 * policy.state_size
+        activations = 0 if config.algorithm.minibatches else 12 * steps * slots * widths
+        # Workers hold weights, gradients and scratch; the supervisor and the evaluator hold whole snapshots.
+        needed += workers * (4 * weights + 2 * rollout + activations) + 16 * weights
+    if needed > (memory := usable_memory()):
+        raise UsageError(
+            f"These settings need about {format_bytes(needed)} of memory, and there is {format_bytes(memory)}. "
+            "Lower --workers, --num-envs, --num-steps, --hidden-size or agent.hidden_sizes."
+        )
+
+
+def check_descriptors(config: Config) -> None:
+    needed = psutil.Process().num_fds() + config.ranks + 1 + SPARE_DESCRIPTORS
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if needed <= (math.inf if soft == resource.RLIM_INFINITY else soft):
+        return
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+        return
+    raise UsageError(
+        f"This run needs {needed} file descriptors, and the limit on open files is {hard}. "
+        "Raise it (ulimit -n), or lower --workers."
+    )

@@ -1,0 +1,85 @@
+"""What of a saved run still holds when it is resumed."""
+
+import math
+
+from hogwild.config import loading
+from hogwild.config.schema import ARCHITECTURE_KEYS, Config
+from hogwild.envs.fingerprint import fingerprint
+from hogwild.envs.sources import absolute_id, names_code
+from hogwild.envs.task_id import TaskId
+from hogwild.errors import UsageError
+from hogwild.reporting.console import Console
+from hogwild.reporting.outcome import account
+from hogwild.runtime.plan import Request, refuse_changes
+from hogwild.storage import checkpoint
+from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.run_folder import Result, RunFolder
+from hogwild.utils import env_file_name, format_score, set_aside
+
+
+def finished_result(folder: RunFolder, config: Config, state: Checkpoint) -> Result | None:
+    """The run's result, if there is nothing left to do."""
+    summary, result = folder.read_summary(), account(folder, state, folder.load_best())
+    ended_well = summary is not None and summary.status in ("solved", "finished")
+    if result.solved and config.eval.stop_when_solved:
+        threshold = config.eval.solved_reward
+        if threshold is not None and result.best_reward is not None and result.best_reward < threshold:
+            raise UsageError(f"The run in {folder.path} was solved at a lower threshold. Use --load to aim higher.")
+        return summary if ended_well else None
+    steps, seconds = (summary.steps, summary.seconds) if summary else (0, 0)
+    spent = steps >= (config.collector.total_frames or math.inf) or seconds >= (config.training.max_seconds or math.inf)
+    return summary if spent and ended_well else None
+
+
+def task_change(best: Checkpoint | None, config: Config) -> str | None:
+    """What has changed since the best model earned its score."""
+    if best is None:
+        return None
+    before, now = TaskId.of(best.config), TaskId.of(config)
+    if before.variant != now.variant:
+        return f"The task has changed from {before} to {now}"
+    if len({best.config.env.fingerprint, config.env.fingerprint} - {None}) > 1:
+        return f"The code of {config.env_id} has changed"
+    return None
+
+
+def aims_higher(best: Checkpoint | None, config: Config) -> bool:
+    evaluation, threshold = best and best.evaluation, config.eval.solved_reward
+    return bool(evaluation and evaluation.solved and threshold is not None and evaluation.mean < threshold)
+
+
+def withdraw_stale_claims(folder: RunFolder, config: Config, console: Console) -> None:
+    best = folder.load_best()
+    if not (best and best.evaluation):
+        return
+    if change := task_change(best, config):
+        console.warn(
+            f'{change}, so the best score and "solved" start afresh. The model that scored '
+            f"{format_score(best.evaluation.mean)} before is kept as {set_aside(folder.best)}."
+        )
+    elif aims_higher(best, config):
+        best.evaluation.solved = False
+        checkpoint.save(best, folder.best)
+
+
+# Besides the architecture, these cannot change when a run is resumed.
+RESUME_KEYS = ("algo", "scenario.parameters", "scenario.notify", "optimizer.name", "optimizer.amsgrad")
+
+
+def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Config:
+    """The run's settings with the user's changes. They come from config.yaml, since a .dat may not name code."""
+    if folder.config.exists():
+        saved = loading.read_file(folder.config)
+    elif names_code(state.config.env_id) and "env.id" not in request.layer:
+        raise UsageError(f"{folder.config} is missing. Name the environment with --env to resume.")
+    else:
+        saved = loading.as_layer(state.config)
+    # A run may move between one machine and a cluster, so it goes to Ray only when asked again.
+    if saved.pop("cluster.address", None) or request.layer.get("cluster.address"):
+        saved["collector.workers"] = None
+    config = loading.build(saved, request.layer, {"run_dir": str(folder.path)})
+    refuse_changes(config, state.config, (*ARCHITECTURE_KEYS, *RESUME_KEYS), f"The run in {folder.path}")
+    if env_file_name(config.env_id) != env_file_name(state.config.env_id):
+        raise UsageError(f"The run in {folder.path} trains {state.config.env_id}. Use --load to move to another task.")
+    config.env.fingerprint = fingerprint(absolute_id(config.env_id), request.factory)
+    return config

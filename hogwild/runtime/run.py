@@ -1,0 +1,127 @@
+"""Carries a request through: claims the folder, plans, sets up shared memory and hands over to the supervisor."""
+
+import contextlib
+import dataclasses
+import os
+from pathlib import Path
+
+import cloudpickle
+
+from hogwild.config import loading
+from hogwild.config.schema import Config
+from hogwild.environment import choose_backend
+from hogwild.envs.scenario import expand_scenario
+from hogwild.envs.task_id import TaskId
+from hogwild.errors import UsageError, one_line
+from hogwild.reporting.console import Console
+from hogwild.reporting.outcome import announce
+from hogwild.runtime.placement import Placement
+from hogwild.runtime.plan import Plan, Request, plan_new, plan_resume
+from hogwild.runtime.resume import aims_higher, finished_result, resumed_config, task_change, withdraw_stale_claims
+from hogwild.runtime.signals import catching_signals
+from hogwild.runtime.supervisor import Supervisor
+from hogwild.shared import block
+from hogwild.shared.job import Job
+from hogwild.shared.state import SharedState, run_layout
+from hogwild.storage import model_store
+from hogwild.storage.run_folder import Result, RunFolder
+from hogwild.utils import env_file_name, user_path
+
+
+def _prepare_outputs(config: Config) -> Path:
+    """Find out now, not hours from now, that an output cannot be written. Returns the episode log's path."""
+    log_path = user_path(config.output.log_dir).absolute() / f"{env_file_name(config.env_id)}_log"
+    models = user_path(config.output.save_model_dir)
+    try:
+        log_path.parent.mkdir(parents=True, exist_ok=True)
+        log_path.open("a").close()
+        models.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot write to {error.filename}: {error.strerror}.") from None
+    return log_path
+
+
+def _describe(plan: Plan, folder: RunFolder) -> str:
+    config, steps = plan.config, plan.start.counters.steps
+    text = (
+        f"{f'Resuming from step {steps:,}:' if plan.start.counters.resumes else 'Training'} {config.algo} on "
+        f"{TaskId.of(config)} with {config.workers} x {config.num_envs} {choose_backend(plan.source, config)} "
+        f"environments, in {folder.path}"
+    )
+    bounded = config.collector.total_frames or config.training.max_seconds or config.eval.stop_when_solved
+    return text if bounded else f"{text}\nNo budget is set, so this runs until Ctrl-C."
+
+
+def _launch(
+    plan: Plan, placement: Placement, folder: RunFolder | None, console: Console, cleanup: contextlib.ExitStack
+) -> Result:
+    config, specs = plan.config, plan.start.specs
+    try:
+        cloudpickle.dumps(plan.source)
+    except Exception as error:
+        raise UsageError(f"The environment factory cannot be sent to other processes: {one_line(error)}.") from None
+    memory = block.allocate(run_layout(specs, config))
+    cleanup.callback(os.close, memory)
+    log_path = _prepare_outputs(config)
+    with catching_signals() as signals:
+        folder = folder or RunFolder.new(config.env_id, config.algo)
+        folder.lock()
+        cleanup.callback(folder.unlock)
+        if folder.has_run and not plan.start.counters.resumes:
+            raise UsageError(f"{folder.path} already holds a run. Use --resume to go on, or choose another --run-dir.")
+        # Left out of config.yaml, so that the file can start another run without overwriting this one.
+        config.run_dir = None
+        shared = SharedState(memory, specs, config)
+        shared.restore(plan.start)
+        job = Job(config, plan.source, specs, folder.best, log_path, memory, resumes=plan.start.counters.resumes)
+        job.publish_path = model_store.task_path(config.output.save_model_dir, TaskId.of(config)).absolute()
+        try:
+            folder.begin(loading.to_yaml(config))
+            withdraw_stale_claims(folder, config, console)
+            supervisor = Supervisor(
+                shared,
+                folder,
+                console,
+                signals,
+                lambda deliver: placement.make_pool(job, shared, deliver, plan.elastic),
+            )
+        except OSError as error:
+            raise UsageError(f"Cannot write to {folder.path}: {error.strerror}.") from None
+        if config.output.link_latest:
+            folder.link_as_latest()
+        for text in plan.warnings:
+            console.warn(text)
+        console.say(_describe(plan, folder))
+        return supervisor.run()
+
+
+def run_request(request: Request, resume: bool) -> Result:
+    """Train, or with `resume` go on with the run in `run_dir` if there is one. Bad input raises UsageError."""
+    request = dataclasses.replace(request, layer=expand_scenario(request.layer))
+    given = loading.build(request.layer)
+    console = Console(given.output.quiet)
+    folder = RunFolder(Path(given.run_dir)) if given.run_dir else None
+    if resume and not (folder and (folder.has_run or given.env.id)):
+        raise UsageError(
+            f"There is no run to resume in {folder.path}." if folder else "Say which run: --resume RUN_DIR"
+        )
+    with contextlib.ExitStack() as cleanup:
+        if not (resume and folder and folder.has_run):
+            cleanup.enter_context(request.placement.connected(given))
+            return _launch(plan_new(request), request.placement, folder, console, cleanup)
+        folder.lock()
+        cleanup.callback(folder.unlock)
+        state, warning = folder.load_latest()
+        if warning:
+            console.warn(warning)
+        if folder.best.exists() and not folder.load_best():
+            console.warn(f"{folder.best} is damaged. The next evaluation will replace it.")
+        config = resumed_config(request, folder, state)
+        best = folder.load_best()
+        stale = task_change(best, config) or (aims_higher(best, config) and not config.eval.stop_when_solved)
+        if not stale and (result := finished_result(folder, config, state)):
+            console.say("This run is complete, so there is nothing to do.")
+            announce(result, console)
+            return result
+        cleanup.enter_context(request.placement.connected(config))
+        return _launch(plan_resume(request, config, state), request.placement, folder, console, cleanup)

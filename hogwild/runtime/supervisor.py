@@ -1,0 +1,150 @@
+"""Runs a prepared run from start to end: signals, budgets, checkpoints and the final account."""
+
+import dataclasses
+import math
+import shlex
+import time
+import traceback
+from collections.abc import Callable
+
+from hogwild.envs.task_id import TaskId
+from hogwild.errors import one_line
+from hogwild.reporting.console import Console
+from hogwild.reporting.outcome import account, announce, publish
+from hogwild.reporting.recorder import Recorder
+from hogwild.runtime.pool import ProcessPool, RecurringFault
+from hogwild.shared.messages import Evaluated
+from hogwild.shared.state import Phase, SharedState
+from hogwild.storage.publishing import Rematch
+from hogwild.storage.run_folder import Result, RunFolder
+from hogwild.utils import format_score
+
+# How long the last evaluation may run past --max-seconds.
+LAST_LOOK_SECONDS = 5.0
+
+
+class Supervisor:
+    def __init__(
+        self,
+        shared: SharedState,
+        folder: RunFolder,
+        console: Console,
+        signals: list[int],
+        make_pool: Callable[[Callable[[object], None]], ProcessPool],
+    ) -> None:
+        """`make_pool` is given where to deliver the children's messages."""
+        self.config, self.shared, self.folder, self.console, self.signals = (
+            shared.config,
+            shared,
+            folder,
+            console,
+            signals,
+        )
+        self.recorder = Recorder(folder, shared, console, shared.snapshot())
+        self.pool = make_pool(self._receive)
+        self.save_at = 0.0
+        self.rematch: Rematch | None = None
+        self.solved = self.saving_fails = False
+
+    def run(self) -> Result:
+        error, interrupted = None, False
+        try:
+            interrupted = not self._supervise()
+            error = None if interrupted or self.solved else self.pool.unresolved_error()
+        except RecurringFault as fault:
+            error = str(fault)
+        except Exception:
+            error = f"The supervisor raised an error:\n{traceback.format_exc().rstrip()}"
+        finally:
+            if interrupted:
+                self.console.say("Stopping and saving. Press Ctrl-C again to hurry.")
+            self.pool.stop(impatient=lambda: len(self.signals) > 1)
+        return self._conclude(error, interrupted)
+
+    def _supervise(self) -> bool:
+        """Returns whether the run reached its end, rather than being told to stop."""
+        shared, pool = self.shared, self.pool
+        give_up_at = math.inf
+        while not self.signals:
+            if time.monotonic() >= self.save_at:
+                self._save_periodically()
+            pool.poll()
+            self.recorder.tick()
+            if pool.evaluator_done or time.monotonic() > give_up_at:
+                return True
+            if shared.phase < Phase.OUT_OF_TIME and shared.seconds >= (self.config.training.max_seconds or math.inf):
+                shared["phase"][0], give_up_at = Phase.OUT_OF_TIME, time.monotonic() + LAST_LOOK_SECONDS
+            elif shared.phase == Phase.TRAINING and pool.workers_done:
+                shared["phase"][0] = Phase.FINISHING
+        return False
+
+    def _receive(self, message: object) -> None:
+        self.recorder.receive(message)
+        if isinstance(message, Rematch):
+            self.rematch = message
+        if not isinstance(message, Evaluated):
+            return
+        if self.config.eval.interval_frames:
+            self.save_at = 0.0
+        if message.evaluation.solved:
+            self.solved = True
+            if self.config.eval.stop_when_solved:
+                self.shared["phase"][0] = max(self.shared.phase, Phase.FINISHING)
+            elif best := self.folder.load_best():
+                reward, task = format_score(message.evaluation.mean), TaskId.of(self.config)
+                self.console.say(f"Confirmed {reward} on {task}. Training goes on.", "green")
+                publish(best, self.config, self.console)
+
+    def _save(self) -> str | None:
+        """Write latest.dat, or return what went wrong."""
+        state = self.shared.snapshot()
+        try:
+            self.folder.save_latest(state)
+        except OSError as error:
+            return f"Could not save {self.folder.latest}: {error.strerror or error}. The previous file is intact."
+        self.recorder.saved(state)
+        return None
+
+    def _save_periodically(self) -> None:
+        problem = self._save()
+        if problem and not self.saving_fails:
+            self.console.warn(f"{problem} Training goes on, and so do the attempts to save.")
+        self.saving_fails = bool(problem)
+        self.save_at = time.monotonic() + self.config.training.checkpoint_seconds
+
+    def _why_no_score(self, interrupted: bool) -> str:
+        if interrupted:
+            return "There is no score: the run was stopped before a greedy episode had ended."
+        if self.shared.seconds < (self.config.training.max_seconds or math.inf):
+            return f"There is no score: {self.folder.best} could not be saved."
+        return (
+            f"There is no score: no greedy episode ended within --max-seconds and {LAST_LOOK_SECONDS:g} s more. "
+            f"Resume with more time, or score the model with: {shlex.join(['hogwild', 'eval', str(self.folder.path)])}"
+        )
+
+    def _conclude(self, error: str | None, interrupted: bool) -> Result:
+        self.recorder.flush()
+        try:
+            problem = self._save()
+        except FloatingPointError as spoilt:
+            problem = f"{self.folder.latest} keeps its last good state, because {spoilt}."
+        error = "\n".join(text for text in (problem, error) if text) or None
+        best = self.folder.load_best()
+        result = account(self.folder, self.shared.snapshot(), best)
+        if error:
+            result = dataclasses.replace(result, status="failed", error=error)
+        elif interrupted and not (result.solved and self.config.eval.stop_when_solved):
+            result = dataclasses.replace(result, status="interrupted", signal=self.signals[0])
+        if not (best or error):
+            result = dataclasses.replace(result, note=self._why_no_score(interrupted))
+        if best and not error and (best.counters.steps or self.config.training.load):
+            publish(best, self.config, self.console, self.rematch)
+        try:
+            self.folder.write_summary(result)
+        except OSError as failure:
+            result = dataclasses.replace(
+                result, status="failed", error=f"Could not write the summary: {one_line(failure)}"
+            )
+        self.recorder.close(result.exit_code)
+        announce(result, self.console)
+        return result

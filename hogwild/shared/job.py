@@ -1,0 +1,50 @@
+"""What a child process is given."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hogwild.config.schema import Config
+from hogwild.envs.sources import EnvSource
+from hogwild.envs.spaces import PolicySpec
+from hogwild.utils import Stream, derive_seed
+
+
+@dataclass
+class Job:
+    config: Config
+    source: EnvSource
+    specs: dict[str, PolicySpec]
+    best_path: Path
+    log_path: Path
+    memory: int
+    """The descriptor of the shared memory."""
+    index: int = 0
+    """The worker's rank, or one past the last rank for the evaluator."""
+    life: int = 0
+    """How many processes filled this slot before, in this start of the run."""
+    resumes: int = 0
+    node: int = 0
+    """On a cluster, a number that no other group of workers gets."""
+    publish_path: Path | None = None
+
+    @property
+    def is_evaluator(self) -> bool:
+        return self.index == self.config.ranks
+
+    @property
+    def title(self) -> str:
+        return "Test Agent" if self.is_evaluator else f"Train Agent: {self.index}"
+
+    @property
+    def gpu_id(self) -> int:
+        gpu_ids = self.config.training.gpu_ids
+        return gpu_ids[-1 if self.is_evaluator else self.index % len(gpu_ids)]
+
+    @property
+    def device(self) -> str:
+        # A child is shown only its own GPU.
+        return "cpu" if self.gpu_id < 0 else "cuda:0"
+
+    def seed(self, stream: Stream) -> int:
+        """A seed that no other process, replacement or resumption of the run gets."""
+        return derive_seed(self.config.seed, stream, self.index, self.life, self.resumes, self.node)

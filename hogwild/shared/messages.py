@@ -1,0 +1,44 @@
+"""What child processes report to the supervisor."""
+
+from dataclasses import dataclass, field
+
+from hogwild.envs.action_mix import Dimension
+from hogwild.envs.spaces import PolicySpec
+from hogwild.storage.checkpoint import Evaluation
+
+
+@dataclass
+class Tally:
+    """Sums and counts of metrics, so that means over any interval come out right."""
+
+    sums: dict[str, tuple[float, int]] = field(default_factory=dict)
+
+    def add(self, key: str, total: float, count: int = 1) -> None:
+        if count:
+            old_total, old_count = self.sums.get(key, (0.0, 0))
+            self.sums[key] = (old_total + total, old_count + count)
+
+    def means(self) -> dict[str, float]:
+        return {key: total / count for key, (total, count) in self.sums.items()}
+
+
+@dataclass
+class Evaluated:
+    """A snapshot was played."""
+
+    steps: int
+    evaluation: Evaluation
+    metrics: dict[str, float]
+    actions: list[Dimension]
+
+
+@dataclass
+class Notice:
+    text: str
+    warning: bool = False
+    once: bool = False
+    """A warning that a replacement would only repeat."""
+
+
+def metric_key(section: str, policy: str, name: str, specs: dict[str, PolicySpec]) -> str:
+    return f"{section}/{name}" if len(specs) == 1 else f"{section}/{policy}/{name}"

@@ -1,0 +1,206 @@
+"""Everything that the processes of a run share: weights, moments, statistics, counters and signals."""
+
+import enum
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from hogwild.config.schema import Config
+from hogwild.envs.spaces import PolicySpec
+from hogwild.learning.rollout import Rollout, rollout_layout
+from hogwild.learning.schedule import progress_at
+from hogwild.learning.shaping import Shaping
+from hogwild.model import outline_policy
+from hogwild.nets.normalizer import Moments
+from hogwild.shared import block
+from hogwild.shared.block import Layout
+from hogwild.shared.cells import Mailbox, Seqlock
+from hogwild.shared_optim import moment_names
+from hogwild.storage.checkpoint import Checkpoint, Counters, PolicyState
+
+NONFINITE_KINDS = ("observations", "rewards", "gradients")
+
+
+class Phase(enum.IntEnum):
+    TRAINING = 0
+    FINISHING = 1  # the workers are done; the evaluator judges the last weights
+    OUT_OF_TIME = 2  # the same, but there is no time to confirm a solve
+    STOPPING = 3
+
+
+class Stopped(BaseException):
+    """Unwinds a child whose work is over."""
+
+
+def policy_layout(spec: PolicySpec, config: Config) -> Layout:
+    policy = outline_policy(spec, config)
+    size = sum(parameter.numel() for parameter in policy.parameters())
+    layout: Layout = dict.fromkeys(("weights", *moment_names(config.optimizer)), ((size,), "float32"))
+    layout |= {"step": ((1,), "int64"), "kl_coeff": ((1,), "float64")}
+    for kind, width in (("observations", policy.observations.measured), ("returns", 1)):
+        layout[kind] = ((2, 2 + 2 * width), "float64")
+        layout[f"new_{kind}"] = ((config.ranks, 2 + 2 * width), "float64")
+    layout |= {
+        "confirmation_weights": layout["weights"],
+        "confirmation_statistics": ((1 + 2 * policy.observations.measured,), "float64"),
+    }
+    if config.algorithm.shared_batch:
+        slots = config.workers * config.num_envs * len(spec.agents)
+        rollout = rollout_layout(policy, config.collector.num_steps, slots)
+        layout |= {f"rollout.{name}": kind for name, kind in rollout.items()}
+    return layout
+
+
+def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
+    """Each cell has one writer. Arrays with a row for each process keep the evaluator's last."""
+    processes = config.ranks + 1
+    layout: Layout = dict.fromkeys(
+        ("phase", "restarts", "resumes", "round", "consumed", "frames_elsewhere"), ((1,), "int64")
+    )
+    layout |= dict.fromkeys(("origin", "hold_at", "saved_progress"), ((1,), "float64"))
+    layout |= dict.fromkeys(
+        ("frames", "warm", "pulled", "delivered", "delivered_frames", "absent"), ((config.ranks,), "int64")
+    )
+    layout |= {"recent_return": ((config.ranks,), "float64"), "healthy_frames": ((processes,), "int64")}
+    layout |= {"heartbeats": ((processes, 8), "int64"), "nonfinite": ((processes, len(NONFINITE_KINDS)), "int64")}
+    layout |= {"confirmed": ((2,), "int64")}  # the episodes that a confirmation has played, and those that it needs
+    layout |= {"confirmation": ((3,), "int64"), "confirmation_results": ((config.eval.solved_episodes, 3), "float64")}
+    for index, spec in enumerate(specs.values()):
+        layout |= {f"{index}/{name}": kind for name, kind in policy_layout(spec, config).items()}
+    return layout
+
+
+class SharedPolicy:
+    """One policy's master copy."""
+
+    def __init__(self, arrays: dict[str, np.ndarray], spec: PolicySpec, config: Config) -> None:
+        self.spec, self.config = spec, config
+        self.shapes = {name: item.shape for name, item in outline_policy(spec, config).named_parameters()}
+        self.weights, self.kl_coeff = arrays["weights"], arrays["kl_coeff"]
+        self.confirmation_weights, self.confirmation_statistics = (
+            arrays["confirmation_weights"],
+            arrays["confirmation_statistics"],
+        )
+        self.optimizer = {name: arrays[name] for name in ("step", *moment_names(config.optimizer))}
+        self.seqlocks = {kind: Seqlock(arrays[kind]) for kind in ("observations", "returns")}
+        self.mailboxes = {kind: [Mailbox(row) for row in arrays[f"new_{kind}"]] for kind in self.seqlocks}
+        self.rollout = (
+            Rollout(*(arrays[f"rollout.{name}"] for name in Rollout._fields)) if config.algorithm.shared_batch else None
+        )
+
+    def statistics(self) -> dict[str, Moments]:
+        return {kind: Moments.unpack(seqlock.read()) for kind, seqlock in self.seqlocks.items()}
+
+    def merge_statistics(self, max_count: float | Callable[[float], float]) -> None:
+        """`max_count` is the most samples that statistics may weigh like, or a function of how many they hold."""
+        for kind, moments in self.statistics().items():
+            waiting = [packed for mailbox in self.mailboxes[kind] if (packed := mailbox.take()) is not None]
+            frozen = self.config.training.load_rms_data or moments.count >= (self.config.env.freeze_after or math.inf)
+            if waiting and not (kind == "observations" and frozen):
+                limit = max_count(moments.count) if callable(max_count) else max_count
+                for packed in waiting:
+                    moments = moments.merge(Moments.unpack(packed), limit)
+                self.seqlocks[kind].post(moments.pack())
+
+    def snapshot(self, weights: np.ndarray | None = None) -> PolicyState:
+        flat = torch.from_numpy((self.weights if weights is None else weights).copy())
+        pieces = flat.split([shape.numel() for shape in self.shapes.values()])
+        named = {name: piece.view(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)}
+        optimizer = {name: torch.from_numpy(array.copy()) for name, array in self.optimizer.items()}
+        learner = {"kl_coeff": float(self.kl_coeff[0])}
+        return PolicyState(self.spec, named, optimizer=optimizer, learner=learner, **self.statistics())
+
+    def flatten(self, saved: PolicyState) -> np.ndarray:
+        return np.concatenate([saved.weights[name].numpy().ravel() for name in self.shapes])
+
+    def restore(self, saved: PolicyState) -> None:
+        self.weights[:] = self.flatten(saved)
+        self.seqlocks["observations"].post(saved.observations.pack())
+        self.seqlocks["returns"].post(saved.returns.pack())
+        configured = self.config.agent.kl_coeff
+        self.kl_coeff[0] = configured and (saved.learner.get("kl_coeff") or configured)
+        if saved.optimizer.keys() >= self.optimizer.keys():
+            for name, array in self.optimizer.items():
+                array[:] = saved.optimizer[name].numpy()
+
+
+class SharedState:
+    def __init__(self, descriptor: int, specs: dict[str, PolicySpec], config: Config) -> None:
+        self.config, self.shaping = config, Shaping(config)
+        self.arrays = block.attach(descriptor, run_layout(specs, config))
+        self.policies = {}
+        for index, (name, spec) in enumerate(specs.items()):
+            prefix = f"{index}/"
+            own = {key.removeprefix(prefix): array for key, array in self.arrays.items() if key.startswith(prefix)}
+            self.policies[name] = SharedPolicy(own, spec, config)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+    @property
+    def phase(self) -> int:
+        return int(self["phase"][0])
+
+    @property
+    def frames(self) -> int:
+        return int(self["frames"].sum() + self["frames_elsewhere"][0])
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - float(self["origin"][0])
+
+    @property
+    def progress(self) -> float:
+        return progress_at(self.config, self.frames, self.seconds, self.recent_return, float(self["saved_progress"][0]))
+
+    @property
+    def budget_spent(self) -> bool:
+        return self.frames >= (self.config.collector.total_frames or math.inf)
+
+    @property
+    def held(self) -> bool:
+        """Whether training must wait for the evaluator to take a scheduled snapshot."""
+        return bool(self.frames >= self["hold_at"][0])
+
+    def schedule_next_hold(self) -> None:
+        interval = self.config.eval.interval_frames
+        self["hold_at"][0] = (self.frames // interval + 1) * interval if interval else math.inf
+
+    @property
+    def recent_return(self) -> float | None:
+        known = self["recent_return"][~np.isnan(self["recent_return"])]
+        return float(known.mean()) if len(known) else None
+
+    def count_nonfinite(self, process: int, observations: int = 0, rewards: int = 0, gradients: int = 0) -> None:
+        if observations or rewards or gradients:
+            self["nonfinite"][process] += (observations, rewards, gradients)
+
+    def merge_statistics(self) -> None:
+        """Fold in the moments that workers have left. Only one process of a run may call this."""
+        recent = self.recent_return
+        for policy in self.policies.values():
+            policy.merge_statistics(lambda count: self.shaping.memory(count, recent))
+
+    def counters(self) -> Counters:
+        nonfinite = dict(zip(NONFINITE_KINDS, self["nonfinite"].sum(0).tolist(), strict=True))
+        return Counters(self.frames, self.seconds, int(self["restarts"][0]), int(self["resumes"][0]), nonfinite)
+
+    def snapshot(self, weights: dict[str, np.ndarray] | None = None) -> Checkpoint:
+        """A frozen copy of the run, optionally with other weights than the master's."""
+        policies = {name: policy.snapshot(weights[name] if weights else None) for name, policy in self.policies.items()}
+        return Checkpoint(self.config, policies, self.counters(), progress=self.progress)
+
+    def restore(self, saved: Checkpoint) -> None:
+        for name, policy in self.policies.items():
+            policy.restore(saved.policies[name])
+        counters = saved.counters
+        self["frames"][0], self["restarts"][0], self["resumes"][0] = counters.steps, counters.restarts, counters.resumes
+        self["nonfinite"][0] = [counters.nonfinite.get(kind, 0) for kind in NONFINITE_KINDS]
+        self["saved_progress"][0] = saved.progress
+        self["origin"][0] = time.monotonic() - counters.seconds
+        self["warm"][:] = all(policy.returns.count for policy in saved.policies.values())
+        self["recent_return"][:] = np.nan
+        self.schedule_next_hold()

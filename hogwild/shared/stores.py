@@ -1,0 +1,176 @@
+"""A worker's link to the master weights: lock-free for A3C, in rounds for the synchronous algorithms."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from hogwild.learning.replica import Replica
+from hogwild.learning.rollout import Experience, Rollout
+from hogwild.nets.normalizer import Moments
+from hogwild.shared.cells import wait_until
+from hogwild.shared.heartbeat import Heartbeat
+from hogwild.shared.state import Phase, SharedState, Stopped
+
+
+class Outbox:
+    """Gets a worker's moments to whoever merges them, holding them back while its mailboxes are full."""
+
+    def __init__(self, shared: SharedState, rank: int) -> None:
+        self.rank = rank
+        self.mailboxes = {
+            (name, kind): mailboxes[rank]
+            for name, policy in shared.policies.items()
+            for kind, mailboxes in policy.mailboxes.items()
+        }
+        self.unsent: dict[tuple[str, str], Moments] = {}
+
+    @property
+    def taken(self) -> bool:
+        return all(mailbox.empty for mailbox in self.mailboxes.values())
+
+    def offer(self, experience: Experience) -> None:
+        for name, by_kind in experience.moments.items():
+            for kind, moments in by_kind.items():
+                earlier = self.unsent.get((name, kind))
+                self.unsent[name, kind] = earlier.merge(moments) if earlier else moments
+        self.unsent = {
+            key: moments for key, moments in self.unsent.items() if not self.mailboxes[key].offer(moments.pack())
+        }
+
+
+def _columns(shared: SharedState, rollout: Rollout, rank: int) -> slice:
+    slots, position = rollout.valid.shape[1] // shared.config.workers, rank - shared.config.dedicated_learner
+    return slice(position * slots, (position + 1) * slots)
+
+
+def deliver(shared: SharedState, outbox: Outbox, round_number: int, experience: Experience) -> None:
+    """Put a collector's part of a synchronous round where the learner will find it."""
+    for name, rollout in experience.rollouts.items():
+        whole = shared.policies[name].rollout
+        assert whole
+        for array, part in zip(whole, rollout, strict=True):
+            array[:, _columns(shared, whole, outbox.rank)] = part
+    outbox.offer(experience)
+    shared["delivered_frames"][outbox.rank] = experience.frames
+    shared["delivered"][outbox.rank] = round_number
+
+
+class Store:
+    """The Hogwild store: each worker learns from its own rollouts, and never waits for another."""
+
+    def __init__(self, shared: SharedState, rank: int, device: str) -> None:
+        self.shared, self.rank = shared, rank
+        self.heartbeat = Heartbeat(shared, rank, Phase.FINISHING)
+        self.replicas = {name: Replica(master, rank, device) for name, master in shared.policies.items()}
+        self.collects = self.learns = True
+        self.outbox = Outbox(shared, rank)
+        self._frames = 0
+
+    @property
+    def warm(self) -> bool:
+        return bool(self.shared["warm"][self.rank])
+
+    def pull(self, meanwhile: Callable[[], None] = lambda: None) -> dict[str, dict[str, Moments]]:
+        """Wait for this worker's turn, refresh the replicas and return the statistics. Raises Stopped at the end.
+
+        `meanwhile` is called at least once, and all through the wait.
+        """
+
+        def ready() -> bool:
+            meanwhile()
+            return self._may_start()
+
+        self._wait(ready)
+        for replica in self.replicas.values():
+            replica.pull()
+        return {name: policy.statistics() for name, policy in self.shared.policies.items()}
+
+    def exchange(self, experience: Experience) -> dict[str, Rollout]:
+        """Hand over what was collected, and get the rollouts that this worker is to learn from."""
+        self.outbox.offer(experience)
+        self._frames = experience.frames
+        if not self.warm:
+            self._wait(lambda: self.outbox.taken)
+            self.shared["warm"][self.rank] = True
+        return experience.rollouts
+
+    def commit(self) -> None:
+        """Count the frames, now that they have been learnt from."""
+        self.shared["frames"][self.rank] += self._frames
+
+    def _may_start(self) -> bool:
+        if self.shared.budget_spent:
+            raise Stopped
+        return not self.shared.held
+
+    def _wait(self, condition: Callable[[], object]) -> None:
+        def ready() -> object:
+            self.heartbeat.check()
+            return condition()
+
+        wait_until(ready)
+
+
+class SynchronousStore(Store):
+    """Rank 0 opens a round, every collector delivers one rollout, and rank 0 learns from them all.
+
+    Each step of the protocol is a number in shared memory, so a replacement picks up where the dead left off.
+    Rank 0 merges the statistics between rounds, which is what makes a seeded run repeat exactly.
+    """
+
+    def __init__(self, shared: SharedState, rank: int, device: str) -> None:
+        super().__init__(shared, rank, device)
+        self.overlap = shared.config.collector.overlap
+        self.learns, self.collects = rank == 0, rank > 0 or not shared.config.dedicated_learner
+        self.collectors = slice(int(shared.config.dedicated_learner), None)
+        self.round = shared["round"]
+
+    def _may_start(self) -> bool:
+        if not super()._may_start() and self.learns:
+            return False
+        if self.learns and self.shared["consumed"][0] == self.round[0]:
+            self.round[0] += 1
+        return self.learns or bool(self.shared["delivered"][self.rank] < self.round[0])
+
+    def pull(self, meanwhile: Callable[[], None] = lambda: None) -> dict[str, dict[str, Moments]]:
+        statistics = super().pull(meanwhile)
+        self.shared["pulled"][self.rank] = self.round[0]
+        return statistics
+
+    def exchange(self, experience: Experience) -> dict[str, Rollout]:
+        if self.collects:
+            deliver(self.shared, self.outbox, int(self.shared["pulled"][self.rank]), experience)
+        return self._gather() if self.learns else {}
+
+    def _reached(self, milestone: str, round_number: int) -> bool:
+        """Whether every collector is that far. Those whose node is lost are not waited for."""
+        there = self.shared[milestone][self.collectors] >= round_number
+        return bool(there.any() and (there | (self.shared["absent"][self.collectors] > 0)).all())
+
+    def _gather(self) -> dict[str, Rollout]:
+        shared, current = self.shared, int(self.round[0])
+        self._wait(lambda: self._reached("delivered", current))
+        present = shared["delivered"] == current
+        shared.merge_statistics()
+        self._frames = int(shared["delivered_frames"][present].sum())
+        rollouts = {name: policy.rollout for name, policy in shared.policies.items() if policy.rollout and self.warm}
+        for rank in np.flatnonzero(~present[self.collectors]) + self.collectors.start:
+            for rollout in rollouts.values():
+                rollout.valid[:, _columns(shared, rollout, int(rank))] = False
+        if self.overlap:
+            rollouts = {name: Rollout(*map(np.copy, rollout)) for name, rollout in rollouts.items()}
+        shared["consumed"][0] = current
+        shared["warm"][:] = True
+        if self.overlap and shared.frames + self._frames < (shared.config.collector.total_frames or math.inf):
+            self.round[0] += 1
+            # The collectors take the weights before this update begins, so they are exactly one rollout behind.
+            self._wait(lambda: self._reached("pulled", current + 1))
+        return rollouts
+
+
+STORES: dict[str, type[Store]] = {"hogwild": Store, "synchronous": SynchronousStore}
+
+
+def create_store(shared: SharedState, rank: int, device: str) -> Store:
+    return STORES[shared.config.algorithm.store](shared, rank, device)

@@ -1,0 +1,1 @@
+"""What is kept on disk: model files, published models and run folders."""

@@ -1,0 +1,254 @@
+"""The .dat file: one atomic, versioned format that holds only tensors and plain data."""
+
+import dataclasses
+import io
+import math
+import pickle
+import warnings
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hogwild.config import loading
+from hogwild.config.migrations import VERSION, NewerVersion, migrate_model, migrate_settings
+from hogwild.config.schema import Config
+from hogwild.envs import space_format
+from hogwild.envs.spaces import PolicySpec
+from hogwild.errors import UsageError, one_line
+from hogwild.model import outline_policy
+from hogwild.nets.normalizer import Moments
+from hogwild.utils import SPOILT_SCORE, format_bytes, usable_memory, write_atomically
+
+FORMAT = "hogwild"
+
+
+@dataclass
+class PolicyState:
+    spec: PolicySpec
+    weights: dict[str, Tensor]
+    observations: Moments
+    returns: Moments
+    optimizer: dict[str, Tensor] = field(default_factory=dict)
+    learner: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Counters:
+    steps: int = 0
+    seconds: float = 0.0
+    restarts: int = 0
+    resumes: int = 0
+    nonfinite: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Evaluation:
+    """Greedy scores of exactly the weights and statistics that they are stored with."""
+
+    mean: float
+    std: float
+    episodes: int
+    solved: bool = False
+    spoilt: int = 0
+    """The episodes with a reward that was not finite. With any, the mean is SPOILT_SCORE."""
+    finite_mean: float | None = None
+    """With spoilt episodes, the mean that leaves such rewards out. It only ranks one such score against another."""
+
+    @classmethod
+    def of(cls, rewards: list[float], solved: bool = False, finite_rewards: list[float] | None = None) -> "Evaluation":
+        sound = [reward for reward in rewards if reward > SPOILT_SCORE]
+        spread = float(np.std(sound, ddof=1)) if len(sound) > 1 else 0.0
+        if spoilt := len(rewards) - len(sound):
+            return cls(
+                SPOILT_SCORE, spread, len(rewards), False, spoilt, float(np.mean(finite_rewards or sound or [0]))
+            )
+        return cls(float(np.mean(rewards)), spread, len(rewards), solved)
+
+    def merge(self, other: "Evaluation") -> "Evaluation":
+        """The score over both sets of episodes."""
+        count, pair = self.episodes + other.episodes, (self, other)
+        means = [item.mean if item.finite_mean is None else item.finite_mean for item in pair]
+        mean = means[0] + (means[1] - means[0]) * other.episodes / count
+        squares = sum(
+            (s.episodes - 1) * s.std**2 + s.episodes * (m - mean) ** 2 for s, m in zip(pair, means, strict=True)
+        )
+        spread, spoilt = math.sqrt(squares / (count - 1)), self.spoilt + other.spoilt
+        return (
+            Evaluation(SPOILT_SCORE, spread, count, False, spoilt, mean) if spoilt else Evaluation(mean, spread, count)
+        )
+
+    @property
+    def cautious_mean(self) -> float:
+        """One standard error below the mean, so that a lucky few episodes do not outrank a sound many."""
+        return self.mean - self.std / math.sqrt(self.episodes)
+
+
+@dataclass
+class Checkpoint:
+    config: Config
+    policies: dict[str, PolicyState]
+    counters: Counters = field(default_factory=Counters)
+    evaluation: Evaluation | None = None
+    progress: float = 0.0
+
+    @property
+    def specs(self) -> dict[str, PolicySpec]:
+        return {name: policy.spec for name, policy in self.policies.items()}
+
+
+def _moments_to_data(moments: Moments) -> dict[str, Any]:
+    return {"count": float(moments.count), "mean": torch.tensor(moments.mean), "var": torch.tensor(moments.var)}
+
+
+def _moments_from_data(data: dict[str, Any]) -> Moments:
+    return Moments(float(data["count"]), data["mean"].double().numpy(), data["var"].double().numpy())
+
+
+def _evaluation_to_data(evaluation: Evaluation) -> dict[str, Any]:
+    data = dataclasses.asdict(evaluation)
+    return data if evaluation.spoilt else {key: data[key] for key in ("mean", "std", "episodes", "solved")}
+
+
+def _policy_to_data(policy: PolicyState) -> dict[str, Any]:
+    return {
+        "agents": policy.spec.agents,
+        "observation_space": space_format.describe(policy.spec.observation_space),
+        "action_space": space_format.describe(policy.spec.action_space),
+        "weights": policy.weights,
+        "observations": _moments_to_data(policy.observations),
+        "returns": _moments_to_data(policy.returns),
+        "optimizer": policy.optimizer,
+        "learner": policy.learner,
+    }
+
+
+def _policy_from_data(data: dict[str, Any]) -> PolicyState:
+    spaces = space_format.rebuild(data["observation_space"]), space_format.rebuild(data["action_space"])
+    statistics = _moments_from_data(data["observations"]), _moments_from_data(data["returns"])
+    spec = PolicySpec([str(agent) for agent in data["agents"]], *spaces)
+    return PolicyState(spec, dict(data["weights"]), *statistics, dict(data["optimizer"]), dict(data["learner"]))
+
+
+def _arrays(policy: PolicyState) -> Iterator[np.ndarray]:
+    yield from (tensor.numpy() for tensor in (*policy.weights.values(), *policy.optimizer.values()))
+    yield from (policy.observations.pack(), policy.returns.pack(), np.array(list(policy.learner.values())))
+
+
+def _require_finite(checkpoint: Checkpoint) -> None:
+    if not all(np.isfinite(array).all() for policy in checkpoint.policies.values() for array in _arrays(policy)):
+        raise FloatingPointError("the model holds NaN or infinity")
+
+
+def check_consistent(checkpoint: Checkpoint) -> None:
+    """The numbers must be finite and fit the network that the settings describe."""
+    if not checkpoint.policies:
+        raise ValueError("it holds no policy")
+    for policy in checkpoint.policies.values():
+        outline = outline_policy(policy.spec, checkpoint.config)
+        expected = {name: (tensor.shape, tensor.dtype) for name, tensor in outline.state_dict().items()}
+        if {name: (tensor.shape, tensor.dtype) for name, tensor in policy.weights.items()} != expected:
+            raise ValueError("its weights do not match its settings")
+        if not all(tensor.is_contiguous() for tensor in (*policy.weights.values(), *policy.optimizer.values())):
+            raise ValueError("its tensors claim more values than they hold")
+        size = sum(tensor.numel() for tensor in policy.weights.values())
+        if any(tensor.shape != (1 if name == "step" else size,) for name, tensor in policy.optimizer.items()):
+            raise ValueError("its optimizer state does not match its weights")
+        for moments, width in ((policy.observations, outline.observations.measured), (policy.returns, 1)):
+            if not moments.mean.shape == moments.var.shape == (width,) or (moments.var < 0).any():
+                raise ValueError("its statistics do not match its observations")
+    _require_finite(checkpoint)
+
+
+def to_bytes(checkpoint: Checkpoint) -> bytes:
+    _require_finite(checkpoint)
+    data = {
+        "format": FORMAT,
+        "version": VERSION,
+        "settings": dataclasses.asdict(checkpoint.config),
+        "counters": dataclasses.asdict(checkpoint.counters),
+        "progress": checkpoint.progress,
+        "evaluation": checkpoint.evaluation and _evaluation_to_data(checkpoint.evaluation),
+        "policies": {name: _policy_to_data(policy) for name, policy in checkpoint.policies.items()},
+    }
+    buffer = io.BytesIO()
+    torch.save(data, buffer)
+    return buffer.getvalue()
+
+
+def save(checkpoint: Checkpoint, path: Path) -> None:
+    write_atomically(path, to_bytes(checkpoint))
+
+
+def _read(path: Path) -> Any:
+    # One open file throughout, since a live run may replace the path at any moment.
+    with path.open("rb") as file:
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:
+                size = sum(entry.file_size for entry in archive.infolist())
+                if size > usable_memory() / 4:
+                    raise UsageError(f"{path} unpacks to {format_bytes(size)}, over a quarter of the memory.")
+                # torch.load ignores the checksums, and would accept flipped bits as weights.
+                if archive.testzip():
+                    raise ValueError("a checksum is wrong")
+        file.seek(0)
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(file, map_location="cpu", weights_only=True)
+
+
+def read_data(path: Path) -> dict[str, Any]:
+    """The file's contents as plain data. Nothing in the file is imported or run."""
+    if not path.is_file():
+        raise UsageError(f"There is no model file at {path}.")
+    try:
+        data = _read(path)
+    except UsageError:
+        raise
+    except PermissionError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except pickle.UnpicklingError:
+        raise UsageError(f"{path} is not a hogwild model: it holds something other than tensors and data.") from None
+    except Exception:
+        raise UsageError(f"{path} is truncated, damaged or not a model file.") from None
+    if not isinstance(data, dict):
+        raise UsageError(f"{path} is not a hogwild model.")
+    return data
+
+
+def _record(kind: Any, data: dict[str, Any]) -> Any:
+    for name in data.keys() - {item.name for item in dataclasses.fields(kind)}:
+        raise loading.UnknownSetting(f"Unknown field {name!r}.")
+    return kind(**data)
+
+
+def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
+    if not isinstance(data.get("format"), str) or data["format"] != FORMAT:
+        raise UsageError(f"{path} is not a hogwild model.")
+    try:
+        version, data = data.get("version"), migrate_model(data, path)
+        checkpoint = Checkpoint(
+            loading.build(migrate_settings(loading.flatten(data["settings"]), version, path)),
+            {name: _policy_from_data(policy) for name, policy in data["policies"].items()},
+            _record(Counters, data["counters"]),
+            data["evaluation"] and _record(Evaluation, data["evaluation"]),
+            min(max(0.0, float(data["progress"])), 1.0),
+        )
+        check_consistent(checkpoint)
+    except NewerVersion:
+        raise
+    except loading.UnknownSetting as error:
+        unknown = str(error).partition(" Did you")[0]
+        raise NewerVersion(f"{path} was written by a newer hogwild. {unknown} Upgrade hogwild.") from None
+    except Exception as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else one_line(error).rstrip(".")
+        raise UsageError(f"{path} is damaged: {reason}.") from None
+    return checkpoint
+
+
+def load(path: Path) -> Checkpoint:
+    return from_data(read_data(path), path)

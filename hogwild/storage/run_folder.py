@@ -1,0 +1,197 @@
+"""The folder that a run owns: its lock, its checkpoints and its summary."""
+
+import contextlib
+import dataclasses
+import fcntl
+import itertools
+import json
+import os
+import shutil
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hogwild.config.migrations import NewerVersion
+from hogwild.errors import UsageError
+from hogwild.storage import checkpoint
+from hogwild.storage.checkpoint import Checkpoint
+from hogwild.utils import env_file_name, user_path, write_atomically
+
+# Claimed when a run starts, so that its summary can be written to a full disk.
+RESERVE_BYTES = 32 * 1024
+RUNS = Path("runs")
+
+
+@dataclass
+class Result:
+    """How a run ended. summary.json holds the same fields."""
+
+    status: str
+    """solved, finished, interrupted or failed."""
+    steps: int
+    seconds: float
+    steps_per_second: float
+    best_reward: float | None
+    restarts: int
+    run_dir: Path
+    best_model: Path
+    """best.dat, or latest.dat if the run ended before any evaluation."""
+    best_episodes: int | None = None
+    nonfinite: dict[str, int] = field(default_factory=dict)
+    error: str | None = None
+    signal: int | None = None
+    task: str | None = None
+    """The environment, with any arguments and scenario, that `best_reward` was earned in."""
+    note: str | None = None
+    """Why there is no score, if there is none."""
+
+    @property
+    def solved(self) -> bool:
+        return self.status == "solved"
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.status == "failed" else 128 + self.signal if self.signal else 0
+
+
+def _summary_json(result: Result) -> bytes:
+    return json.dumps(dataclasses.asdict(result), indent=2, default=str).encode() + b"\n"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = user_path(path).absolute()
+        if self.path.name == "latest":  # the link moves on when the next run starts
+            self.path = self.path.resolve()
+        self.config, self.metrics = self.path / "config.yaml", self.path / "metrics.jsonl"
+        self.latest, self.previous, self.best = (self.path / f"{name}.dat" for name in ("latest", "previous", "best"))
+        self.summary, self.tensorboard = self.path / "summary.json", self.path / "tensorboard"
+        self.actions = self.path / "actions.jsonl"
+        self._reserve = self.path / ".summary.json.reserve"
+        self._lock: int | None = None
+        self._latest_is_sound = False
+
+    @classmethod
+    def new(cls, env_id: str, algo: str, parent: Path = RUNS) -> "RunFolder":
+        stem = f"{env_file_name(env_id)}_{algo}_{time.strftime('%Y%m%d-%H%M%S')}"
+        for attempt in itertools.count(1):
+            path = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
+            try:
+                path.mkdir(parents=True)
+                break
+            except OSError as error:
+                if not path.exists():
+                    raise UsageError(f"Cannot create the run folder {path}: {error.strerror}.") from None
+        return cls(path)
+
+    @property
+    def has_run(self) -> bool:
+        return any(path.exists() for path in (self.latest, self.previous, self.best))
+
+    def lock(self) -> None:
+        """Claim the folder. The kernel drops the claim when this process ends, however it ends."""
+        if self._lock is not None:
+            return
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock = os.open(self.path / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            self.unlock()
+            if isinstance(error, BlockingIOError):
+                raise UsageError(
+                    f"{self.path} is in use by a live run. Stop it, or choose another --run-dir."
+                ) from None
+            raise UsageError(f"Cannot use {self.path} as a run folder: {error.strerror}.") from None
+
+    def unlock(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def begin(self, config_text: str) -> None:
+        assert self._lock is not None
+        for leftover in self.path.glob(".*.partial"):
+            leftover.unlink()
+        write_atomically(self.config, config_text.encode(errors="surrogateescape"))
+        write_atomically(self._reserve, b" " * RESERVE_BYTES)
+        # An earlier ending is no longer the truth.
+        self.summary.unlink(missing_ok=True)
+
+    def link_as_latest(self) -> None:
+        """Only a convenience, so a failure is ignored. A real folder of that name is left alone."""
+        link, draft = RUNS / "latest", RUNS / f".latest.{os.getpid()}"
+        with contextlib.suppress(OSError):
+            RUNS.mkdir(exist_ok=True)
+            if link.is_symlink() or not link.exists():
+                draft.symlink_to(os.path.relpath(self.path.resolve(), RUNS.resolve()))
+                draft.replace(link)
+
+    def save_latest(self, state: Checkpoint) -> None:
+        """Replace latest.dat and keep the old one as previous.dat. At no moment is either missing or partial."""
+        content = checkpoint.to_bytes(state)
+        spare = self.path / ".previous.dat.partial"
+        try:
+            if self._latest_is_sound and self.latest.exists():
+                try:
+                    spare.hardlink_to(self.latest)
+                except OSError:
+                    shutil.copyfile(self.latest, spare)
+                write_atomically(self.latest, content)
+                spare.replace(self.previous)
+            else:
+                write_atomically(self.latest, content)
+        finally:
+            spare.unlink(missing_ok=True)
+        self._latest_is_sound = True
+
+    def load_latest(self) -> tuple[Checkpoint, str | None]:
+        """The newest state that loads, and a warning if that is not latest.dat."""
+        try:
+            state, self._latest_is_sound = checkpoint.load(self.latest), True
+            return state, None
+        except NewerVersion:
+            raise
+        except UsageError as error:
+            problem = str(error)
+        for path in (self.previous, self.best):
+            with contextlib.suppress(UsageError):
+                state = checkpoint.load(path)
+                return state, f"{problem} Falling back to the older {path.name}, from step {state.counters.steps:,}."
+        raise UsageError(f"{problem} No older checkpoint in {self.path} loads either.")
+
+    def load_best(self) -> Checkpoint | None:
+        try:
+            return checkpoint.load(self.best)
+        except NewerVersion:
+            raise
+        except UsageError:
+            return None
+
+    def write_summary(self, result: Result) -> None:
+        """Into the file that was reserved, since space that was freed for it could be taken at once."""
+        content = _summary_json(result)
+        if len(content) > RESERVE_BYTES and result.error:
+            content = _summary_json(
+                dataclasses.replace(result, error=f"{result.error[:1000]}\n...\n{result.error[-1000:]}")
+            )
+        if not self._reserve.exists():
+            return write_atomically(self.summary, content)
+        with self._reserve.open("r+b") as file:
+            file.write(content)
+            file.truncate()
+            os.fsync(file.fileno())
+        self._reserve.replace(self.summary)
+
+    def read_summary(self) -> Result | None:
+        try:
+            known = {item.name for item in dataclasses.fields(Result)}
+            data: dict[str, Any] = {
+                key: value for key, value in json.loads(self.summary.read_bytes()).items() if key in known
+            }
+            # The folder may have been moved since.
+            data.update(run_dir=self.path, best_model=self.path / Path(data["best_model"]).name)
+            return Result(**data)
+        except (OSError, ValueError, TypeError, KeyError, AttributeError):
+            return None

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from helpers import RAW, Bench, collect, custom
+
+from hogwild.config.loading import flatten
+from hogwild.nets.normalizer import Moments
+
+
+@pytest.mark.parametrize(
+    ("progress", "truncate", "late", "cost"),
+    [
+        (0, False, None, 0),
+        (0.5, False, None, 2),
+        (1, False, None, 8),
+        (1, True, None, 0),
+        (0.875, False, 50, 6.125),
+        (0.925, False, 50, 50),
+        (1, False, 0, 0),
+    ],
+)
+def test_the_cost_of_a_termination_grows_with_progress(progress, truncate, late, cost):
+    settings = {"agent.lr_min": 1e-4, "agent.termination_cost": 8, "agent.late_termination_cost": late}
+    bench, rollout = collect(custom("Counter"), settings | {"env.kwargs": {"truncate": truncate}})
+    assert bench.worker.shapings["default"].charge(rollout, progress).rewards.ravel()[:3] == pytest.approx(
+        [1, 2, 3 - cost]
+    )
+
+
+@pytest.mark.parametrize("late", [None, 8])
+@pytest.mark.parametrize(
+    ("truncate", "waive", "rollouts", "cost"),
+    [(True, True, 1, 6.4), (True, True, 6, 0), (False, True, 6, 8), (True, False, 6, 8)],
+)
+def test_each_recent_timeout_waives_a_tenth_of_the_termination_cost(truncate, waive, rollouts, cost, late):
+    settings = {"agent.termination_cost": 8, "agent.late_termination_cost": late, "agent.waive_on_timeout": waive}
+    bench = Bench(custom("Counter"), RAW | settings | {"env.kwargs": {"truncate": truncate}, "env.timeout_reward": -1})
+    for _ in range(rollouts):
+        bench.worker.step()
+    assert bench.worker.shapings["default"].ending_cost(1) == pytest.approx(cost)
+
+
+@pytest.mark.parametrize(("progress", "deviation"), [(0, 1), (0.5, 0.8), (1, 0.2)])
+def test_exploration_quietens_with_progress(progress, deviation):
+    settings = {"agent.lr": 1e-9, "agent.lr_min": 0, "agent.final_noise": 0.2, "agent.head": "gaussian"}
+    bench = Bench("Pendulum-v1", settings | {"collector.num_steps": 200})
+    bench.learn(bench.collect(), progress)
+    rollout = bench.collect()["default"]
+    assert (rollout.actions - rollout.outputs[..., :1]).std() == pytest.approx(deviation, rel=0.05)
+
+
+def test_a_low_learning_rate_does_not_bring_the_late_costs_forward():
+    bench = Bench("BipedalWalker-v3", {"agent.lr": 1e-4})
+    shaping = bench.worker.shapings["default"]
+    assert (shaping.ending_cost(bench.shared.progress), shaping.noise(bench.shared.progress)) == (0, 1)
+    assert (shaping.ending_cost(1), shaping.noise(1)) == (160, 0.55)
+
+
+def test_the_collector_records_what_the_environment_gave():
+    shaping = {"timeout_reward": -100, "reward_scale": 2, "reward_floor": -20}
+    bench = Bench(custom("Counter"), RAW | flatten({"shaping": shaping, "env.kwargs.truncate": True}))
+    raw = bench.worker.collector.record(bench.store.pull(), 3).rollouts["default"]
+    assert (raw.rewards.ravel().tolist(), raw.truncated[2], raw.terminated[2]) == ([1, 2, 3], True, False)
+    assert [type(part).__name__ for part in bench.worker.collector.shaping.parts] == [
+        "TimeoutReward",
+        "RewardScale",
+        "RewardFloor",
+    ]
+
+
+@pytest.mark.parametrize("recent_return", [np.nan, -50], ids=["no-episode-yet", "failures-end-first"])
+@pytest.mark.parametrize(("saved", "after"), [(50_000, 40_000), (500_000, 500_007)], ids=["beginner", "trained"])
+def test_a_restored_model_forgets_its_statistics_only_if_it_is_a_beginner(recent_return, saved, after):
+    settings = {"env.forget_below": 0, "collector.num_envs": 1, "collector.num_steps": 7}
+    start = Bench("Pendulum-v1", settings).plan.start
+    start.policies["default"].observations = Moments(saved, np.zeros(3), np.ones(3))
+    bench = Bench("Pendulum-v1", settings, start)
+    bench.shared["recent_return"][:] = recent_return
+    bench.collect()
+    assert bench.shared.policies["default"].statistics()["observations"].count == after
+
+
+def test_shaping_changes_training_rewards_but_not_reported_ones():
+    shaping = {"env.timeout_reward": -100, "env.reward_scale": 2, "env.reward_floor": -20}
+    bench = Bench(custom("Counter"), RAW | shaping | {"env.kwargs": {"truncate": True}})
+    experience = bench.worker.collect()
+    rollout = experience.rollouts["default"]
+    assert rollout.rewards.ravel().tolist()[:3] == [2, 4, -20]
+    assert rollout.terminated[2]
+    assert not rollout.truncated.any()
+    assert experience.episode_rewards == {"default": [6, 6]}

@@ -1,0 +1,14 @@
+import numpy as np
+import pytest
+
+from hogwild.shared.cells import Seqlock
+
+
+def test_a_seqlock_survives_a_writer_that_dies_in_mid_post():
+    seqlock = Seqlock(np.zeros((2, 3)))
+    seqlock.post(np.array([1, 2]))
+    with pytest.raises(ValueError, match="convert"):
+        seqlock.post(np.array([9, "dies here"], object))
+    assert seqlock.read().tolist() == [1, 2]
+    seqlock.post(np.array([3, 4]))
+    assert seqlock.read().tolist() == [3, 4]
