@@ -117,13 +117,14 @@ class EnvSource:
         self.spec = self.spec or gym.registry.get(self.id)
         self._registrations: dict[str, bytes] = {}
         self._folder: Path | None = None
+        self._maker: Callable[..., Any] | EnvSpec | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # The caller's script may have registered ids that a factory makes, and other processes never run it.
         carried = self._registrations or (
             _pack_registrations() if self.is_users and (self.factory or self.spec) else {}
         )
-        return vars(self) | {"_registrations": carried, "_folder": None}
+        return vars(self) | {"_registrations": carried, "_folder": None, "_maker": None}
 
     @property
     def is_users(self) -> bool:
@@ -161,7 +162,8 @@ class EnvSource:
         for name in self._registrations.keys() - (gym.registry.keys() - {self.id}):
             with contextlib.suppress(Exception):
                 _register(self._registrations.pop(name))
-        maker = self._locate()
+        # Located once, so that all copies run the same code even if its file is edited or moved meanwhile.
+        self._maker = maker = self._maker or self._locate()
         rendering: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
         if isinstance(maker, EnvSpec):
             return gym.make(maker, disable_env_checker=True, **self.kwargs | rendering)

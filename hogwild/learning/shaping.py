@@ -1,4 +1,4 @@
-"""Small named parts that change what is learnt from. A preset lists them under `shaping:`, and scores stay raw."""
+"""Small named parts that change what is learnt from. A preset lists them under `shaping:`."""
 
 import math
 from collections import deque

@@ -133,3 +133,14 @@ def test_a_picture_keeps_its_declared_range():
 
 def test_a_huge_space_is_refused_with_the_limit(refused):
     assert "100,000,000 values, and the limit is 25,000,000" in refused("--env", custom("Huge"))
+
+
+def test_copies_run_the_code_that_the_first_did_and_a_new_run_sees_an_edit():
+    path = Path("edited.py")
+    path.write_text("def make(): return 1")
+    source = EnvSource("edited.py:make")
+    assert source.make() == 1
+    path.write_text("def make(): return 22")
+    assert (source.make(), EnvSource("edited.py:make").make()) == (1, 22)
+    path.unlink()
+    assert source.make() == 1
