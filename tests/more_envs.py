@@ -251,3 +251,22 @@ class NoGradients(Match):
     def score(self, action):
         self.network(self.ones(1)).numpy()
         return super().score(action)
+
+
+class Puck(gym.Env):
+    """Is pushed towards the origin of a plane. Each argument but `length` is a unit."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+
+    def __init__(self, distance=1.0, force=1.0, reward=1.0, length=50):
+        self.distance, self.force, self.reward, self.length = distance, force, reward, length
+        self.action_space = spaces.Box(-force, force, (2,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.t = self.np_random.normal(size=2), 0
+        return self.place * self.distance, {}
+
+    def step(self, action):
+        self.place, self.t = self.place + 0.1 * action / self.force, self.t + 1
+        return self.place * self.distance, -self.reward * np.abs(self.place).sum(), False, self.t == self.length, {}

@@ -20,6 +20,7 @@ PRESETS = Path(__file__).parent / "presets"
 MAX_EXTENDS = 8
 SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key} | {"shaping"}
 
+SAVED_SECTIONS = ("env", "collector", "agent", "optimizer", "training", "eval", "multi_agent", "output")
 MAPPINGS = [key for key, item in KEYS.items() if typing.get_origin(item.type) is dict]
 
 
@@ -80,8 +81,8 @@ def combine(*layers: Layer) -> Layer:
 
 def read_tree(tree: Mapping[Any, Any], name: object = "this config") -> Layer:
     """`flatten` for settings that may have been saved by another release."""
-    # Version 1 wrote no number, but it wrote every group, as nobody does by hand.
-    complete = all(isinstance(tree.get(section), Mapping) for section in SECTIONS - {"shaping"})
+    # Version 1 wrote no number, but it wrote all of these groups, as nobody does by hand.
+    complete = all(isinstance(tree.get(section), Mapping) for section in SAVED_SECTIONS)
     version = tree.get("version", 1 if complete else VERSION)
     check_version(version, name)
     layer = flatten(tree)

@@ -26,8 +26,9 @@ class Migration(NamedTuple):
     """For the rest of a model file."""
 
 
-def _limit_evaluation_copies(layer: Layer) -> Layer:
-    return layer | {"eval.num_envs": 1} if layer.get("collector.num_envs") == 1 else layer
+def _keep_version_1_behaviour(layer: Layer) -> Layer:
+    one_copy = {"eval.num_envs": 1} if layer.get("collector.num_envs") == 1 else {}
+    return {"training.adapt": False} | one_copy | layer
 
 
 def _add_progress(data: dict[str, Any]) -> dict[str, Any]:
@@ -44,7 +45,7 @@ def _add_progress(data: dict[str, Any]) -> dict[str, Any]:
     return data | {"progress": 1.0 if at_floor else min(spent, 1.0)}
 
 
-MIGRATIONS = {1: Migration(_limit_evaluation_copies, _add_progress)}
+MIGRATIONS = {1: Migration(_keep_version_1_behaviour, _add_progress)}
 
 
 def _steps_from(version: Any, name: object) -> list[Migration]:

@@ -19,14 +19,17 @@ class Match:
     """An id, or a glob."""
     images: bool = False
     model: str | None = None
+    continuous_actions: int = 0
+    """At least this many, from measurements alone, through a dense network."""
 
-    def fits(self, algo: str, env_id: str, pixels: bool, model: str | None) -> bool:
-        named = self.algo in (None, algo) and self.model in (None, model)
-        return named and fnmatch.fnmatchcase(env_id, self.env) and (pixels or not self.images)
+    def fits(self, algo: str, env_id: str, pixels: bool, model: str | None, continuous_actions: int) -> bool:
+        named = self.algo in (None, algo) and self.model in (None, model) and fnmatch.fnmatchcase(env_id, self.env)
+        dense = not pixels and model in (None, "MLP")
+        return named and (pixels or not self.images) and continuous_actions * dense >= self.continuous_actions
 
     @property
-    def specificity(self) -> tuple[bool, ...]:
-        return "*" not in self.env, self.env != "*", self.images, self.model is not None
+    def specificity(self) -> tuple[int, ...]:
+        return "*" not in self.env, self.env != "*", self.images, self.continuous_actions, self.model is not None
 
 
 @functools.cache
@@ -36,6 +39,7 @@ def _matches() -> list[tuple[Match, Path]]:
 
 
 @functools.cache
-def packaged(algo: str, env_id: str, pixels: bool, model: str | None = None) -> Layer:
+def packaged(algo: str, env_id: str, pixels: bool, model: str | None = None, continuous_actions: int = 0) -> Layer:
     """Every preset that fits, with the more specific laid over the more general."""
-    return combine(*(read_file(path) for match, path in _matches() if match.fits(algo, env_id, pixels, model)))
+    fitting = (path for match, path in _matches() if match.fits(algo, env_id, pixels, model, continuous_actions))
+    return combine(*map(read_file, fitting))

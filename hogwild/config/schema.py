@@ -149,6 +149,7 @@ class TrainingConfig:
     load_rms_data: str | None = setting(
         None, "Load these statistics (or `auto`, from `rms_data/`) and freeze them", PATH
     )
+    adapt: bool = setting(True, "Choose settings that were not given from what the task shows")
 
 
 @dataclass

@@ -19,13 +19,15 @@ from hogwild.model import new_policy
 from hogwild.nets.normalizer import Moments
 from hogwild.runtime import resources
 from hogwild.runtime.placement import Placement
-from hogwild.runtime.preflight import Task, check_pool, inspect_task
+from hogwild.runtime.preflight import Task, can_hold_actions, check_pool, inspect_task
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
 from hogwild.utils import Stream, derive_seed, user_path
 
 EVALUATIONS_PER_BUDGET = 20
 INTERVAL_RANGE = (10_000, 100_000)
+HELD_FRAMES = 2
+UNBUDGETED_DECAY_FRAMES = 1_000_000
 
 
 @dataclass
@@ -46,6 +48,8 @@ class Plan:
     elastic: bool = False
     """Whether every CPU of a cluster is to be used, however many it comes to have."""
     warnings: list[str] = field(default_factory=list)
+    choices: list[str] = field(default_factory=list)
+    """What was chosen from what the task showed."""
 
 
 def _inspect(config: Config, request: Request) -> tuple[EnvSource, Task]:
@@ -126,6 +130,19 @@ def _first_state(config: Config, task: Task, loaded: Checkpoint | None) -> Check
     return Checkpoint(config, policies)
 
 
+def _adapt_to_control(config: Config, source: EnvSource, task: Task, given: Layer) -> list[str]:
+    """Complete the preset for several continuous actions. Returns what was chosen, in words."""
+    choices = [f"the control preset, for {task.continuous_actions} continuous actions"]
+    if "env.frame_skip" not in given and can_hold_actions(source, config, task):
+        config.env.frame_skip = HELD_FRAMES
+        choices.append(f"env.frame_skip={HELD_FRAMES}, since observations change slowly")
+    budget = config.collector.total_frames or config.training.max_seconds
+    if not (budget or "agent.lr_decay_frames" in given):
+        config.agent.lr_decay_frames = UNBUDGETED_DECAY_FRAMES
+        choices.append(f"agent.lr_decay_frames={UNBUDGETED_DECAY_FRAMES}, since there is no budget")
+    return choices
+
+
 def plan_new(request: Request) -> Plan:
     config, inherited, loaded, path = loading.build(request.layer), {}, None, None
     warnings = []
@@ -141,19 +158,24 @@ def plan_new(request: Request) -> Plan:
         if not config.env.id and not names_code(loaded.config.env_id):
             inherited |= {"env.id": loaded.config.env.id, "env.kwargs": loaded.config.env.kwargs}
 
-    def layered(pixels: bool) -> Config:
+    def layered(pixels: bool = False, continuous_actions: int = 0) -> Config:
         given = loading.build(inherited, request.layer)
-        presets = packaged(given.algo, given.env_id, pixels, given.agent.model)
+        presets = packaged(given.algo, given.env_id, pixels, given.agent.model, continuous_actions)
         unadapted = loading.build(presets, inherited, request.layer)
         workers = _count_workers(unadapted, request)
         adapted = worker_scaling.for_workers(loading.build(presets), workers, request.layer)
         adapted |= worker_scaling.keep_batch(unadapted, workers, unadapted.collector.total_envs, request.layer)
         return loading.build(presets, adapted, inherited, request.layer, {"collector.workers": workers})
 
-    config = layered(pixels=False)
-    source, task = _inspect(config, request)
-    if task.pixels:
-        config = layered(pixels=True)
+    plain = layered()
+    source, task = _inspect(plain, request)
+    config, choices = layered(task.pixels), []
+    if config.training.adapt and not task.pixels and (control := layered(False, task.continuous_actions)) != plain:
+        # Its rates suit its own network, which a loaded model may not have.
+        presets = packaged(plain.algo, plain.env_id, False, None, task.continuous_actions)
+        if not loaded or loaded.config.agent.hidden_sizes == presets.get("agent.hidden_sizes"):
+            config = control
+            choices = _adapt_to_control(config, source, task, inherited | request.layer)
     if loaded:
         _check_fit(loaded, task, path, config.env_id)
         refuse_changes(config, loaded.config, ARCHITECTURE_KEYS, f"The model {path}")
@@ -161,7 +183,7 @@ def plan_new(request: Request) -> Plan:
         config.env.image_peaks = config.env.image_peaks or task.image_peaks
     _complete(config, source, task, request)
     elastic = request.layer.get("collector.workers") is None
-    return Plan(config, source, _first_state(config, task, loaded), elastic, warnings)
+    return Plan(config, source, _first_state(config, task, loaded), elastic, warnings, choices)
 
 
 def plan_resume(request: Request, config: Config, state: Checkpoint) -> Plan:

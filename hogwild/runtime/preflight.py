@@ -21,6 +21,7 @@ from hogwild.envs.envpool_batch import make_pool
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.policy_assignment import assign_policies
 from hogwild.envs.probes import ONE_COPY_REMEDY
+from hogwild.envs.smoothness import changes_slowly
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec, check_size, code_peaks, has_images, shape_of
 from hogwild.errors import UsageError, one_line
@@ -38,6 +39,10 @@ class Task:
     @property
     def pixels(self) -> bool:
         return any(has_images(spec.observation_space) for spec in self.specs.values())
+
+    @property
+    def continuous_actions(self) -> int:
+        return min(ActionCodec(spec.action_space).continuous for spec in self.specs.values())
 
 
 @contextlib.contextmanager
@@ -147,6 +152,17 @@ def inspect_task(source: EnvSource, config: Config, mapping: Callable[[str], str
             _check_second_copy(env, source, config)
         threshold = getattr(getattr(env.adapter.first, "spec", None), "reward_threshold", None)
     return Task(specs, None if threshold is None else float(threshold), peaks)
+
+
+def can_hold_actions(source: EnvSource, config: Config, task: Task) -> bool:
+    """Whether the environment changes so little in a step that each action may as well last for two."""
+    observations = ObservationCodec.configured(next(iter(task.specs.values())).observation_space, config.env)
+    with opened_env(source, config) as env:
+        try:
+            with _time_limit(config.collector.step_timeout), np.errstate(all="ignore"):
+                return changes_slowly(env, observations)
+        except (Exception, SystemExit):
+            return False  # the workers will meet the fault, and report it with its traceback
 
 
 def _check_second_copy(first: MultiAgentEnv, source: EnvSource, config: Config) -> None:

@@ -48,6 +48,8 @@ def _describe(plan: Plan, folder: RunFolder) -> str:
         f"{TaskId.of(config)} with {config.workers} x {config.num_envs} {choose_backend(plan.source, config)} "
         f"environments, in {folder.path}"
     )
+    if plan.choices:
+        text += f"\nChose {'; '.join(plan.choices)}. training.adapt=false turns that off."
     bounded = config.collector.total_frames or config.training.max_seconds or config.eval.stop_when_solved
     return text if bounded else f"{text}\nNo budget is set, so this runs until Ctrl-C."
 

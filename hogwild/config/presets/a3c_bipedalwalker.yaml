@@ -1,4 +1,5 @@
 match: {algo: a3c, env: BipedalWalker-v3}
+extends: a3c_control
 algo: a3c
 env:
   id: BipedalWalker-v3
@@ -8,34 +9,14 @@ env:
   # A gait relies on small differences between its inputs, and falls over if their scaling drifts.
   freeze_after: 50_000
   normalize_reward: false
-collector:
-  num_envs: 16
-  num_steps: 10
 agent:
-  hidden_sizes: [320, 160]
-  hidden_size: 160
-  value_sizes: [160]
-  head_scale: 0.25
-  lr: 2.4e-3
-  lr_min: 2.6e-4
   lr_decay_frames: 290_000
   lr_decay_reward: 240
-  gamma: 0.98
-  gae_lambda: 0.8
-  value_coeff: 0.4
-  entropy_coeff: 0.001
-optimizer:
-  betas: [0.7, 0.99]
-  amsgrad: true
-  amsgrad_mix: 0.5
-  max_grad_norm: null
 eval:
-  cpu_share: 0.02
   episodes: 1
   screen_episodes: 4
   # A marginal snapshot takes longer to confirm than a better one takes to train.
   patience: 4
-  average_frames: 50_000
 shaping:
   forget_below: 0
   reward_scale: 1.5

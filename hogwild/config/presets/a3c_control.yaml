@@ -1,0 +1,23 @@
+# Several continuous actions are learnt faster by a wider network, in larger steps, over a shorter horizon.
+match: {algo: a3c, continuous_actions: 2}
+collector:
+  num_envs: 16
+  num_steps: 10
+agent:
+  hidden_sizes: [320, 160]
+  hidden_size: 160
+  value_sizes: [160]
+  head_scale: 0.25
+  lr: 2.4e-3
+  lr_min: 2.6e-4
+  gamma: 0.98
+  gae_lambda: 0.8
+  value_coeff: 0.4
+  entropy_coeff: 0.001
+optimizer:
+  betas: [0.7, 0.99]
+  amsgrad: true
+  amsgrad_mix: 0.5
+  max_grad_norm: null
+eval:
+  average_frames: 50_000

@@ -1,0 +1,56 @@
+"""Settings that are chosen from what the task shows."""
+
+import pytest
+import yaml
+from helpers import FIXTURES, Bench, awkward, custom
+
+from hogwild.config import loading
+from hogwild.runtime.plan import Request, plan_new
+
+
+def chosen(env, settings=None):
+    config = plan_new(Request({"env.id": env, "collector.workers": 2} | (settings or {}))).config
+    return config.agent.hidden_size, config.env.frame_skip, config.agent.lr_decay_frames
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "expected"),
+    [
+        (custom("Puck"), {}, (160, 2, 1_000_000)),
+        (custom("Puck"), {"training.max_seconds": 9}, (160, 2, None)),
+        (custom("Puck"), {"env.frame_skip": 1, "agent.hidden_size": 8, "agent.lr_decay_frames": 5}, (8, 1, 5)),
+        (custom("Puck"), {"training.adapt": False}, (64, 1, None)),
+        (custom("Puck"), {"algo": "ppo"}, (64, 1, None)),
+        (custom("Puck"), {"env.kwargs": {"length": 5}}, (160, 1, 1_000_000)),
+        (awkward("Lopsided"), {}, (160, 1, 1_000_000)),
+        ("HalfCheetah-v5", {}, (160, 1, 1_000_000)),
+        ("Hopper-v5", {}, (160, 2, 1_000_000)),
+        ("Pendulum-v1", {}, (64, 1, None)),
+        ("BipedalWalker-v3", {}, (160, 2, 290_000)),
+    ],
+)
+def test_the_choice_follows_the_task_and_gives_way_to_the_user(env, settings, expected):
+    assert chosen(env, settings) == expected
+
+
+def test_a_config_that_version_1_saved_adapts_nothing():
+    saved = loading.read_tree(yaml.safe_load((FIXTURES / "version1/config.yaml").read_text()))
+    assert plan_new(Request(saved | {"env.id": custom("Puck")})).choices == []
+
+
+def test_the_run_says_what_it_chose(cli):
+    _, output, _ = cli("--env", custom("Puck"), "--timesteps", 500, "--workers", 1)
+    assert "Chose the control preset, for 2 continuous actions; env.frame_skip=2" in output
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+@pytest.mark.parametrize("unit", ["distance", "force", "reward"])
+def test_units_change_neither_the_choice_nor_the_update(unit, factor):
+    def first_update(units):
+        bench = Bench(custom("Puck"), {"env.kwargs": units})
+        bench.store.exchange(bench.worker.collector.collect(bench.store.pull(), random_steps=20))
+        bench.shared.merge_statistics()
+        return bench.config.env.frame_skip, bench.learn(bench.collect())["default"]
+
+    (skip, plain), (scaled_skip, scaled) = first_update({}), first_update({unit: factor})
+    assert (scaled_skip, scaled) == (skip, pytest.approx(plain, rel=1e-3))
