@@ -1,5 +1,6 @@
 """Creates environments, and steps many at once behind one interface over Gymnasium and EnvPool."""
 
+import copy
 import importlib.util
 from typing import Any
 
@@ -8,13 +9,16 @@ import numpy as np
 from hogwild.config.schema import Config
 from hogwild.envs import probes
 from hogwild.envs.adapters import Copies, Parallel
+from hogwild.envs.atari_batch import LARGEST_SIDE, AtariBatch
 from hogwild.envs.batch import BatchEnv, Step, policy_codecs
-from hogwild.envs.catalog import TRANSFERS_TO_GYMNASIUM
+from hogwild.envs.catalog import TRANSFERS_TO_GYMNASIUM, suite_of
 from hogwild.envs.envpool_batch import EnvPoolBatch
+from hogwild.envs.masks import Masked, attribute
 from hogwild.envs.multi_agent import UNWATCHED, MultiAgentEnv, Watch
 from hogwild.envs.scenario import ScenarioEnv
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
+from hogwild.envs.turns import Turns
 from hogwild.errors import UnusableEnvironment, UsageError, require
 from hogwild.utils import derive_seed
 
@@ -27,12 +31,19 @@ def create_env(
     def make() -> Any:
         with watch.creating():
             env = source.make(render_mode)
-            return ScenarioEnv(env, source.scenario, config.scenario.notify) if source.scenario.parameters else env
+            if source.scenario.parameters:
+                env = ScenarioEnv(env, source.scenario, config.scenario.notify)
+            if hasattr(env, "agent_iter"):
+                env = Turns(env, source.opponent)
+            elif source.opponent:
+                raise UsageError(f"--opponent is for turn-based games, and {source.id} is not one.")
+            for wrapper in source.wrappers:
+                if (env := wrapper(env)) is None:
+                    raise UsageError(f"The wrapper {wrapper} returned nothing. It must return the environment.")
+            return env
 
     env = make()
     wrapped: Copies | Parallel
-    if hasattr(env, "agent_iter"):
-        raise UsageError(f"{source.id} is a turn-based PettingZoo environment. Use its parallel_env instead.")
     if hasattr(env, "possible_agents"):
         if config.multi_agent.copies > 1:
             raise UsageError(f"multi_agent.copies is for Gymnasium environments; {source.id} has agents of its own.")
@@ -46,7 +57,7 @@ def create_env(
     limit = config.collector.max_frames_per_traj
     if greedy and not limit and not getattr(getattr(env, "spec", None), "max_episode_steps", None):
         limit = config.eval.max_episode_frames
-    return MultiAgentEnv(wrapped, config.env.frame_skip, limit, watch)
+    return MultiAgentEnv(Masked(wrapped) if config.env.mask_source else wrapped, config.env.frame_skip, limit, watch)
 
 
 class GymnasiumBatch:
@@ -55,6 +66,7 @@ class GymnasiumBatch:
     ) -> None:
         self.envs = [create_env(source, config, watch) for _ in range(config.num_envs)]
         self.seed, self.frames, self.bad_rewards = seed, 0, 0
+        self.endings: list[dict[str, float]] = []
         self.codecs = {name: policy_codecs(spec, config) for name, spec in specs.items()}
         self.slots = {
             name: [(index, agent) for index in range(config.num_envs) for agent in spec.agents]
@@ -102,10 +114,20 @@ class GymnasiumBatch:
             )
         for env in self.envs:
             if not env.observations:
+                self.endings.append({f"info/{key}": value for key, value in env.last_numbers().items()})
+                self.endings[-1]["episode_length"] = env.length
                 env.reset()
         self.frames = sum(env.frames for env in self.envs)
         self.bad_rewards = sum(env.bad_rewards for env in self.envs)
         return {name: Step(self._observe(name), *result) for name, result in results.items()}
+
+    def call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        for env in self.envs:
+            for inner in {id(inner): inner for inner in env.adapter.envs.values()}.values():
+                if not callable(method := attribute(inner, name)):
+                    raise UnusableEnvironment(f"A callback called {name!r}, but the environment has no such method.")
+                with env.watch:
+                    method(*copy.deepcopy(arguments), **copy.deepcopy(keywords))
 
     def close(self) -> None:
         for env in self.envs:
@@ -113,20 +135,26 @@ class GymnasiumBatch:
 
 
 def choose_backend(source: EnvSource, config: Config) -> str:
-    plain = config.multi_agent.copies == 1 and not source.scenario.parameters
+    plain = config.multi_agent.copies == 1 and not (source.scenario.parameters or source.wrappers)
+    plain &= not config.env.mask_source
     if config.env.backend == "envpool":
         require("envpool", "fast", "--env-backend envpool")
-        if not plain:
-            raise UsageError("multi_agent.copies and scenarios need --env-backend gymnasium.")
+    if config.env.backend in ("envpool", "ale") and not plain:
+        raise UsageError("Wrappers, masks, scenarios and multi_agent.copies need --env-backend gymnasium.")
+    atari = suite_of(source.id).get("backend") == "ale" and not source.kwargs and config.env.frame_skip == 1
+    if config.env.backend == "ale" and not atari:
+        raise UsageError("--env-backend ale is for Atari games by their id, with no arguments or further frame skip.")
     if config.env.backend != "auto":
         return config.env.backend
+    if plain and atari and config.env.resize <= LARGEST_SIDE and not config.env.image_peaks:
+        return "ale"
     checked = plain and source.id in TRANSFERS_TO_GYMNASIUM and not source.kwargs
     return "envpool" if checked and importlib.util.find_spec("envpool") else "gymnasium"
 
 
 def create_batch(source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch) -> BatchEnv:
-    backend = EnvPoolBatch if choose_backend(source, config) == "envpool" else GymnasiumBatch
-    return backend(source, specs, config, seed, watch)
+    backends: dict[str, Any] = {"gymnasium": GymnasiumBatch, "envpool": EnvPoolBatch, "ale": AtariBatch}
+    return backends[choose_backend(source, config)](source, specs, config, seed, watch)
 
 
 def check_independent(envs: BatchEnv, source: EnvSource) -> None:

@@ -12,11 +12,11 @@ from hogwild.utils import limit_threads, quick_imports
 
 
 def _dispatch(words: list[str], own_process: bool) -> int:
-    from hogwild.cli import arguments, benchmark, train
+    from hogwild.cli import arguments, benchmark, plot, train, tune
 
     command = words[0] if words else None
-    if command == "benchmark":
-        return benchmark.run(words[1:])
+    if command in (others := {"benchmark": benchmark.run, "plot": plot.run, "tune": tune.run}):
+        return others[command](words[1:])
     if command not in arguments.MODEL_COMMANDS:
         return train.run(words[1:] if command == "train" else words, own_process)
     parsed = arguments.model_parser(command).parse_args(words[1:])

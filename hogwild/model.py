@@ -1,15 +1,19 @@
 """The policy network: encoder (MLP or CONV), optional LSTM, and the action and value heads."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
-from hogwild.nets.distributions import ActionHead
+from hogwild.errors import UsageError
+from hogwild.nets.critics import TwinCritics
+from hogwild.nets.distributions import IMPOSSIBLE, ActionHead
 from hogwild.nets.encoders import LEAKY_SLOPE, Encoder, dense_layers
 from hogwild.nets.lstm import unroll
+from hogwild.nets.own_encoder import OwnEncoder
 from hogwild.utils import own_torch_settings
 
 
@@ -24,26 +28,63 @@ class Policy(nn.Module):
         self.actions = ActionCodec(spec.action_space)
         self.input_size = self.stack * self.observations.size
         self.state_size = agent.hidden_size if agent.recurrent else 0
-        self.encoder = Encoder(self.observations, self.stack, agent)
+
+        def encoder() -> Encoder | OwnEncoder:
+            if agent.encoder:
+                return OwnEncoder(spec.observation_space, self.observations, config)
+            return Encoder(self.observations, self.stack, agent)
+
+        self.encoder = encoder()
         self.lstm = nn.LSTMCell(self.encoder.features, self.state_size) if agent.recurrent else None
         features = self.state_size or self.encoder.features
-        self.actor = ActionHead(features, self.actions, agent)
-        self.critic_encoder = Encoder(self.observations, self.stack, agent) if agent.separate_critic else None
+        self.actor = ActionHead(features, self.actions, agent, by_state=config.algorithm.action_values)
+        judges_actions = config.algorithm.action_values
+        separate = bool(agent.encoder or agent.model == "CONV") if judges_actions else agent.separate_critic
+        self.critic_encoder = encoder() if separate else None
         if self.critic_encoder:
             features = self.critic_encoder.features + self.state_size
-        self.critic, features = dense_layers(features, agent.value_sizes, agent)
-        self.critic.append(nn.Linear(features, 1))
+        self.critic, self.twins = nn.Sequential(), None
+        if judges_actions:
+            self.twins = TwinCritics((features if separate else self.input_size) + self.actions.size, agent)
+        else:
+            self.critic, features = dense_layers(features, agent.value_sizes, agent)
+            self.critic.append(nn.Linear(features, 1))
+
+    @property
+    def own_encoders(self) -> list[OwnEncoder]:
+        return [encoder for encoder in (self.encoder, self.critic_encoder) if isinstance(encoder, OwnEncoder)]
+
+    def saved_buffers(self) -> dict[str, Tensor]:
+        """What a model file holds beside the parameters, such as batch statistics."""
+        saved = self.state_dict(keep_vars=True)
+        return {name: buffer for name, buffer in self.named_buffers() if name in saved}
+
+    def masks(self, inputs: Any) -> Any:
+        """The legal choices [..., C] that inputs [..., D] show, in NumPy or torch. None without masks."""
+        if (columns := self.observations.mask) is None:
+            return None
+        return inputs[..., -self.observations.size :][..., columns] > 0
+
+    def head(self, inputs: Tensor, features: Tensor) -> Tensor:
+        """The action head's outputs, in which an illegal choice is impossible."""
+        outputs = self.actor(features)
+        if (legal := self.masks(inputs)) is None:
+            return outputs
+        first = 2 * self.actor.continuous
+        return torch.cat([outputs[..., :first], torch.where(legal, outputs[..., first:], IMPOSSIBLE)], -1)
 
     def initialise(self, activation: str) -> None:
+        users = {module for encoder in self.own_encoders for module in encoder.modules()}
         for module in self.modules():
-            if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d):
+            if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d) and module not in users:
                 if activation == "leaky_relu":
                     nn.init.kaiming_normal_(module.weight, LEAKY_SLOPE)
                 else:  # on a few inputs, Kaiming's weights would start tanh off saturated
                     nn.init.orthogonal_(module.weight, math.sqrt(2))
                 if module.bias is not None:
                     nn.init.zeros_(module.bias)
-        nn.init.orthogonal_(self.critic[-1].get_parameter("weight"))
+        if self.critic:
+            nn.init.orthogonal_(self.critic[-1].get_parameter("weight"))
         self.actor.initialise()
         if self.lstm:
             nn.init.zeros_(self.lstm.bias_ih)
@@ -60,7 +101,12 @@ class Policy(nn.Module):
         hidden, cell = self.lstm(features, (state[0], state[1]))
         return hidden, torch.stack([hidden, cell])
 
+    def critic_inputs(self, inputs: Tensor) -> Tensor:
+        return self.critic_encoder(inputs) if self.critic_encoder else inputs
+
     def value(self, inputs: Tensor, features: Tensor) -> Tensor:
+        if self.twins:
+            return self.twins(self.critic_inputs(inputs), self.actor.greedy(self.actor(features))).amin(0)
         if self.critic_encoder:
             own = self.critic_encoder(inputs)
             features = torch.cat([own, features], 1) if self.lstm else own
@@ -73,7 +119,8 @@ class Policy(nn.Module):
         if self.lstm:
             hiddens, state = unroll(self.lstm, features.unflatten(0, starts.shape), state, starts)
             features = hiddens.flatten(0, 1)
-        return self.actor(features).unflatten(0, starts.shape), self.value(rows, features).view(starts.shape), state
+        outputs = self.head(rows, features).unflatten(0, starts.shape)
+        return outputs, self.value(rows, features).view(starts.shape), state
 
 
 def new_policy(spec: PolicySpec, config: Config, seed: int) -> Policy:
@@ -94,5 +141,8 @@ def outline_policy(spec: PolicySpec, config: Config) -> Policy:
 def restore_policy(spec: PolicySpec, config: Config, weights: dict[str, Tensor]) -> Policy:
     with torch.random.fork_rng(devices=[]):
         policy = Policy(spec, config)
+    shapes = [{name: item.shape for name, item in tensors.items()} for tensors in (policy.state_dict(), weights)]
+    if config.agent.encoder and shapes[0] != shapes[1]:
+        raise UsageError(f"The model's weights do not fit the encoder {config.agent.encoder}. Has its code changed?")
     policy.load_state_dict(weights)
     return policy.requires_grad_(False)

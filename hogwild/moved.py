@@ -32,7 +32,7 @@ MODULES = {
     "crowding": "config.worker_scaling",
     "distributions": "nets.distributions",
     "engine": "learning.engine",
-    "env_source": "envs.sources",
+    "env_source": "envs.sources envs.user_code",
     "environment": "environment envs.batch envs.envpool_batch",
     "exam": "evaluation.confirmation evaluation.eval_envs",
     "examiner": "evaluation.runner",

@@ -2,20 +2,32 @@
 
 import os
 import warnings
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 import numpy as np
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from hogwild.config.schema import Config
 from hogwild.envs.action_mix import ActionTally
+from hogwild.envs.masks import find_mask, is_legal, read_mask, with_mask
+from hogwild.envs.spaces import MASK, ObservationCodec, pick, shape_of
+from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
 from hogwild.learning.engine import create_engine
 from hogwild.learning.recurrent_state import RecurrentState
-from hogwild.model import restore_policy
+from hogwild.model import Policy, restore_policy
 from hogwild.nets.distributions import Sampler
 from hogwild.nets.normalizer import Normalizer, reward_divisor
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
 from hogwild.storage.model_store import open_model
+
+
+def pass_encoder(model: Checkpoint, encoder: str | Callable[..., Any] | None) -> None:
+    if encoder and not model.config.agent.encoder:
+        raise UsageError("This model has a built-in encoder, so it takes no other.")
+    if encoder:
+        model.config.agent.encoder_code = encoder if callable(encoder) else Code.of(encoder, "encoder")
 
 
 class GreedyPolicy:
@@ -28,7 +40,7 @@ class GreedyPolicy:
         self.reward_unit = reward_divisor(saved.returns, config.env) / config.env.reward_scale
         self.slots = [(env, agent) for env in range(envs) for agent in saved.spec.agents]
         self.memory = RecurrentState(self.policy, len(self.slots))
-        self.bad_observations = 0
+        self.frame_skip, self.bad_observations = config.env.frame_skip, 0
         self.strict = False
         """Whether to refuse an observation of which nothing is left."""
         self.tally: ActionTally | None = None
@@ -67,6 +79,33 @@ class GreedyPolicy:
             env, agent = self.slots[row]
             moves[env][agent] = action
 
+    def predict(
+        self,
+        observations: list[Any],
+        state: tuple[np.ndarray, ...] | None,
+        starts: Any,
+        random: np.random.Generator | None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """`act` for a batch whose memory the caller keeps: the LSTM, the frames, and the held action with its time."""
+        policy, count = self.policy, len(observations)
+        widths = (policy.state_size, policy.state_size, policy.input_size, policy.actions.size, 1)
+        if state is not None and [np.shape(part) for part in state] != [(count, width) for width in widths]:
+            raise UsageError("state must be None, or what predict returned for a batch of this size.")
+        kept = ~np.broadcast_to(np.ravel(False if starts is None else starts).astype(bool), count)[:, None]
+        parts = state or [np.zeros((count, width), np.float32) for width in widths]
+        hidden, cell, frames, held, left = (part * kept for part in parts)
+        encoded = policy.observations.encode(observations)
+        if len(damaged := encoded[np.isnan(encoded).any(1)]):
+            self._note_damage(damaged)
+        if (masks := policy.masks(encoded)) is not None:
+            chosen = held[:, policy.actions.continuous :].astype(int) + policy.actions.first_choices
+            left[~np.take_along_axis(masks, chosen, 1).all(1)] = 0
+        if len(rows := np.flatnonzero(left == 0)):
+            frames[rows] = np.concatenate([frames[rows, encoded.shape[1] :], self.normalizer(encoded[rows])], 1)
+            outputs, (hidden[rows], cell[rows]) = self.engine.step(frames[rows], np.stack([hidden[rows], cell[rows]]))
+            held[rows], left[rows] = self.sampler(outputs, random)[1], self.frame_skip
+        return held, (hidden, cell, frames, held, left - 1)
+
     def values(self, view: dict[str, Any]) -> dict[str, float]:
         rows, frames = self._look([view])
         if not len(rows):
@@ -92,6 +131,21 @@ class PolicySet:
         return moves
 
 
+def _rows(observation: Any, codec: ObservationCodec) -> tuple[list[Any], bool]:
+    """The observations one by one, and whether they came as a batch."""
+    part = next(part for part in codec.parts if part.route != (MASK,) or not codec.mask)
+    sample = np.asarray(pick(observation, part.route[1:] if codec.mask else part.route))
+    if sample.ndim <= len(shape_of(part.leaf)):
+        return [observation], False
+
+    def row(item: Any, index: int) -> Any:
+        if isinstance(item, Mapping):
+            return {key: row(child, index) for key, child in item.items()}
+        return tuple(row(child, index) for child in item) if isinstance(item, tuple) and part.route else item[index]
+
+    return [row(observation, index) for index in range(len(sample))], True
+
+
 class Agent:
     """A trained model, ready to deploy. It needs no environment.
 
@@ -105,12 +159,22 @@ class Agent:
         self._policy_set = PolicySet(model, 1, device)
         for policy in self._policy_set.policies.values():
             policy.strict = True
+        self._policies = {agent: item for item in self._policy_set.policies.values() for _, agent in item.slots}
+        self._random, self._warned = np.random.default_rng(), False
         self.reset()
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], device: str = "cpu") -> "Agent":
-        """Open a .dat file, or a run folder's best model."""
-        return cls(open_model(path), device)
+    def load(
+        cls, path: str | os.PathLike[str], device: str = "cpu", encoder: str | Callable[..., Any] | None = None
+    ) -> "Agent":
+        """Open a .dat file, or a run folder's best model. A model with its own `encoder` needs it again."""
+        pass_encoder(model := open_model(path), encoder)
+        return cls(model, device)
+
+    @property
+    def network(self) -> Policy:
+        """The first agent's."""
+        return self._policies[self.agents[0]].policy
 
     def reset(self) -> None:
         """Call at the start of each episode."""
@@ -118,26 +182,71 @@ class Agent:
         self._held: dict[str, Any] = {}
         self._frames_left = 0
 
-    def _view(self, observation: Any) -> dict[str, Any]:
+    def _masked(self, agent: str, observation: Any, mask: Any) -> Any:
+        policy = self._policies[agent].policy
+        if policy.observations.mask is None:
+            if mask is not None:
+                raise UsageError("This model was trained without action masks, so it takes none.")
+            return observation
+        if mask is None and (mask := find_mask(observation, None)[1]) is None:
+            mask = np.ones(sum(policy.actions.choices))
+            if not self._warned:
+                warnings.warn(
+                    "This model was trained with action masks. Without one, any action may come.", stacklevel=4
+                )
+            self._warned = True
+        return with_mask(observation, read_mask(mask, policy.actions))
+
+    def _still_legal(self, view: dict[str, Any]) -> bool:
+        policies = {agent: self._policies[agent].policy for agent in view}
+        masked = [agent for agent, policy in policies.items() if policy.observations.mask]
+        return all(is_legal(self._held[agent], view[agent][MASK], policies[agent].actions) for agent in masked)
+
+    def _view(self, observation: Any, mask: Any = None) -> dict[str, Any]:
         if self._single:
-            return {self.agents[0]: observation}
+            return {self.agents[0]: self._masked(self.agents[0], observation, mask)}
         if not isinstance(observation, dict) or not set(map(str, observation)) <= set(self.agents):
             raise UsageError(f"This model needs a dictionary of observations, keyed by {', '.join(self.agents)}.")
-        return {str(agent): item for agent, item in observation.items()}
+        return {
+            str(agent): self._masked(str(agent), item, (mask or {}).get(agent)) for agent, item in observation.items()
+        }
 
     def _answer(self, observation: Any, by_agent: dict[str, Any]) -> Any:
         return by_agent[self.agents[0]] if self._single else {agent: by_agent[str(agent)] for agent in observation}
 
-    def act(self, observation: Any) -> Any:
+    def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The greedy action for a raw observation. Call it on every frame: it does any frame skipping itself."""
-        view = self._view(observation)
-        if not self._frames_left or view.keys() != self._held.keys():
+        view = self._view(observation, action_mask)
+        if not self._frames_left or view.keys() != self._held.keys() or not self._still_legal(view):
             (self._held,) = self._policy_set.act([view])
             self._frames_left = self.model.config.env.frame_skip
         self._frames_left -= 1
         return self._answer(observation, self._held)
 
-    def value(self, observation: Any) -> Any:
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[Any, tuple[np.ndarray, ...]]:
+        """Actions for one observation or a batch, as Stable-Baselines3 gives them, and the state to pass back."""
+        if not self._single:
+            raise UsageError("predict is for a model of one agent. Use act, which takes a dictionary of them.")
+        greedy = self._policies[self.agents[0]]
+        rows, batched = _rows(observation, greedy.policy.observations)
+        masks = [None] * len(rows) if action_masks is None else action_masks if batched else [action_masks]
+        if len(masks) != len(rows):
+            raise UsageError(f"There are {len(rows)} observations, but {len(masks)} action masks.")
+        seen = [self._masked(self.agents[0], row, mask) for row, mask in zip(rows, masks, strict=True)]
+        actions, state = greedy.predict(seen, state, episode_start, None if deterministic else self._random)
+        decoded = greedy.policy.actions.decode(actions)
+        space = greedy.policy.actions.space
+        stacked = concatenate(space, decoded, cast(Any, create_empty_array(space, len(decoded))))
+        return stacked if batched else next(iterate(batch_space(space, 1), stacked)), state
+
+    def value(self, observation: Any, action_mask: Any = None) -> Any:
         """The critic's estimate of the discounted return, in the environment's units. It changes no state."""
-        view, policies = self._view(observation), self._policy_set.policies.values()
+        view, policies = self._view(observation, action_mask), self._policy_set.policies.values()
         return self._answer(observation, {k: v for policy in policies for k, v in policy.values(view).items()})

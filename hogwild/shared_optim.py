@@ -22,7 +22,7 @@ def moment_names(config: OptimizerConfig) -> tuple[str, ...]:
 
 
 class SharedOptimizer:
-    """Updates flat CPU weights in place. `state` holds "step" and the moments; any of it may be shared memory.
+    """Updates flat weights in place. `state` holds "step" and the moments; any of it may be shared memory.
 
     Without `state`, a fresh one is made in shared memory, so the optimizer can be handed to other processes.
     """

@@ -11,7 +11,7 @@ from hogwild.envs.task_id import TaskId
 from hogwild.evaluation import solve_rule
 from hogwild.evaluation.averaging import Averager
 from hogwild.evaluation.best_model import BestModel
-from hogwild.evaluation.episodes import Episode, score
+from hogwild.evaluation.episodes import Episode, info_means, score
 from hogwild.evaluation.runner import EpisodeRunner
 from hogwild.evaluation.solve_rule import Verdict
 from hogwild.shared.job import Job
@@ -59,7 +59,7 @@ class Evaluator:
     def run(self) -> None:
         self.averager.start()
         self.runner.prepare()
-        cost = 0.0
+        cost, measured = 0.0, self.job.life > 0
         while not (self.config.stop_when_solved and self.best and self.best.solved):
             self._rest(cost)
             last = self.shared.phase != Phase.TRAINING
@@ -68,6 +68,9 @@ class Evaluator:
             if snapshot.counters.steps != self.judged_steps:
                 cost = self._evaluate(snapshot, last)
                 self.judged_steps = snapshot.counters.steps
+            if not measured and self.shared.phase < Phase.OUT_OF_TIME and not (self.best and self.best.solved):
+                self.send(self.runner.measure_random_play())
+                measured = True
             if last:
                 break
         if self.judged_steps >= 0:
@@ -84,6 +87,10 @@ class Evaluator:
             else:
                 share = self.share * (PROMISING_BOOST if self._promising() else 1)
                 rested = time.monotonic() - began >= max(cost * (1 / share - 1), LEAST_REST_SECONDS)
+                if share := self.config.step_share or 0:
+                    rested = self.shared["eval_frames"].sum() <= share * self.shared.frames and (
+                        rested or self.runner.slow
+                    )
                 due = rested and self.shared.frames > max(self.judged_steps, self.job.config.env.warmup_steps)
             # The last weights get the fuller, final evaluation.
             if due and not self.shared.budget_spent:
@@ -255,6 +262,7 @@ class Evaluator:
             "eval/snapshot_steps": snapshot.counters.steps,
             "eval/snapshot_seconds": round(snapshot.counters.seconds, 3),
         }
+        metrics |= {f"eval/info/{key}": mean for key, mean in info_means(episodes).items()}
         for name, spec in self.job.specs.items() if len(self.job.specs) > 1 else ():
             own = [reward for item in episodes for agent, reward in item.agent_rewards.items() if agent in spec.agents]
             if own:

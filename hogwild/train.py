@@ -1,32 +1,43 @@
 """The worker, and the only training loop: pull, collect, learn, report."""
 
 import contextlib
+import io
 import math
 import os
+import pickle
 import time
 from collections import deque
 from collections.abc import Callable
 
 import torch
 
+from hogwild.config.algorithms import REGISTRY
 from hogwild.environment import check_independent, create_batch
+from hogwild.envs.batch import BatchEnv
+from hogwild.envs.masks import attribute
 from hogwild.evaluation.confirmation import Confirmation
 from hogwild.evaluation.eval_envs import EvalEnvs
+from hogwild.learning.behaviour import behaviour
 from hogwild.learning.learner import Metrics
 from hogwild.learning.registry import LEARNERS
+from hogwild.learning.replay import ReplayBuffer
+from hogwild.learning.replay_collector import ReplayCollector
 from hogwild.learning.rollout import RECENT_EPISODES, Experience, Rollout
 from hogwild.learning.schedule import scheduled_rate
 from hogwild.learning.shaped_collector import Collector
 from hogwild.learning.shaping import Shaping
+from hogwild.learning.transitions import Hindsight, TransitionSampler, goal_parts
 from hogwild.shared.job import Job
-from hogwild.shared.messages import Tally, metric_key
+from hogwild.shared.messages import SQUARED_REWARD, Notice, Tally, metric_key
+from hogwild.shared.replay_file import open_buffers
 from hogwild.shared.state import SharedState, Stopped
-from hogwild.shared.stores import create_store
+from hogwild.shared.stores import ReplayStore, create_store
 from hogwild.utils import Stream, own_torch_settings, seed_globals, usable_cores
 
 REPORT_SECONDS = 0.1
 MAX_USELESS_ROLLOUTS = 50
 CROWDED_NICENESS = 10
+ADVICE_SECONDS, SLOW_SHARE, SLOW_STEP_SECONDS = 3, 0.8, 0.002
 
 
 class Reporter:
@@ -42,7 +53,11 @@ class Reporter:
         for name, rewards in experience.episode_rewards.items():
             for key in {"train/reward_mean", metric_key("train", name, "reward_mean", self.job.specs)}:
                 self.tally.add(key, sum(rewards), len(rewards))
+            self.tally.add(SQUARED_REWARD, sum(reward * reward for reward in rewards), len(rewards))
             self.recent.extend(rewards)
+        for ending in experience.endings:
+            for key, value in ending.items():
+                self.tally.add(f"train/{key}", value)
         if self.recent:
             self.shared["recent_return"][self.job.index] = sum(self.recent) / len(self.recent)
         self.shared.count_nonfinite(self.job.index, experience.bad_observations, experience.bad_rewards)
@@ -85,18 +100,55 @@ class Worker:
         replicas, learner = self.store.replicas, LEARNERS[config.algorithm.learner]
         self.shapings = {name: Shaping(config) for name in replicas if self.store.learns}
         self.learners = {name: learner(replicas[name], config, item.penalise) for name, item in self.shapings.items()}
-        self.collector = None
+        self.collector: Collector | None = None
+        self.calls_made = 0
+        self.advised = bool(job.life or config.algorithm.replay)
+        buffers = open_buffers(job.replay_path, job.specs, config) if config.algorithm.replay else {}
         if self.store.collects:
             envs = create_batch(job.source, job.specs, config, job.seed(Stream.ENVIRONMENTS), self.store.heartbeat)
             cleanup.callback(envs.close)
             if not job.life:
                 check_independent(envs, job.source)
+            self._call_envs(envs)
             engines = {name: replica.engine for name, replica in replicas.items()}
-            self.collector = Collector(envs, engines, config, job.seed(Stream.ACTIONS))
+            given = envs, engines, config, job.seed(Stream.ACTIONS)
+            self.collector = ReplayCollector(*given, buffers, job.index - 1) if buffers else Collector(*given)
+        self.began = time.perf_counter()
         self.confirmation, self.eval_envs = Confirmation(shared), EvalEnvs(job, shared, self.store.heartbeat)
         cleanup.callback(self.eval_envs.close)
+        if isinstance(self.store, ReplayStore) and self.store.learns:
+            self.store.samplers = {name: self._sampler(job, name, buffer) for name, buffer in buffers.items()}
         frames_a_step = config.workers * config.num_envs * config.env.frame_skip
         self.warmup_steps = math.ceil(config.env.warmup_steps / frames_a_step)
+
+    def _sampler(self, job: Job, name: str, buffer: ReplayBuffer) -> TransitionSampler:
+        observations, hindsight = self.learners[name].policy.observations, None
+        if self.config.replay.hindsight and goal_parts(observations):
+            (env,) = self.eval_envs.open(1)
+            if compute_reward := attribute(env.adapter.first, "compute_reward"):
+                hindsight = Hindsight(observations, compute_reward, self.config)
+        return TransitionSampler(buffer, observations.size, self.config, job.seed(Stream.MINIBATCHES), hindsight)
+
+    def _advise(self, collector: Collector) -> None:
+        """Once it is clear where the time goes."""
+        if self.advised or (seconds := time.perf_counter() - self.began) < ADVICE_SECONDS:
+            return
+        self.advised, spent = True, collector.step_seconds
+        kinds = {writer.policy.actions.kind for writer in collector.writers.values()}
+        suited = [name for name, algorithm in REGISTRY.items() if algorithm.replay and kinds == {algorithm.actions}]
+        if suited and spent > SLOW_SHARE * seconds and spent > SLOW_STEP_SECONDS * collector.envs.frames:
+            text = (
+                f"Nearly all the time goes to the environment's step. --algo {suited[0]} learns from far fewer steps."
+            )
+            self.reporter.send(Notice(text, warning=True, once=True))
+
+    def _call_envs(self, envs: BatchEnv) -> None:
+        """Catch up with the callbacks. A replacement makes all of their calls before its first episode."""
+        if len(self.shared.env_calls) > self.calls_made:
+            calls = io.BytesIO(content := self.shared.env_calls.since(self.calls_made))
+            self.calls_made += len(content)
+            while calls.tell() < len(content):
+                envs.call(*pickle.load(calls))
 
     def step(self) -> None:
         """One turn of the loop. Raises Stopped once the run is over."""
@@ -109,9 +161,20 @@ class Worker:
     def collect(self) -> Experience:
         # The evaluator may be waiting for this worker's episodes while this worker waits for the evaluator.
         statistics = self.store.pull(meanwhile=lambda: self.confirmation.assist(self.eval_envs))
+        if self.collector:
+            self._call_envs(self.collector.envs)
+        for writer in self.collector.writers.values() if isinstance(self.collector, ReplayCollector) else ():
+            writer.frames = self.shared.frames
         random_steps = 0 if self.store.warm else self.warmup_steps
         experience = self.collector.collect(statistics, random_steps) if self.collector else Experience()
         self.reporter.collected(experience)
+        if self.collector:
+            self._advise(self.collector)
+        # Once for each report is enough. What a replay worker explores is not its policy's choice.
+        if not (self.reporter.tally.sums.get("train/exploration") or self.config.algorithm.replay):
+            for name, rollout in experience.rollouts.items():
+                for key, value in behaviour(self.store.replicas[name].engine, rollout).items():
+                    self.reporter.tally.add(f"train/{key}", value)
         return experience
 
     @own_torch_settings()

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,9 @@ from hogwild.cluster.placement import RayPlacement
 from hogwild.config import loading
 from hogwild.config.flags import FLAGS
 from hogwild.config.schema import KEYS, Layer
-from hogwild.envs.sources import factory_id
+from hogwild.envs.user_code import code_name, factory_id
 from hogwild.errors import RunFailed, UsageError, suggestion
+from hogwild.reporting.callbacks import Callback
 from hogwild.runtime.plan import Request
 from hogwild.runtime.run import run_request
 from hogwild.runtime.spawning import spares
@@ -28,7 +29,7 @@ def execute(request: Request, resume: bool, fork: bool = False) -> Result:
     given = loading.build(request.layer)
     if given.cluster.address:
         return run_request(dataclasses.replace(request, placement=RayPlacement()), resume)
-    children = (given.collector.workers or usable_cores()) + 1 + given.collector.overlap
+    children = (given.collector.workers or usable_cores()) + 1 + given.dedicated_learner
     with spares(min(children, MAX_SPARES)) if fork else contextlib.nullcontext():
         return run_request(request, resume)
 
@@ -49,6 +50,13 @@ def _keyword_layer(keywords: dict[str, Any]) -> Layer:
     return loading.combine(*layers)
 
 
+def _objects(wrappers: Any, encoder: Any, opponent: Any) -> dict[str, Sequence[Any]]:
+    if hasattr(encoder, "state_dict") and not isinstance(encoder, type):
+        raise UsageError("encoder must be a class, or a function of the observation space: each process needs its own.")
+    given = {"env.wrappers": wrappers, "agent.encoder": encoder, "env.opponent": opponent}
+    return {key: item if isinstance(item, list | tuple) else [item] for key, item in given.items() if item is not None}
+
+
 class Trainer:
     """One training run.
 
@@ -57,6 +65,10 @@ class Trainer:
     config_name     a packaged preset
     resume          a run folder, or True for `run_dir`; a folder with no run yet starts one
     policy_mapping  agent names (or globs) to policy names, as a mapping or a function
+    wrappers        classes or functions that wrap the environment, in order, or their names as for --wrapper
+    encoder         an `nn.Module` class that takes the observation space, or its name
+    opponent        a function from an observation to an action, for the other seats of a turn-based game
+    callbacks       functions that are given an `Event` for each record
     keywords        any flag, with underscores (timesteps=100_000), or a section (agent={"lr": 3e-4})
     """
 
@@ -68,6 +80,10 @@ class Trainer:
         config_name: str | None = None,
         resume: str | os.PathLike[str] | bool | None = None,
         policy_mapping: Mapping[str, str] | Callable[[str], str] | None = None,
+        wrappers: Sequence[str | Callable[..., Any]] | None = None,
+        encoder: str | Callable[..., Any] | None = None,
+        opponent: str | Callable[[Any], Any] | None = None,
+        callbacks: Sequence[Callback] = (),
         **keywords: Any,
     ) -> None:
         if not (env is None or isinstance(env, str) or callable(env)):
@@ -80,8 +96,16 @@ class Trainer:
             layers.append({"multi_agent.policies": dict(policy_mapping)})
         if resume and resume is not True:
             layers.append({"run_dir": resume})
+        objects, callbacks = _objects(wrappers, encoder, opponent), [callbacks] if callable(callbacks) else callbacks
+        if not all(map(callable, callbacks)):
+            raise UsageError("callbacks must be functions that take an event.")
+        layers += [
+            {key: [*map(code_name, items)] if key == "env.wrappers" else code_name(items[0])}
+            for key, items in objects.items()
+        ]
         factory, mapping = env if callable(env) else None, policy_mapping if callable(policy_mapping) else None
-        self._request, self._resume = Request(loading.combine(*layers), factory, mapping), bool(resume)
+        self._request = Request(loading.combine(*layers), factory, mapping, objects=objects, callbacks=callbacks)
+        self._resume = bool(resume)
         loading.build(self._request.layer)
         self.result: Result | None = None
         """How the last `run` ended, even if it raised."""

@@ -27,6 +27,7 @@ class Stream(enum.IntEnum):
     MINIBATCHES = 3
     EVALUATION = 4
     GLOBALS = 5
+    TRIALS = 6
 
 
 def limit_threads(environment: MutableMapping[str, str]) -> None:
@@ -108,6 +109,11 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def short_path(path: Path) -> Path:
+    """Relative to the working folder, if it lies in there."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def safe_name(text: str) -> str:
     """Turn any text into one harmless path component."""
     return re.sub(r"[^\w.-]+", "_", text).strip("._-").encode()[:150].decode(errors="ignore") or "unnamed"
@@ -119,7 +125,8 @@ def env_file_name(env_id: str) -> str:
     if source.endswith(".py"):
         return safe_name(f"{Path(source).stem}-{name}")
     # Every PettingZoo module calls its factory parallel_env.
-    return safe_name(source if name == "parallel_env" else name)
+    generic = name == "parallel_env" or (name == "env" and source.startswith("pettingzoo."))
+    return safe_name(source if generic else name)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -13,6 +13,8 @@ import psutil
 import pytest
 import torch
 
+from hogwild import trainer
+from hogwild.config.algorithms import REGISTRY
 from hogwild.learning.rollout import Experience
 from hogwild.runtime.plan import Request, plan_new
 from hogwild.shared import block
@@ -40,6 +42,10 @@ def simulator(name):
     return f"{TESTS / 'simulators.py'}:{name}"
 
 
+def problem(name):
+    return f"{TESTS / 'problems.py'}:{name}"
+
+
 def custom(name):
     return f"{TESTS / 'more_envs.py'}:{name}"
 
@@ -53,7 +59,7 @@ def loopback_only():
     """A command prefix for a network namespace with nothing but loopback. Ray and W&B only ever start inside one."""
     prefix = ("unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-")
     if not shutil.which("unshare") or subprocess.run([*prefix, "true"], check=False).returncode:
-        assert not os.environ.get("CI"), "CI must be able to make a network namespace"
+        assert not (os.environ.get("CI") and sys.platform == "linux"), "CI must be able to make a network namespace"
         pytest.skip("needs unshare, ip and the right to make a network namespace")
     return prefix
 
@@ -175,6 +181,11 @@ CARTPOLE = FIXTURES / "version1/best.dat"
 
 
 def saved(env, settings=None):
+    if REGISTRY[(settings or {}).get("algo", "a3c")].replay:  # which needs two processes
+        assert not trainer.execute(
+            Request({"env.id": env, "run_dir": "run", "collector.total_frames": 700} | settings), False
+        ).error
+        return Path("run/latest.dat")
     bench = Bench(env, {"agent.lr": 0.01} | (settings or {}))
     for _ in range(3):
         bench.learn(bench.collect())

@@ -8,9 +8,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from helpers import TESTS, LiveRun, hogwild, records, summary, wait_for
+from helpers import TESTS, LiveRun, hogwild, problem, records, summary, wait_for
 
-from hogwild import Agent
+from hogwild import Agent, Trainer
 from hogwild.cluster.connection import offline_environment
 from hogwild.storage import checkpoint
 
@@ -64,13 +64,34 @@ def a_run_finishes_without_its_lost_node(cluster, second, algo):
     assert Agent.load("run/best.dat").act([0, 0, 0, 0]) in (0, 1)
 
 
+def the_users_own_code_reaches_every_node(cluster, _, algo):
+    def curriculum(event):
+        event.call_envs("set_level", 3)
+        if event.metrics.get("train/info/level") == 3:
+            event.stop()
+
+    code = {"wrappers": [problem("Bonus amount=2")], "encoder": problem("Network"), "callbacks": [curriculum]}
+    result = Trainer(problem("Doors"), algo=algo, ray_address=cluster.address, max_seconds=120, **code).run()
+    assert (result.seconds < 120, result.best_reward >= 12, result.restarts) == (True, True, 0)
+    assert (
+        checkpoint.load(result.run_dir / "latest.dat")
+        .policies["default"]
+        .weights["encoder.network.norm.running_mean"]
+        .any()
+    )
+
+
 def whole_runs_are_spread(cluster, _):
     words = ("--env", f"{TESTS}/awkward.py:Match", "--timesteps", 1000, "--ray-address", cluster.address)
     assert "2 CPU and 0 GPU free" in check(hogwild(*words, "--workers", 3), 2).stderr
-    table = check(hogwild(*words, "--run-dir", "sweep", "--multirun", "seed=1,2")).stdout.splitlines()[-2:]
+    table = check(
+        hogwild(*words, "--wrapper", problem("Bonus"), "--run-dir", "sweep", "--multirun", "seed=1,2")
+    ).stdout.splitlines()[-2:]
     assert [line.split()[:2] for line in table] == [["seed=1", "finished"], ["seed=2", "finished"]]
     assert Path(summary("sweep/2_seed-2")["best_model"]).is_file()
     assert f"{TESTS}/awkward.py:Match" in Path("sweep/2_seed-2/config.yaml").read_text()
+    check(hogwild("tune", *words, "--workers", 1, "--trials", 2, "--confirm-seeds", 2, "--outdir", "tuned"))
+    assert summary("tuned")["trials"]["complete"] == 2
     check(hogwild("benchmark", *words, "--algos", "a2c", "--seeds", "1,2", "--outdir", "out"))
     assert [run["status"] for run in json.loads(Path("out/benchmark.json").read_text())["runs"]] == ["finished"] * 2
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hogwild.config.schema import ALGORITHMS
+from hogwild.config.algorithms import FOR_ANY_TASK
 from hogwild.config.yaml_text import lower_keys, read_mapping
 from hogwild.errors import UsageError, one_line, suggestion
 
@@ -35,7 +35,7 @@ class ExternalTrainer:
             raise UsageError(
                 f"The trainer {self.name!r} needs a command and a mapping of tags: {one_line(error)}."
             ) from None
-        if self.name in ALGORITHMS or not self.name or not self.command:
+        if self.name in FOR_ANY_TASK or not self.name or not self.command:
             raise UsageError(f"The external trainer {self.name!r} needs a command, and a name that is not one of ours.")
         for key in self.tags.keys() - SERIES:
             raise UsageError(f"The trainer {self.name!r} has the unknown series {key!r}.{suggestion(str(key), SERIES)}")

@@ -4,12 +4,13 @@ import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from hogwild.config import loading
 from hogwild.config.schema import Layer
 from hogwild.envs.action_mix import Dimension
 from hogwild.errors import UsageError, one_line, suggestion
+from hogwild.storage import metrics
+from hogwild.storage.metrics import Point, in_order, read_records
 
 OUR_TAGS = {
     "eval_reward": "eval/reward_sum",
@@ -18,12 +19,6 @@ OUR_TAGS = {
     "value_loss": "train/value_loss",
     "entropy": "train/policy_entropy",
 }
-
-
-class Point(NamedTuple):
-    steps: float
-    seconds: float
-    value: float
 
 
 @dataclass
@@ -40,36 +35,16 @@ class RunLog:
         return self.series.get("eval_reward") or self.series["train_reward"]
 
 
-def _in_order(points: list[Point]) -> list[Point]:
-    """A run that resumed from an older checkpoint repeats some steps. The later attempt is the one that counts."""
-    kept: list[Point] = []
-    for point in points:
-        while kept and kept[-1].steps >= point.steps:
-            kept.pop()
-        kept.append(point)
-    return kept
-
-
-def _json_lines(path: Path) -> list[dict[str, Any]]:
-    records = []
-    for number, line in enumerate(path.read_bytes().splitlines(), 1):
-        try:
-            records.append({"steps": json.loads(line)["steps"]} | json.loads(line))
-        except (ValueError, KeyError, TypeError):
-            raise UsageError(f"{path} is damaged at line {number}.") from None
-    return records
-
-
 def read_ours(folder: Path) -> RunLog:
     try:
-        records, summary = _json_lines(folder / "metrics.jsonl"), json.loads((folder / "summary.json").read_bytes())
-        series = {}
-        for name, tag in OUR_TAGS.items():
-            steps, seconds = ("eval/snapshot_steps", "eval/snapshot_seconds") if "eval" in tag else ("steps", "seconds")
-            series[name] = _in_order([Point(r[steps], r[seconds], float(r[tag])) for r in records if tag in r])
+        records, summary = (
+            read_records(folder / "metrics.jsonl", live=False),
+            json.loads((folder / "summary.json").read_bytes()),
+        )
+        series = {name: metrics.series(records, tag) for name, tag in OUR_TAGS.items()}
         if not series["eval_reward"] or series["eval_reward"][-1].steps != summary["steps"]:
             raise UsageError(f"{folder / 'metrics.jsonl'} is incomplete: it has no evaluation of the last checkpoint.")
-        by_steps = {record["steps"]: record["actions"] for record in _json_lines(folder / "actions.jsonl")}
+        by_steps = {record["steps"]: record["actions"] for record in read_records(folder / "actions.jsonl", live=False)}
         actions = [[Dimension(**item) for item in by_steps[point.steps]] for point in series["eval_reward"]]
         return RunLog(summary["steps"], summary["seconds"], series, actions, loading.read_file(folder / "config.yaml"))
     except UsageError:
@@ -109,7 +84,7 @@ def read_events(folder: Path, tags: dict[str, str], started: float, seconds: flo
     for name, signed in tags.items():
         tag, sign = signed.removeprefix("-"), -1 if signed.startswith("-") else 1
         own = [Point(step, at - started, sign * value) for key, step, at, value in scalars if key == tag]
-        series[name] = _in_order([point for point in own if math.isfinite(point.value)])
+        series[name] = in_order([point for point in own if math.isfinite(point.value)])
         if not series[name] and name == ("eval_reward" if "eval_reward" in tags else "train_reward"):
             hint = suggestion(tag, {scalar[0] for scalar in scalars})
             raise UsageError(f"The event files in {folder} have no scalar {tag!r}.{hint}")

@@ -1,47 +1,20 @@
 """The benchmark's three figures."""
 
-import io
 import math
-import warnings
 from pathlib import Path
-from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogFormatter, PercentFormatter
 
-from hogwild.benchmark.logs import Point, RunLog
+from hogwild.benchmark.logs import RunLog
 from hogwild.envs.action_mix import Dimension
-from hogwild.utils import write_atomically
+from hogwild.reporting.drawing import band, save, styled
 
 Logs = dict[str, list[RunLog]]
 MAX_PANELS = 12
-STYLE: Any = {
-    "grid.alpha": 0.25,
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-}
-
-
-def _band(axes: Axes, curves: list[list[Point]], against: str, colour: str) -> None:
-    """The mean over seeds and their range, where all of them have data."""
-    xs = [[getattr(point, against) for point in curve] for curve in curves if curve]
-    ys = [[point.value for point in curve] for curve in curves if curve]
-    if not xs:
-        return
-    first, last = max(x[0] for x in xs), min(x[-1] for x in xs)
-    if first >= last:
-        axes.plot(np.concatenate(xs), np.concatenate(ys), "o", color=colour, markersize=4)
-        return
-    grid = np.linspace(first, last, 200)
-    values = np.array([np.interp(grid, x, y) for x, y in zip(xs, ys, strict=True)])
-    axes.plot(grid, values.mean(0), color=colour)
-    axes.fill_between(grid, values.min(0), values.max(0), color=colour, alpha=0.15, linewidth=0)
 
 
 def _figure(title: str, panels: int, logs: Logs) -> tuple[Figure, list[Axes]]:
@@ -59,7 +32,7 @@ def _rewards(logs: Logs, env_id: str, threshold: float | None) -> Figure:
     figure, panels = _figure(f"{env_id}: greedy reward, mean and range over seeds", 2, logs)
     for axes, against in zip(panels, ("steps", "seconds"), strict=True):
         for index, runs in enumerate(logs.values()):
-            _band(axes, [run.rewards for run in runs], against, f"C{index}")
+            band(axes, [run.rewards for run in runs], against, f"C{index}")
         if threshold is not None:
             axes.axhline(threshold, color="grey", linestyle="--", linewidth=1)
         axes.set(xlabel=against, ylabel="episode reward", xlim=(0, None))
@@ -71,7 +44,7 @@ def _losses(logs: Logs, env_id: str) -> Figure:
     figure, panels = _figure(f"{env_id}: each algorithm's own losses, mean and range over seeds", 3, logs)
     for axes, name in zip(panels, ("policy_loss", "value_loss", "entropy"), strict=True):
         for index, runs in enumerate(logs.values()):
-            _band(axes, [run.series.get(name, []) for run in runs], "steps", f"C{index}")
+            band(axes, [run.series.get(name, []) for run in runs], "steps", f"C{index}")
         axes.set(xlabel="steps", title=name.replace("_", " "), xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if panels[1].lines:
@@ -106,13 +79,11 @@ def draw_plots(
     logs: Logs, actions: dict[str, list[Dimension]], env_id: str, threshold: float | None, folder: Path
 ) -> None:
     folder.mkdir(exist_ok=True)
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
+    with styled():
         figures = {
             "reward_curves": _rewards(logs, env_id, threshold),
             "loss_curves": _losses(logs, env_id),
             "action_distribution": _actions(logs, actions, env_id),
         }
         for name, figure in figures.items():
-            image = io.BytesIO()
-            figure.savefig(image, format="png", dpi=100)
-            write_atomically(folder / f"{name}.png", image.getvalue())
+            save(figure, folder / f"{name}.png")

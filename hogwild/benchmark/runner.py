@@ -14,6 +14,7 @@ from hogwild.benchmark.external import ExternalTrainer
 from hogwild.benchmark.logs import RunLog, read_events, read_ours
 from hogwild.benchmark.report import AlgorithmRuns, Row, write_report
 from hogwild.config import loading
+from hogwild.config.algorithms import FOR_ANY_TASK
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import ALGORITHMS, Layer
 from hogwild.envs.scenario import expand_scenario
@@ -48,6 +49,11 @@ class Run:
     seconds: float = 0.0
     tags: dict[str, str] = field(default_factory=dict)
     """An external trainer's, kept so that replotting does not need its entry."""
+
+    @property
+    def ours(self) -> bool:
+        """An external trainer has tags, and may have the name of one of our algorithms."""
+        return self.name in ALGORITHMS and not self.tags
 
 
 def folder_name(name: str) -> str:
@@ -136,7 +142,7 @@ class Benchmark:
     def _choose(self, skip_train: bool) -> list[Run]:
         earlier = list(dict.fromkeys(run.name for run in self.runs))
         known = list(dict.fromkeys([*ALGORITHMS, *self.trainers, *earlier]))
-        names = self.algos or list(dict.fromkeys([*(earlier or ALGORITHMS), *self.trainers]))
+        names = self.algos or list(dict.fromkeys([*(earlier or FOR_ANY_TASK), *self.trainers]))
         names = [name if name in known else loading.spelling(name) for name in names]
         for name in set(names) - set(known):
             raise UsageError(f"Unknown algorithm {name!r}.{suggestion(name, known)} Choose from {', '.join(known)}.")
@@ -151,7 +157,7 @@ class Benchmark:
                     self.runs.append(run := Run(name, seed))
                 if name in self.trainers:
                     run.tags = self.trainers[name].tags
-                elif name not in ALGORITHMS and run.status != "finished" and not skip_train:
+                elif not run.ours and run.status != "finished" and not skip_train:
                     raise UsageError(f"{name} is an external trainer with runs left. Pass its --trainers file again.")
                 chosen.append(run)
         return chosen
@@ -167,7 +173,7 @@ class Benchmark:
             "output.record_seconds": 0.5,
         }
         layer = {key: common[key] for key in PREPROCESSING} | evaluation | self.layer
-        return layer | {"algo": run.name if run.name in ALGORITHMS else ALGORITHMS[0], "seed": run.seed}
+        return layer | {"algo": run.name if run.ours else ALGORITHMS[0], "seed": run.seed}
 
     def _check_settings(self, chosen: list[Run]) -> None:
         """Refuse at once what would fail for every algorithm alike, such as an unknown environment."""
@@ -196,7 +202,7 @@ class Benchmark:
         if address := self.layer.get("cluster.address"):
             from hogwild.cluster.spread import spread
 
-            ours = [run for run in runs if run.name in ALGORITHMS]
+            ours = [run for run in runs if run.ours]
             for index, code in spread(address, [(self._settings(run), self._folder(run)) for run in ours], signals):
                 self._conclude(ours[index], code)
             runs = [run for run in runs if run not in ours]
@@ -212,7 +218,7 @@ class Benchmark:
 
     def _command(self, run: Run) -> list[str]:
         folder, layer = self._folder(run), self._settings(run)
-        if run.name in ALGORITHMS:
+        if run.ours:
             return launch.training_command(layer, folder)
         # An external trainer cannot be resumed. Its earlier attempt is kept, but out of the way.
         if folder.exists():
@@ -235,7 +241,7 @@ class Benchmark:
         self._save()
 
     def _read(self, run: Run) -> RunLog:
-        if run.name in ALGORITHMS:
+        if run.ours:
             return read_ours(self._folder(run))
         return read_events(self._folder(run), run.tags, run.started, run.seconds)
 

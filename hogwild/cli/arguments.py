@@ -7,8 +7,9 @@ from importlib import metadata
 from typing import Any, NoReturn
 
 from hogwild.config import loading
+from hogwild.config.algorithms import FOR_ANY_TASK
 from hogwild.config.flags import FLAGS, GROUPS
-from hogwild.config.schema import ALGORITHMS, KEYS, Config, Layer
+from hogwild.config.schema import KEYS, Config, Layer
 from hogwild.config.values import parse_env_kwargs, parse_value, read_typed
 from hogwild.errors import UsageError, suggestion
 from hogwild.utils import user_path
@@ -16,7 +17,7 @@ from hogwild.utils import user_path
 MODEL_COMMANDS = {
     "eval": "Score a model over greedy episodes.",
     "play": "Watch a model in a window, or record it.",
-    "export": "Write a model as one ONNX graph.",
+    "export": "Write a model as one ONNX graph, C header or NumPy module.",
 }
 ASSIGNMENT = re.compile(r"[A-Za-z_][^=/\s]*=")
 
@@ -32,7 +33,9 @@ EXAMPLES = {
     "benchmark": "  hogwild benchmark --env ID --algos a3c,ppo --seeds 1,2,3 --timesteps 100k",
     "eval": "  hogwild eval runs/latest --num-episodes 20 --json\n  hogwild eval --env ID",
     "play": "  hogwild play runs/latest\n  hogwild play runs/latest --env my_env.py:MyEnv --video out.mp4",
-    "export": "  hogwild export runs/latest --onnx policy.onnx",
+    "export": "  hogwild export runs/latest --onnx policy.onnx\n  hogwild export runs/latest --c policy.h",
+    "plot": "  hogwild plot runs/latest\n  hogwild plot runs/first runs/second --out curves.png",
+    "tune": "  hogwild tune --env ID --trials 20 --timesteps 200k --outdir results/tune",
 }
 
 
@@ -69,7 +72,7 @@ def _help(key: str) -> str:
     text, rule, default = KEYS[key].metadata["meaning"].replace("`", ""), KEYS[key].metadata["rule"], Config().get(key)
     if rule and rule.choices:
         text += f": {', '.join(rule.choices)}"
-    if default not in (None, False, {}):
+    if default not in (None, False, {}, []):
         text += f". Default: {' '.join(map(str, default)) if isinstance(default, list) else default}"
     return f"{text} [{key}]"
 
@@ -87,7 +90,8 @@ def training_parser() -> Parser:
     parser = Parser(
         "train",
         prog="hogwild",
-        usage="hogwild [--env ID] [options] [key=value ...]\n       hogwild {eval,play,export,benchmark} --help",
+        usage="hogwild [--env ID] [options] [key=value ...]\n       hogwild "
+        "{eval,play,export,plot,tune,benchmark} --help",
         description="Train a policy. Any setting can be given as key=value; a flag is a short name for a key.\n"
         "The presets of an algorithm and an environment change some of the defaults shown here.",
     )
@@ -130,12 +134,45 @@ def benchmark_parser() -> Parser:
     )
     parser.add_argument("--outdir", default="results/benchmark", metavar="DIR", help="Default: results/benchmark")
     parser.add_argument(
-        "--algos", type=_commas, metavar="A,B", help=f"Default: {','.join(ALGORITHMS)} and any --trainers"
+        "--algos", type=_commas, metavar="A,B", help=f"Default: {','.join(FOR_ANY_TASK)} and any --trainers"
     )
     parser.add_argument("--seeds", type=_commas, metavar="1,2", help="Default: 1,2,3")
     parser.add_argument("--eval-episodes", type=count, metavar="N", help="Greedy episodes a checkpoint. Default: 5")
     parser.add_argument("--trainers", type=user_path, metavar="FILE", help="A YAML file of external trainers")
     parser.add_argument("--skip-train", action="store_true", help="Only write the report again")
+    _add_settings(parser)
+    parser.set_defaults(resume=None)
+    return parser
+
+
+def plot_parser() -> Parser:
+    parser = Parser("plot", prog="hogwild plot", description="Draw one page of curves for runs, finished or live.")
+    parser.add_argument(
+        "runs", nargs="*", type=user_path, metavar="RUN", help="Run folders, or folders of them. Default: runs/latest"
+    )
+    parser.add_argument(
+        "--out",
+        type=user_path,
+        metavar="FILE",
+        help="A .png, .svg or .pdf. Default: curves.png, in the folder if one is named",
+    )
+    return parser
+
+
+def tune_parser() -> Parser:
+    parser = Parser(
+        "tune",
+        prog="hogwild tune",
+        usage="hogwild tune --env ID (--timesteps N | --max-seconds S) [options] [key=value ...]",
+        description="Search for better settings, and confirm them on fresh seeds. The budget is for each trial.\n"
+        "Training flags pass through as the defaults to beat. Repeat the command to resume.",
+    )
+    parser.add_argument("--outdir", type=user_path, default="results/tune", metavar="DIR", help="Default: results/tune")
+    parser.add_argument("--trials", type=count, default=20, metavar="N", help="Trials in all. Default: 20")
+    parser.add_argument("--space", type=user_path, metavar="FILE", help="A YAML file of the settings to search")
+    parser.add_argument(
+        "--confirm-seeds", type=count, default=3, metavar="N", help="Fresh runs of each finalist. Default: 3"
+    )
     _add_settings(parser)
     parser.set_defaults(resume=None)
     return parser
@@ -151,13 +188,15 @@ def _version() -> str:
 def model_parser(command: str) -> Parser:
     parser = Parser(command, prog=f"hogwild {command}", description=MODEL_COMMANDS[command])
     parser.add_argument("model", nargs="?", help="A .dat file or a run folder; by default, --env's published model")
-    for name in ("env", "env-kwargs", "load-model-dir"):
+    for name in ("env", "env-kwargs", "wrapper", "encoder", "load-model-dir"):
         _add_flag(parser, name)
     if command == "export":
-        parser.add_argument("--onnx", type=user_path, required=True, metavar="FILE", help="The file to write")
+        parser.add_argument("--onnx", type=user_path, metavar="FILE", help="Write an ONNX graph")
+        parser.add_argument("--c", type=user_path, metavar="FILE", help="Write a C99 header that needs only math.h")
+        parser.add_argument("--numpy", type=user_path, metavar="FILE", help="Write a module that needs only NumPy")
         parser.add_argument("--policy", help="Which policy of a multi-agent model")
         return parser
-    for name in ("scenario", "notify"):
+    for name in ("opponent", "scenario", "notify"):
         _add_flag(parser, name)
     episodes = 100 if command == "eval" else 1
     parser.add_argument("--num-episodes", type=count, default=episodes, metavar="N", help=f"Default: {episodes}")
@@ -165,6 +204,7 @@ def model_parser(command: str) -> Parser:
     parser.add_argument("--max-episode-length", type=count, metavar="FRAMES", help="Cut episodes at this length")
     if command == "eval":
         parser.add_argument("--json", action="store_true", help="Print one JSON object")
+        parser.add_argument("--baseline", metavar="RULE", help="Compare with `random`, or with FILE.py:RULE")
         parser.add_argument("--results-dir", type=user_path, default="results", help="For scenarios. Default: results")
         parser.add_argument("--render", nargs="?", const="true", metavar="BOOL", help="Show the episodes in a window")
         parser.add_argument("--gpu-id", type=int, default=-1, metavar="ID", help="Play on this GPU. Default: the CPU")
@@ -210,6 +250,8 @@ def flag_layer(arguments: argparse.Namespace) -> Layer:
             continue
         if key == "env.kwargs":
             value = parse_env_kwargs(value)
+        elif key == "env.wrappers":
+            pass
         elif isinstance(value, list):
             value = parse_value(key, " ".join(value))
         elif isinstance(value, str) and not ("," in value and getattr(arguments, "multirun", False)):

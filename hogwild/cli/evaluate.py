@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hogwild.cli.playing import episode_line, opened_task, prepare_drawing, requested_episodes
+from hogwild.cli.playing import episode_line, named_rule, opened_task, prepare_drawing, requested_episodes
 from hogwild.config.yaml_text import BOOLEANS
 from hogwild.envs.scenario import packaged_scenarios
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
+from hogwild.evaluation.baseline import compare
 from hogwild.evaluation.episodes import summarise
 from hogwild.evaluation.robustness import scenario_summary, write_summary
 from hogwild.reporting.console import Console
@@ -46,8 +47,13 @@ def _stdout_to_stderr() -> Iterator[None]:
         os.close(original)
 
 
+def _numbers(info: dict[str, float]) -> str:
+    return ", ".join(f"{key} {format_score(value)}" for key, value in info.items())
+
+
 def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, Any]:
     played, logs = [], arguments.log_dir and arguments.log_dir.absolute()
+    rule = named_rule(arguments.baseline, "baseline")
     with opened_task(arguments, "eval", "human" if arguments.render else None) as (model, env, task):
         log = _episode_log(logs, task)
         for episode in requested_episodes(arguments, model, env):
@@ -55,11 +61,23 @@ def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, 
             console.say(episode_line(episode))
             if log:
                 log.info(f"{task}, {episode_line(episode)}")
+        baseline = compare(env, rule, [episode for episode, _ in played]) if arguments.baseline else None
     summary: dict[str, Any] = {"env": task.env_id, "task": str(task), "env_kwargs": task.kwargs, "seed": arguments.seed}
     summary |= summarise([episode for episode, _ in played])
     mean, deviation, iqm = (format_score(summary[f"{name}_reward"]) for name in ("mean", "std", "iqm"))
     spread = "" if mean == "-inf" else f", standard deviation {deviation}"
     console.say(f"{task}: mean reward {mean}{spread}, interquartile mean {iqm} over {arguments.num_episodes} episodes")
+    if summary["info"]:
+        console.say(f"Means of the last info: {_numbers(summary['info'])}")
+    if baseline:
+        summary["baseline"] = baseline
+        interval = baseline["interval"] and " (95% interval {} to {})".format(*map(format_score, baseline["interval"]))
+        console.say(
+            f"Baseline {baseline['name']}: mean reward {format_score(baseline['mean_reward'])} on the same seeds. "
+            f"The model's minus that: {format_score(baseline['difference'])}{interval or ''}"
+        )
+        if baseline["info"]:
+            console.say(f"Means of its last info: {_numbers(baseline['info'])}")
     if task.scenario.parameters:
         report = scenario_summary(task.env_id, task.scenario, played) | {"task": str(task)}
         console.say(f"Summary: {write_summary(report, arguments.results_dir)}")

@@ -12,16 +12,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hogwild.config import loading
+from hogwild.config.flags import FLAGS
 from hogwild.config.schema import Layer
 from hogwild.config.values import parse_env_kwargs
 from hogwild.envs.fit import check_fit
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.scenario import STATIONARY, read_scenario
-from hogwild.envs.sources import FACTORY, EnvSource, absolute_id, names_code
+from hogwild.envs.sources import EnvSource, absolute_id, named_code, names_code
 from hogwild.envs.task_id import TaskId
+from hogwild.envs.user_code import FACTORY, Code
 from hogwild.errors import UsageError
 from hogwild.evaluation.episodes import Episode, play_episodes
-from hogwild.player_util import PolicySet
+from hogwild.player_util import PolicySet, pass_encoder
 from hogwild.reporting.console import Console
 from hogwild.runtime.preflight import opened_env
 from hogwild.runtime.resources import check_gpus
@@ -37,16 +39,40 @@ def _scenario(arguments: argparse.Namespace) -> Layer:
     return read_scenario(name) if name and name.lower() != STATIONARY else {}
 
 
-def open_requested_model(arguments: argparse.Namespace) -> tuple[Checkpoint, Path]:
+def _require_named_code(arguments: argparse.Namespace, model: Checkpoint, path: Path, command: str) -> None:
+    """A model names its environment, wrappers, opponent and encoder, but only the user can have them imported."""
+    named = [item for item in named_code(model.config) if command != "export" or item[0] == "encoder"]
+    chosen = {"env.id": not names_code(_scenario(arguments).get("env.id", ":"))}
+    missing = [flag for flag, _ in named if not (getattr(arguments, key := FLAGS[flag].key) or chosen.get(key))]
+    if missing:
+        output = ["--onnx", str(arguments.onnx)] if command == "export" else []
+        words = [word for flag, name in named for word in (f"--{flag}", name.replace(FACTORY, "FILE.py"))]
+        raise UsageError(
+            f"This model's {missing[0].replace('env', 'environment')} is Python code, which is only imported when you "
+            f"name it. If you trust it, run:\n{shlex.join(['hogwild', command, str(path), *words, *output])}"
+        )
+
+
+def _wrappers(arguments: argparse.Namespace) -> list[Code]:
+    names = getattr(arguments, "env.wrappers") or []
+    return [Code.of(name, "wrapper") for name in names if name.lower() != "none"]
+
+
+def open_requested_model(arguments: argparse.Namespace, command: str | None = None) -> tuple[Checkpoint, Path]:
+    """`command` is given by those that will need the code that the model names."""
     env_id = getattr(arguments, "env.id") or _scenario(arguments).get("env.id")
     if arguments.model:
         path = model_file(arguments.model)
     elif env_id:
         task = TaskId(absolute_id(env_id), parse_env_kwargs(getattr(arguments, "env.kwargs")))
+        task.wrappers.extend(map(str, _wrappers(arguments)))
         path = find_model(getattr(arguments, "output.load_model_dir") or "trained_models", task)
     else:
         raise UsageError("Name a model file or a run folder, or use --env ID for trained_models/ID.dat.")
     model = open_model(path, env_id)
+    if command:
+        _require_named_code(arguments, model, path, command)
+    pass_encoder(model, getattr(arguments, "agent.encoder"))
     for key in ("agent.model", "agent.hidden_size"):
         given = getattr(arguments, key, None)
         if given and loading.build({key: given}).get(key) != model.config.get(key):
@@ -54,7 +80,7 @@ def open_requested_model(arguments: argparse.Namespace) -> tuple[Checkpoint, Pat
     return model, path
 
 
-def _source(arguments: argparse.Namespace, model: Checkpoint, path: Path, command: str) -> EnvSource:
+def _source(arguments: argparse.Namespace, model: Checkpoint) -> EnvSource:
     saved, given, chosen = model.config.env, getattr(arguments, "env.id"), _scenario(arguments)
     if chosen and (given or chosen["env.id"]) != chosen["env.id"]:
         raise UsageError(f"The scenario {chosen['scenario.name']} is for {chosen['env.id']}, not {given}.")
@@ -65,18 +91,24 @@ def _source(arguments: argparse.Namespace, model: Checkpoint, path: Path, comman
     if notify and not scenario.parameters:
         raise UsageError("--notify needs a --scenario.")
     notify = loading.build({"scenario.notify": notify or model.config.scenario.notify}).scenario.notify
-    if not given and names_code(model.config.env_id):
-        env_id = "FILE.py:FACTORY" if model.config.env_id.startswith(FACTORY) else model.config.env_id
-        raise UsageError(
-            "This model's environment is Python code, which is only imported when you name it. If you trust it, run:\n"
-            + shlex.join(["hogwild", command, str(path), "--env", env_id])
-        )
     # Only a model that is named brings its own arguments. --env alone asks for the plain task.
     same = arguments.model and (not given or env_file_name(given) == env_file_name(model.config.env_id))
     kwargs = (saved.kwargs if same else {}) | parse_env_kwargs(getattr(arguments, "env.kwargs"))
     return EnvSource(
-        absolute_id(given or model.config.env_id), kwargs, scenario=dataclasses.replace(scenario, notify=notify)
+        absolute_id(given or model.config.env_id),
+        kwargs,
+        scenario=dataclasses.replace(scenario, notify=notify),
+        wrappers=_wrappers(arguments),
+        opponent=named_rule(getattr(arguments, "env.opponent"), "opponent"),
     )
+
+
+def named_rule(name: str | None, role: str) -> Code | None:
+    """None stands for random play."""
+    if not name or name.lower() == "random":
+        return None
+    (rule := Code.of(name, role)).load()
+    return rule
 
 
 @contextlib.contextmanager
@@ -87,8 +119,9 @@ def opened_task(
         raise UsageError(f"--num-episodes must be between 1 and {MAX_EPISODES:,}, not {arguments.num_episodes}.")
     if arguments.seed < 0:
         raise UsageError(f"--seed must be 0 or more, not {arguments.seed}.")
-    model, path = open_requested_model(arguments)
-    source, config = _source(arguments, model, path, command), model.config
+    model, path = open_requested_model(arguments, command)
+    source, config = _source(arguments, model), model.config
+    config.env.opponent = str(source.opponent or "random")
     if (limit := arguments.max_episode_length) is not None:
         if limit < 1:
             raise UsageError(f"--max-episode-length must be 1 or more, not {limit}.")
@@ -99,7 +132,11 @@ def opened_task(
         if render_mode == "human":
             env.on_frame = _leave_if_closed
         Console(getattr(arguments, "json", False)).say(f"Model: {path}")
-        yield model, env, TaskId(source.id, source.kwargs, source.scenario, TaskId.of(config).limits)
+        yield (
+            model,
+            env,
+            TaskId(source.id, source.kwargs, source.scenario, TaskId.of(config).limits, [*map(str, source.wrappers)]),
+        )
 
 
 def requested_episodes(arguments: argparse.Namespace, model: Checkpoint, env: MultiAgentEnv) -> Iterator[Episode]:

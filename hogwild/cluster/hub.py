@@ -1,5 +1,6 @@
 """The actor that nodes talk to. It runs beside the supervisor, and works directly on the run's shared memory."""
 
+import copy
 import os
 import threading
 import time
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hogwild.cluster.handover import receive
 from hogwild.learning.rollout import Experience
 from hogwild.nets.normalizer import Moments
 from hogwild.shared.cells import wait_until
@@ -40,6 +42,9 @@ class Report:
     """The run's frame count when the node took the weights that `deltas` are relative to."""
     optimizers: dict[str, Arrays] = field(default_factory=dict)
     round: int = 0
+    env_calls: int = 0
+    """How many bytes of the callbacks' calls the node has."""
+    buffers: dict[str, Arrays] = field(default_factory=dict)
 
 
 @dataclass
@@ -56,11 +61,18 @@ class Order:
     statistics: dict[str, dict[str, Moments]] = field(default_factory=dict)
     optimizers: dict[str, Arrays] = field(default_factory=dict)
     saved_progress: float = 0.0
+    env_calls: bytes = b""
+    buffers: dict[str, Arrays] = field(default_factory=dict)
 
 
 class Hub:
-    def __init__(self, job: Job, supervisor: int) -> None:
-        descriptor = os.open(f"/proc/{supervisor}/fd/{job.memory}", os.O_RDWR)
+    def __init__(self, job: Job, supervisor: int | str) -> None:
+        """`supervisor` is the address of its Handover, or on Linux its process id."""
+        descriptor = (
+            receive(supervisor)
+            if isinstance(supervisor, str)
+            else os.open(f"/proc/{supervisor}/fd/{job.memory}", os.O_RDWR)
+        )
         self.shared, self.config = SharedState(descriptor, job.specs, job.config), job.config
         self.outbox = Outbox(self.shared, 0)
         self.messages: list[object] = []
@@ -73,12 +85,14 @@ class Hub:
             messages, self.messages = self.messages, []
         return messages
 
-    def _order(self, with_weights: bool) -> Order:
+    def _order(self, with_weights: bool, env_calls: int = 0) -> Order:
         shared = self.shared
         confirming = bool(shared["confirmation"][0])
         order = Order(shared.phase, shared.frames, shared.seconds, 0 if confirming else float(shared["hold_at"][0]))
         order.saved_progress = float(shared["saved_progress"][0])
+        order.env_calls = shared.env_calls.since(env_calls)
         if with_weights:
+            order.buffers = {name: copy.deepcopy(policy.buffers) for name, policy in shared.policies.items()}
             order.weights = {name: policy.weights.copy() for name, policy in shared.policies.items()}
             order.statistics = {name: policy.statistics() for name, policy in shared.policies.items()}
             order.warm = all(statistics["returns"].count for statistics in order.statistics.values())
@@ -112,6 +126,8 @@ class Hub:
                 fresh = staleness <= DROP_FACTOR * self.config.cluster.max_staleness * workers
                 for name, policy in shared.policies.items() if fresh else ():
                     policy.weights += report.deltas[name]
+                    for key, array in report.buffers.get(name, {}).items():
+                        policy.buffers[key][...] = array
                     for key, array in report.optimizers.get(name, {}).items():
                         policy.optimizer[key][:] = array
                 self.outbox.offer(report.experience)
@@ -121,7 +137,7 @@ class Hub:
                 tally.add("cluster/nodes", len(self.heard))
                 tally.add("cluster/hub_seconds", time.thread_time() - began)
                 self.messages.append(tally)
-            return self._order(with_weights=bool(report.deltas))
+            return self._order(bool(report.deltas), report.env_calls)
 
     def next_round(self, rank: int, report: Report) -> Order:
         """Synchronous algorithms: take a collector's rollout, if it has one, and wait a while for its next round."""
@@ -137,8 +153,8 @@ class Hub:
 
         wait_until(lambda: due() or time.monotonic() > deadline)
         if not due():
-            return self._order(with_weights=False)
-        order = self._order(with_weights=True)
+            return self._order(False, report.env_calls)
+        order = self._order(True, report.env_calls)
         order.warm = bool(shared["warm"][rank])
         order.round = shared["pulled"][rank] = int(shared["round"][0])
         return order

@@ -2,16 +2,16 @@
 
 import dataclasses
 import math
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from hogwild.cluster.connection import Machine, machines, pinned_to, ray_api
+from hogwild.cluster.handover import Handover
 from hogwild.cluster.hub import Hub
 from hogwild.cluster.node import Node
-from hogwild.cluster.shipping import pack_environment
+from hogwild.cluster.shipping import extra_code, pack_environment
 from hogwild.config.schema import Config
 from hogwild.errors import UsageError, one_line
 from hogwild.runtime.pool import POLL_SECONDS, ProcessPool, RecurringFault
@@ -26,11 +26,22 @@ MAX_EARLY_LOSSES = 3
 HEALTHY_SECONDS = 60
 # Ray takes about this long to admit that a node is dead, and would accept work for it meanwhile.
 QUARANTINE_SECONDS = 25
+# How long a synchronous run's first round waits for an actor that Ray has not started.
+PENDING_SECONDS = 30
 
 
 def _capacity(machine: Machine, config: Config) -> int:
+    """A worker cannot span two GPUs, so at 0.4 each, two GPUs hold four workers and not five."""
+    if not (share := config.cluster.gpus_per_worker):
+        return machine.cpus
+    whole, part = divmod(machine.gpus + 1e-9, 1)
+    return min(machine.cpus, int(whole) * int(1 / share + 1e-9) + int(part / share))
+
+
+def gpus_for(workers: int, config: Config) -> float:
+    """What to ask Ray for, which takes a share of one GPU or a number of whole ones."""
     share = config.cluster.gpus_per_worker
-    return min(machine.cpus, int(machine.gpus / share + 1e-9)) if share else machine.cpus
+    return workers * share if workers * share <= 1 else math.ceil(workers / int(1 / share + 1e-9))
 
 
 def check_resources(config: Config) -> int:
@@ -67,16 +78,19 @@ class ClusterPool(ProcessPool):
         self.job, self.config, self.ray = job, config, ray_api()
         self.limit = math.inf if elastic and not config.algorithm.shared_batch else config.workers
         self.code = pack_environment(job.source.id)
+        self.extras = [pack_environment(code.id) for code in extra_code(job.source, config)]
         here = pinned_to(self.ray.get_runtime_context().get_node_id())
         threads = config.workers + 2 if config.algorithm.shared_batch else 1
         options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 0, "max_concurrency": threads}
-        self.hub = self.ray.remote(Hub).options(scheduling_strategy=here, **options).remote(job, os.getpid())
+        self.handover = Handover(job.memory)
+        self.hub = self.ray.remote(Hub).options(scheduling_strategy=here, **options).remote(job, self.handover.address)
         self.inbox = self.hub.drain.remote()
         self.node_slots: list[NodeSlot] = []
         self.losses: dict[str, int] = {}
         self.avoided_until: dict[str, float] = {}
         self.visit_at = self.survey_at = 0.0
         self.serial, self.no_workers = 0, False
+        self.patient_until = time.monotonic() + PENDING_SECONDS if config.algorithm.shared_batch else math.inf
 
     @property
     def workers_done(self) -> bool:
@@ -92,6 +106,11 @@ class ClusterPool(ProcessPool):
             self.visit_at = now + VISIT_SECONDS
             self._read_messages(0)
             self._check_nodes()
+        if now >= self.patient_until:
+            self.patient_until = math.inf
+            if pending := [rank for rank in range(1, self.config.ranks) if not self.shared["pulled"][rank]]:
+                self.shared["absent"][pending] = True  # until each asks for its first round
+                self.deliver(Notice(f"{len(pending)} worker(s) have not started. Rounds go on without them.", True))
         if now >= self.survey_at and self._training():
             self.survey_at = now + SURVEY_SECONDS
             self._fill_slots()
@@ -149,11 +168,12 @@ class ClusterPool(ProcessPool):
     def _start_node(self, machine: Machine, workers: int) -> None:
         taken = {slot.rank for slot in self.node_slots}
         rank = min(set(range(1, self.config.ranks)) - taken) if self.config.algorithm.shared_batch else 0
-        gpus = workers * self.config.cluster.gpus_per_worker
-        resources = {"num_cpus": workers, "num_gpus": math.ceil(gpus - 1e-9) if gpus > 1 else gpus}
+        resources = {"num_cpus": workers, "num_gpus": gpus_for(workers, self.config)}
         actor = self.ray.remote(Node).options(scheduling_strategy=pinned_to(machine.id), **resources).remote()
         self.serial += 1
-        result = actor.run.remote(dataclasses.replace(self.job, node=self.serial), self.code, self.hub, rank, workers)
+        result = actor.run.remote(
+            dataclasses.replace(self.job, node=self.serial), self.code, self.hub, rank, workers, self.extras
+        )
         self.node_slots.append(NodeSlot(machine.id, rank, workers, actor, result, time.monotonic()))
         self.deliver(Notice(f"Node {machine.id[:8]} joins with {workers} worker(s)."))
 
@@ -168,3 +188,5 @@ class ClusterPool(ProcessPool):
                 self.ray.kill(actor)
         except (self.ray.exceptions.RayError, RecurringFault):
             pass  # the cluster is going down with us, and the save must still happen
+        finally:
+            self.handover.close()

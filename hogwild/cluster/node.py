@@ -8,6 +8,7 @@ import dataclasses
 import pickle
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from hogwild.cluster.connection import ray_api
 from hogwild.cluster.hub import Order, Report
-from hogwild.cluster.shipping import unpack_environment
+from hogwild.cluster.shipping import extra_code, unpack_environment, unpack_extras
 from hogwild.errors import UsageError
 from hogwild.learning.rollout import Rollout
 from hogwild.nets.normalizer import Moments
@@ -48,6 +49,7 @@ class Relay:
         report = Report(self.job.node, self.job.config.workers, messages=self.messages.copy())
         report.nonfinite, report.restarts = nonfinite - self.sent_nonfinite, restarts - self.sent.restarts
         report.recent_return, self.sent_nonfinite, self.sent.restarts = shared.recent_return, nonfinite, restarts
+        report.env_calls = len(shared.env_calls)
         self.messages.clear()
         for name, policy in shared.policies.items():
             for kind, mailboxes in policy.mailboxes.items():
@@ -59,6 +61,11 @@ class Relay:
     def _follow(self, order: Order) -> None:
         self.shared["phase"][0], self.shared["origin"][0] = order.phase, time.monotonic() - order.seconds
         self.shared["saved_progress"][0] = order.saved_progress
+        self.shared.env_calls.append(order.env_calls)
+        order.env_calls = b""
+        for name, buffers in order.buffers.items():
+            for key, array in buffers.items():
+                self.shared.policies[name].buffers[key][...] = array
         for name, statistics in order.statistics.items():
             for kind, moments in statistics.items():
                 self.shared.policies[name].seqlocks[kind].post(moments.pack())
@@ -88,6 +95,7 @@ class Relay:
             current = {name: policy.weights.copy() for name, policy in shared.policies.items()}
             if report.experience.frames or report.experience.moments or not order.warm or last:
                 report.deltas = {name: weights - base[name] for name, weights in current.items()}
+                report.buffers = {name: copy.deepcopy(item.buffers) for name, item in shared.policies.items()}
                 if last or time.monotonic() >= optimizer_due:
                     report.optimizers = {name: copy.deepcopy(item.optimizer) for name, item in shared.policies.items()}
                     optimizer_due = time.monotonic() + OPTIMIZER_SECONDS
@@ -132,13 +140,19 @@ class Relay:
 
 
 class Node:
-    def run(self, job: Job, code: bytes | None, hub: Any, rank: int, workers: int) -> str | None:
-        """Work until the run ends. Returns what went wrong, if this node cannot go on."""
+    def run(
+        self, job: Job, code: bytes | None, hub: Any, rank: int, workers: int, extras: Sequence[bytes | None] = ()
+    ) -> str | None:
+        """Work until the run ends. Returns what went wrong, if this node cannot go on.
+
+        `code` is the environment's, and `extras` that of the wrappers, the opponent and the encoder.
+        """
         config = copy.deepcopy(job.config)
         config.collector.num_envs, config.collector.workers = job.config.num_envs, workers
         config.training.gpu_ids = list(range(len(ray_api().get_gpu_ids()))) or [-1]
         with tempfile.TemporaryDirectory(prefix="hogwild-") as folder:
             source = copy.copy(job.source)
+            unpack_extras(extra_code(source, config), extras, Path(folder))
             source.id = unpack_environment(source.id, code, Path(folder))
             try:
                 memory = block.allocate(run_layout(job.specs, config))

@@ -1,12 +1,16 @@
 """Carries a user's environment code, and run folders, between machines that share no disk."""
 
+import hashlib
 import importlib
 import io
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from hogwild.config.schema import Config
+from hogwild.envs.sources import EnvSource
+from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
 from hogwild.utils import format_bytes, user_path
 
@@ -70,3 +74,15 @@ def unpack_environment(env_id: str, code: bytes | None, folder: Path) -> str:
     importlib.invalidate_caches()
     source, _, name = env_id.rpartition(":")
     return f"{folder / Path(source).name}:{name}" if source.endswith(".py") else env_id
+
+
+def extra_code(source: EnvSource, config: Config) -> list[Code]:
+    return [code for code in (*source.wrappers, source.opponent, config.agent.encoder_code) if isinstance(code, Code)]
+
+
+def unpack_extras(named: list[Code], extras: Sequence[bytes | None], folder: Path) -> None:
+    """Point each at its shipped copy."""
+    for code, content in zip(named, extras, strict=False):
+        if content:
+            place = folder / hashlib.sha256(content).hexdigest()[:12]
+            code.source = unpack_environment(code.id, content, place).rpartition(":")[0]

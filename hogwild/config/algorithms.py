@@ -19,6 +19,12 @@ class Algorithm:
     """A seeded run repeats exactly, so nothing that it learns may depend on the evaluator's pace."""
     minibatches: bool = False
     """An update holds the activations of a minibatch, not those of the whole rollout."""
+    replay: bool = False
+    """The workers fill a replay buffer, from which a single learner samples while they go on."""
+    actions: str | None = None
+    """The only kind that it can learn: `continuous` or `discrete`."""
+    action_values: bool = False
+    """Its critics judge a continuous action, not only the state."""
 
 
 REGISTRY = {
@@ -26,4 +32,8 @@ REGISTRY = {
     "a2c": Algorithm(learner="actor_critic", store="synchronous", shared_batch=True, repeatable=True),
     "a2c_v2": Algorithm(learner="actor_critic", store="synchronous", shared_batch=True, repeatable=True),
     "ppo": Algorithm(learner="ppo", store="synchronous", shared_batch=True, repeatable=True, minibatches=True),
+    "sac": Algorithm(learner="sac", store="replay", replay=True, actions="continuous", action_values=True),
+    "dqn": Algorithm(learner="dqn", store="replay", replay=True, actions="discrete"),
 }
+FOR_ANY_TASK = tuple(name for name, algorithm in REGISTRY.items() if not algorithm.actions)
+"""What `benchmark` compares unless told otherwise."""

@@ -94,6 +94,15 @@ def _scalar(route: Route, text: str) -> Any:
     return parse_value(key, text) if key in KEYS and text not in ("", "~") else read_scalar(text)
 
 
+def _beside(folder: Path, name: Any) -> Any:
+    """A Python file that a config names is also looked for beside the config."""
+    if isinstance(name, list):
+        return [_beside(folder, item) for item in name]
+    stem, found, _ = str(name).partition(".py:")
+    beside = found and not Path(f"{stem}.py").exists() and (folder / f"{stem}.py").exists()
+    return str(folder / name) if beside else name
+
+
 def read_file(path: Path, depth: int = 0) -> Layer:
     """Read a config file, on top of the preset or file that its `extends` key names."""
     tree = read_mapping(path, "config", _scalar)
@@ -108,9 +117,8 @@ def read_file(path: Path, depth: int = 0) -> Layer:
         raise
     except UsageError as error:
         raise UsageError(f"In {path}: {error}") from None
-    source, _, name = str(layer.get("env.id")).rpartition(":")
-    if source.endswith(".py") and not Path(source).exists() and (path.parent / source).exists():
-        layer["env.id"] = f"{path.parent / source}:{name}"
+    for key in layer.keys() & {"env.id", "env.wrappers", "env.opponent", "agent.encoder"}:
+        layer[key] = _beside(path.parent, layer[key])
     if parent is None:
         return layer
     if depth >= MAX_EXTENDS:
@@ -154,6 +162,8 @@ def _convert(key: str, given: Any) -> Any:
     rule = KEYS[key].metadata["rule"]
     try:
         value = _plain(given)
+        if value is False and rule and "off" in rule.choices:  # as other YAML readers give it
+            return "off"
         if isinstance(value, str) and declared in (str, str | None):
             choices = {spelling(choice): choice for choice in (rule.choices if rule else ())}
             return choices.get(spelling(value), value)

@@ -28,7 +28,7 @@ class Migration(NamedTuple):
 
 def _keep_version_1_behaviour(layer: Layer) -> Layer:
     one_copy = {"eval.num_envs": 1} if layer.get("collector.num_envs") == 1 else {}
-    return {"training.adapt": False} | one_copy | layer
+    return {"training.adapt": False, "env.action_mask": "off"} | one_copy | layer
 
 
 def _add_progress(data: dict[str, Any]) -> dict[str, Any]:

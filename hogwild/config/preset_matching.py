@@ -19,17 +19,16 @@ class Match:
     """An id, or a glob."""
     images: bool = False
     model: str | None = None
-    continuous_actions: int = 0
-    """At least this many, from measurements alone, through a dense network."""
+    trait: str | None = None
+    """What the task must show; see runtime/adapting.py."""
 
-    def fits(self, algo: str, env_id: str, pixels: bool, model: str | None, continuous_actions: int) -> bool:
+    def fits(self, algo: str, env_id: str, pixels: bool, model: str | None, traits: tuple[str, ...]) -> bool:
         named = self.algo in (None, algo) and self.model in (None, model) and fnmatch.fnmatchcase(env_id, self.env)
-        dense = not pixels and model in (None, "MLP")
-        return named and (pixels or not self.images) and continuous_actions * dense >= self.continuous_actions
+        return named and (pixels or not self.images) and self.trait in (None, *traits)
 
     @property
     def specificity(self) -> tuple[int, ...]:
-        return "*" not in self.env, self.env != "*", self.images, self.continuous_actions, self.model is not None
+        return "*" not in self.env, self.env != "*", self.images, self.trait is not None, self.model is not None
 
 
 @functools.cache
@@ -39,7 +38,7 @@ def _matches() -> list[tuple[Match, Path]]:
 
 
 @functools.cache
-def packaged(algo: str, env_id: str, pixels: bool, model: str | None = None, continuous_actions: int = 0) -> Layer:
+def packaged(algo: str, env_id: str, pixels: bool, model: str | None = None, traits: tuple[str, ...] = ()) -> Layer:
     """Every preset that fits, with the more specific laid over the more general."""
-    fitting = (path for match, path in _matches() if match.fits(algo, env_id, pixels, model, continuous_actions))
+    fitting = (path for match, path in _matches() if match.fits(algo, env_id, pixels, model, traits))
     return combine(*map(read_file, fitting))

@@ -50,13 +50,19 @@ def setting(default: Any, meaning: str, rule: Rule | None = None) -> Any:
 class EnvConfig:
     id: str | None = setting(None, "A Gymnasium id, `package.module:Id` or `file.py:ClassOrFactory`")
     kwargs: dict[str, Any] = setting({}, "Arguments for the environment")
-    backend: str = setting("auto", "What the workers step", one_of("auto", "gymnasium", "envpool"))
+    wrappers: list[str] = setting([], "Wrappers in order, each `module:Name` or `file.py:Name`, then any `k=v`", PATH)
+    action_mask: str = setting("auto", "Use the legal actions that the environment shows", one_of("auto", "off"))
+    opponent: str = setting("random", "Turn-based games are scored against this: `random` or `file.py:rule`", PATH)
+    self_play: float = setting(0.75, "The share of training games that the policy plays against itself", FRACTION)
+    backend: str = setting("auto", "What the workers step", one_of("auto", "gymnasium", "envpool", "ale"))
     frame_skip: int = setting(1, "Frames that each action is held for", between(1, 1000))
     frame_stack: int = setting(1, "Recent observations that the policy sees at once", between(1, 64))
     grayscale: bool = setting(False, "Turn colour images grey")
     resize: int = setting(84, "Image sides longer than this are shrunk to it", between(4, 4096))
     keep_obs: int | None = setting(None, "The policy sees only the first this many Box values", between(1, 10**8))
     normalize_obs: bool = setting(True, "Standardise observations by their running statistics")
+    normalize_images: bool = setting(False, "Also standardise each pixel, where images are all that is seen")
+    scale_one_hot: bool = setting(False, "Enlarge a one-hot value with the number of its choices")
     variance_floor: float = setting(1e-24, "The least variance that an observation is taken to have", POSITIVE)
     warmup_steps: int = setting(256, "Random steps that start the statistics", between(1, 10**8))
     forget_below: float | None = setting(None, "While training returns are below this, statistics forget old samples")
@@ -69,6 +75,9 @@ class EnvConfig:
         None, "Train as if an ending with a raw reward above this were a time limit"
     )
     image_peaks: dict[str, float] = setting({}, "The value that reads as 1 in each image of small codes; filled in")
+    mask_source: str | None = setting(
+        None, "Where the action mask was found; filled in", one_of("observation", "info", "method")
+    )
     fingerprint: str | None = setting(None, "Identifies the environment's code; filled in")
 
 
@@ -87,6 +96,7 @@ class CollectorConfig:
 @dataclass
 class AgentConfig:
     model: str | None = setting(None, "The encoder; null is CONV on images and MLP elsewhere", one_of("MLP", "CONV"))
+    encoder: str | None = setting(None, "Your own `nn.Module` in its place: `module:Name` or `file.py:Name`", PATH)
     recurrent: bool = setting(True, "Put an LSTM after the encoder")
     hidden_size: int = setting(64, "The LSTM's width", WIDTH)
     hidden_sizes: list[int] = setting([64, 64], "Widths of the encoder's dense layers", WIDTH)
@@ -114,6 +124,9 @@ class AgentConfig:
     )
     late_termination_cost: float | None = setting(None, "Replaces that cost once progress reaches 0.9", NOT_NEGATIVE)
     waive_on_timeout: bool = setting(False, "A3C: cuts those costs by the share of recent episodes that time out")
+    noise: float = setting(1.0, "A3C: multiplies the deviation of continuous actions", between(0.01, 10))
+    novelty: float = setting(0.0, "A bonus for observations seldom seen, where all are whole numbers", NOT_NEGATIVE)
+    log_barrier: float = setting(0.0, "Keeps every choice possible, and fades with progress", NOT_NEGATIVE)
     final_noise: float = setting(
         1.0, "A3C: multiplies the deviation of continuous actions, phased in with progress", between(0.01, 1)
     )
@@ -121,6 +134,10 @@ class AgentConfig:
     clip_epsilon: float = setting(0.2, "PPO: how far the probability ratio may move", POSITIVE)
     kl_coeff: float = setting(0.0, "PPO: the first weight of the adaptive KL penalty; 0 is off", NOT_NEGATIVE)
     kl_target: float = setting(0.01, "PPO: the KL that the penalty steers towards", POSITIVE)
+
+    def __post_init__(self) -> None:
+        # Never saved, and set only from what the user passes, so that opening a model imports nothing.
+        self.encoder_code: Callable[..., Any] | None = None
 
 
 @dataclass
@@ -144,12 +161,34 @@ class TrainingConfig:
     compile: bool = setting(False, "Run the learner's network through `torch.compile`")
     max_seconds: float | None = setting(None, "The budget in seconds", POSITIVE)
     gpu_ids: list[int] = setting([-1], "GPUs to spread the workers over; -1 is the CPU", between(-1, 1023))
+    learner_gpu: int | None = setting(
+        None, "A single learner uses this GPU, wherever the workers are", between(0, 1023)
+    )
     checkpoint_seconds: float = setting(15.0, "Seconds between saves of `latest.dat`", POSITIVE)
     load: str | None = setting(None, "Start from this model; `auto` is the environment's in `load_model_dir`", PATH)
     load_rms_data: str | None = setting(
         None, "Load these statistics (or `auto`, from `rms_data/`) and freeze them", PATH
     )
     adapt: bool = setting(True, "Choose settings that were not given from what the task shows")
+
+
+@dataclass
+class ReplayConfig:
+    size: int = setting(
+        1_000_000, "Decisions that the buffer holds; the budget may make it smaller", between(100, 10**9)
+    )
+    batch_size: int = setting(256, "Decisions an update", between(1, 10**6))
+    updates_per_step: float | None = setting(
+        None, "Fixes the updates for each decision; null lets them follow the time", POSITIVE
+    )
+    least_updates: float = setting(0.5, "Otherwise, workers wait for this many updates a decision", POSITIVE)
+    most_updates: float = setting(4.0, "And the learner waits, rather than make more than this many", POSITIVE)
+    n_steps: int = setting(3, "Rewards that a target adds up before it bootstraps", between(1, 32))
+    target_rate: float = setting(0.01, "How far the target network moves towards the learnt one in an update", FRACTION)
+    hindsight: float = setting(0.8, "The share of samples whose goal becomes one that was reached later", FRACTION)
+    target_noise: float = setting(0.15, "SAC: the entropy aimed at is that of noise with this deviation", POSITIVE)
+    epsilon: float = setting(0.02, "DQN: the share of random actions, once it has fallen from 1", FRACTION)
+    epsilon_frames: int = setting(10_000, "DQN: the frames that it falls over", FRAMES)
 
 
 @dataclass
@@ -167,6 +206,9 @@ class EvalConfig:
     interval_frames: int | None = setting(None, "Evaluate at fixed frame counts, not by `cpu_share`", FRAMES)
     cpu_share: float = setting(
         0.02, "The evaluator's share of the cores until a snapshot is promising", between(1e-4, 1)
+    )
+    step_share: float | None = setting(
+        None, "The evaluator also rests to keep its frames near this share of training's", POSITIVE
     )
     record_actions: bool = setting(False, "Write each evaluation's action counts to `actions.jsonl`")
     average_frames: int = setting(0, "Evaluate weights averaged over about this many frames", between(0, 10**15))
@@ -223,6 +265,7 @@ class Config:
     agent: AgentConfig = field(default_factory=AgentConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     training: TrainingConfig = field(default_factory=TrainingConfig)
+    replay: ReplayConfig = field(default_factory=ReplayConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     multi_agent: MultiAgentConfig = field(default_factory=MultiAgentConfig)
     scenario: ScenarioConfig = field(default_factory=ScenarioConfig)
@@ -254,7 +297,8 @@ class Config:
     @property
     def dedicated_learner(self) -> bool:
         """Whether rank 0 only learns, while `workers` others collect."""
-        return self.algorithm.shared_batch and (self.collector.overlap or bool(self.cluster.address))
+        apart = self.collector.overlap or bool(self.cluster.address) or self.training.learner_gpu is not None
+        return self.algorithm.replay or (self.algorithm.shared_batch and apart)
 
     @property
     def ranks(self) -> int:
@@ -296,7 +340,9 @@ SHAPING_KEYS = {
         "agent.late_termination_cost",
         "agent.action_cost",
         "agent.waive_on_timeout",
+        "agent.noise",
         "agent.final_noise",
+        "agent.log_barrier",
     )
 }
 
@@ -309,7 +355,11 @@ ARCHITECTURE_KEYS = (
     "env.image_peaks",
     "env.keep_obs",
     "env.normalize_obs",
+    "env.normalize_images",
+    "env.scale_one_hot",
     "env.variance_floor",
+    "env.action_mask",
+    "env.mask_source",
     "agent.model",
     "agent.recurrent",
     "agent.hidden_size",
@@ -328,7 +378,7 @@ def validate(config: Config) -> None:
     for key, declaration in KEYS.items():
         value, rule = config.get(key), declaration.metadata["rule"]
         for item in value if isinstance(value, list) else [value]:
-            if isinstance(value, list) and not isinstance(item, int | float):
+            if isinstance(value, list) and declaration.type != list[str] and not isinstance(item, int | float):
                 raise UsageError(f"{key} must be a flat list of numbers, not {value!r}.")
             if isinstance(item, float) and not math.isfinite(item):
                 raise UsageError(f"{key} must be a finite number, not {item}.")
@@ -341,6 +391,8 @@ def validate(config: Config) -> None:
     gpu_ids = config.training.gpu_ids
     if not gpu_ids or (-1 in gpu_ids and len(gpu_ids) > 1):
         raise UsageError(f"training.gpu_ids must be GPU numbers, or -1 alone for the CPU, not {gpu_ids}.")
+    if config.training.learner_gpu is not None and config.algorithm.local_updates:
+        raise UsageError(f"Each of {config.algo}'s workers is a learner, so use --gpu-ids, not --learner-gpu.")
     if config.collector.overlap and not config.algorithm.shared_batch:
         others = ", ".join(name for name, algorithm in REGISTRY.items() if algorithm.shared_batch)
         raise UsageError(f"collector.overlap is for {others}; {config.algo}'s workers never wait for a learner.")

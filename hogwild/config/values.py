@@ -75,6 +75,8 @@ def read_typed(name: str, text: str, declared: Any) -> Any:
         return BOOLEANS.get(bare.lower(), text)
     if kind in (int, float):
         return _number(name, bare, kind is int) if bare else text
+    if kind == list[str] and not bare.startswith("["):
+        return [text]
     if typing.get_origin(kind) is list and typing.get_args(kind)[0] in (int, float):
         inner = bare[1:-1] if bare[:1] + bare[-1:] in ("[]", "()") else bare
         return [read_typed(name, item, typing.get_args(kind)[0]) for item in re.split(r"[,;\s]+", inner) if item]

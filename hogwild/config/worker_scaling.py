@@ -36,6 +36,8 @@ def _shares_envs(config: Config) -> bool:
 
 def default_workers(config: Config, cores: int) -> int:
     """Where workers share out `total_envs`, as many as can do so evenly: any more would enlarge the batch."""
+    if config.algorithm.replay:  # the learner sets the pace, and takes a core
+        return min(max(cores - 1, 1), FULL_WORKERS)
     if not _shares_envs(config):
         return cores
     return max(workers for workers in range(1, cores + 1) if config.collector.total_envs % workers == 0)

@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
+from hogwild.envs.spaces import Leaf
 from hogwild.errors import UsageError
 
 
@@ -14,7 +16,7 @@ def _unpack(result: Any, length: int, complaint: str) -> Any:
 
 
 def _unpack_reset(result: Any) -> Any:
-    return _unpack(result, 2, "The environment's reset uses the old Gym API. It must return (observation, info).")[0]
+    return _unpack(result, 2, "The environment's reset uses the old Gym API. It must return (observation, info).")
 
 
 def _unpack_step(result: Any) -> Any:
@@ -22,7 +24,25 @@ def _unpack_step(result: Any) -> Any:
         "The environment's step does not return five values; four is the old Gym API. "
         "Return (observation, reward, terminated, truncated, info), or wrap it with shimmy."
     )
-    return _unpack(result, 5, complaint)[:4]
+    return _unpack(result, 5, complaint)
+
+
+def _is_unusable(space: Any) -> bool:
+    return isinstance(space, spaces.Space) and not isinstance(space, Leaf | spaces.Dict | spaces.Tuple)
+
+
+def encodable(space: Any) -> Any:
+    """A Dict without the entries that a network cannot read, such as text, unless they are all that it has."""
+    if not isinstance(space, spaces.Dict):
+        return space
+    kept = [(key, encodable(child)) for key, child in space.items() if not _is_unusable(child)]
+    return spaces.Dict(kept) if kept else space
+
+
+def left_out(space: Any) -> list[str]:
+    children = space.items() if isinstance(space, spaces.Dict) else ()
+    own = [str(key) for key, child in children if _is_unusable(child)]
+    return own + [f"{key}.{name}" for key, child in children for name in left_out(child)]
 
 
 class Copies:
@@ -30,16 +50,25 @@ class Copies:
 
     def __init__(self, envs: list[Any]) -> None:
         self.envs = {f"agent_{index}": env for index, env in enumerate(envs)}
-        self.spaces = {agent: (env.observation_space, env.action_space) for agent, env in self.envs.items()}
-        self.first = envs[0]
+        self.spaces = {agent: (encodable(env.observation_space), env.action_space) for agent, env in self.envs.items()}
+        self.first, self.left_out = envs[0], left_out(envs[0].observation_space)
+        self.infos: dict[str, Any] = {}
+        """The latest `info` of each agent."""
 
     def reset(self, seed: int | None) -> dict[str, Any]:
         # The first copy takes the seed as it is, so that one agent sees exactly what Gymnasium users do.
         seeds = [None if seed is None else seed + (index << 64) for index in range(len(self.envs))]
-        return {agent: _unpack_reset(env.reset(seed=seeds[i])) for i, (agent, env) in enumerate(self.envs.items())}
+        observations = {}
+        for own_seed, (agent, env) in zip(seeds, self.envs.items(), strict=True):
+            observations[agent], self.infos[agent] = _unpack_reset(env.reset(seed=own_seed))
+        return observations
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], int]:
-        return {agent: _unpack_step(self.envs[agent].step(action)) for agent, action in actions.items()}, len(actions)
+        outcomes = {}
+        for agent, action in actions.items():
+            result = _unpack_step(self.envs[agent].step(action))
+            outcomes[agent], self.infos[agent] = result[:4], result[4]
+        return outcomes, len(actions)
 
     def render(self) -> Any:
         frames = [env.render() for env in self.envs.values()]
@@ -56,16 +85,23 @@ class Parallel:
     def __init__(self, env: Any) -> None:
         self.first = env
         self.keys = {str(agent): agent for agent in env.possible_agents}
-        self.spaces = {name: (env.observation_space(key), env.action_space(key)) for name, key in self.keys.items()}
+        self.envs = dict.fromkeys(self.keys, env)
+        self.spaces = {
+            name: (encodable(env.observation_space(key)), env.action_space(key)) for name, key in self.keys.items()
+        }
+        self.left_out = sorted({name for key in env.possible_agents for name in left_out(env.observation_space(key))})
+        self.infos: dict[str, Any] = {}
         self.render, self.close = env.render, env.close
 
     def reset(self, seed: int | None) -> dict[str, Any]:
-        observations = _unpack_reset(self.first.reset(seed=seed))
+        observations, infos = _unpack_reset(self.first.reset(seed=seed))
+        self.infos = {str(agent): info for agent, info in (infos or {}).items()}
         return {str(agent): observations[agent] for agent in self.first.agents}
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], int]:
         result = self.first.step({self.keys[agent]: action for agent, action in actions.items()})
-        observations, rewards, terminations, truncations = _unpack_step(result)
+        observations, rewards, terminations, truncations, infos = _unpack_step(result)
+        self.infos = {str(agent): info for agent, info in (infos or {}).items()}
         playing, outcomes = set(self.first.agents), {}
         for name, key in self.keys.items():
             if name in actions or key in playing:

@@ -1,11 +1,12 @@
 """The interface of a batch of environments, whatever steps them."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
+from hogwild.errors import UnusableEnvironment
 
 
 class Step(NamedTuple):
@@ -24,12 +25,33 @@ class BatchEnv(Protocol):
 
     frames: int
     bad_rewards: int
+    endings: list[dict[str, float]]
+    """For each episode that has ended, its length and the numbers in its last `info`. The reader empties it."""
 
     def reset(self) -> dict[str, np.ndarray]: ...
 
     def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]: ...
 
+    def call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        """Call a method of every environment."""
+
     def close(self) -> None: ...
+
+
+class NativeBatch:
+    """What the batches that are stepped outside Python have in common."""
+
+    def __init__(self, config: Config) -> None:
+        self.frames = self.bad_rewards = 0
+        self.everyone, self.lengths = np.ones(config.num_envs, bool), np.zeros(config.num_envs, int)
+        self.endings: list[dict[str, float]] = []
+
+    def note_endings(self, ended: np.ndarray) -> None:
+        self.endings += [{"episode_length": length} for length in self.lengths[ended].tolist()]
+        self.lengths[ended] = 0
+
+    def call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        raise UnusableEnvironment(f"A callback called {name!r}, which needs --env-backend gymnasium.")
 
 
 def policy_codecs(spec: PolicySpec, config: Config) -> tuple[ObservationCodec, ActionCodec]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.envs.batch import Step, policy_codecs
+from hogwild.envs.batch import NativeBatch, Step, policy_codecs
 from hogwild.envs.multi_agent import Watch
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
@@ -14,16 +14,15 @@ from hogwild.errors import UsageError, one_line
 from hogwild.utils import derive_seed
 
 
-class EnvPoolBatch:
+class EnvPoolBatch(NativeBatch):
     def __init__(
         self, source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch
     ) -> None:
+        super().__init__(config)
         ((self.name, spec),) = specs.items()
         self.observations, self.actions = policy_codecs(spec, config)
         self.pool = make_pool(source, config, [derive_seed(seed, index) >> 32 for index in range(config.num_envs)])
         self.frame_skip, self.watch = config.env.frame_skip, watch
-        self.frames = self.bad_rewards = 0
-        self.everyone = np.ones(config.num_envs, bool)
 
     def reset(self) -> dict[str, np.ndarray]:
         with self.watch:
@@ -34,14 +33,17 @@ class EnvPoolBatch:
         with self.watch:
             raw, rewards, terminated, truncated, _ = self.pool.step(moves)
             self.frames += len(moves)
+            self.lengths += 1
             for _ in range(self.frame_skip - 1):
                 if not len(rows := np.flatnonzero(~(terminated | truncated))):
                     break
                 raw[rows], more, terminated[rows], truncated[rows], _ = self.pool.step(moves[rows], rows)
                 rewards[rows] += more
                 self.frames += len(rows)
+                self.lengths[rows] += 1
             observations = finals = self.observations.encode(raw)
             if len(ended := np.flatnonzero(terminated | truncated)):
+                self.note_endings(ended)
                 observations = finals.copy()
                 observations[ended] = self.observations.encode(self.pool.reset(ended)[0])
         if not (finite := np.isfinite(rewards)).all():

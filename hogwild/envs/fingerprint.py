@@ -10,6 +10,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from hogwild.envs.sources import EnvSource
 from hogwild.envs.task_id import digest
 
 MAX_DEPTH = 6
@@ -56,3 +57,10 @@ def fingerprint(env_id: str, factory: Callable[..., Any] | None = None) -> str |
         if source:
             return digest(_without_comments(Path(source).read_bytes()))
     return None
+
+
+def task_fingerprint(source: EnvSource) -> str | None:
+    """Also covers the wrappers and the opponent."""
+    own = fingerprint(source.id, source.factory)
+    others = [fingerprint(code.id, code.target) for code in (*source.wrappers, source.opponent) if code]
+    return digest(own, *others) if others else own

@@ -1,7 +1,10 @@
 """One interface for one or many agents: an ordinary environment has a single agent."""
 
 import contextlib
+import functools
+import itertools
 import math
+import numbers
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
@@ -9,8 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hogwild.envs.adapters import Copies, Parallel
-from hogwild.envs.spaces import LARGEST_VALUE
+from hogwild.envs.masks import Masked
+from hogwild.envs.spaces import LARGEST_VALUE, MASK, ActionCodec
 from hogwild.errors import UsageError
+
+MAX_INFO_KEYS = 100
 
 
 class Watch:
@@ -38,7 +44,9 @@ class Outcome(NamedTuple):
 class MultiAgentEnv:
     """Adds frame skip and a time limit to either kind of environment. Every unusable reward becomes -inf."""
 
-    def __init__(self, env: Copies | Parallel, frame_skip: int, limit: int | None, watch: Watch = UNWATCHED) -> None:
+    def __init__(
+        self, env: Copies | Parallel | Masked, frame_skip: int, limit: int | None, watch: Watch = UNWATCHED
+    ) -> None:
         self.adapter, self.frame_skip, self.limit, self.watch = env, frame_skip, limit, watch
         self.observations: dict[str, Any] = {}
         """What each agent that is still playing sees. Empty once the episode is over."""
@@ -76,9 +84,39 @@ class MultiAgentEnv:
                 self.on_frame()
             if self.frame_skip > 1:
                 actions = {agent: action for agent, action in actions.items() if agent in self.observations}
-                if not actions or actions.keys() != self.observations.keys():
+                if not actions or actions.keys() != self.observations.keys() or not self._allows(actions):
                     break
         return outcomes
+
+    def _allows(self, actions: dict[str, Any]) -> bool:
+        adapter = self.adapter
+        return not isinstance(adapter, Masked) or all(
+            adapter.allows(agent, action, self.observations[agent]) for agent, action in actions.items()
+        )
+
+    def random_actions(self, random: np.random.Generator) -> dict[str, Any]:
+        """A legal action for each agent that is playing."""
+        actions = {}
+        for agent, observation in self.observations.items():
+            masked = isinstance(self.adapter, Masked) and agent in self.adapter.codecs
+            codec = self._codecs[agent]
+            actions[agent] = codec.decode(codec.sample(random, 1, observation[MASK][None] if masked else None))[0]
+        return actions
+
+    @functools.cached_property
+    def _codecs(self) -> dict[str, ActionCodec]:
+        return {agent: ActionCodec(spaces[1]) for agent, spaces in self.adapter.spaces.items()}
+
+    def last_numbers(self) -> dict[str, float]:
+        """The finite numbers in the latest `info`. With several agents, their means."""
+        found: dict[str, list[float]] = {}
+        for info in self.adapter.infos.values():
+            for key, value in info.items() if isinstance(info, dict) else ():
+                if isinstance(value, np.ndarray) and value.size == 1 and key != MASK:
+                    value = value.item()
+                if isinstance(value, numbers.Real | np.bool_) and abs(value) <= LARGEST_VALUE:  # type: ignore[operator]
+                    found.setdefault(str(key), []).append(float(value))
+        return {key: sum(values) / len(values) for key, values in itertools.islice(found.items(), MAX_INFO_KEYS)}
 
     def _checked(self, reward: Any) -> float:
         if isinstance(reward, np.ndarray) and reward.size == 1:

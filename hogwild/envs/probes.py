@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from hogwild.envs.multi_agent import MultiAgentEnv
-from hogwild.envs.spaces import ActionCodec, leaves, pick
+from hogwild.envs.spaces import leaves, pick
 
 PROBE_SECONDS = 0.25
 SHARING_STEPS, SEEDING_STEPS = 16, 50
@@ -26,7 +26,6 @@ ONE_COPY_REMEDY = "Use --num-envs 1, which opens one copy in each process, and r
 
 def _random_play(env: MultiAgentEnv, seed: int) -> Iterator[bytes]:
     """Yields a digest of each reset and step. The actions and the episodes' seeds follow from `seed` alone."""
-    codecs = {agent: ActionCodec(spaces[1]) for agent, spaces in env.adapter.spaces.items()}
     draws = np.random.default_rng(seed)
 
     def seen(rewards: list[float]) -> bytes:
@@ -42,8 +41,7 @@ def _random_play(env: MultiAgentEnv, seed: int) -> Iterator[bytes]:
         env.reset(int(draws.integers(2**31)))
         yield seen([])
         while env.observations:
-            moves = {agent: codecs[agent].decode(codecs[agent].sample(draws, 1))[0] for agent in env.observations}
-            outcomes, env.bad_rewards = env.step(moves), bad_rewards
+            outcomes, env.bad_rewards = env.step(env.random_actions(draws)), bad_rewards
             yield seen([outcome.reward for outcome in outcomes.values()])
 
 

@@ -1,9 +1,6 @@
 """Finds an environment from the name or factory that the user gave."""
 
 import contextlib
-import hashlib
-import importlib
-import importlib.util
 import inspect
 import os
 import pickle
@@ -11,19 +8,17 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from hogwild.config.schema import ScenarioConfig
+from hogwild.config.schema import Config, ScenarioConfig
+from hogwild.envs import catalog
+from hogwild.envs.user_code import FACTORY, Code, import_source
 from hogwild.errors import UsageError, suggestion
 from hogwild.utils import user_path
-
-FACTORY = "<factory>"
-_imported: dict[str, bytes] = {}
 
 
 def names_code(env_id: str) -> bool:
@@ -31,49 +26,17 @@ def names_code(env_id: str) -> bool:
     return ":" in env_id
 
 
-def factory_id(factory: Callable[..., Any]) -> str:
-    return f"{FACTORY}:{getattr(getattr(factory, 'func', factory), '__name__', 'env').strip('<>')}"
+def named_code(config: Config) -> list[tuple[str, str]]:
+    """The flags and values by which settings name code. A model's are never imported unless the user repeats them."""
+    env = config.env
+    named = [("env", env.id), *(("wrapper", name) for name in env.wrappers), ("opponent", env.opponent)]
+    return [(flag, name) for flag, name in (*named, ("encoder", config.agent.encoder)) if name and names_code(name)]
 
 
 def absolute_id(env_id: str) -> str:
     """Make a file's id mean the same from any working directory."""
     source, _, name = env_id.rpartition(":")
     return f"{user_path(source).resolve()}:{name}" if source.endswith(".py") else env_id
-
-
-def _module_name(path: Path) -> str:
-    """The file's own name where that is free, so that a process that the environment spawns can import it too."""
-    with contextlib.suppress(ValueError):
-        found = None if "." in path.stem else importlib.util.find_spec(path.stem)
-        if found and found.origin and Path(found.origin).resolve() == path:
-            return path.stem
-    return f"hogwild_user_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-
-
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise UsageError(f"The environment file {path} does not exist.")
-    path = path.resolve()
-    _search_in(path.parent)
-    name, content = _module_name(path), path.read_bytes()
-    # In a notebook, the file may have been edited since an earlier run.
-    if name not in sys.modules or _imported.get(name, content) != content:
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec and spec.loader
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    _imported[name] = content
-    return sys.modules[name]
-
-
-def _search_in(folder: Path) -> None:
-    # Last, so that a user's random.py cannot shadow a module that we need.
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
 
 
 def _is_gymnasiums(spec: EnvSpec) -> bool:
@@ -112,6 +75,9 @@ class EnvSource:
     # Carried along, since the caller's script may have registered the id and other processes never run it.
     spec: EnvSpec | None = None
     scenario: ScenarioConfig = field(default_factory=ScenarioConfig)
+    wrappers: list[Code] = field(default_factory=list)
+    opponent: Code | None = None
+    """The rule that plays the other seats of a turn-based game, if they are not to play at random."""
 
     def __post_init__(self) -> None:
         self.spec = self.spec or gym.registry.get(self.id)
@@ -129,12 +95,13 @@ class EnvSource:
     @property
     def is_users(self) -> bool:
         """Whether this may be anything but one of Gymnasium's own environments."""
-        return bool(self.factory) or not (self.spec and _is_gymnasiums(self.spec))
+        known = (self.spec and _is_gymnasiums(self.spec)) or catalog.suite_of(self.id)
+        return bool(self.factory or self.wrappers) or not known
 
     def _locate(self) -> Callable[..., Any] | EnvSpec:
         if found := self.factory or self.spec:
             return found
-        source, _, name = self.id.rpartition(":")
+        source, _, name = catalog.full_id(self.id).rpartition(":")
         if source == FACTORY:
             raise UsageError(f"The environment was the Python factory {name}. Pass it again, or name it with --env.")
         if not source:
@@ -142,11 +109,7 @@ class EnvSource:
                 raise UsageError(f"Say which class or factory in the file to use: --env {name}:ClassName")
             hint = suggestion(name, gym.registry) or " Use a Gymnasium id, package.module:Id or file.py:Class."
             raise UsageError(f"Unknown environment {name!r}.{hint}")
-        if source.endswith(".py"):
-            module = _import_file(Path(source))
-        else:
-            _search_in(Path.cwd())
-            module = importlib.import_module(source)
+        module = import_source(source)
         if callable(getattr(module, name, None)):
             return getattr(module, name)
         if name in gym.registry:
@@ -155,7 +118,7 @@ class EnvSource:
         raise UsageError(f"{source} neither defines nor registers {name!r}.{hint}")
 
     def make(self, render_mode: str | None = None) -> Any:
-        """A Gymnasium environment or a PettingZoo parallel one."""
+        """A Gymnasium or PettingZoo environment, without its wrappers."""
         # A simulator may move to a folder of its own, and its next copy must start where the first did.
         self._folder = self._folder or Path.cwd()
         os.chdir(self._folder)

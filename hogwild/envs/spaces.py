@@ -9,7 +9,6 @@ import numpy as np
 from gymnasium import spaces
 
 from hogwild.config.schema import EnvConfig
-from hogwild.envs.arrays import NUMPY, Arrays
 from hogwild.errors import UsageError
 
 # Squares of anything larger could overflow the statistics, so it is treated like infinity.
@@ -22,6 +21,7 @@ MAX_SPACE_VALUES = 25_000_000
 MAX_SPACE_DEPTH = 32
 # An image whose values all lie in the lowest eighth of their range holds codes, not brightness.
 CODES_SHARE = 1 / 8
+MASK = "action_mask"
 LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
 Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
@@ -141,15 +141,15 @@ class ImageFormat:
         self.low = float(leaf.low.min())
         self.span = (float(leaf.high.max()) if peak is None else peak) - self.low or 1.0
 
-    def convert(self, batch: Any, arrays: Arrays = NUMPY) -> Any:
-        images = arrays.cast(batch.reshape(-1, *self.source_shape), np.float32)
+    def convert(self, batch: np.ndarray) -> np.ndarray:
+        images = batch.reshape(-1, *self.source_shape).astype(np.float32)
         if self.gray:
-            images = images if self.channels_last else arrays.permute(images, (0, 2, 3, 1))
-            images = (images @ arrays.constant(LUMINANCE))[:, None]
+            images = images if self.channels_last else np.ascontiguousarray(images.transpose(0, 2, 3, 1))
+            images = (images @ LUMINANCE)[:, None]
         elif self.channels_last:
-            images = arrays.permute(images, (0, 3, 1, 2))
+            images = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
         if self.shrinks:
-            images = arrays.constant(self.rows) @ images @ arrays.constant(self.columns)
+            images = self.rows @ images @ self.columns
         return (images - self.low) / self.span
 
 
@@ -161,13 +161,16 @@ class ObservationPart(NamedTuple):
     one_hot_offsets: np.ndarray | None
     one_hot: tuple[np.ndarray, np.ndarray] | None = None
     """For each column, the element that it stands for, and the value of that element which sets it."""
+    gains: np.ndarray | None = None
+    """What each of those columns reads when it is set, if not 1."""
 
-    def encode(self, batch: Any, arrays: Arrays = NUMPY) -> Any:
-        flat = (self.image.convert(batch, arrays) if self.image else batch).reshape(batch.shape[0], -1)
+    def encode(self, batch: np.ndarray) -> np.ndarray:
+        flat = (self.image.convert(batch) if self.image else batch).reshape(batch.shape[0], -1)
         if self.one_hot is None:
             return flat
-        elements, values = map(arrays.constant, self.one_hot)
-        return arrays.cast(flat, np.int64)[:, elements] == values
+        elements, values = self.one_hot
+        hot = flat.astype(np.int64)[:, elements] == values
+        return hot if self.gains is None else hot * self.gains
 
 
 class ObservationCodec:
@@ -179,8 +182,11 @@ class ObservationCodec:
     def __init__(
         self, space: spaces.Space, grayscale: bool, longest_side: int, peaks: dict[str, float] | None = None
     ) -> None:
+        self.space = space
         self.parts: list[ObservationPart] = []
         self.size = self.measured = self.vector_size = 0
+        self.mask: slice | None = None
+        """The columns of the action mask."""
         found = list(leaves(space, "observation space"))
         for route, leaf in sorted(found, key=lambda item: (is_image(item[1]), not isinstance(item[1], spaces.Box))):
             image, offsets, one_hot, width = None, None, None, size_of(leaf)
@@ -206,7 +212,20 @@ class ObservationCodec:
 
     @classmethod
     def configured(cls, space: spaces.Space, config: EnvConfig) -> "ObservationCodec":
-        return cls(space, config.grayscale, config.resize, config.image_peaks)
+        codec = cls(space, config.grayscale, config.resize, config.image_peaks)
+        for index, part in enumerate(codec.parts):
+            if part.one_hot and config.scale_one_hot:
+                # One input in hundreds would barely move a layer whose weights expect them all.
+                gains = np.maximum(np.sqrt(categories(part.leaf)[0]) / 2, 1)[part.one_hot[0]]
+                codec.parts[index] = part._replace(gains=gains)
+        if config.mask_source:
+            codec.mask = next((part.columns for part in codec.parts if part.route == (MASK,)), None)
+        if config.normalize_images and not codec.vector_size:
+            codec.measured = codec.size
+        return codec
+
+    def name(self, part: ObservationPart) -> str:
+        return route_name(str(part.route[0]), part.route[1:]) if self.mask else route_name("observation", part.route)
 
     def encode(self, observations: Sequence[Any] | np.ndarray) -> np.ndarray:
         """[B, size] in float64, since a small signal on a large offset would vanish in float32.
@@ -245,16 +264,16 @@ class ActionPart(NamedTuple):
     centre: np.ndarray
     radius: np.ndarray | None  # None for discrete choices, whose centre is their first value
 
-    def decode(self, actions: Any, arrays: Arrays = NUMPY) -> Any:
+    def decode(self, actions: np.ndarray) -> np.ndarray:
         """[B, ...], certain to lie inside the leaf."""
-        values, leaf, constant = actions[:, self.columns], self.leaf, arrays.constant
+        values, leaf = actions[:, self.columns], self.leaf
         if isinstance(leaf, spaces.Box) and self.radius is not None:
-            values = constant(self.centre) + constant(self.radius) * values
+            values = self.centre + self.radius * values
             values = values if leaf.low.dtype.kind == "f" else values.round()
-            values = arrays.minimum(arrays.maximum(values, constant(leaf.low.ravel())), constant(leaf.high.ravel()))
+            values = np.minimum(np.maximum(values, leaf.low.ravel()), leaf.high.ravel())
         else:
-            values = constant(self.centre) + arrays.cast(values, np.int64)
-        return arrays.cast(values, leaf.dtype).reshape(-1, *(leaf.shape or ()))
+            values = self.centre + values.astype(np.int64)
+        return values.astype(leaf.dtype).reshape(-1, *(leaf.shape or ()))
 
 
 class ActionCodec:
@@ -277,8 +296,13 @@ class ActionCodec:
                 self.choices += counts.tolist()
             self.parts.append(ActionPart(route, leaf, slice(start, start + size_of(leaf)), centre, radius))
         self.size = self.continuous + len(self.choices)
+        self.first_choices = np.cumsum([0, *self.choices])[:-1]
         if not self.size:
             raise UsageError("The action space is empty. Give it at least one value.")
+
+    @property
+    def kind(self) -> str:
+        return "mixed" if self.continuous and self.choices else "continuous" if self.continuous else "discrete"
 
     def _scale(self, box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
         low, high = box.low.ravel().astype(np.float64), box.high.ravel().astype(np.float64)
@@ -289,10 +313,14 @@ class ActionCodec:
         high = np.where(has_high, high, np.maximum(low + 2, 1))
         return (high + low) / 2, (high - low) / 2
 
-    def sample(self, random: np.random.Generator, count: int) -> np.ndarray:
-        """Uniformly random actions, ready to decode."""
+    def sample(self, random: np.random.Generator, count: int, masks: np.ndarray | None = None) -> np.ndarray:
+        """Uniformly random legal actions, ready to decode."""
         continuous, choices = np.split(random.random((count, self.size)), [self.continuous], axis=1)
-        return np.concatenate([2 * continuous - 1, np.floor(choices * self.choices)], 1)
+        choices = np.floor(choices * self.choices)
+        if masks is not None:
+            draws = np.split(random.random(masks.shape) + masks, self.first_choices[1:], axis=1)
+            choices = np.stack([draw.argmax(1) for draw in draws], 1)
+        return np.concatenate([2 * continuous - 1, choices], 1)
 
     def decode_parts(self, actions: np.ndarray) -> list[np.ndarray]:
         """One [B, ...] array for each leaf."""

@@ -8,7 +8,7 @@ from typing import Any
 from hogwild.config.schema import KEYS, Config, ScenarioConfig
 from hogwild.utils import env_file_name, safe_name
 
-SCORING_KEYS = ("collector.max_frames_per_traj", "eval.max_episode_frames", "multi_agent.copies")
+SCORING_KEYS = ("collector.max_frames_per_traj", "eval.max_episode_frames", "multi_agent.copies", "env.opponent")
 
 
 def _canonical(value: Any) -> Any:
@@ -30,18 +30,19 @@ class TaskId:
     scenario: ScenarioConfig = field(default_factory=ScenarioConfig)
     limits: dict[str, Any] = field(default_factory=dict)
     """Those of SCORING_KEYS that are not at their defaults."""
+    wrappers: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, config: Config) -> "TaskId":
         limits = {key: config.get(key) for key in SCORING_KEYS if config.get(key) != KEYS[key].default}
-        return cls(config.env_id, config.env.kwargs, config.scenario, limits)
+        return cls(config.env_id, config.env.kwargs, config.scenario, limits, config.env.wrappers)
 
     @property
     def variant(self) -> str:
         """Equal for two tasks that differ, if at all, only in their environment's id."""
         scenario = self.scenario
         changes = [scenario.parameters, scenario.options, scenario.notify] if scenario.parameters else None
-        return digest(self.kwargs, changes, self.limits)
+        return digest(self.kwargs, changes, self.limits, *self.wrappers)
 
     @property
     def file_stem(self) -> str:
@@ -51,6 +52,8 @@ class TaskId:
         if settings:
             words = "_".join(sorted(f"{key}-{_canonical(value)}" for key, value in settings.items()))
             parts.append(f"{safe_name(words).encode()[:40].decode(errors='ignore')}_{digest(settings)}")
+        if self.wrappers:
+            parts.append(f"wrapped_{digest(self.wrappers)}")
         return "__".join(parts)
 
     def __str__(self) -> str:
@@ -60,4 +63,5 @@ class TaskId:
         details = [f"{key}={show(value)}" for key, value in (self.kwargs | self.limits).items()]
         if self.scenario.parameters:
             details.append(f"scenario {self.scenario.name}, {self.scenario.notify}")
+        details += [f"wrapper {name}" for name in self.wrappers]
         return f"{self.env_id} ({', '.join(details)})" if details else self.env_id

@@ -62,6 +62,8 @@ class BestModel:
         assert self.model and self.score
         steps, runner = snapshot.counters.steps, self.runner
         left = race.final_allowance(steps) if last else race.RUNNING_SHARE * (steps - self.raced_until)
+        if runner.slow and (share := self.job.config.eval.step_share):
+            left = min(left, share * steps)
 
         def play(model: Checkpoint, count: int) -> Evaluation:
             nonlocal left

@@ -28,6 +28,8 @@ class Confirmation:
             saved = snapshot.policies[name]
             policy.confirmation_weights[:] = policy.flatten(saved)
             policy.confirmation_statistics[:] = saved.observations.pack()
+            for key, array in policy.confirmation_buffers.items():
+                array[...] = saved.weights[key].numpy()
         self.shared["confirmation"][1:] = helpers + 1, len(seeds)
         self.shared["confirmation"][0] = seeds[0]
 
@@ -58,6 +60,8 @@ class Confirmation:
                 )
                 for key, policy in self.shared.policies.items():
                     snapshot.policies[key].observations = Moments.unpack(policy.confirmation_statistics)
+                    for buffer, array in policy.confirmation_buffers.items():
+                        snapshot.policies[key].weights[buffer].numpy()[...] = array
                 for episode in eval_envs.play(snapshot, seeds):
                     if self.name != name:
                         break

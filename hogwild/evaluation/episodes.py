@@ -4,13 +4,12 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.evaluation.scores import interquartile_mean
-from hogwild.player_util import PolicySet
 from hogwild.storage.checkpoint import Evaluation
 from hogwild.utils import SPOILT_SCORE
 
@@ -25,6 +24,8 @@ class Episode:
     decision_seconds: float = 0.0
     finite_total: float = 0.0
     """The sum of all agents' finite rewards."""
+    info: dict[str, float] = field(default_factory=dict)
+    """The numbers in its last `info`."""
 
     @property
     def reward(self) -> float:
@@ -39,7 +40,21 @@ def score(episodes: list[Episode], solved: bool = False) -> Evaluation:
     return Evaluation.of([episode.reward for episode in episodes], solved, finite)
 
 
-def play_episodes(policy_set: PolicySet, envs: list[MultiAgentEnv], seeds: Iterable[int]) -> Iterator[Episode]:
+def info_means(episodes: list[Episode]) -> dict[str, float]:
+    """Each over the episodes that have it."""
+    keys = dict.fromkeys(key for episode in episodes for key in episode.info)
+    return {key: float(np.mean([item.info[key] for item in episodes if key in item.info])) for key in keys}
+
+
+class Players(Protocol):
+    """A model's policies, or a baseline."""
+
+    def reset(self, env: int) -> None: ...
+
+    def act(self, views: list[dict[str, Any]]) -> list[dict[str, Any]]: ...
+
+
+def play_episodes(policy_set: Players, envs: list[MultiAgentEnv], seeds: Iterable[int]) -> Iterator[Episode]:
     """Play one greedy episode for each seed, yielding them as they end.
 
     Short episodes end first, so only the whole set is a fair sample.
@@ -70,7 +85,7 @@ def play_episodes(policy_set: PolicySet, envs: list[MultiAgentEnv], seeds: Itera
                 )
                 episode.finite_total += outcome.reward if math.isfinite(outcome.reward) else 0
             if not env.observations:
-                episode.length, episode.hit_limit = env.length, env.hit_limit
+                episode.length, episode.hit_limit, episode.info = env.length, env.hit_limit, env.last_numbers()
                 yield playing.pop(index)
                 start(index)
 
@@ -84,6 +99,7 @@ def summarise(episodes: list[Episode]) -> dict[str, Any]:
         "episode_rewards": rewards,
         "episode_lengths": [episode.length for episode in episodes],
         "capped_episodes": sum(episode.hit_limit for episode in episodes),
+        "info": info_means(episodes),
     }
     agents = sorted({agent for episode in episodes for agent in episode.agent_rewards})
     if len(agents) > 1:

@@ -37,13 +37,16 @@ class EvalEnvs:
         count = math.ceil(len(seeds) / math.ceil(len(seeds) / self.most_open)) if seeds else 0
         for env in self.open(count):
             env.frame_skip = snapshot.config.env.frame_skip  # a published model may have its own
+        snapshot.config.agent.encoder_code = self.job.config.agent.encoder_code  # a file holds only its name
         policy_set = PolicySet(snapshot, count, self.job.device)
         for name, policy in policy_set.policies.items() if self.job.config.eval.record_actions else ():
             prefix = "action" if len(policy_set.policies) == 1 else name
             policy.tally = self.tallies.setdefault(name, ActionTally(policy.policy.actions, prefix))
+        frames = sum(env.frames for env in self.envs)
         try:
             yield from play_episodes(policy_set, self.envs[:count], seeds)
         finally:
+            self.shared["eval_frames"][self.job.index] += sum(env.frames for env in self.envs) - frames
             bad_observations = sum(policy.bad_observations for policy in policy_set.policies.values())
             self.shared.count_nonfinite(self.job.index, bad_observations, sum(env.bad_rewards for env in self.envs))
             for env in self.envs:

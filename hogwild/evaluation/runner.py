@@ -9,17 +9,19 @@ from collections.abc import Callable, Generator, Iterator
 from hogwild.environment import choose_backend
 from hogwild.envs import probes
 from hogwild.envs.task_id import TaskId
+from hogwild.evaluation.baseline import Baseline
 from hogwild.evaluation.confirmation import Confirmation
-from hogwild.evaluation.episodes import Episode
+from hogwild.evaluation.episodes import Episode, play_episodes
 from hogwild.evaluation.eval_envs import EvalEnvs
 from hogwild.shared.heartbeat import Heartbeat
 from hogwild.shared.job import Job
-from hogwild.shared.messages import Notice
+from hogwild.shared.messages import Notice, Tally
 from hogwild.shared.state import Phase, SharedState
-from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.checkpoint import Checkpoint, Evaluation
 from hogwild.utils import SPOILT_SCORE, Stream, format_duration, format_score, open_episode_log, usable_cores
 
 RUNNING_MEAN_EPISODES = 100
+RANDOM_EPISODES, RANDOM_FRAMES = 100, 2000
 # Beyond this, playing episodes side by side saves no time, and a deadline would cut them all short.
 SLOW_STEP_SECONDS = 1e-3
 
@@ -40,14 +42,16 @@ class EpisodeRunner:
         task = TaskId.of(job.config)
         self.task_note = "" if str(task) == task.env_id else f", task {task}"
         self.seed_check: probes.SeedCheck | None = None
-        self.seed_ignored, self.logging = False, True
+        self.seed_ignored, self.slow, self.logging = False, False, True
         self.episode_frames = self.episode_seconds = 0.0
         """What an episode has lately cost."""
 
     def prepare(self) -> None:
         """Find out how many copies of the environment to play at once."""
         (env,) = self.eval_envs.open(1)
-        if self.job.config.training.max_seconds and probes.seconds_per_step(env) > SLOW_STEP_SECONDS:
+        if self.job.config.training.max_seconds or self.job.config.eval.step_share:
+            self.slow = probes.seconds_per_step(env) > SLOW_STEP_SECONDS
+        if self.slow:
             self.eval_envs.most_open = 1
         if self.job.source.is_users:
             self.seed_check = probes.SeedCheck(env)
@@ -63,6 +67,22 @@ class EpisodeRunner:
             )
             if self.send:
                 self.send(Notice(text, warning=True, once=True))
+
+    def measure_random_play(self) -> Tally:
+        """What the diagnosis compares with. In a slow simulator it costs one episode."""
+        (env,), rewards, frames = self.eval_envs.open(1), [], 0
+        env.frame_skip, began, tally = 1, time.monotonic(), Tally()
+        for episode in play_episodes(Baseline(env, None, self.job.config.seed), [env], range(RANDOM_EPISODES)):
+            rewards.append(episode.reward)
+            frames += episode.length
+            slow = time.monotonic() - began > max(SLOW_STEP_SECONDS * frames, 1)
+            if frames >= RANDOM_FRAMES or slow or self.shared.phase >= Phase.OUT_OF_TIME:
+                break
+        self.shared["eval_frames"][self.job.index] += frames
+        played = Evaluation.of(rewards)
+        for key, value in (("reward_mean", played.mean), ("reward_std", played.std), ("episodes", played.episodes)):
+            tally.add(f"random/{key}", value)
+        return tally
 
     def helpers(self) -> int | None:
         """How many workers are to play in a confirmation, or None if training goes on meanwhile."""
@@ -99,15 +119,17 @@ class EpisodeRunner:
 
     def _play_together(self, snapshot: Checkpoint, seeds: list[int], helpers: int) -> Iterator[Episode]:
         missing = set(seeds)
+        own: dict[int, Episode] = {}  # a helper passes on only the reward and the length
 
         def arrivals() -> Iterator[Episode]:
             for episode in self.confirmation.submitted():
                 if episode.seed in missing:
                     missing.remove(episode.seed)
-                    yield episode
+                    yield own.get(episode.seed, episode)
 
         self.confirmation.open(snapshot, seeds, helpers)
         for episode in self.eval_envs.play(snapshot, self.confirmation.share(seeds[0], 0)):
+            own[episode.seed] = episode
             self.confirmation.submit(seeds[0], episode)
             yield from arrivals()
         while missing and self.shared.phase == Phase.TRAINING and not self.shared.budget_spent:

@@ -27,3 +27,13 @@ def bootstrap_interval(scores: Sequence[float]) -> tuple[float, float]:
         [scores], _trimmed_mean, n_resamples=RESAMPLES, method="percentile", rng=0
     ).confidence_interval
     return float(low), float(high)
+
+
+def mean_interval(scores: Sequence[float]) -> tuple[float, float] | None:
+    """Student's 95% interval for the mean. One score has none."""
+    from scipy import stats
+
+    if len(scores) < 2:
+        return None
+    mean, margin = sum(scores) / len(scores), float(stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores))
+    return mean - margin, mean + margin

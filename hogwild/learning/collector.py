@@ -1,6 +1,7 @@
 """Steps a batch of environments with the current policies, without gradients, and records raw transitions."""
 
 import copy
+import time
 
 import numpy as np
 
@@ -22,6 +23,8 @@ class RolloutWriter:
         steps, slots = config.collector.num_steps, len(observations)
         self.rollout = Rollout(**{name: np.zeros(*kind) for name, kind in rollout_layout(policy, steps, slots).items()})
         self.measurements = np.zeros((steps, slots, policy.observations.measured))
+        self.reached = np.zeros((steps, slots, policy.observations.size if config.agent.novelty else 0))
+        """What each step led to, if anything needs it."""
         self.memory = RecurrentState(policy, slots)
         self.sampler, self.random = Sampler(policy.actor), np.random.default_rng(seed)
         self.ended, self.totals = np.ones(slots, bool), np.zeros(slots)
@@ -43,11 +46,14 @@ class RolloutWriter:
         rollout.inputs[t] = memory.frames = memory.with_frame(self.normalizer(self.observations))
         outputs, memory.state = self.engine.step(memory.frames, memory.state)
         rollout.outputs[t] = outputs
-        rollout.actions[t], actions = self.sampler(outputs, self.random)
+        rollout.actions[t], actions = self.choose(outputs)
         return actions
 
+    def choose(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.sampler(outputs, self.random)
+
     def act_randomly(self) -> np.ndarray:
-        return self.policy.actions.sample(self.random, len(self.ended))
+        return self.policy.actions.sample(self.random, len(self.ended), self.policy.masks(self.observations))
 
     def record(self, t: int, step: Step) -> None:
         rollout = self.rollout
@@ -68,6 +74,7 @@ class RolloutWriter:
             self.totals[self.ended] = 0
             self.memory.forget(np.flatnonzero(self.ended))
         self.observations = step.observations
+        self.reached[t] = step.observations[:, : self.reached.shape[2]]
 
     def finish(self, steps: int) -> dict[str, Moments]:
         """The moments of what the first `steps` steps saw."""
@@ -84,10 +91,14 @@ class RolloutWriter:
 
 
 class RawCollector:
+    writer: type[RolloutWriter] = RolloutWriter
+
     def __init__(self, envs: BatchEnv, engines: dict[str, Engine], config: Config, seed: int) -> None:
         self.envs, self.num_steps = envs, config.collector.num_steps
+        self.step_seconds = 0.0
+        """The time spent in the environments."""
         self.writers = {
-            name: RolloutWriter(engines[name], observations, config, seed + index)
+            name: self.writer(engines[name], observations, config, seed + index)
             for index, (name, observations) in enumerate(envs.reset().items())
         }
 
@@ -99,9 +110,13 @@ class RawCollector:
             writer.begin(statistics[name])
         for t in range(steps):
             actions = {name: writer.act_randomly() if randomly else writer.act(t) for name, writer in writers}
-            for name, step in envs.step(actions).items():
+            began = time.perf_counter()
+            results = envs.step(actions)
+            self.step_seconds += time.perf_counter() - began
+            for name, step in results.items():
                 self.writers[name].record(t, step)
         experience = Experience(frames=envs.frames - frames, bad_rewards=envs.bad_rewards - bad_rewards)
+        experience.endings, envs.endings = envs.endings, []
         for name, writer in writers:
             experience.rollouts[name], experience.moments[name] = writer.rollout.first(steps), writer.finish(steps)
             experience.episode_rewards[name], experience.timeouts[name] = writer.episode_rewards, writer.timeouts

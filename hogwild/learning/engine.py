@@ -4,7 +4,8 @@
 numbers for dense networks on the CPU, where they are so small that torch's cost per call is most of the time.
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from hogwild.config.schema import Config
 from hogwild.model import Policy
 from hogwild.nets import lstm
+from hogwild.nets.distributions import IMPOSSIBLE
 from hogwild.nets.encoders import LEAKY_SLOPE
 from hogwild.shared_optim import flatten_parameters
 
@@ -37,8 +39,12 @@ class Engine:
     @torch.inference_mode()
     def step(self, inputs: Array, state: Array) -> tuple[Array, Array]:
         """The action head's outputs and the next LSTM state."""
-        features, next_state = self.policy.step(self.tensor(inputs), self.tensor(state))
-        return self.policy.actor(features).cpu().numpy(), next_state.cpu().numpy()
+        features, next_state = self.policy.step(tensor := self.tensor(inputs), self.tensor(state))
+        return self.policy.head(tensor, features).cpu().numpy(), next_state.cpu().numpy()
+
+    def step_aside(self, inputs: Array, state: Array) -> tuple[Array, Array]:
+        """A step that is no part of the rollout."""
+        return self.step(inputs, state)
 
     @torch.inference_mode()
     def values(self, inputs: Array, state: Array) -> Array:
@@ -47,12 +53,23 @@ class Engine:
 
     def forward(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
         """The head's outputs [T, B, P] and the values [T, B], to build a loss from."""
-        return self.module(inputs, state, starts)[:2]
+        with self.learning():
+            return self.module(inputs, state, starts)[:2]
+
+    @contextlib.contextmanager
+    def learning(self) -> Iterator[None]:
+        for encoder in self.policy.own_encoders:
+            encoder.set_learning(True)
+        yield
+        for encoder in self.policy.own_encoders:
+            encoder.set_learning(False)
 
     def backward(self, loss: Tensor) -> Tensor:
-        """The flat gradient, on the CPU. The copy blocks, so all of it has left a GPU before any is applied."""
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        return torch.cat([gradient.reshape(-1) for gradient in gradients], out=self.gradient).cpu()
+        """The flat gradient, on the engine's device."""
+        trained = [parameter for parameter in self.parameters if parameter.requires_grad]
+        found = iter(torch.autograd.grad(loss, trained, materialize_grads=True))
+        gradients = [next(found) if item.requires_grad else torch.zeros_like(item) for item in self.parameters]
+        return torch.cat([gradient.reshape(-1) for gradient in gradients], out=self.gradient)
 
 
 def _leaky_slope(outputs: Array) -> Array:
@@ -146,8 +163,10 @@ class DenseEngine(Engine):
         np.multiply(np.tanh(cell), output_gate, out=hidden)
         return [*trace, gates, next_state], hidden, next_state
 
-    def _head(self, features: Array) -> Array:
+    def _head(self, inputs: Array, features: Array) -> Array:
         outputs = self.actor.forward(features)[-1]
+        if (legal := self.policy.masks(inputs)) is not None:
+            outputs[:, -legal.shape[1] :][~legal] = IMPOSSIBLE
         if self.log_std is None:
             return outputs
         count = len(self.log_std)
@@ -163,7 +182,11 @@ class DenseEngine(Engine):
         record, features, state = self._advance(inputs, state)
         if self.tape is not None:
             self.tape.append(record)
-        return self._head(features), state
+        return self._head(inputs, features), state
+
+    def step_aside(self, inputs: Array, state: Array) -> tuple[Array, Array]:
+        _, features, state = self._advance(inputs, state)
+        return self._head(inputs, features), state
 
     def values(self, inputs: Array, state: Array) -> Array:
         return self._criticise(inputs, self._advance(inputs, state)[1])[1][-1][:, 0]
@@ -185,7 +208,7 @@ class DenseEngine(Engine):
             self.features = self.trace.states[1:, 0].numpy().reshape(len(rows), -1)
         self.critic_traces = self._criticise(rows, self.features)
         self.ends = (
-            torch.from_numpy(self._head(self.features).reshape(*starts.shape, -1)).requires_grad_(),
+            torch.from_numpy(self._head(rows, self.features).reshape(*starts.shape, -1)).requires_grad_(),
             torch.from_numpy(self.critic_traces[1][-1].reshape(starts.shape)).requires_grad_(),
         )
         return self.ends
@@ -219,6 +242,7 @@ class DenseEngine(Engine):
 def create_engine(policy: Policy, config: Config, device: str) -> Engine:
     agent = config.agent
     dense = agent.model == "MLP" and agent.activation in ACTIVATIONS and not agent.use_layer_norm
+    dense = dense and not (agent.encoder or config.algorithm.replay)
     return (DenseEngine if dense and device == "cpu" and not config.training.compile else Engine)(
         policy, config, device
     )

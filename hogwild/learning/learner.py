@@ -24,6 +24,7 @@ class Learner:
     def __init__(self, replica: Replica, config: Config, penalise: Penalty = lambda loss, *_: loss) -> None:
         self.replica, self.config, self.penalise = replica, config, penalise
         self.policy, self.forward, self.tensor = replica.engine.policy, replica.engine.forward, replica.engine.tensor
+        self.explained = 0.0
         weights = [1, config.agent.value_coeff, -config.agent.entropy_coeff]
         self.loss_weights = self.tensor(np.array(weights, np.float32))
 
@@ -44,6 +45,7 @@ class Learner:
         advantages = self.tensor(returns - baseline)
         if agent.value_lambda not in (None, agent.gae_lambda):
             returns = losses.lambda_returns(rollout.rewards, discounts, next_values, ended, agent.value_lambda or 0)
+        self.explained = losses.explained_variance(baseline[rollout.valid], returns[rollout.valid])
         if agent.normalize_advantages:
             advantages = losses.standardize(advantages, self.tensor(rollout.valid))
         return advantages, self.tensor(returns)
@@ -56,4 +58,5 @@ class Learner:
         means = torch.stack(terms).flatten(1) @ (valid.flatten() / valid.sum().clamp(min=1))
         if not self.replica.apply(means @ self.loss_weights, self.rate(progress)):
             return {}
-        return dict(zip(("policy_loss", "value_loss", "policy_entropy"), means.tolist(), strict=True))
+        metrics = dict(zip(("policy_loss", "value_loss", "policy_entropy"), means.tolist(), strict=True))
+        return metrics | {"explained_variance": self.explained}

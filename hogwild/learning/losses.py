@@ -22,6 +22,12 @@ def lambda_returns(
     return returns.astype(np.float32)
 
 
+def explained_variance(values: np.ndarray, returns: np.ndarray) -> float:
+    """1 - Var(G - V) / Var(G), and no less than -1. It is 0 for a critic that says the same everywhere."""
+    spread = float(returns.var()) if returns.size else 0.0
+    return max(1 - float((returns - values).var()) / spread, -1.0) if spread > 0 else 0.0
+
+
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum() / mask.sum().clamp(min=1)
 

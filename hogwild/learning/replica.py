@@ -23,28 +23,57 @@ class Master(Protocol):
     weights: np.ndarray
     optimizer: dict[str, np.ndarray]
     kl_coeff: np.ndarray
+    buffers: dict[str, np.ndarray]
 
 
 class Replica:
-    """A private copy of one policy, on the worker's device. Its gradients go to the master on the CPU."""
+    """A private copy of one policy, on the worker's device.
+
+    Its gradients go to the master on the CPU, unless it is `resident`: a run's only learner, off the CPU. That keeps
+    the weights and the optimizer on its device, and the master gets them at `publish`.
+    """
 
     def __init__(self, master: Master, rank: int, device: str) -> None:
         self.master, self.config = master, master.config.optimizer
         self.engine = create_engine(Policy(master.spec, master.config), master.config, device)
+        self.resident = device != "cpu" and rank == 0 and not master.config.algorithm.local_updates
+        self.shared_weights, self.has_buffers = torch.from_numpy(master.weights), bool(master.buffers)
         # With private optimizers, rank 0 keeps its own in the shared block, so that checkpoints hold one.
         private = rank > 0 and not self.config.shared
         state = {name: torch.from_numpy(array.copy() if private else array) for name, array in master.optimizer.items()}
-        self.optimizer = OPTIMIZERS[self.config.name](torch.from_numpy(master.weights), self.config, state)
+        if self.resident:
+            state = {name: item.clone() if name == "step" else item.to(device) for name, item in state.items()}
+        weights = self.engine.weights if self.resident else self.shared_weights
+        self.optimizer = OPTIMIZERS[self.config.name](weights, self.config, state)
         self.whitener = Whitener(self.engine.parameters) if self.config.whiten else None
         self._rejected = 0
-        self.pull()
+        self._load()
+
+    def _load(self) -> None:
+        self.engine.weights.copy_(self.shared_weights)
+        for name, buffer in self.engine.policy.saved_buffers().items() if self.has_buffers else ():
+            buffer.copy_(torch.from_numpy(self.master.buffers[name]))
+
+    def _store_buffers(self) -> None:
+        for name, buffer in self.engine.policy.saved_buffers().items() if self.has_buffers else ():
+            self.master.buffers[name][...] = buffer.cpu().numpy()
 
     def pull(self) -> None:
-        self.engine.weights.copy_(self.optimizer.weights)
+        if not self.resident:
+            self._load()
+
+    def publish(self) -> None:
+        if self.resident:
+            self.shared_weights.copy_(self.engine.weights)
+            for name, item in self.optimizer.state.items():
+                torch.from_numpy(self.master.optimizer[name]).copy_(item)
+            self._store_buffers()
 
     def apply(self, loss: Tensor, lr: float) -> bool:
-        """Step the master down the loss's gradient, unless that is not finite."""
+        """Step down the loss's gradient, unless that is not finite."""
         gradient = self.engine.backward(loss)
+        if self.whitener or not self.resident:
+            gradient = gradient.cpu()  # the copy blocks, so all of it has left a GPU before any is applied
         norm = math.sqrt(gradient.dot(gradient))
         if not math.isfinite(norm + loss.item()):
             self._rejected += 1
@@ -53,7 +82,9 @@ class Replica:
             gradient.mul_(self.config.max_grad_norm / norm)
         if self.whitener:
             self.whitener(gradient)
-        self.optimizer.step(gradient, lr)
+        self.optimizer.step(gradient.to(self.optimizer.weights.device), lr)
+        if not self.resident:
+            self._store_buffers()
         return True
 
     def take_rejected(self) -> int:

@@ -21,14 +21,19 @@ class RewardNormalizer:
         lowest, highest = self._scale(np.array([self.lowest, self.highest]), returns)
         return float(lowest / max(1 - self.config.agent.gamma, 1e-3) - 2 * (highest - lowest or 1))
 
+    def scale(self, rewards: np.ndarray, spoilt: np.ndarray, returns: Moments) -> np.ndarray:
+        rewards = np.where(spoilt, 0, rewards)
+        self.lowest, self.highest = min(self.lowest, rewards.min()), max(self.highest, rewards.max())
+        scaled = self._scale(rewards, returns).astype(np.float32)
+        if spoilt.any():
+            scaled[spoilt] = self._penalty(returns)
+        return scaled
+
     def __call__(self, rollout: Rollout, spoilt: np.ndarray, returns: Moments) -> tuple[Rollout, Moments]:
         """The rollout scaled by the statistics `returns`, and the moments of its own discounted returns."""
         rewards = np.where(spoilt, 0, rollout.rewards)
         kept, discounted = self.config.agent.gamma * ~rollout.starts, np.empty_like(rewards)
         for t in range(len(rewards)):
             discounted[t] = self.discounted = self.discounted * kept[t] + rewards[t]
-        self.lowest, self.highest = min(self.lowest, rewards.min()), max(self.highest, rewards.max())
-        scaled = self._scale(rewards, returns).astype(np.float32)
-        if spoilt.any():
-            scaled[spoilt] = self._penalty(returns)
-        return rollout._replace(rewards=scaled), Moments.of(discounted[rollout.valid][:, None])
+        moments = Moments.of(discounted[rollout.valid][:, None])
+        return rollout._replace(rewards=self.scale(rewards, spoilt, returns)), moments

@@ -50,6 +50,7 @@ class Experience:
     bad_observations: int = 0
     bad_rewards: int = 0
     timeouts: dict[str, list[bool]] = field(default_factory=dict)  # for each episode that ended
+    endings: list[dict[str, float]] = field(default_factory=list)  # each episode's length and last numbers
 
     def totals_with(self, later: "Experience") -> "Experience":
         """The counts, episodes and moments of both, without their rollouts."""
@@ -60,6 +61,7 @@ class Experience:
             {},
             self.bad_observations + later.bad_observations,
             self.bad_rewards + later.bad_rewards,
+            endings=self.endings + later.endings,
         )
         for name, moments in later.moments.items():
             earlier = self.moments.get(name)

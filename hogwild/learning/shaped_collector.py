@@ -8,8 +8,10 @@ from hogwild.config.schema import Config
 from hogwild.envs.batch import BatchEnv
 from hogwild.learning.collector import RawCollector
 from hogwild.learning.engine import Engine
+from hogwild.learning.novelty import Novelty
 from hogwild.learning.reward_normalizer import RewardNormalizer
-from hogwild.learning.rollout import Experience
+from hogwild.learning.rollout import Experience, Rollout
+from hogwild.learning.self_play import seat_policy
 from hogwild.learning.shaping import Shaping
 from hogwild.nets.normalizer import Moments
 
@@ -19,14 +21,24 @@ Statistics = dict[str, dict[str, Moments]]
 class Collector(RawCollector):
     def __init__(self, envs: BatchEnv, engines: dict[str, Engine], config: Config, seed: int) -> None:
         super().__init__(envs, engines, config, seed)
-        self.shaping = Shaping(config)
+        seat_policy(envs, next(iter(self.writers.values())))
+        self.shaping, weight = Shaping(config), config.agent.novelty
+        self.novelties = {
+            name: Novelty(writer.reached.shape[2], weight) for name, writer in self.writers.items() if weight
+        }
         self.normalizers = {name: RewardNormalizer(config, len(writer.ended)) for name, writer in self.writers.items()}
+
+    def keep(self, name: str, shaped: Rollout, spoilt: np.ndarray) -> None:
+        """Sees each rollout while its rewards are in the environment's units."""
 
     def _shaped(self, statistics: Statistics, steps: int, randomly: bool) -> Experience:
         experience = self.record(statistics, steps, randomly)
         for name, raw in experience.rollouts.items():
             shaped = self.shaping.reshape(raw._replace(rewards=raw.rewards.astype(float)))
+            self.keep(name, shaped, np.isinf(raw.rewards))
             rollout, returns = self.normalizers[name](shaped, np.isinf(raw.rewards), statistics[name]["returns"])
+            if name in self.novelties:
+                rollout.rewards[:] += self.novelties[name].bonus(self.writers[name].reached[:steps])
             experience.rollouts[name], experience.moments[name]["returns"] = rollout, returns
         return experience
 

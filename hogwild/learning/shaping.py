@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hogwild.config.schema import KEYS, SHAPING_KEYS, Config
 from hogwild.learning.rollout import RECENT_EPISODES, Rollout
-from hogwild.nets.distributions import Distribution
+from hogwild.nets.distributions import IMPOSSIBLE, Distribution
 
 LATE_PROGRESS = 0.9
 SHORT_MEMORY = 40_000
@@ -35,6 +35,10 @@ class Part:
     def action_cost(self, cost: float, progress: float) -> float:
         """The weight, in the loss, of the mean action's size."""
         return cost
+
+    def barrier(self, weight: float, progress: float) -> float:
+        """The weight, in the loss, of the legal choices' mean negative log probability."""
+        return weight
 
     def noise(self, factor: float, progress: float) -> float:
         """Multiplies the deviation of continuous actions."""
@@ -113,6 +117,18 @@ class WaiveOnTimeout(Part):
     action_cost = ending_cost
 
 
+class LogBarrier(Part):
+    """Entropy's pull on a choice vanishes with its probability, so a penalty can rule it out. This one's stays."""
+
+    def barrier(self, weight: float, progress: float) -> float:
+        return self.setting * (1 - progress)
+
+
+class Noise(Part):
+    def noise(self, factor: float, progress: float) -> float:
+        return factor * self.setting
+
+
 class FinalNoise(Part):
     """Quietens exploration, mostly late in the run."""
 
@@ -138,7 +154,9 @@ PARTS: dict[str, type[Part]] = {
     "late_termination_cost": LateTerminationCost,
     "action_cost": ActionCost,
     "waive_on_timeout": WaiveOnTimeout,
+    "noise": Noise,
     "final_noise": FinalNoise,
+    "log_barrier": LogBarrier,
     "forget_below": ForgetBelow,
 }
 
@@ -173,6 +191,9 @@ class Shaping:
 
     def penalise(self, loss: Tensor, policy: Distribution, progress: float) -> Tensor:
         """Add to the policy's loss for each sample."""
+        if (weight := self._scheduled("barrier", 0.0, progress)) and policy.head.choices:
+            legal = policy.log_probs > IMPOSSIBLE / 2
+            loss = loss - weight * ((policy.log_probs * legal).sum(-1) / legal.sum(-1).clamp(min=1)).sum(-1)
         cost = self._scheduled("action_cost", 0.0, progress)
         return loss + cost * policy.mean.abs().sum(-1) if cost and policy.head.continuous else loss
 

@@ -28,17 +28,18 @@ class ActionHead(nn.Module):
     logit_columns: Tensor
     logit_padding: Tensor
 
-    def __init__(self, features: int, actions: ActionCodec, config: AgentConfig) -> None:
+    def __init__(self, features: int, actions: ActionCodec, config: AgentConfig, by_state: bool = False) -> None:
+        """With `by_state`, the deviation of any kind depends on the state."""
         super().__init__()
         self.kind, self.continuous, self.choices = config.head, actions.continuous, len(actions.choices)
         self.all_bounded = all(actions.bounded)
         self.even_choices = len(set(actions.choices)) == 1
         self.size = 2 * self.continuous + sum(actions.choices)
-        self.first_scale = config.head_scale
+        self.first_scale, self.first_log_std = config.head_scale, config.log_std_init
         self.noise = 1.0
         """Multiplies every deviation. A worker sets it between rollouts, so that acting and learning agree."""
         self.log_std = None
-        if self.kind != "bounded" and self.continuous:
+        if self.kind != "bounded" and self.continuous and not by_state:
             self.log_std = nn.Parameter(torch.full((self.continuous,), config.log_std_init))
         self.linear = nn.Linear(features, self.size - (0 if self.log_std is None else self.continuous))
         # Choices of uneven sizes are padded to one rectangle, so that one softmax serves them all.
@@ -51,6 +52,8 @@ class ActionHead(nn.Module):
 
     def initialise(self) -> None:
         nn.init.zeros_(self.linear.bias)
+        if self.kind != "bounded" and self.log_std is None:
+            self.linear.bias.data[self.continuous : 2 * self.continuous] = self.first_log_std
         nn.init.orthogonal_(self.linear.weight, 0.01 * self.first_scale)
         if self.kind == "bounded" and self.continuous:
             nn.init.orthogonal_(self.linear.weight[: 2 * self.continuous], 5 / 3 * self.first_scale)

@@ -1,20 +1,26 @@
 """Turns the children's reports into the progress line and metric records."""
 
+import contextlib
 import dataclasses
 import math
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from hogwild.errors import UsageError, one_line
+from hogwild.reporting.callbacks import Callback, Callbacks
 from hogwild.reporting.console import Console
+from hogwild.reporting.diagnosis import diagnose
 from hogwild.reporting.sinks import JsonLines, Record, Sink, TensorBoard, WeightsAndBiases
-from hogwild.shared.messages import Evaluated, Notice, Tally
+from hogwild.shared.messages import SQUARED_REWARD, Evaluated, Notice, Tally
 from hogwild.shared.state import Phase, SharedState
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.metrics import read_records
 from hogwild.storage.run_folder import RunFolder
-from hogwild.utils import format_duration, format_score
+from hogwild.utils import format_duration, format_score, short_path
 
 RATE_SECONDS = 10
+DIAGNOSIS_SECONDS = 5
 NONFINITE_HANDLING = {
     "observations": "Such values read as their mean, and their steps are not learnt from",
     "rewards": "Such a reward is worse than any finite one, and its episode scores -inf",
@@ -23,9 +29,17 @@ NONFINITE_HANDLING = {
 
 
 class Recorder:
-    def __init__(self, folder: RunFolder, shared: SharedState, console: Console, start: Checkpoint) -> None:
+    def __init__(
+        self,
+        folder: RunFolder,
+        shared: SharedState,
+        console: Console,
+        start: Checkpoint,
+        callbacks: Sequence[Callback] = (),
+    ) -> None:
         self.shared, self.console, self.config = shared, console, shared.config
-        self.sinks: list[Sink] = [JsonLines(folder.metrics)]
+        self.callbacks = Callbacks(callbacks, shared, folder.env_calls)
+        self.sinks: list[Sink] = [JsonLines(folder.metrics), self.callbacks]
         self.action_logs: list[Sink] = [JsonLines(folder.actions)] if self.config.eval.record_actions else []
         if self.config.output.tensorboard:
             self.sinks.append(TensorBoard(folder.tensorboard, start))
@@ -35,10 +49,16 @@ class Recorder:
             except Exception as error:
                 self.close(2)
                 raise UsageError(f"Cannot start W&B: {one_line(error)} Try wandb.mode=offline.") from None
+        self.folder, self.diagnosed_at = folder, time.monotonic()
+        self.records: list[Record] = []
+        with contextlib.suppress(UsageError):
+            # After a change of task there is no best model, and the earlier records say nothing about this one.
+            self.records = read_records(folder.metrics) if start.counters.resumes and folder.best.exists() else []
         self.tally = Tally()
         self.recorded = (shared.frames, shared.seconds)
         self.history: deque[tuple[int, float]] = deque([self.recorded])
         self.latest_eval: float | None = None
+        self.success: float | None = None
         self.warned: set[str] = set()
 
     def receive(self, message: object) -> None:
@@ -59,8 +79,15 @@ class Recorder:
     def tick(self) -> None:
         if self.shared.seconds - self.recorded[1] >= self.config.output.record_seconds:
             self.flush()
+        if time.monotonic() - self.diagnosed_at >= max(DIAGNOSIS_SECONDS, self.shared.seconds / 50):
+            self.diagnosed_at = time.monotonic()
+            for finding in self.findings(ended=False):
+                self._warn_once(finding["name"], finding["message"])
         if self.console.progress_due:
             self.console.progress(self._progress())
+
+    def findings(self, ended: bool) -> list[dict[str, str]]:
+        return diagnose(self.records, self.config, short_path(self.folder.path), ended)
 
     def flush(self) -> None:
         if self.tally.sums:
@@ -73,6 +100,8 @@ class Recorder:
         if self.tally.sums:
             steps, seconds = self.recorded
             record |= self.tally.means()
+            if (squared := record.pop(SQUARED_REWARD, None)) is not None:
+                record["train/reward_std"] = math.sqrt(max(squared - record["train/reward_mean"] ** 2, 0))
             record["train/episodes"] = self.tally.sums.get("train/reward_mean", (0, 0))[1]
             record["train/steps_per_second"] = (counters.steps - steps) / max(counters.seconds - seconds, 1e-9)
             self.tally, self.recorded = Tally(), (counters.steps, counters.seconds)
@@ -111,6 +140,8 @@ class Recorder:
         parts.append(pause or (f"{rate:,.0f} steps/s" if rate else "evaluating" if self.shared.held else "collecting"))
         rewards = {"reward": self.shared.recent_return, "greedy": self.latest_eval}
         parts += [f"{name} {format_score(value)}" for name, value in rewards.items() if value is not None]
+        if self.success is not None:
+            parts.append(f"success {self.success:.0%}")
         if math.isfinite(left):
             parts.append(f"{format_duration(max(left, 0))} left")
         return " | ".join(parts)
@@ -129,6 +160,8 @@ class Recorder:
 
     def _write(self, record: Record) -> None:
         finite = {key: value for key, value in record.items() if math.isfinite(value)}
+        self.records.append(finite)
+        self.success = finite.get("eval/info/is_success", finite.get("train/info/is_success", self.success))
         self._each_sink(lambda sink: sink.write(finite))
 
     def saved(self, state: Checkpoint) -> None:

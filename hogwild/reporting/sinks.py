@@ -58,7 +58,7 @@ class _OneStep(nn.Module):
 
     def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features, state = self.policy.step(inputs, state)
-        return self.policy.actor(features), self.policy.value(inputs, features), state
+        return self.policy.head(inputs, features), self.policy.value(inputs, features), state
 
 
 class TensorBoard(Sink):

@@ -1,33 +1,38 @@
 """Works out everything about a run before it starts: the final settings, the task and the first state."""
 
+import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from hogwild.config import loading, worker_scaling
+from hogwild.config.algorithms import REGISTRY
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.environment import choose_backend
-from hogwild.envs.fingerprint import fingerprint
+from hogwild.envs.fingerprint import task_fingerprint
 from hogwild.envs.fit import check_fit, spaces_by_agent
 from hogwild.envs.sources import EnvSource, absolute_id, names_code
 from hogwild.envs.task_id import TaskId
+from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError, require
-from hogwild.model import new_policy
+from hogwild.model import new_policy, restore_policy
 from hogwild.nets.normalizer import Moments
+from hogwild.reporting.callbacks import Callback
 from hogwild.runtime import resources
+from hogwild.runtime.adapting import Adaptation, adapt
 from hogwild.runtime.placement import Placement
-from hogwild.runtime.preflight import Task, can_hold_actions, check_pool, inspect_task
+from hogwild.runtime.preflight import Task, check_pool, inspect_task
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
 from hogwild.utils import Stream, derive_seed, user_path
 
 EVALUATIONS_PER_BUDGET = 20
 INTERVAL_RANGE = (10_000, 100_000)
-HELD_FRAMES = 2
-UNBUDGETED_DECAY_FRAMES = 1_000_000
 
 
 @dataclass
@@ -38,6 +43,26 @@ class Request:
     factory: Callable[..., Any] | None = None
     policy_mapping: Callable[[str], str] | None = None
     placement: Placement = field(default_factory=Placement)
+    objects: dict[str, Sequence[Any]] = field(default_factory=dict)
+    """By key, the wrappers, opponent and encoder as Python gave them: objects, or their names."""
+    callbacks: Sequence[Callback] = ()
+
+    def _code(self, key: str, names: list[str]) -> list[Code]:
+        role, given = key.partition(".")[2].removesuffix("s"), self.objects.get(key) or names
+        return [Code.of(name, role, item if callable(item) else None) for name, item in zip(names, given, strict=True)]
+
+    def bind(self, config: Config) -> EnvSource:
+        """Give the settings the code that they name, by names that hold in any folder. Returns the environment."""
+        env, agent = config.env, config.agent
+        wrappers = self._code("env.wrappers", env.wrappers)
+        opponent = None if env.opponent.lower() == "random" else self._code("env.opponent", [env.opponent])[0]
+        env.wrappers, env.opponent = list(map(str, wrappers)), str(opponent or "random")
+        if agent.encoder:
+            (agent.encoder_code,) = self._code("agent.encoder", [agent.encoder])
+            agent.encoder = str(agent.encoder_code)
+        return EnvSource(
+            absolute_id(config.env_id), env.kwargs, self.factory, None, config.scenario, wrappers, opponent
+        )
 
 
 @dataclass
@@ -52,12 +77,12 @@ class Plan:
     """What was chosen from what the task showed."""
 
 
-def _inspect(config: Config, request: Request) -> tuple[EnvSource, Task]:
+def _inspect(config: Config, request: Request, find_mask: bool) -> tuple[EnvSource, Task]:
     resources.check_gpus(config)
     if config.wandb.enabled:
         require("wandb", "wandb", "wandb.enabled")
-    source = EnvSource(absolute_id(config.env_id), config.env.kwargs, request.factory, scenario=config.scenario)
-    return source, inspect_task(source, config, request.policy_mapping)
+    source = request.bind(config)
+    return source, inspect_task(source, config, request.policy_mapping, find_mask)
 
 
 def _count_workers(config: Config, request: Request) -> int:
@@ -65,11 +90,36 @@ def _count_workers(config: Config, request: Request) -> int:
     return config.collector.workers or worker_scaling.default_workers(config, room)
 
 
+def _check_algorithm(config: Config, task: Task) -> None:
+    algorithm = config.algorithm
+    if algorithm.actions and (kind := next(iter(task.action_kinds - {algorithm.actions}), None)):
+        others = ", ".join(name for name, other in REGISTRY.items() if other.actions in (None, kind))
+        raise UsageError(f"{config.algo} needs {algorithm.actions} actions, and these are {kind}. Use one of {others}.")
+    if algorithm.replay and config.agent.recurrent:
+        raise UsageError(f"{config.algo} replays single steps, so it has no LSTM. For memory, set env.frame_stack.")
+    if algorithm.replay and config.cluster.address:
+        raise UsageError(
+            f"A run of {config.algo} needs one machine. Ray can spread a sweep, benchmark or study of them."
+        )
+    if algorithm.action_values and config.agent.head != "squashed":
+        raise UsageError(f"{config.algo} needs agent.head=squashed, not {config.agent.head}.")
+
+
 def _complete(config: Config, source: EnvSource, task: Task, request: Request) -> None:
     """Fill in what depends on the task or the machine, and check that the whole can run."""
-    config.env.id, config.env.fingerprint = source.id, fingerprint(source.id, request.factory)
+    _check_algorithm(config, task)
+    request.bind(config)
+    config.env.id, config.env.fingerprint = source.id, task_fingerprint(source)
     if request.layer.get("collector.num_envs") and not request.layer.get("eval.num_envs"):
         config.eval.num_envs = config.collector.num_envs  # a simulator may allow no more copies than that
+    if (
+        config.cluster.address
+        and config.cluster.gpus_per_worker
+        and config.algorithm.shared_batch
+        and config.training.learner_gpu is None
+        and torch.cuda.device_count()
+    ):
+        config.training.learner_gpu = 0  # the learner stays on this machine, and needs a GPU most
     config.agent.model = config.agent.model or ("CONV" if task.pixels else "MLP")
     if request.policy_mapping:
         config.multi_agent.policies = {agent: name for name, spec in task.specs.items() for agent in spec.agents}
@@ -104,6 +154,15 @@ def _check_fit(model: Checkpoint, task: Task, name: object, env_id: str) -> None
         raise UsageError(f"{name} assigns agents to policies differently from this run.")
 
 
+def _check_encoder(model: Checkpoint, config: Config, name: object) -> None:
+    if bool(saved := model.config.agent.encoder) != bool(config.agent.encoder):
+        raise UsageError(
+            f"{name} has the encoder {saved}. Pass it with --encoder." if saved else f"{name} has a built-in encoder."
+        )
+    for policy in model.policies.values() if saved else ():
+        restore_policy(policy.spec, config, policy.weights)
+
+
 def _published(config: Config) -> Path:
     task = dataclasses.replace(TaskId.of(config), env_id=absolute_id(config.env_id))
     return model_store.find_model(config.output.load_model_dir, task)
@@ -130,19 +189,6 @@ def _first_state(config: Config, task: Task, loaded: Checkpoint | None) -> Check
     return Checkpoint(config, policies)
 
 
-def _adapt_to_control(config: Config, source: EnvSource, task: Task, given: Layer) -> list[str]:
-    """Complete the preset for several continuous actions. Returns what was chosen, in words."""
-    choices = [f"the control preset, for {task.continuous_actions} continuous actions"]
-    if "env.frame_skip" not in given and can_hold_actions(source, config, task):
-        config.env.frame_skip = HELD_FRAMES
-        choices.append(f"env.frame_skip={HELD_FRAMES}, since observations change slowly")
-    budget = config.collector.total_frames or config.training.max_seconds
-    if not (budget or "agent.lr_decay_frames" in given):
-        config.agent.lr_decay_frames = UNBUDGETED_DECAY_FRAMES
-        choices.append(f"agent.lr_decay_frames={UNBUDGETED_DECAY_FRAMES}, since there is no budget")
-    return choices
-
-
 def plan_new(request: Request) -> Plan:
     config, inherited, loaded, path = loading.build(request.layer), {}, None, None
     warnings = []
@@ -155,35 +201,41 @@ def plan_new(request: Request) -> Plan:
                 f"{path} was trained with {algo}, so this run uses it too. To change, pass --algo {config.algo}."
             )
             inherited["algo"] = algo
+        if config.algorithm.replay or loaded.config.algorithm.replay:
+            refuse_changes(loading.build(inherited, request.layer), loaded.config, ("algo",), f"The model {path}")
         if not config.env.id and not names_code(loaded.config.env_id):
             inherited |= {"env.id": loaded.config.env.id, "env.kwargs": loaded.config.env.kwargs}
 
-    def layered(pixels: bool = False, continuous_actions: int = 0) -> Config:
+    def layered(pixels: bool, adaptation: Adaptation) -> Config:
         given = loading.build(inherited, request.layer)
-        presets = packaged(given.algo, given.env_id, pixels, given.agent.model, continuous_actions)
+        presets = packaged(given.algo, given.env_id, pixels, given.agent.model, adaptation.traits) | adaptation.layer
         unadapted = loading.build(presets, inherited, request.layer)
         workers = _count_workers(unadapted, request)
         adapted = worker_scaling.for_workers(loading.build(presets), workers, request.layer)
         adapted |= worker_scaling.keep_batch(unadapted, workers, unadapted.collector.total_envs, request.layer)
-        return loading.build(presets, adapted, inherited, request.layer, {"collector.workers": workers})
+        found = {} if loaded else {"env.mask_source": None}  # a saved config holds the last run's
+        return loading.build(presets, adapted, inherited, request.layer, found, {"collector.workers": workers})
 
-    plain = layered()
-    source, task = _inspect(plain, request)
-    config, choices = layered(task.pixels), []
-    if config.training.adapt and not task.pixels and (control := layered(False, task.continuous_actions)) != plain:
-        # Its rates suit its own network, which a loaded model may not have.
-        presets = packaged(plain.algo, plain.env_id, False, None, task.continuous_actions)
-        if not loaded or loaded.config.agent.hidden_sizes == presets.get("agent.hidden_sizes"):
-            config = control
-            choices = _adapt_to_control(config, source, task, inherited | request.layer)
+    plain = layered(False, Adaptation({}))
+    source, task = _inspect(copy.deepcopy(plain), request, find_mask=not loaded)
+    if task.left_out:
+        warnings.append(f"The policy does not see {', '.join(task.left_out)}, which cannot be encoded as numbers.")
+    if loaded and loaded.config.env.wrappers and not source.wrappers:
+        warnings.append(f"{path} was trained with wrappers, and this run has none: {TaskId.of(loaded.config)}.")
+    plain.env.mask_source = task.mask_source
+    adaptation = adapt(plain, source, task, inherited | request.layer)
+    config = layered(task.pixels, adaptation)
     if loaded:
         _check_fit(loaded, task, path, config.env_id)
         refuse_changes(config, loaded.config, ARCHITECTURE_KEYS, f"The model {path}")
     else:
         config.env.image_peaks = config.env.image_peaks or task.image_peaks
+        config.env.mask_source = task.mask_source
     _complete(config, source, task, request)
+    if loaded:
+        _check_encoder(loaded, config, path)
     elastic = request.layer.get("collector.workers") is None
-    return Plan(config, source, _first_state(config, task, loaded), elastic, warnings, choices)
+    return Plan(config, source, _first_state(config, task, loaded), elastic, warnings, adaptation.reasons)
 
 
 def plan_resume(request: Request, config: Config, state: Checkpoint) -> Plan:
@@ -193,9 +245,10 @@ def plan_resume(request: Request, config: Config, state: Checkpoint) -> Plan:
         envs = state.config.workers * state.config.num_envs
         kept = worker_scaling.keep_batch(config, config.workers, envs, request.layer)
         collector.num_steps = kept.get("collector.num_steps", collector.num_steps)
-    source, task = _inspect(config, request)
+    source, task = _inspect(config, request, find_mask=False)
     _check_fit(state, task, f"The run in {config.run_dir}", config.env_id)
     _complete(config, source, task, request)
+    _check_encoder(state, config, f"The run in {config.run_dir}")
     counters = dataclasses.replace(state.counters, resumes=state.counters.resumes + 1)
     # Progress only goes back for a new schedule, or where a rate of 0 would leave a longer budget useless.
     afresh = config.agent.lr_decay_frames != state.config.agent.lr_decay_frames or config.agent.lr_min == 0

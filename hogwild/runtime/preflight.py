@@ -6,6 +6,7 @@ import inspect
 import os
 import signal
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -17,17 +18,19 @@ import torch
 
 from hogwild.config.schema import Config
 from hogwild.environment import create_env
+from hogwild.envs.dynamics import Dynamics, measure
 from hogwild.envs.envpool_batch import make_pool
+from hogwild.envs.masks import Masked, mask_source
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.policy_assignment import assign_policies
-from hogwild.envs.probes import ONE_COPY_REMEDY
-from hogwild.envs.smoothness import changes_slowly
+from hogwild.envs.probes import ONE_COPY_REMEDY, seconds_per_step
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec, check_size, code_peaks, has_images, shape_of
 from hogwild.errors import UsageError, one_line
 
 # Starting a simulator may take far longer than stepping it.
 CREATION_PATIENCE = 10
+WAITING_STEP_SECONDS = 0.004
 
 
 @dataclass
@@ -35,6 +38,15 @@ class Task:
     specs: dict[str, PolicySpec]
     reward_threshold: float | None
     image_peaks: dict[str, float] = field(default_factory=dict)
+    mask_source: str | None = None
+    left_out: list[str] = field(default_factory=list)
+    """The parts of the observation that cannot be encoded."""
+    waits: bool = False
+    """Whether a step is slow, and uses little of this process's time."""
+
+    @property
+    def action_kinds(self) -> set[str]:
+        return {ActionCodec(spec.action_space).kind for spec in self.specs.values()}
 
     @property
     def pixels(self) -> bool:
@@ -90,10 +102,18 @@ def opened_env(source: EnvSource, config: Config, render_mode: str | None = None
         torch.set_grad_enabled(gradients)
 
 
-def _try_one_step(env: MultiAgentEnv, specs: dict[str, PolicySpec], config: Config) -> dict[str, float]:
-    """Returns the peaks of any images of codes."""
-    inner = env.adapter.first
-    peaks: dict[str, float] = {}
+@contextlib.contextmanager
+def _trial(config: Config) -> Iterator[None]:
+    try:
+        with _time_limit(config.collector.step_timeout):
+            yield
+    except UsageError:
+        raise
+    except (Exception, SystemExit):
+        pass  # the environment's own fault: the workers will meet it, and report it with its traceback
+
+
+def _check_reset(inner: Any) -> None:
     for reset in (inner.reset, getattr(inner, "unwrapped", inner).reset):
         parameters = inspect.signature(reset).parameters.values()
         if not any(item.name == "seed" or item.kind is item.VAR_KEYWORD for item in parameters):
@@ -101,32 +121,43 @@ def _try_one_step(env: MultiAgentEnv, specs: dict[str, PolicySpec], config: Conf
                 "The environment's reset takes no seed, as in the old Gym API. Declare reset(self, *, seed=None, "
                 "options=None), and have step return (observation, reward, terminated, truncated, info)."
             )
+
+
+def _find_mask(env: MultiAgentEnv, config: Config) -> str | None:
+    """Where the environment shows its legal actions. From here on, `env` heeds them."""
+    with _trial(config):
+        env.reset(0)
+        if not isinstance(env.adapter, Masked) and (found := mask_source(env.adapter, env.observations)):
+            env.adapter = Masked(env.adapter)
+            return found
+    return config.env.mask_source
+
+
+def _try_one_step(env: MultiAgentEnv, specs: dict[str, PolicySpec], config: Config) -> dict[str, float]:
+    """Returns the peaks of any images of codes."""
+    peaks: dict[str, float] = {}
     codecs = {
         agent: (ObservationCodec(spec.observation_space, False, config.env.resize), ActionCodec(spec.action_space))
         for spec in specs.values()
         for agent in spec.agents
     }
-    try:
-        with _time_limit(config.collector.step_timeout):
-            env.reset(0)
-            actions = {}
-            for agent, observation in env.observations.items():
-                observations, codec = codecs[agent]
-                _check_observation(observations, observation)
-                actions[agent] = codec.decode(np.zeros((1, codec.size)))[0]
-            first = copy.deepcopy(env.observations)
-            outcomes = env.step(actions)
-            for spec in specs.values():
-                seen = [first[agent] for agent in spec.agents if agent in first]
-                seen += [
-                    outcomes[agent].observation for agent in spec.agents if agent in env.observations.keys() & outcomes
-                ]
-                peaks |= code_peaks(spec.observation_space, seen)
-    except UsageError:
-        raise
-    except (Exception, SystemExit):
-        # Any other failure is the environment's own. The workers will meet it, and report it with its traceback.
-        pass
+    with _trial(config):
+        env.reset(0)
+        actions = {}
+        for agent, observation in env.observations.items():
+            observations, codec = codecs[agent]
+            _check_observation(observations, observation)
+            actions[agent] = codec.decode(np.zeros((1, codec.size)))[0]
+        first = copy.deepcopy(env.observations)
+        outcomes = env.step(
+            env.random_actions(np.random.default_rng(0)) if isinstance(env.adapter, Masked) else actions
+        )
+        for spec in specs.values():
+            seen = [first[agent] for agent in spec.agents if agent in first]
+            seen += [
+                outcomes[agent].observation for agent in spec.agents if agent in env.observations.keys() & outcomes
+            ]
+            peaks |= code_peaks(spec.observation_space, seen)
     return peaks
 
 
@@ -139,30 +170,38 @@ def _check_observation(codec: ObservationCodec, observation: Any) -> None:
         raise UsageError(f"An observation does not match the observation space: {error!r:.200}.") from None
 
 
-def inspect_task(source: EnvSource, config: Config, mapping: Callable[[str], str] | None = None) -> Task:
+def inspect_task(
+    source: EnvSource, config: Config, mapping: Callable[[str], str] | None = None, find_mask: bool = True
+) -> Task:
     with opened_env(source, config) as env:
         for observation_space, action_space in env.adapter.spaces.values():
             check_size(observation_space, "observation space")
             check_size(action_space, "action space")
             ObservationCodec(observation_space, False, config.env.resize)
             ActionCodec(action_space)
+        _check_reset(env.adapter.first)
+        choosing = any(ActionCodec(spaces[1]).choices for spaces in env.adapter.spaces.values())
+        looking = find_mask and choosing and config.env.action_mask == "auto"
+        masks = _find_mask(env, config) if looking else config.env.mask_source
         specs = assign_policies(env, mapping or config.multi_agent.policies)
         peaks = _try_one_step(env, specs, config)
+        waits = False
+        with _trial(config):
+            began = time.process_time()
+            if config.algorithm.replay and (seconds := seconds_per_step(env)) > WAITING_STEP_SECONDS:
+                waits = time.process_time() - began < seconds
         if config.num_envs > 1 and source.is_users:
             _check_second_copy(env, source, config)
         threshold = getattr(getattr(env.adapter.first, "spec", None), "reward_threshold", None)
-    return Task(specs, None if threshold is None else float(threshold), peaks)
+    return Task(specs, None if threshold is None else float(threshold), peaks, masks, env.adapter.left_out, waits)
 
 
-def can_hold_actions(source: EnvSource, config: Config, task: Task) -> bool:
-    """Whether the environment changes so little in a step that each action may as well last for two."""
+def measure_dynamics(source: EnvSource, config: Config, task: Task) -> Dynamics:
     observations = ObservationCodec.configured(next(iter(task.specs.values())).observation_space, config.env)
-    with opened_env(source, config) as env:
-        try:
-            with _time_limit(config.collector.step_timeout), np.errstate(all="ignore"):
-                return changes_slowly(env, observations)
-        except (Exception, SystemExit):
-            return False  # the workers will meet the fault, and report it with its traceback
+    with opened_env(source, config) as env, _trial(config), np.errstate(all="ignore"):
+        env.frame_skip = 1
+        return measure(env, observations)
+    return Dynamics()
 
 
 def _check_second_copy(first: MultiAgentEnv, source: EnvSource, config: Config) -> None:

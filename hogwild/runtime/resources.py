@@ -13,6 +13,7 @@ from hogwild.errors import UsageError
 from hogwild.learning.rollout import rollout_layout
 from hogwild.model import outline_policy
 from hogwild.shared import block
+from hogwild.shared.replay_file import replay_layout
 from hogwild.shared.state import run_layout
 from hogwild.utils import format_bytes, usable_memory
 
@@ -23,7 +24,7 @@ SPARE_DESCRIPTORS = 24
 
 
 def check_gpus(config: Config) -> None:
-    wanted = max(config.training.gpu_ids)
+    wanted = max(*config.training.gpu_ids, -1 if config.training.learner_gpu is None else config.training.learner_gpu)
     if wanted >= 0 and wanted >= (count := torch.cuda.device_count()):
         found = f"torch sees {count} CUDA device(s)" if torch.version.cuda else "this build of torch has no CUDA"
         raise UsageError(f"GPU {wanted} was asked for, but {found}. Use --gpu-ids -1 for the CPU.")
@@ -32,6 +33,7 @@ def check_gpus(config: Config) -> None:
 def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
     workers = 1 if config.cluster.address else config.workers
     needed = PROCESS_BYTES * (workers + 3) + block.size_of(run_layout(specs, config))
+    needed += block.size_of(replay_layout(specs, config)) if config.algorithm.replay else 0
     for spec in specs.values():
         policy = outline_policy(spec, config)
         steps, slots = config.collector.num_steps, config.num_envs * len(spec.agents)
@@ -44,7 +46,8 @@ def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
     if needed > (memory := usable_memory()):
         raise UsageError(
             f"These settings need about {format_bytes(needed)} of memory, and there is {format_bytes(memory)}. "
-            "Lower --workers, --num-envs, --num-steps, --hidden-size or agent.hidden_sizes."
+            f"Lower {'replay.size, ' * config.algorithm.replay}--workers, "
+            "--num-envs, --num-steps, --hidden-size or agent.hidden_sizes."
         )
 
 

@@ -3,9 +3,10 @@
 import math
 
 from hogwild.config import loading
+from hogwild.config.flags import FLAGS
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config
-from hogwild.envs.fingerprint import fingerprint
-from hogwild.envs.sources import absolute_id, names_code
+from hogwild.envs.fingerprint import task_fingerprint
+from hogwild.envs.sources import named_code
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.reporting.console import Console
@@ -70,8 +71,8 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
     """The run's settings with the user's changes. They come from config.yaml, since a .dat may not name code."""
     if folder.config.exists():
         saved = loading.read_file(folder.config)
-    elif names_code(state.config.env_id) and "env.id" not in request.layer:
-        raise UsageError(f"{folder.config} is missing. Name the environment with --env to resume.")
+    elif flags := [flag for flag, _ in named_code(state.config) if FLAGS[flag].key not in request.layer]:
+        raise UsageError(f"{folder.config} is missing. Name the run's code with --{flags[0]} to resume.")
     else:
         saved = loading.as_layer(state.config)
     # A run may move between one machine and a cluster, so it goes to Ray only when asked again.
@@ -81,5 +82,5 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
     refuse_changes(config, state.config, (*ARCHITECTURE_KEYS, *RESUME_KEYS), f"The run in {folder.path}")
     if env_file_name(config.env_id) != env_file_name(state.config.env_id):
         raise UsageError(f"The run in {folder.path} trains {state.config.env_id}. Use --load to move to another task.")
-    config.env.fingerprint = fingerprint(absolute_id(config.env_id), request.factory)
+    config.env.fingerprint = task_fingerprint(request.bind(config))
     return config

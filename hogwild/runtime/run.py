@@ -15,13 +15,13 @@ from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError, one_line
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import announce
-from hogwild.runtime.placement import Placement
 from hogwild.runtime.plan import Plan, Request, plan_new, plan_resume
 from hogwild.runtime.resume import aims_higher, finished_result, resumed_config, task_change, withdraw_stale_claims
 from hogwild.runtime.signals import catching_signals
 from hogwild.runtime.supervisor import Supervisor
 from hogwild.shared import block
 from hogwild.shared.job import Job
+from hogwild.shared.replay_file import prepare_buffers
 from hogwild.shared.state import SharedState, run_layout
 from hogwild.storage import model_store
 from hogwild.storage.run_folder import Result, RunFolder
@@ -55,13 +55,15 @@ def _describe(plan: Plan, folder: RunFolder) -> str:
 
 
 def _launch(
-    plan: Plan, placement: Placement, folder: RunFolder | None, console: Console, cleanup: contextlib.ExitStack
+    plan: Plan, request: Request, folder: RunFolder | None, console: Console, cleanup: contextlib.ExitStack
 ) -> Result:
     config, specs = plan.config, plan.start.specs
     try:
-        cloudpickle.dumps(plan.source)
+        cloudpickle.dumps((plan.source, config))
     except Exception as error:
-        raise UsageError(f"The environment factory cannot be sent to other processes: {one_line(error)}.") from None
+        raise UsageError(
+            f"The environment factory, a wrapper or the encoder cannot be sent to other processes: {one_line(error)}."
+        ) from None
     memory = block.allocate(run_layout(specs, config))
     cleanup.callback(os.close, memory)
     log_path = _prepare_outputs(config)
@@ -79,13 +81,19 @@ def _launch(
         job.publish_path = model_store.task_path(config.output.save_model_dir, TaskId.of(config)).absolute()
         try:
             folder.begin(loading.to_yaml(config))
+            if config.algorithm.replay:
+                # Transitions of another task would teach the wrong thing.
+                same = plan.start.counters.steps > 0 and not task_change(folder.load_best(), config)
+                if not prepare_buffers(job.replay_path, specs, config, same) and same:
+                    console.warn(f"{job.replay_path} is missing or damaged, so the replay buffer starts empty.")
             withdraw_stale_claims(folder, config, console)
             supervisor = Supervisor(
                 shared,
                 folder,
                 console,
                 signals,
-                lambda deliver: placement.make_pool(job, shared, deliver, plan.elastic),
+                lambda deliver: request.placement.make_pool(job, shared, deliver, plan.elastic),
+                request.callbacks,
             )
         except OSError as error:
             raise UsageError(f"Cannot write to {folder.path}: {error.strerror}.") from None
@@ -110,7 +118,7 @@ def run_request(request: Request, resume: bool) -> Result:
     with contextlib.ExitStack() as cleanup:
         if not (resume and folder and folder.has_run):
             cleanup.enter_context(request.placement.connected(given))
-            return _launch(plan_new(request), request.placement, folder, console, cleanup)
+            return _launch(plan_new(request), request, folder, console, cleanup)
         folder.lock()
         cleanup.callback(folder.unlock)
         state, warning = folder.load_latest()
@@ -126,4 +134,4 @@ def run_request(request: Request, resume: bool) -> Result:
             announce(result, console)
             return result
         cleanup.enter_context(request.placement.connected(config))
-        return _launch(plan_resume(request, config, state), request.placement, folder, console, cleanup)
+        return _launch(plan_resume(request, config, state), request, folder, console, cleanup)

@@ -5,12 +5,13 @@ import math
 import shlex
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import one_line
+from hogwild.reporting.callbacks import Callback
 from hogwild.reporting.console import Console
-from hogwild.reporting.outcome import account, announce, publish
+from hogwild.reporting.outcome import account, announce, next_steps, publish
 from hogwild.reporting.recorder import Recorder
 from hogwild.runtime.pool import ProcessPool, RecurringFault
 from hogwild.shared.messages import Evaluated
@@ -31,6 +32,7 @@ class Supervisor:
         console: Console,
         signals: list[int],
         make_pool: Callable[[Callable[[object], None]], ProcessPool],
+        callbacks: Sequence[Callback] = (),
     ) -> None:
         """`make_pool` is given where to deliver the children's messages."""
         self.config, self.shared, self.folder, self.console, self.signals = (
@@ -40,7 +42,7 @@ class Supervisor:
             console,
             signals,
         )
-        self.recorder = Recorder(folder, shared, console, shared.snapshot())
+        self.recorder = Recorder(folder, shared, console, shared.snapshot(), callbacks)
         self.pool = make_pool(self._receive)
         self.save_at = 0.0
         self.rematch: Rematch | None = None
@@ -70,7 +72,7 @@ class Supervisor:
                 self._save_periodically()
             pool.poll()
             self.recorder.tick()
-            if pool.evaluator_done or time.monotonic() > give_up_at:
+            if pool.evaluator_done or self.recorder.callbacks.error or time.monotonic() > give_up_at:
                 return True
             if shared.phase < Phase.OUT_OF_TIME and shared.seconds >= (self.config.training.max_seconds or math.inf):
                 shared["phase"][0], give_up_at = Phase.OUT_OF_TIME, time.monotonic() + LAST_LOOK_SECONDS
@@ -128,13 +130,15 @@ class Supervisor:
             problem = self._save()
         except FloatingPointError as spoilt:
             problem = f"{self.folder.latest} keeps its last good state, because {spoilt}."
-        error = "\n".join(text for text in (problem, error) if text) or None
+        error = "\n".join(text for text in (problem, self.recorder.callbacks.error, error) if text) or None
         best = self.folder.load_best()
         result = account(self.folder, self.shared.snapshot(), best)
         if error:
             result = dataclasses.replace(result, status="failed", error=error)
         elif interrupted and not (result.solved and self.config.eval.stop_when_solved):
             result = dataclasses.replace(result, status="interrupted", signal=self.signals[0])
+        if not (error or result.solved):
+            result = dataclasses.replace(result, findings=self.recorder.findings(ended=not interrupted))
         if not (best or error):
             result = dataclasses.replace(result, note=self._why_no_score(interrupted))
         if best and not error and (best.counters.steps or self.config.training.load):
@@ -146,5 +150,5 @@ class Supervisor:
                 result, status="failed", error=f"Could not write the summary: {one_line(failure)}"
             )
         self.recorder.close(result.exit_code)
-        announce(result, self.console)
+        announce(result, self.console, next_steps(result, self.config, self.recorder.records))
         return result

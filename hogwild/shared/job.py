@@ -32,11 +32,17 @@ class Job:
         return self.index == self.config.ranks
 
     @property
+    def replay_path(self) -> Path:
+        return self.best_path.with_name("replay.bin")
+
+    @property
     def title(self) -> str:
         return "Test Agent" if self.is_evaluator else f"Train Agent: {self.index}"
 
     @property
     def gpu_id(self) -> int:
+        if self.index == 0 and self.config.training.learner_gpu is not None:
+            return self.config.training.learner_gpu
         gpu_ids = self.config.training.gpu_ids
         return gpu_ids[-1 if self.is_evaluator else self.index % len(gpu_ids)]
 

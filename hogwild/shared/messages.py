@@ -6,6 +6,9 @@ from hogwild.envs.action_mix import Dimension
 from hogwild.envs.spaces import PolicySpec
 from hogwild.storage.checkpoint import Evaluation
 
+SQUARED_REWARD = "squared_reward"
+"""Tallied only so that the spread of the training returns can be recorded."""
+
 
 @dataclass
 class Tally:

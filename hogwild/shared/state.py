@@ -17,11 +17,12 @@ from hogwild.model import outline_policy
 from hogwild.nets.normalizer import Moments
 from hogwild.shared import block
 from hogwild.shared.block import Layout
-from hogwild.shared.cells import Mailbox, Seqlock
+from hogwild.shared.cells import AppendLog, Mailbox, Seqlock
 from hogwild.shared_optim import moment_names
 from hogwild.storage.checkpoint import Checkpoint, Counters, PolicyState
 
 NONFINITE_KINDS = ("observations", "rewards", "gradients")
+ENV_CALLS_BYTES = 4 * 2**20
 
 
 class Phase(enum.IntEnum):
@@ -40,6 +41,11 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
     size = sum(parameter.numel() for parameter in policy.parameters())
     layout: Layout = dict.fromkeys(("weights", *moment_names(config.optimizer)), ((size,), "float32"))
     layout |= {"step": ((1,), "int64"), "kl_coeff": ((1,), "float64")}
+    for name, buffer in policy.saved_buffers().items():
+        layout[f"buffer.{name}"] = layout[f"confirmation_buffer.{name}"] = (
+            tuple(buffer.shape),
+            buffer.numpy().dtype.name,
+        )
     for kind, width in (("observations", policy.observations.measured), ("returns", 1)):
         layout[kind] = ((2, 2 + 2 * width), "float64")
         layout[f"new_{kind}"] = ((config.ranks, 2 + 2 * width), "float64")
@@ -58,16 +64,18 @@ def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
     """Each cell has one writer. Arrays with a row for each process keep the evaluator's last."""
     processes = config.ranks + 1
     layout: Layout = dict.fromkeys(
-        ("phase", "restarts", "resumes", "round", "consumed", "frames_elsewhere"), ((1,), "int64")
+        ("phase", "restarts", "resumes", "round", "consumed", "frames_elsewhere", "first_frames"), ((1,), "int64")
     )
     layout |= dict.fromkeys(("origin", "hold_at", "saved_progress"), ((1,), "float64"))
     layout |= dict.fromkeys(
         ("frames", "warm", "pulled", "delivered", "delivered_frames", "absent"), ((config.ranks,), "int64")
     )
     layout |= {"recent_return": ((config.ranks,), "float64"), "healthy_frames": ((processes,), "int64")}
+    layout |= {"eval_frames": ((processes,), "int64")}
     layout |= {"heartbeats": ((processes, 8), "int64"), "nonfinite": ((processes, len(NONFINITE_KINDS)), "int64")}
     layout |= {"confirmed": ((2,), "int64")}  # the episodes that a confirmation has played, and those that it needs
     layout |= {"confirmation": ((3,), "int64"), "confirmation_results": ((config.eval.solved_episodes, 3), "float64")}
+    layout |= {"env_calls": ((ENV_CALLS_BYTES,), "uint8"), "env_calls_size": ((1,), "int64")}
     for index, spec in enumerate(specs.values()):
         layout |= {f"{index}/{name}": kind for name, kind in policy_layout(spec, config).items()}
     return layout
@@ -78,7 +86,13 @@ class SharedPolicy:
 
     def __init__(self, arrays: dict[str, np.ndarray], spec: PolicySpec, config: Config) -> None:
         self.spec, self.config = spec, config
-        self.shapes = {name: item.shape for name, item in outline_policy(spec, config).named_parameters()}
+        outline = outline_policy(spec, config)
+        self.shapes = {name: item.shape for name, item in outline.named_parameters()}
+        self.buffers = {name: arrays[f"buffer.{name}"] for name in outline.saved_buffers()}
+        self.confirmation_buffers = {name: arrays[f"confirmation_buffer.{name}"] for name in self.buffers}
+        # A tensor that an encoder uses twice is held once, and saved under both names.
+        held = {id(item): name for name, item in (*outline.named_parameters(), *outline.named_buffers())}
+        self.saved_names = {name: held[id(item)] for name, item in outline.state_dict(keep_vars=True).items()}
         self.weights, self.kl_coeff = arrays["weights"], arrays["kl_coeff"]
         self.confirmation_weights, self.confirmation_statistics = (
             arrays["confirmation_weights"],
@@ -109,6 +123,8 @@ class SharedPolicy:
         flat = torch.from_numpy((self.weights if weights is None else weights).copy())
         pieces = flat.split([shape.numel() for shape in self.shapes.values()])
         named = {name: piece.view(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)}
+        named |= {name: torch.from_numpy(array.copy()) for name, array in self.buffers.items()}
+        named = {name: named[held] for name, held in self.saved_names.items()}
         optimizer = {name: torch.from_numpy(array.copy()) for name, array in self.optimizer.items()}
         learner = {"kl_coeff": float(self.kl_coeff[0])}
         return PolicyState(self.spec, named, optimizer=optimizer, learner=learner, **self.statistics())
@@ -118,6 +134,8 @@ class SharedPolicy:
 
     def restore(self, saved: PolicyState) -> None:
         self.weights[:] = self.flatten(saved)
+        for name, array in self.buffers.items():
+            array[...] = saved.weights[name].numpy()
         self.seqlocks["observations"].post(saved.observations.pack())
         self.seqlocks["returns"].post(saved.returns.pack())
         configured = self.config.agent.kl_coeff
@@ -174,6 +192,11 @@ class SharedState:
         known = self["recent_return"][~np.isnan(self["recent_return"])]
         return float(known.mean()) if len(known) else None
 
+    @property
+    def env_calls(self) -> AppendLog:
+        """Every method call that callbacks have asked of the training environments, pickled."""
+        return AppendLog(self["env_calls"], self["env_calls_size"])
+
     def count_nonfinite(self, process: int, observations: int = 0, rewards: int = 0, gradients: int = 0) -> None:
         if observations or rewards or gradients:
             self["nonfinite"][process] += (observations, rewards, gradients)
@@ -186,7 +209,8 @@ class SharedState:
 
     def counters(self) -> Counters:
         nonfinite = dict(zip(NONFINITE_KINDS, self["nonfinite"].sum(0).tolist(), strict=True))
-        return Counters(self.frames, self.seconds, int(self["restarts"][0]), int(self["resumes"][0]), nonfinite)
+        restarts, resumes = int(self["restarts"][0]), int(self["resumes"][0])
+        return Counters(self.frames, self.seconds, restarts, resumes, nonfinite, int(self["eval_frames"].sum()))
 
     def snapshot(self, weights: dict[str, np.ndarray] | None = None) -> Checkpoint:
         """A frozen copy of the run, optionally with other weights than the master's."""
@@ -198,8 +222,9 @@ class SharedState:
             policy.restore(saved.policies[name])
         counters = saved.counters
         self["frames"][0], self["restarts"][0], self["resumes"][0] = counters.steps, counters.restarts, counters.resumes
+        self["first_frames"][0] = counters.steps
         self["nonfinite"][0] = [counters.nonfinite.get(kind, 0) for kind in NONFINITE_KINDS]
-        self["saved_progress"][0] = saved.progress
+        self["saved_progress"][0], self["eval_frames"][0] = saved.progress, counters.eval_steps
         self["origin"][0] = time.monotonic() - counters.seconds
         self["warm"][:] = all(policy.returns.count for policy in saved.policies.values())
         self["recent_return"][:] = np.nan

@@ -2,15 +2,21 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from hogwild.learning.replica import Replica
 from hogwild.learning.rollout import Experience, Rollout
+from hogwild.learning.transitions import TransitionSampler
 from hogwild.nets.normalizer import Moments
 from hogwild.shared.cells import wait_until
 from hogwild.shared.heartbeat import Heartbeat
 from hogwild.shared.state import Phase, SharedState, Stopped
+
+# Decisions that the workers may be ahead of the learner, so that neither waits for every step of the other.
+REPLAY_SLACK = 32
+PUBLISH_EVERY = 16
 
 
 class Outbox:
@@ -97,7 +103,12 @@ class Store:
 
     def commit(self) -> None:
         """Count the frames, now that they have been learnt from."""
+        self.publish()
         self.shared["frames"][self.rank] += self._frames
+
+    def publish(self) -> None:
+        for replica in self.replicas.values():
+            replica.publish()
 
     def _may_start(self) -> bool:
         if self.shared.budget_spent:
@@ -169,7 +180,52 @@ class SynchronousStore(Store):
         return rollouts
 
 
-STORES: dict[str, type[Store]] = {"hogwild": Store, "synchronous": SynchronousStore}
+class ReplayStore(Store):
+    """Rank 0 learns from the buffer while the others fill it. Whoever is too far ahead waits.
+
+    A round is one update, and rounds and frames both count from this start of the run.
+    """
+
+    def __init__(self, shared: SharedState, rank: int, device: str) -> None:
+        super().__init__(shared, rank, device)
+        self.learns, self.collects = rank == 0, rank > 0
+        self.samplers: dict[str, TransitionSampler] = {}
+        replay = shared.config.replay
+        self.least, self.most = (
+            replay.updates_per_step or replay.least_updates,
+            replay.updates_per_step or replay.most_updates,
+        )
+        self.least = min(self.least, self.most)
+
+    def _may_start(self) -> bool:
+        shared, config = self.shared, self.shared.config
+        decisions = (shared.frames - max(shared["first_frames"][0], config.env.warmup_steps)) / config.env.frame_skip
+        if not super()._may_start():
+            return False
+        if self.learns:
+            return bool(shared["warm"][1:].any() and shared["round"][0] < self.most * decisions)
+        return not self.warm or bool(shared["round"][0] >= self.least * (decisions - REPLAY_SLACK))
+
+    def pull(self, meanwhile: Callable[[], None] = lambda: None) -> dict[str, dict[str, Moments]]:
+        self.statistics = super().pull(meanwhile)
+        return self.statistics
+
+    def exchange(self, experience: Experience) -> dict[str, Any]:
+        if self.collects:
+            super().exchange(experience)
+            return {}
+        batches = {name: sampler.sample(self.statistics[name]) for name, sampler in self.samplers.items()}
+        return {name: batch for name, batch in batches.items() if batch}
+
+    def commit(self) -> None:
+        self.shared["frames"][self.rank] += self._frames
+        if self.learns:
+            self.shared["round"][0] += 1
+            if self.shared["round"][0] % PUBLISH_EVERY == 0:
+                self.publish()
+
+
+STORES: dict[str, type[Store]] = {"hogwild": Store, "synchronous": SynchronousStore, "replay": ReplayStore}
 
 
 def create_store(shared: SharedState, rank: int, device: str) -> Store:

@@ -19,7 +19,7 @@ from hogwild.config import loading
 from hogwild.config.migrations import VERSION, NewerVersion, migrate_model, migrate_settings
 from hogwild.config.schema import Config
 from hogwild.envs import space_format
-from hogwild.envs.spaces import PolicySpec
+from hogwild.envs.spaces import ObservationCodec, PolicySpec
 from hogwild.errors import UsageError, one_line
 from hogwild.model import outline_policy
 from hogwild.nets.normalizer import Moments
@@ -45,6 +45,7 @@ class Counters:
     restarts: int = 0
     resumes: int = 0
     nonfinite: dict[str, int] = field(default_factory=dict)
+    eval_steps: int = 0
 
 
 @dataclass
@@ -145,21 +146,28 @@ def _require_finite(checkpoint: Checkpoint) -> None:
         raise FloatingPointError("the model holds NaN or infinity")
 
 
+def _check_weights(policy: PolicyState, config: Config) -> None:
+    expected = {
+        name: (item.shape, item.dtype) for name, item in outline_policy(policy.spec, config).state_dict().items()
+    }
+    if {name: (tensor.shape, tensor.dtype) for name, tensor in policy.weights.items()} != expected:
+        raise ValueError("its weights do not match its settings")
+    size = sum(tensor.numel() for tensor in policy.weights.values())
+    if any(tensor.shape != (1 if name == "step" else size,) for name, tensor in policy.optimizer.items()):
+        raise ValueError("its optimizer state does not match its weights")
+
+
 def check_consistent(checkpoint: Checkpoint) -> None:
     """The numbers must be finite and fit the network that the settings describe."""
     if not checkpoint.policies:
         raise ValueError("it holds no policy")
     for policy in checkpoint.policies.values():
-        outline = outline_policy(policy.spec, checkpoint.config)
-        expected = {name: (tensor.shape, tensor.dtype) for name, tensor in outline.state_dict().items()}
-        if {name: (tensor.shape, tensor.dtype) for name, tensor in policy.weights.items()} != expected:
-            raise ValueError("its weights do not match its settings")
         if not all(tensor.is_contiguous() for tensor in (*policy.weights.values(), *policy.optimizer.values())):
             raise ValueError("its tensors claim more values than they hold")
-        size = sum(tensor.numel() for tensor in policy.weights.values())
-        if any(tensor.shape != (1 if name == "step" else size,) for name, tensor in policy.optimizer.items()):
-            raise ValueError("its optimizer state does not match its weights")
-        for moments, width in ((policy.observations, outline.observations.measured), (policy.returns, 1)):
+        if not checkpoint.config.agent.encoder:  # the user's own is checked once they have passed its code
+            _check_weights(policy, checkpoint.config)
+        measured = ObservationCodec.configured(policy.spec.observation_space, checkpoint.config.env).measured
+        for moments, width in ((policy.observations, measured), (policy.returns, 1)):
             if not moments.mean.shape == moments.var.shape == (width,) or (moments.var < 0).any():
                 raise ValueError("its statistics do not match its observations")
     _require_finite(checkpoint)

@@ -68,6 +68,13 @@ def close_rival(model: Checkpoint, path: Path) -> Checkpoint | None:
     _, rival = _incumbent(TaskId.of(model.config), path)
     if not (rival and rival.evaluation and model.evaluation and _comparable(model, rival)):
         return None
+    shapes = [
+        [item.shape for one in both.policies.values() for item in one.weights.values()] for both in (model, rival)
+    ]
+    if rival.config.agent.encoder and (
+        rival.config.agent.encoder != model.config.agent.encoder or shapes[0] != shapes[1]
+    ):
+        return None  # playing it would need code that this run was not given
     new, old = model.evaluation, rival.evaluation
     if rival.config.env.fingerprint != model.config.env.fingerprint:
         return rival

@@ -45,6 +45,10 @@ class Result:
     """The environment, with any arguments and scenario, that `best_reward` was earned in."""
     note: str | None = None
     """Why there is no score, if there is none."""
+    findings: list[dict[str, str]] = field(default_factory=list)
+    """What the diagnosis found, each with a `name` and a `message`."""
+    eval_steps: int = 0
+    """The frames that evaluation took, beside the training's `steps`."""
 
     @property
     def solved(self) -> bool:
@@ -67,7 +71,7 @@ class RunFolder:
         self.config, self.metrics = self.path / "config.yaml", self.path / "metrics.jsonl"
         self.latest, self.previous, self.best = (self.path / f"{name}.dat" for name in ("latest", "previous", "best"))
         self.summary, self.tensorboard = self.path / "summary.json", self.path / "tensorboard"
-        self.actions = self.path / "actions.jsonl"
+        self.actions, self.env_calls = self.path / "actions.jsonl", self.path / "env_calls.pkl"
         self._reserve = self.path / ".summary.json.reserve"
         self._lock: int | None = None
         self._latest_is_sound = False

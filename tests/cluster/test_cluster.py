@@ -8,6 +8,8 @@ import yaml
 from helpers import ROOT, TESTS, loopback_only, slow
 
 from hogwild.cli import arguments
+from hogwild.cluster import launcher
+from hogwild.cluster.connection import Machine
 from hogwild.config import loading
 
 
@@ -17,6 +19,8 @@ from hogwild.config import loading
         "a_run_finishes_without_its_lost_node a3c",
         slow("a_run_finishes_without_its_lost_node ppo"),
         slow("a3c_outlives_a_node_and_resumes_on_either_side"),
+        slow("the_users_own_code_reaches_every_node a3c"),
+        slow("the_users_own_code_reaches_every_node ppo"),
         slow("whole_runs_are_spread"),
         slow("an_embedded_cluster_reports_a_fault"),
     ],
@@ -55,3 +59,12 @@ def test_the_deployed_commands_parse():
         assert loading.build(arguments.parse(parser, own)[1]).env.id == "BipedalWalker-v3"
     script = ROOT / services["nsgym"]["entrypoint"][1].removeprefix("/opt/hogwild/")
     assert runpy.run_path(str(script))["parser"]().parse_args(services["nsgym"]["command"]).num_episodes == 10
+
+
+@pytest.mark.parametrize(
+    ("share", "gpus", "workers", "asked"), [(0.4, 2, 4, 2), (0.6, 3, 3, 3), (0.25, 1, 4, 1), (0.3, 0.7, 2, 0.6)]
+)
+def test_a_worker_never_spans_two_gpus(share, gpus, workers, asked):
+    config = loading.build({"cluster.gpus_per_worker": share})
+    assert launcher._capacity(Machine("", 64, gpus), config) == workers
+    assert launcher.gpus_for(workers, config) == pytest.approx(asked)

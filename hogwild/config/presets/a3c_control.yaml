@@ -1,5 +1,5 @@
 # Several continuous actions are learnt faster by a wider network, in larger steps, over a shorter horizon.
-match: {algo: a3c, continuous_actions: 2}
+match: {algo: a3c, trait: control}
 collector:
   num_envs: 16
   num_steps: 10

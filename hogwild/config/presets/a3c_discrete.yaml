@@ -1,0 +1,16 @@
+match: {algo: a3c, trait: discrete}
+collector:
+  num_envs: 16
+  num_steps: 12
+agent:
+  hidden_sizes: [192, 128]
+  hidden_size: 96
+  lr: 2e-3
+  lr_min: 1e-4
+  gae_lambda: 0.9
+  value_lambda: 0.9
+  entropy_coeff: 0.003
+eval:
+  average_frames: 50_000
+shaping:
+  log_barrier: 0.02

@@ -1,0 +1,6 @@
+# Frames are greyed and shrunk. The ids hold each action for four frames by themselves.
+match: {env: "ALE/*"}
+env:
+  grayscale: true
+  resize: 84
+  frame_stack: 4

@@ -1,0 +1,8 @@
+match: {algo: dqn, images: true}
+agent:
+  hidden_sizes: [128]
+  lr: 3e-4
+replay:
+  size: 100_000
+  batch_size: 32
+  least_updates: 0.25

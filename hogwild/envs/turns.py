@@ -1,0 +1,74 @@
+"""A turn-based PettingZoo game, as one player meets it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from hogwild.envs.adapters import encodable
+from hogwild.envs.fit import same_spaces
+from hogwild.envs.masks import find_mask, read_mask
+from hogwild.envs.spaces import ActionCodec, PolicySpec
+from hogwild.errors import UsageError
+
+Player = Callable[[Any, np.ndarray | None], Any]
+"""From an observation and its mask to an action. It lasts for one game in one seat, so it may remember."""
+
+
+class Turns(gym.Env):
+    """Each episode, the policy takes a random seat. The others are played by `rule`, or else at random."""
+
+    def __init__(self, game: Any, rule: Callable[[Any], Any] | None) -> None:
+        self.game, self.rule, self.metadata = game, rule, getattr(game, "metadata", {})
+        pairs = [(encodable(game.observation_space(seat)), game.action_space(seat)) for seat in game.possible_agents]
+        if not all(same_spaces(PolicySpec([], *pairs[0]), *pair) for pair in pairs):
+            raise UsageError("The players of a turn-based game share one policy, so they need the same spaces.")
+        self.observation_space, self.action_space = game.observation_space(game.possible_agents[0]), pairs[0][1]
+        self.actions = ActionCodec(self.action_space)
+        self.new_player: Callable[[], Player | None] = lambda: None
+        """Training sets this, to seat the policy itself."""
+
+    def _opponent(self, observation: Any, mask: np.ndarray | None) -> Any:
+        if self.rule:
+            return self.rule(observation)
+        return self.actions.decode(self.actions.sample(self.np_random, 1, None if mask is None else mask[None]))[0]
+
+    def _play_others(self) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        while self.game.agent_selection != self.seat:
+            observation, _, terminated, truncated, info = self.game.last()
+            if terminated or truncated:
+                self.game.step(None)
+                continue
+            source, given = find_mask(observation, info, self.game)
+            mask = read_mask(given, self.actions) if source and self.actions.choices else None
+            self.game.step(self.players[self.game.agent_selection](observation, mask))
+        return self.game.last()
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        while True:
+            self.game.reset(seed=int(self.np_random.integers(2**31)), options=options)
+            self.seat = self.game.agents[self.np_random.integers(len(self.game.agents))]
+            self.players = {seat: self.new_player() or self._opponent for seat in self.game.possible_agents}
+            observation, self.early_reward, terminated, truncated, info = self._play_others()
+            if not (terminated or truncated):  # otherwise this seat had no move to make
+                return observation, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self.game.step(action)
+        observation, reward, terminated, truncated, info = self._play_others()
+        reward, self.early_reward = reward + self.early_reward, 0.0
+        return observation, reward, terminated, truncated, info
+
+    def __getattr__(self, name: str) -> Any:
+        """A curriculum's methods, and `action_masks`, are the game's."""
+        if name.startswith("_") or name in ("game", "agent_iter", "possible_agents"):
+            raise AttributeError(name)
+        return getattr(self.game.unwrapped, name)
+
+    def render(self) -> Any:
+        return self.game.render()
+
+    def close(self) -> None:
+        self.game.close()

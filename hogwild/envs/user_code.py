@@ -1,0 +1,131 @@
+"""Finds code that the user names: an environment's file, a wrapper, an encoder or a rule."""
+
+import contextlib
+import hashlib
+import importlib
+import importlib.util
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hogwild.config.values import parse_env_kwargs
+from hogwild.errors import UsageError, one_line, suggestion
+from hogwild.utils import user_path
+
+FACTORY = "<factory>"
+NAMED = re.compile(r"(?P<source>.+?\.py|[\w.]+|<factory>):(?P<name>\w+)(?P<arguments>\s.*)?", re.DOTALL)
+ARGUMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|\[[^=]*\]|\{[^=]*\}|\([^=]*\)|\S)+""")
+_imported: dict[str, bytes] = {}
+
+
+def factory_id(factory: Callable[..., Any]) -> str:
+    return f"{FACTORY}:{getattr(getattr(factory, 'func', factory), '__name__', 'env').strip('<>')}"
+
+
+def _module_name(path: Path) -> str:
+    """The file's own name where that is free, so that a process that the environment spawns can import it too."""
+    with contextlib.suppress(ValueError):
+        found = None if "." in path.stem else importlib.util.find_spec(path.stem)
+        if found and found.origin and Path(found.origin).resolve() == path:
+            return path.stem
+    return f"hogwild_user_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+
+
+def import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise UsageError(f"The file {path} does not exist.")
+    path = path.resolve()
+    _search_in(path.parent)
+    name, content = _module_name(path), path.read_bytes()
+    # In a notebook, the file may have been edited since an earlier run.
+    if name not in sys.modules or _imported.get(name, content) != content:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    _imported[name] = content
+    return sys.modules[name]
+
+
+def _search_in(folder: Path) -> None:
+    # Last, so that a user's random.py cannot shadow a module that we need.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def import_source(source: str) -> ModuleType:
+    if source.endswith(".py"):
+        return import_file(Path(source))
+    _search_in(Path.cwd())
+    return importlib.import_module(source)
+
+
+@dataclass
+class Code:
+    """A class or function with its arguments. It is imported when first called, in whichever process."""
+
+    source: str
+    name: str
+    arguments: str = ""
+    target: Callable[..., Any] | None = field(default=None, compare=False)
+    """The object itself, where it was passed from Python."""
+
+    @classmethod
+    def of(cls, text: str, role: str, target: Callable[..., Any] | None = None) -> "Code":
+        """Read `module:Name k=v` or `file.py:Name k=v`."""
+        if not (match := NAMED.fullmatch(text.strip())):
+            raise UsageError(f"Name the {role} as module:Name or file.py:Name, not as {text!r}.")
+        source = str(user_path(match["source"]).resolve()) if match["source"].endswith(".py") else match["source"]
+        if source == FACTORY and not target:
+            raise UsageError(f"The {role} was the Python object {match['name']}. Pass it again, or name its file.")
+        code = cls(source, match["name"], (match["arguments"] or "").strip(), target)
+        try:
+            _ = code.kwargs
+        except UsageError:
+            raise UsageError(f"The {role}'s name may be followed only by name=value items, not in {text!r}.") from None
+        return code
+
+    @property
+    def id(self) -> str:
+        return f"{self.source}:{self.name}"
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        return parse_env_kwargs(ARGUMENT.findall(self.arguments))
+
+    def __str__(self) -> str:
+        return f"{self.id} {self.arguments}".rstrip()
+
+    def load(self) -> Callable[..., Any]:
+        if self.target:
+            return self.target
+        try:
+            module = import_source(self.source)
+        except UsageError:
+            raise
+        except Exception as error:
+            raise UsageError(f"Cannot import {self.source}: {type(error).__name__}: {one_line(error)}") from None
+        if not callable(found := getattr(module, self.name, None)):
+            raise UsageError(f"{self.source} does not define {self.name!r}.{suggestion(self.name, dir(module))}")
+        return found
+
+    def __call__(self, *arguments: Any) -> Any:
+        # Loaded once in each process, so that editing the file does not change a live run.
+        if "_loaded" not in vars(self):
+            self._loaded = self.load(), self.kwargs
+        return self._loaded[0](*arguments, **self._loaded[1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
+
+def code_name(given: str | Callable[..., Any]) -> str:
+    return factory_id(given) if callable(given) else given

@@ -1,0 +1,231 @@
+"""Writes a policy as one C99 header, which allocates nothing and needs only math.h."""
+
+import ctypes
+import re
+import shutil
+import subprocess
+import tempfile
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hogwild.envs.spaces import MASK, pick
+from hogwild.envs.task_id import TaskId
+from hogwild.errors import UsageError
+from hogwild.export.checking import check, write
+from hogwild.export.program import Block, Program, Step, Vector, portable
+from hogwild.storage.checkpoint import Checkpoint
+
+LARGEST_FLOAT = 3.4e38
+# The operations that work value by value. The others are in operations.h.
+EXPRESSIONS = {
+    "add": "{0} + {1}",
+    "multiply": "{0} * {1}",
+    "equal": "{0} == {1} ? 1.0f : 0.0f",
+    "scale": "{0} * {1} + {2}",
+    "clip": "fminf(fmaxf({0}, {1}), {2})",
+    "select": "{2} > 0.0f ? {0} : {1}",
+    "standardise": "fabsf({0}) <= 1e30f ? fminf(fmaxf(({0} - {1}) * {2}, -{3}), {3}) : 0.0f",
+    "round": "rintf({0})",
+    "relu": "{0} > 0.0f ? {0} : 0.0f",
+    "leaky_relu": "{0} > 0.0f ? {0} : {1} * {0}",
+    "tanh": "tanhf({0})",
+    "sigmoid": "1.0f / (1.0f + expf(-{0}))",
+    "elu": "{0} > 0.0f ? {0} : expm1f({0})",
+    "silu": "{0} / (1.0f + expf(-{0}))",
+}
+TEMPLATE = """\
+/* A policy for {task}, exported by hogwild.
+ * Call {name}_reset at the start of each episode, and {name}_act on every frame. Each state is one copy of it.
+{layout}
+ */
+#ifndef {NAME}_H_INCLUDED
+#define {NAME}_H_INCLUDED
+
+#include <math.h>
+
+{sizes}
+
+typedef struct {{
+{fields}
+}} {name}_state;
+
+{constants}
+
+{functions}
+
+static inline void {name}_reset({name}_state *state) {{
+{reset}
+}}
+
+static inline void {name}_act({name}_state *state, const float *observation, float *action{mask}) {{
+    float *const scratch = state->scratch;
+    long i;
+{body}
+}}
+
+#endif
+"""
+
+
+def _comment(text: object) -> str:
+    """Nothing that could end a comment, or be read as a trigraph."""
+    return re.sub(r"[^\w .,:=()\[\]-]", "_", str(text), flags=re.ASCII)[:200]
+
+
+def _place_results(program: Program) -> tuple[dict[str, int], int]:
+    """Where each result lies in the scratch array, whose space is reused once nothing will read it, and its size."""
+    steps = [step for block in program.blocks for step in block.steps]
+    needed = {
+        item.name: index for index, step in enumerate(steps) for item in step.arguments if isinstance(item, Vector)
+    }
+    kept = [*program.actions, program.holding, *(item for block in program.blocks for item in block.updates.values())]
+    needed |= {item.name: len(steps) for item in kept if item}
+    places: dict[str, tuple[int, int]] = {}
+    for index, (_, result, _) in enumerate(steps):
+        start = 0
+        for first, end in sorted(span for name, span in places.items() if needed.get(name, 0) >= index):
+            start = start if start + result.size <= first else max(start, end)
+        places[result.name] = start, start + result.size
+    return {name: start for name, (start, _) in places.items()}, max(end for _, end in places.values())
+
+
+class Header:
+    def __init__(self, program: Program, name: str) -> None:
+        self.program, self.name = program, name
+        results, self.scratch = _place_results(program)
+        self.places = {key: ("scratch", start) for key, start in results.items()}
+        self.places |= {key: (f"{name}_{key}", 0) for key in program.constants}
+        self.places |= {key: (f"state->{key}", 0) for key in program.state}
+        self.observation_size = 0
+        for vector in map(program.inputs.__getitem__, program.observation_routes):
+            self.places[vector.name] = "observation", self.observation_size
+            self.observation_size += vector.size
+        if program.mask:
+            self.places[program.mask.name] = "mask", 0
+        self.action_size = sum(vector.size for vector in program.actions)
+
+    def _pointer(self, vector: Vector) -> str:
+        array, start = self.places[vector.name]
+        return f"{array} + {start + vector.start}".removesuffix(" + 0")
+
+    def _value(self, vector: Vector) -> str:
+        array, start = self.places[vector.name]
+        return f"{array}[{start + vector.start}{' + i' * (vector.size > 1)}]".replace("[0 + i]", "[i]")
+
+    def _copy(self, target: str, parts: Any) -> Iterator[str]:
+        start = 0
+        for part in parts:
+            yield f"{self.name}_copy({target}{f' + {start}' * bool(start)}, {part.size}, {self._pointer(part)});"
+            start += part.size
+
+    def _step(self, step: Step) -> Iterator[str]:
+        operation, result, arguments = step
+        if operation == "join":
+            yield from self._copy(self._pointer(result), arguments)
+        elif operation in EXPRESSIONS:
+            value = EXPRESSIONS[operation].format(*map(self._value, arguments))
+            yield f"for (i = 0; i < {result.size}; i++) {self._value(result)} = {value};"
+        else:
+            words = [self._pointer(item) if isinstance(item, Vector) else str(item) for item in arguments]
+            if operation == "linear":
+                words.insert(3, str(arguments[2].size))
+            count = arguments[0].size if operation == "argmax" else result.size
+            yield f"{self.name}_{operation}({self._pointer(result)}, {count}, {', '.join(words)});"
+
+    def _block(self, block: Block) -> list[str]:
+        lines = [line for step in block.steps for line in self._step(step)]
+        return lines + [line for key, vector in block.updates.items() for line in self._copy(f"state->{key}", [vector])]
+
+    def _body(self) -> list[str]:
+        start, hold, decide, finish = map(self._block, self.program.blocks)
+        if holding := self.program.holding:
+            hold, decide = ([f"    {line}" for line in lines] for lines in (hold, decide))
+            decide = [f"if ({self._value(holding)} > 0.0f) {{", *hold, "} else {", *decide, "}"]
+        return [*start, *decide, *finish, *self._copy("action", self.program.actions)]
+
+    def _constant(self, key: str, values: np.ndarray) -> str:
+        rounded = values.astype(float).clip(-LARGEST_FLOAT, LARGEST_FLOAT).astype(np.float32)
+        words = [f"{value!s}f," for value in rounded]
+        rows = ("    " + " ".join(words[first : first + 8]) for first in range(0, len(words), 8))
+        return "\n".join([f"static const float {self.name}_{key}[{len(values)}] = {{", *rows, "};"])
+
+    def _layout(self) -> Iterator[str]:
+        program, policy = self.program, self.program.policy
+        parts = {part.route: part for part in policy.observations.parts}
+        for route in program.observation_routes:
+            start = self.places[program.inputs[route].name][1]
+            yield f"observation[{start}]: {policy.observations.name(parts[route])} {parts[route].leaf.shape}"
+        starts = np.cumsum([0, *(vector.size for vector in program.actions)])
+        for start, part in zip(starts, policy.actions.parts, strict=False):
+            yield f"action[{start}]: {'.'.join(map(str, ('action', *part.route)))} {part.leaf.shape}"
+
+    def text(self, task: TaskId) -> str:
+        program, body = self.program, "\n".join(self._body())
+        functions = (
+            Path(__file__).with_name("operations.h").read_text().replace("NAME", self.name).strip().split("\n\n")[1:]
+        )
+        sizes = {
+            "OBSERVATION": self.observation_size,
+            "ACTION": self.action_size,
+            "MASK": program.mask and program.mask.size,
+        }
+        zeros = [f"for (i = 0; i < {size}; i++) state->{key}[i] = 0.0f;" for key, size in program.state.items()]
+        return TEMPLATE.format(
+            task=_comment(task),
+            name=self.name,
+            NAME=self.name.upper(),
+            layout="\n".join(f" * {_comment(line)}" for line in self._layout()),
+            sizes="\n".join(f"#define {self.name.upper()}_{key}_SIZE {size}" for key, size in sizes.items() if size),
+            fields="\n".join(
+                f"    float {key}[{size}];" for key, size in (program.state | {"scratch": self.scratch}).items()
+            ),
+            constants="\n".join(self._constant(*item) for item in program.constants.items()),
+            functions="\n\n".join(text for text in functions if text.split()[3].partition("(")[0] + "(" in body),
+            reset=textwrap.indent("\n".join(["long i;", *zeros] if zeros else ["(void)state;"]), "    "),
+            mask=", const float *mask" if program.mask else "",
+            body=textwrap.indent(body, "    "),
+        )
+
+
+def _check(model: Checkpoint, policy: str | None, header: Header, text: str, compiler: str) -> None:
+    program, name = header.program, header.name
+    with tempfile.TemporaryDirectory() as folder:
+        source = (
+            f"{text}\nstatic {name}_state hogwild_check_memory;\nvoid hogwild_check(float *x, float *y, float *m) "
+            f"{{ {name}_act(&hogwild_check_memory, x, y{', m' * bool(program.mask)}); }}\n"
+        )
+        command = [compiler, "-std=c99", "-shared", "-fPIC", "-x", "c", "-", "-o", f"{folder}/check.so", "-lm"]
+        if (done := subprocess.run(command, input=source, capture_output=True, text=True, check=False)).returncode:
+            raise UsageError(f"{compiler} could not compile the header, so nothing was written: {done.stderr[:300]}")
+        library = ctypes.CDLL(f"{folder}/check.so")
+
+    def act(seen: Any) -> list[Any]:
+        observation = np.concatenate([np.ravel(pick(seen, route)) for route in program.observation_routes])
+        arrays = [
+            np.array(item, np.float32)
+            for item in (observation, [0] * header.action_size, seen[MASK] if program.mask else 0)
+        ]
+        library.hogwild_check(*(array.ctypes for array in arrays))
+        return [arrays[1]]
+
+    check(model, policy, act)
+
+
+def export_c(model: Checkpoint, path: Path, policy: str | None = None) -> tuple[int, int, bool]:
+    """Returns the bytes of constants and of one state, and whether there was a compiler to check the header with."""
+    name = re.sub(r"\W+", "_", path.stem, flags=re.ASCII).strip("_")
+    header = Header(portable(model, policy, "--c"), name if name[:1].isalpha() else f"policy_{name}".rstrip("_"))
+    text = header.text(TaskId.of(model.config))
+    if compiler := shutil.which("cc"):
+        _check(model, policy, header, text, compiler)
+    write(path, text.encode())
+    program = header.program
+    return (
+        4 * sum(map(len, program.constants.values())),
+        4 * (header.scratch + sum(program.state.values())),
+        bool(compiler),
+    )

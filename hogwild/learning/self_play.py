@@ -1,0 +1,34 @@
+"""Seats the policy that is being trained as its own opponent in turn-based games."""
+
+from typing import Any
+
+import numpy as np
+
+from hogwild.envs.batch import BatchEnv
+from hogwild.envs.masks import with_mask
+from hogwild.envs.turns import Player, Turns
+from hogwild.learning.collector import RolloutWriter
+from hogwild.learning.recurrent_state import RecurrentState
+
+
+def seat_policy(batch: BatchEnv, writer: RolloutWriter) -> None:
+    """Under a wrapper the policy sees other things than the game shows, so there it only meets `env.opponent`."""
+    policy = writer.policy
+
+    def new_player() -> Player | None:
+        if writer.random.random() >= writer.config.env.self_play:
+            return None
+        memory = RecurrentState(policy, 1)
+
+        def play(observation: Any, mask: np.ndarray | None) -> Any:
+            seen = with_mask(observation, mask) if policy.observations.mask and mask is not None else observation
+            memory.frames = memory.with_frame(writer.normalizer(policy.observations.encode([seen])))
+            outputs, memory.state = writer.engine.step_aside(memory.frames, memory.state)
+            return policy.actions.decode(writer.sampler(outputs, writer.random)[1])[0]
+
+        return play
+
+    for env in getattr(batch, "envs", ()):
+        for game in env.adapter.envs.values():
+            if isinstance(game, Turns):
+                game.new_player = new_player

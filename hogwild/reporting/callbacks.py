@@ -1,0 +1,65 @@
+"""The user's callbacks, which run in their own process and see each record."""
+
+import contextlib
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from hogwild.errors import UsageError
+from hogwild.reporting.sinks import Record, Sink
+from hogwild.shared.state import Phase, SharedState
+from hogwild.utils import write_atomically
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: str
+    """"train" or "eval"."""
+    steps: int
+    metrics: Record
+    """The record, as in metrics.jsonl."""
+    _shared: SharedState = field(repr=False)
+
+    def stop(self) -> None:
+        """End the run as "finished", after a last evaluation."""
+        self._shared["phase"][0] = max(self._shared.phase, Phase.FINISHING)
+
+    def call_envs(self, method: str, /, *arguments: Any, **keywords: Any) -> None:
+        """Call a method of every training environment before its next rollout, and of all that are made later."""
+        try:
+            self._shared.env_calls.append(cloudpickle.dumps((method, arguments, keywords)))
+        except OverflowError as error:
+            raise UsageError(f"call_envs keeps every call for replacement workers, and {error}.") from None
+
+
+Callback = Callable[[Event], object]
+
+
+class Callbacks(Sink):
+    name = "the callbacks' calls"
+
+    def __init__(self, callbacks: Sequence[Callback], shared: SharedState, calls: Path) -> None:
+        """The calls in the file `calls` are made again, so that a resumed curriculum goes on where it was."""
+        self.callbacks, self.shared, self.calls = callbacks, shared, calls
+        with contextlib.suppress(FileNotFoundError):
+            if shared["resumes"][0]:
+                shared.env_calls.append(calls.read_bytes())
+        self.written = len(shared.env_calls)
+        self.error: str | None = None
+
+    def write(self, record: Record) -> None:
+        kind = "eval" if "eval/reward_sum" in record else "train"
+        try:
+            for callback in self.callbacks if not self.error else ():
+                callback(Event(kind, record["steps"], dict(record), self.shared))
+        except (Exception, SystemExit):
+            self.error = f"A callback raised an error:\n{traceback.format_exc().rstrip()}"
+        if (size := len(self.shared.env_calls)) > self.written:
+            write_atomically(self.calls, self.shared.env_calls.since(0))
+            self.written = size
+
+    def close(self, exit_code: int) -> None: ...

@@ -1,0 +1,162 @@
+"""One page of curves for one or several runs."""
+
+import json
+import math
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
+
+from hogwild.config import loading
+from hogwild.config.schema import Config, Layer
+from hogwild.envs.task_id import TaskId
+from hogwild.errors import UsageError
+from hogwild.reporting.diagnosis import diagnose, random_play
+from hogwild.reporting.drawing import band, save, styled
+from hogwild.storage.metrics import Record, read_records, series
+from hogwild.utils import SPOILT_SCORE, env_file_name, format_score
+
+PANELS = {
+    "train/reward_mean": "training return",
+    "eval/reward_sum": "greedy return",
+    "train/episode_length": "episode length",
+    "train/policy_entropy": "entropy",
+    "train/policy_loss": "policy loss",
+    "train/value_loss": "value loss",
+    "train/explained_variance": "explained variance",
+}
+MAX_OWN_PANELS, MAX_FINDINGS, MAX_RUNS = 9, 8, 200
+
+
+@dataclass
+class LoggedRun:
+    folder: Path
+    config: Config
+    records: list[Record]
+    findings: list[dict[str, str]]
+
+    @classmethod
+    def read(cls, folder: Path) -> "LoggedRun":
+        try:
+            config, records = (
+                loading.build(loading.read_file(folder / "config.yaml")),
+                read_records(folder / "metrics.jsonl"),
+            )
+            summary = json.loads(path.read_bytes()) if (path := folder / "summary.json").exists() else {}
+        except OSError as error:
+            raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
+        except json.JSONDecodeError:
+            raise UsageError(f"{path} is damaged.") from None
+        findings = summary["findings"] if "findings" in summary else diagnose(records, config, folder, False)
+        return cls(folder, config, records, findings)
+
+    @property
+    def settings(self) -> Layer:
+        """Those that are the same for every seed of an experiment."""
+        layer = loading.as_layer(self.config)
+        return {key: value for key, value in layer.items() if key not in ("seed", "run_dir") and "output." not in key}
+
+
+Groups = dict[str, list[LoggedRun]]
+
+
+def find_runs(folders: list[Path]) -> list[LoggedRun]:
+    """A folder of runs, such as a sweep's, stands for all that it holds."""
+    found: dict[Path, Path] = {}
+    for folder in folders:
+        inside = (
+            [folder] if (folder / "metrics.jsonl").exists() else sorted(p.parent for p in folder.rglob("metrics.jsonl"))
+        )
+        if not inside:
+            raise UsageError(f"There is no run in {folder}.")
+        found |= {path.resolve(): path for path in inside}
+    if len(found) > MAX_RUNS:
+        raise UsageError(f"That is {len(found):,} runs, and the limit is {MAX_RUNS}.")
+    return [LoggedRun.read(path) for path in found.values()]
+
+
+def group_seeds(runs: list[LoggedRun]) -> Groups:
+    """Named by the settings in which the groups differ, or by their folders where those are many."""
+    groups: dict[str, list[LoggedRun]] = {}
+    for run in runs:
+        groups.setdefault(repr(run.settings), []).append(run)
+    layers = [group[0].settings for group in groups.values()]
+    differing = [key for key in layers[0] if any(layer[key] != layers[0][key] for layer in layers)]
+    labels = [" ".join(f"{key}={layer[key]}" for key in differing) for layer in layers]
+    if not differing or max(map(len, labels)) > 60:
+        labels = [f"{group[0].config.algo}, {group[0].folder}" for group in groups.values()]
+    return dict(zip(labels, groups.values(), strict=True))
+
+
+def _levels(axes: Axes, runs: list[LoggedRun]) -> None:
+    random = [score.mean for run in runs if (score := random_play(run.records))]
+    levels = {"solved at": runs[0].config.eval.solved_reward, "random play": float(np.mean(random)) if random else None}
+    for (name, level), (style, side) in zip(levels.items(), (("--", 0.01), (":", 0.99)), strict=True):
+        if level is not None and level > SPOILT_SCORE / 1e6:
+            axes.axhline(level, color="grey", linestyle=style, linewidth=1)
+            place: dict[str, Any] = {
+                "transform": axes.get_yaxis_transform(),
+                "ha": "right" if side > 0.5 else "left",
+                "va": "bottom",
+            }
+            axes.text(side, level, f"{name} {format_score(level)}", color="dimgrey", fontsize=8, **place)
+    axes.margins(y=0.1)
+
+
+def _panel(axes: Axes, groups: Groups, key: str) -> None:
+    for index, runs in enumerate(groups.values()):
+        curves = [[point for point in series(run.records, key) if point.value > SPOILT_SCORE] for run in runs]
+        band(axes, curves, "steps", f"C{index}")
+    axes.set(title=PANELS.get(key, key)[:45], xlabel="steps", xlim=(0, None))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if key == "train/explained_variance":
+        axes.set_ylim(-0.55, 1.05)
+
+
+def _findings(groups: Groups) -> list[str]:
+    runs = [run for group in groups.values() for run in group]
+    texts = [f"{run.folder}: " * (len(runs) > 1) + finding["message"] for run in runs for finding in run.findings]
+    shown = texts[:MAX_FINDINGS] + [f"And {len(texts) - MAX_FINDINGS} more."] * (len(texts) > MAX_FINDINGS)
+    return [line for text in shown or ["No findings."] for line in textwrap.wrap(text, 165, subsequent_indent="    ")]
+
+
+def draw_page(groups: Groups, path: Path, with_findings: bool = True) -> None:
+    runs = [run for group in groups.values() for run in group]
+    keys = dict.fromkeys(key for run in runs for record in run.records for key in record)
+    own = sorted(
+        (key for key in keys if key.startswith(("train/info/", "eval/info/"))),
+        key=lambda key: (key.split("/", 2)[2], key),
+    )
+    shown = [key for index, key in enumerate(PANELS) if index < 2 or key in keys] + own[:MAX_OWN_PANELS]
+    tasks = dict.fromkeys(
+        str(TaskId.of(run.config)).replace(run.config.env_id, env_file_name(run.config.env_id)) for run in runs
+    )
+    lines, rows = _findings(groups) if with_findings else [""], math.ceil((len(shown) - 2) / 3)
+    heights = [3.4, *[2.3] * rows, 0.2 * len(lines)]
+    with styled():
+        figure = Figure(figsize=(12, sum(heights) + 0.9), layout="constrained")
+        figure.suptitle(textwrap.shorten("; ".join(tasks), 130))
+        grid = figure.add_gridspec(rows + 2, 6, height_ratios=heights)
+        for index, key in enumerate(shown):
+            row, column = divmod(index + 1, 3)
+            axes = figure.add_subplot(
+                grid[0, 3 * index : 3 * index + 3] if index < 2 else grid[row, 2 * column : 2 * column + 2]
+            )
+            _panel(axes, groups, key)
+            if index < 2 and len(tasks) == 1:
+                _levels(axes, runs)
+        notes = figure.add_subplot(grid[-1, :])
+        notes.axis("off")
+        notes.text(0, 1, "\n".join(lines), va="top", fontsize=8.5, in_layout=False)
+        labels = [
+            f" {name}" + f" (mean and range of {len(group)} seeds)" * (len(group) > 1) for name, group in groups.items()
+        ]
+        handles = [Line2D([], [], color=f"C{index}") for index in range(len(groups))]
+        figure.legend(handles, labels, loc="outside lower center", ncols=min(len(groups), 2), frameon=False)
+        save(figure, path)

@@ -1,0 +1,190 @@
+"""Says why a run does not learn. Each finding is a pure function of the run's metrics."""
+
+import math
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hogwild.config.schema import Config
+from hogwild.storage.metrics import Record, series
+from hogwild.utils import format_score
+
+# Before this share of the budget, or these steps where there is none, only a collapse is a finding.
+PATIENCE, PATIENT_STEPS = 0.6, 500_000
+COLLAPSED_EXPLORATION, LEAST_EXPLAINED, MOST_AT_BOUNDS = 0.03, 0.05, 0.9
+LEAST_EPISODES = 10
+
+
+@dataclass(frozen=True)
+class Score:
+    mean: float
+    std: float
+    episodes: float
+
+    @classmethod
+    def of(cls, records: list[Record], mean: str, std: str, episodes: str) -> "Score | None":
+        """Over the episodes of all these records."""
+        rows = np.array([(r[mean], r.get(std, 0), r[episodes]) for r in records if mean in r and r.get(episodes)])
+        if not len(rows):
+            return None
+        means, stds, counts = rows.T
+        overall = float(np.average(means, weights=counts))
+        return cls(overall, math.sqrt(np.average(stds**2 + (means - overall) ** 2, weights=counts)), counts.sum())
+
+    def lead(self, other: "Score", errors: float = 2) -> float:
+        """By how much this is above `other`, beyond so many standard errors."""
+        spreads = [item.std if item.episodes > 2 else max(self.std, other.std) for item in (self, other)]
+        error = math.hypot(spreads[0] / math.sqrt(self.episodes), spreads[1] / math.sqrt(other.episodes))
+        return self.mean - other.mean - errors * error
+
+
+def _greedy(records: list[Record]) -> Score | None:
+    return Score.of(records, "eval/reward_sum", "eval/reward_std", "eval/episodes")
+
+
+def _training(records: list[Record]) -> Score | None:
+    return Score.of(records, "train/reward_mean", "train/reward_std", "train/episodes")
+
+
+def random_play(records: list[Record]) -> Score | None:
+    latest = [record for record in records if "random/reward_mean" in record][-1:]
+    return Score.of(latest, "random/reward_mean", "random/reward_std", "random/episodes")
+
+
+class Run:
+    def __init__(self, records: list[Record], config: Config, folder: Path, ended: bool) -> None:
+        self.records, self.config, self.folder, self.ended = records, config, folder, ended
+        self.steps, self.seconds = records[-1]["steps"], records[-1]["seconds"]
+        self.looks = [record for record in records if "eval/reward_sum" in record]
+        self.random, self.latest = random_play(records), _greedy(self.looks[-max(len(self.looks) // 10, 1) :])
+        self.best = max(
+            self.looks,
+            key=lambda look: (
+                look["eval/reward_sum"] == self.looks[-1].get("eval/best_reward"),
+                look["eval/reward_sum"],
+            ),
+            default=None,
+        )
+
+    def between(self, first: float, last: float) -> list[Record]:
+        return [record for record in self.records if first * self.steps < record["steps"] <= last * self.steps]
+
+    def lately(self, key: str) -> float:
+        """The median over the run's second half, or NaN."""
+        values = [record[key] for record in self.between(0.5, 1) if key in record]
+        return float(np.median(values)) if values else math.nan
+
+    @property
+    def overdue(self) -> bool:
+        frames, seconds = self.config.collector.total_frames, self.config.training.max_seconds
+        spent = max(self.steps / (frames or math.inf), self.seconds / (seconds or math.inf))
+        return self.ended or (spent >= PATIENCE if frames or seconds else self.steps >= PATIENT_STEPS)
+
+    @property
+    def weak(self) -> bool:
+        """Whether the policy is within the spread of random play. A symptom is no fault in one that does well."""
+        return bool(self.latest and self.random and self.latest.lead(self.random) <= self.random.std)
+
+    def again(self, *settings: str) -> str:
+        return shlex.join(["hogwild", "--config", str(self.folder / "config.yaml"), *settings])
+
+    def slower(self) -> str:
+        return f"agent.lr={min(self.config.agent.lr / 3, 1e-3):.2g}"
+
+
+def _same_reward(run: Run) -> str | None:
+    seen = _training(run.records)
+    if not (
+        run.overdue and seen and seen.episodes >= LEAST_EPISODES and seen.std <= 1e-6 * abs(seen.mean) and run.weak
+    ):
+        return None
+    return (
+        f"Every training episode earned {format_score(seen.mean)}, so there is nothing to learn from. Reward progress "
+        f"towards the goal, or explore further: {run.again(f'env.frame_skip={4 * run.config.env.frame_skip}')}"
+    )
+
+
+def _entropy_collapsed(run: Run) -> str | None:
+    points = series(run.records, "train/exploration")
+    late = [point.value for point in points if point.steps >= run.steps / 2]
+    if not (run.weak and late and max(late) < COLLAPSED_EXPLORATION):
+        return None
+    first = next(point.steps for point in points if point.value < COLLAPSED_EXPLORATION)
+    entropy = f"agent.entropy_coeff={max(3 * run.config.agent.entropy_coeff, 0.01):.2g}"
+    return (
+        f"Entropy collapsed by step {first:,}, so the policy no longer explores. "
+        f"Try: {run.again(run.slower(), entropy)}"
+    )
+
+
+def _actions_at_bounds(run: Run) -> str | None:
+    if not (run.overdue and run.weak and (share := run.lately("train/actions_at_bounds")) > MOST_AT_BOUNDS):
+        return None
+    return (
+        f"{share:.0%} of the actions are stuck at their bounds. Check that those are wide enough, "
+        f"and try: {run.again(run.slower())}"
+    )
+
+
+def _critic_explains_nothing(run: Run) -> str | None:
+    if not (run.overdue and run.weak and run.lately("train/explained_variance") < LEAST_EXPLAINED):
+        return None
+    return (
+        "The critic explains none of the return. Check that the observation shows what the reward depends on, or give "
+        f"the policy more of the past: {run.again(f'env.frame_stack={min(4 * run.config.env.frame_stack, 64)}')}"
+    )
+
+
+def _score_fell(run: Run) -> str | None:
+    best, recent = _greedy([run.best] if run.best else []), _greedy(run.looks[-3:] if not run.ended else run.looks[-1:])
+    if not (run.overdue and best and recent and run.random and best.lead(run.random, 3) > run.random.std):
+        return None
+    if best.lead(recent) <= (best.mean - run.random.mean) / 2:
+        return None
+    return (
+        f"The score fell from {format_score(best.mean)} to {format_score(recent.mean)}; "
+        f"best.dat keeps the better model. For steadier training: {run.again(run.slower(), 'agent.lr_min=1e-5')}"
+    )
+
+
+def _no_better_than_random(run: Run) -> str | None:
+    if not (run.overdue and run.latest and run.random) or run.latest.lead(run.random) > 0 or _score_fell(run):
+        return None
+    tune = ["hogwild", "tune", "--config", str(run.folder / "config.yaml"), "--timesteps", str(max(run.steps, 50_000))]
+    return (
+        f"The policy ({format_score(run.latest.mean)}) is not clearly better than random play "
+        f"({format_score(run.random.mean)}). Train for longer, or search for settings: {shlex.join(tune)}"
+    )
+
+
+def _still_rising(run: Run) -> str | None:
+    first, before, last = (_training(run.between(*span)) for span in ((0, 0.3), (0.6, 0.8), (0.8, 1)))
+    if not (run.ended and first and before and last and last.lead(before) > 0.05 * abs(last.mean - first.mean)):
+        return None
+    frames, seconds = run.config.collector.total_frames, run.config.training.max_seconds
+    more = ["--timesteps", str(2 * frames)] if frames else []
+    more += ["--max-seconds", f"{2 * seconds:g}"] if seconds else []
+    command = shlex.join(["hogwild", "--resume", str(run.folder), *more])
+    return f"The score was still rising when the budget ended. Go on with: {command}" if more else None
+
+
+CHECKS: dict[str, Callable[[Run], str | None]] = {
+    "same_reward": _same_reward,
+    "entropy_collapsed": _entropy_collapsed,
+    "actions_at_bounds": _actions_at_bounds,
+    "critic_explains_nothing": _critic_explains_nothing,
+    "score_fell": _score_fell,
+    "no_better_than_random": _no_better_than_random,
+    "still_rising": _still_rising,
+}
+
+
+def diagnose(records: list[Record], config: Config, folder: Path, ended: bool) -> list[dict[str, str]]:
+    """`ended` says that the run reached its end. A solved run has no findings."""
+    if not records or any(record.get("eval/solved") for record in records):
+        return []
+    run = Run(records, config, folder, ended)
+    return [{"name": name, "message": message} for name, check in CHECKS.items() if (message := check(run))]

@@ -1,0 +1,81 @@
+"""Chooses settings from what a task shows: its spaces, its behaviour under random play, and the cost of a step."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hogwild.config.preset_matching import packaged
+from hogwild.config.schema import Config, Layer
+from hogwild.envs.sources import EnvSource
+from hogwild.envs.spaces import ObservationCodec
+from hogwild.runtime.preflight import Task, measure_dynamics
+
+HELD_FRAMES, LONG_HELD_FRAMES = 2, 4
+UNBUDGETED_DECAY_FRAMES = 1_000_000
+WAITING_WORKERS = 4
+WIDE_ONE_HOT = 16
+NOVELTY = 0.1
+
+
+@dataclass
+class Adaptation:
+    given: Layer
+    traits: tuple[str, ...] = ()
+    """For presets to match."""
+    layer: Layer = field(default_factory=dict)
+    reasons: list[str] = field(default_factory=list)
+
+    def add_trait(self, trait: str, reason: str) -> None:
+        self.traits += (trait,)
+        self.reasons.append(f"the {trait} preset, {reason}")
+
+    def choose(self, key: str, value: Any, reason: str) -> None:
+        if self.given.get(key) is None:
+            self.layer[key] = value
+            self.reasons.append(f"{key}={str(value).lower()}, since {reason}")
+
+
+def _adapt_to_control(found: Adaptation, config: Config, source: EnvSource, task: Task) -> None:
+    found.add_trait("control", f"for {task.continuous_actions} continuous actions")
+    dynamics = measure_dynamics(source, config, task)
+    if dynamics.endless:
+        found.add_trait("long_horizon", "since episodes are long and do not fail")
+    if dynamics.smooth:
+        found.choose(
+            "env.frame_skip", LONG_HELD_FRAMES if dynamics.endless else HELD_FRAMES, "observations change slowly"
+        )
+    if dynamics.noise < 1:
+        found.choose("agent.noise", dynamics.noise, "louder noise would cost more than going on pays")
+
+
+def adapt(config: Config, source: EnvSource, task: Task, given: Layer) -> Adaptation:
+    """`config` holds the presets that fit by name, and `given` what the user or a loaded model has decided."""
+    found = Adaptation(given)
+    if not config.training.adapt:
+        return found
+    if config.algorithm.replay and task.waits:
+        found.choose("collector.workers", max(config.workers, WAITING_WORKERS), "the simulator mostly waits")
+    if task.pixels or config.agent.model == "CONV":
+        return found
+    parts = [part for spec in task.specs.values() for part in ObservationCodec(spec.observation_space, False, 4).parts]
+    if (
+        any(part.one_hot and part.one_hot[1].size > WIDE_ONE_HOT * (part.one_hot[0].max() + 1) for part in parts)
+        and not config.agent.encoder
+    ):
+        found.choose("env.scale_one_hot", True, "an observation is one of many choices")
+    trait = "control" if task.continuous_actions > 1 else "discrete" if task.action_kinds == {"discrete"} else ""
+    named = packaged(config.algo, config.env_id, False, config.agent.model)
+    preset = packaged(config.algo, config.env_id, False, config.agent.model, (trait,))
+    # A preset's rates suit its own network, which a loaded model may not have.
+    if preset == named or (config.training.load and config.agent.hidden_sizes != preset.get("agent.hidden_sizes")):
+        return found
+    if trait == "control":
+        _adapt_to_control(found, config, source, task)
+    else:
+        found.add_trait(trait, "for actions that are choices")
+        if all(np.issubdtype(part.leaf.dtype, np.integer) for part in parts):
+            found.choose("agent.novelty", NOVELTY, "observations can be counted")
+    if not (config.collector.total_frames or config.training.max_seconds):
+        found.choose("agent.lr_decay_frames", UNBUDGETED_DECAY_FRAMES, "there is no budget")
+    return found

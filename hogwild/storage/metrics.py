@@ -1,0 +1,48 @@
+"""Reads a run's metrics.jsonl, even while the run is writing it."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hogwild.errors import UsageError
+
+Record = dict[str, Any]
+
+
+class Point(NamedTuple):
+    steps: float
+    seconds: float
+    value: float
+
+
+def read_records(path: Path, live: bool = True) -> list[Record]:
+    """With `live`, a last line that is not complete yet is left out."""
+    content, records = path.read_bytes(), []
+    for number, line in enumerate((content[: content.rfind(b"\n") + 1] if live else content).splitlines(), 1):
+        try:
+            records += [{"steps": json.loads(line)["steps"]} | json.loads(line)] if line.strip() else []
+        except (ValueError, KeyError, TypeError):
+            raise UsageError(f"{path} is damaged at line {number}.") from None
+    return records
+
+
+def in_order(points: list[Point]) -> list[Point]:
+    """A run that resumed from an older checkpoint repeats some steps. The later attempt is the one that counts."""
+    kept: list[Point] = []
+    for point in points:
+        while kept and kept[-1].steps >= point.steps:
+            kept.pop()
+        kept.append(point)
+    return kept
+
+
+def series(records: list[Record], key: str) -> list[Point]:
+    """An evaluation is placed where its snapshot was taken."""
+    prefix = "eval/snapshot_" if key.startswith("eval/") else ""
+    return in_order(
+        [
+            Point(r.get(f"{prefix}steps", r["steps"]), r.get(f"{prefix}seconds", r["seconds"]), float(r[key]))
+            for r in records
+            if key in r
+        ]
+    )

@@ -1,0 +1,152 @@
+"""What a study leaves: its verdict, best.yaml, best.dat, summary.json and report.md."""
+
+import json
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullFormatter
+from scipy import stats
+
+from hogwild.config import loading
+from hogwild.config.schema import Layer
+from hogwild.envs.task_id import TaskId
+from hogwild.evaluation.scores import mean_interval
+from hogwild.reporting.curves import LoggedRun, draw_page
+from hogwild.reporting.drawing import save, styled
+from hogwild.utils import SPOILT_SCORE, format_score, write_atomically
+
+# The chance of naming a winner where there is none, shared among the challengers.
+FALSE_WIN = 0.025
+
+
+@dataclass
+class Finalist:
+    number: int
+    settings: Layer
+    scores: dict[Path, float] = field(default_factory=dict)
+    """By the folder of each fresh run."""
+
+    @staticmethod
+    def words(settings: Layer) -> str:
+        return " ".join(f"{key}={value}" for key, value in settings.items()) or "the defaults"
+
+    @property
+    def name(self) -> str:
+        return f"trial {self.number}" if self.number else "defaults"
+
+    @property
+    def values(self) -> list[float]:
+        return list(self.scores.values())
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.values)) if self.scores else -math.inf
+
+    def __str__(self) -> str:
+        interval = mean_interval(self.values)
+        return format_score(self.mean) + (
+            " (95% interval {} to {})".format(*map(format_score, interval)) if interval else ""
+        )
+
+
+def beats(challenger: list[float], defaults: list[float], challengers: int) -> bool:
+    """By a one-sided t-test. Settings that work beat defaults that always fail."""
+    if len(challenger) < 2 or len(defaults) < 2:
+        return len(challenger) > 1 and not defaults
+    if not (np.ptp(challenger) or np.ptp(defaults)):
+        return challenger[0] > defaults[0]
+    return bool(stats.ttest_ind(challenger, defaults, alternative="greater").pvalue < FALSE_WIN / challengers)
+
+
+def _draw_trials(trials: list[Any], path: Path) -> None:
+    scored = [trial for trial in trials if trial.value is not None and trial.value > SPOILT_SCORE]
+    names = ["trial", *list(dict.fromkeys(name for trial in scored for name in trial.params))[:11]]
+    with styled():
+        figure = Figure(figsize=(12, 3 * math.ceil(len(names) / 3) + 0.4), layout="constrained")
+        figure.suptitle(
+            "Each trial's score. The defaults are orange; a cross is a pruned trial's last training return."
+        )
+        for index, name in enumerate(names, 1):
+            axes = figure.add_subplot(math.ceil(len(names) / 3), 3, index, xlabel=name, ylabel="score")
+            for trial in scored:
+                if (x := (trial.params | {"trial": trial.number}).get(name)) is not None:
+                    axes.plot(
+                        [x],
+                        [trial.value],
+                        "o" if trial.state.name == "COMPLETE" else "x",
+                        color="C0" if trial.number else "C1",
+                    )
+                if getattr(trial.distributions.get(name), "log", False):
+                    axes.set_xscale("log")
+                    axes.xaxis.set_major_formatter("{x:g}")
+                    axes.xaxis.set_minor_formatter(
+                        NullFormatter()
+                        if axes.get_xlim()[1] > 30 * axes.get_xlim()[0]
+                        else lambda x, _: f"{x:g}" * (f"{x:e}"[0] in "25")
+                    )
+        figure.axes[0].xaxis.set_major_locator(MaxNLocator(integer=True))
+        save(figure, path)
+
+
+def _text(item: object) -> str:
+    """Users' names stay text in Markdown."""
+    return re.sub(r"([\\`*_\[\]<>|&#!~$])", r"\\\1", " ".join(str(item).split()))
+
+
+def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, task: TaskId, folder: Path) -> str:
+    """Returns the verdict. The first finalist is the defaults."""
+    defaults, *challengers = finalists
+    proven = [item for item in challengers if beats(item.values, defaults.values, len(challengers))]
+    best = max(finalists, key=lambda item: item.mean)
+    if proven:
+        best = max(proven, key=lambda item: item.mean)
+        verdict = f"Trial {best.number} beats the defaults on fresh seeds: {best} against {defaults}."
+        verdict += f" It has {best.words(best.settings)}."
+    else:
+        verdict = f"Found nothing better: the defaults, at {defaults}, were not beaten on fresh seeds."
+        if best is not defaults:
+            verdict += f" best.yaml holds trial {best.number}, whose higher mean of {best} may be luck."
+    model = max(best.scores, key=best.scores.__getitem__) / "best.dat"
+    states = [trial.state.name.lower() for trial in trials]
+    summary = {
+        "task": str(task),
+        "beats_defaults": bool(proven),
+        "verdict": verdict,
+        "best_trial": best.number,
+        "best_settings": best.settings,
+        "trials": {state: states.count(state) for state in ("complete", "pruned", "fail")},
+        "finalists": [
+            {
+                "trial": item.number,
+                "settings": item.settings,
+                "scores": item.values,
+                "interval": mean_interval(item.values),
+            }
+            for item in finalists
+        ],
+    }
+    rows = [
+        f"| {item.name} | {item} | {', '.join(map(format_score, item.values))} | {_text(item.words(item.settings))} |"
+        for item in finalists
+    ]
+    report = [
+        f"# Tuning {_text(task)}\n\n{_text(verdict)}\n",
+        "{complete} trials finished, {pruned} were pruned and {fail} failed. ".format(**summary["trials"])  # type: ignore[arg-type]
+        + "The scores below are of fresh runs, on episodes that played no part in choosing their models.\n",
+        "| Finalist | Mean | Each seed | Settings |\n| --- | --- | --- | --- |",
+        *rows,
+        "\n![The trials](trials.png)\n\n![The finalists' fresh runs](finalists.png)\n",
+    ]
+    _draw_trials(trials, folder / "trials.png")
+    groups = {item.name: [LoggedRun.read(run) for run in item.scores] for item in finalists if item.scores}
+    draw_page(groups, folder / "finalists.png", with_findings=False)
+    write_atomically(folder / "best.dat", model.read_bytes())
+    write_atomically(folder / "best.yaml", loading.to_yaml(given | best.settings).encode())
+    write_atomically(folder / "report.md", "\n".join(report).encode())
+    write_atomically(folder / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+    return f"{verdict}\nReport: {folder / 'report.md'}\nSettings for --config: {folder / 'best.yaml'}"

@@ -1,0 +1,107 @@
+"""The settings that a study searches, and their ranges."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hogwild.config import loading
+from hogwild.config.schema import KEYS, Config
+from hogwild.config.yaml_text import lower_keys, read_mapping
+from hogwild.errors import UsageError
+
+SCALES = ("linear", "log", "horizon")
+NOT_SEARCHED = ("env.id", "seed", "run_dir", "collector.total_frames", "training.max_seconds")
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    scale: str
+    """`horizon` is logarithmic in 1 - x, as suits a discount."""
+
+    def name(self, key: str) -> str:
+        return f"1 - {key}" if self.scale == "horizon" else key
+
+    def with_default(self, default: Any, first: bool) -> "Range":
+        return replace(self, low=min(self.low, default), high=max(self.high, default)) if first else self
+
+    def stored(self, value: Any) -> Any:
+        """As the study holds it, or None if it cannot."""
+        value = 1 - value if self.scale == "horizon" and value is not None else value
+        return value if value is not None and (value > 0 or self.scale == "linear") else None
+
+    def suggest(self, trial: Any, key: str) -> Any:
+        if self.scale == "horizon":
+            return float(f"{1 - trial.suggest_float(self.name(key), 1 - self.high, 1 - self.low, log=True):.5g}")
+        if isinstance(self.low, int):
+            return trial.suggest_int(key, self.low, self.high, log=self.scale == "log")
+        return float(f"{trial.suggest_float(key, self.low, self.high, log=self.scale == 'log'):.3g}")
+
+
+@dataclass(frozen=True)
+class Choices:
+    values: list[Any]
+
+    def name(self, key: str) -> str:
+        return key
+
+    def with_default(self, default: Any, first: bool) -> "Choices":
+        return self if default in self.values else Choices([*self.values, default])
+
+    def stored(self, value: Any) -> str:
+        return str(value)
+
+    def suggest(self, trial: Any, key: str) -> Any:
+        by_text = {str(value): value for value in self.values}
+        return by_text[trial.suggest_categorical(key, list(by_text))]
+
+
+Space = dict[str, Range | Choices]
+
+
+def _dimension(key: str, given: Any) -> Range | Choices:
+    def value(item: Any) -> Any:
+        return loading.build({key: item}).get(key)
+
+    given = lower_keys(given) if isinstance(given, dict) else given
+    if isinstance(given, dict) and given.keys() == {"choices"}:
+        given = given["choices"]
+    if isinstance(given, list) and given:
+        return Choices([value(item) for item in given])
+    if not isinstance(given, dict) or not {"low", "high"} <= given.keys() <= {"low", "high", "scale", "log"}:
+        raise UsageError(f"{key} needs a list of choices, or low, high and optionally scale.")
+    low, high = value(given["low"]), value(given["high"])
+    scale = str(given.get("scale", "log" if given.get("log") else "linear")).lower()
+    if scale not in SCALES:
+        raise UsageError(f"{key}'s scale must be one of {', '.join(SCALES)}, not {scale!r}.")
+    numbers = all(type(bound) in (int, float) for bound in (low, high))
+    if not (numbers and low < high) or None in map(Range(low, high, scale).stored, (low, high)):
+        raise UsageError(f"{key} cannot range from {low} to {high} on a {scale} scale.")
+    return Range(low, high, scale)
+
+
+def _entries(tree: dict[Any, Any], prefix: str = "") -> Space:
+    space: Space = {}
+    for name, given in tree.items():
+        key = loading.spelling(f"{prefix}{name}")
+        if key in loading.SECTIONS and isinstance(given, dict):
+            space |= _entries(given, f"{key}.")
+            continue
+        loading.flatten({key: given})  # refuses an unknown key, with a suggestion
+        if key in NOT_SEARCHED or key not in KEYS:
+            raise UsageError(f"{key} cannot be searched, since it would change the task or the budget.")
+        space[key] = _dimension(key, given)
+    return space
+
+
+def read_space(path: Path | None, config: Config) -> Space:
+    if path is None:
+        return _entries(read_mapping(Path(__file__).with_name("spaces.yaml"), "space")[config.algorithm.learner])
+    tree = read_mapping(path, "space")
+    try:
+        if not (space := _entries(tree)):
+            raise UsageError("it names no setting.")
+    except UsageError as error:
+        raise UsageError(f"In {path}: {error}") from None
+    return space

@@ -1,0 +1,69 @@
+"""Each finding, from a real run that is built to cause it."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+from helpers import FIXTURES, awkward, problem, summary
+from PIL import Image
+
+from hogwild import Trainer
+from hogwild.cli import arguments
+from hogwild.config import loading
+from hogwild.reporting.curves import find_runs, group_seeds
+
+RUN = ("--run-dir", "run", "--workers", 1, "output.record_seconds=0.05")
+
+
+def names():
+    return {finding["name"] for finding in summary()["findings"]}
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("--env MountainCar-v0 --timesteps 5000", {"same_reward", "no_better_than_random"}),
+        ("--env CartPole-v1 --algo a2c --lr 3 --timesteps 4000", {"entropy_collapsed"}),
+        ("--env Pendulum-v1 --algo a2c --lr 0.5 --timesteps 10000", {"actions_at_bounds"}),
+        (f"--env {problem('Noise')} --timesteps 3000", {"critic_explains_nothing"}),
+        (f"--env {awkward('Match')} --algo a2c --lr 5e-5 --timesteps 15000", {"still_rising"}),
+    ],
+)
+def test_a_finding_is_raised_with_a_remedy_that_parses(cli, words, expected):
+    code, output, error = cli(*words.split(), *RUN)
+    assert (code, expected - names()) == (0, set())
+    for finding in summary()["findings"]:
+        assert finding["message"] in output + error
+        remedy = shlex.split(finding["message"].rpartition(": hogwild ")[2])
+        parser = arguments.tune_parser() if remedy[0] == "tune" else arguments.training_parser()
+        _, flags, assignments = arguments.parse(parser, remedy[remedy[0] == "tune" :])
+        loading.build(flags, arguments.assignment_layer(assignments))
+
+
+def test_a_score_that_falls_is_named():
+    def spoil(event):
+        if event.kind == "eval" and event.steps >= 4000:
+            Path("sour").touch()
+
+    Trainer(
+        problem("Souring"),
+        timesteps=20_000,
+        run_dir="run",
+        workers=1,
+        callbacks=[spoil],
+        eval={"interval_frames": 1000},
+    ).run()
+    assert "score_fell" in names()
+
+
+def test_a_healthy_run_has_none_and_its_seeds_are_plotted_as_a_band(cli, refused):
+    _, output, _ = cli("--env", problem("Doors"), "--timesteps", 15_000, *RUN, "--multirun", "seed=1,2")
+    assert {finding["name"] for finding in summary("run/1_seed-1")["findings"]} <= {"still_rising"}
+    assert all(text in output for text in ("█", "hogwild plot run/1_seed-1", "hogwild play run/1_seed-1 --env"))
+    with Path("run/2_seed-2/metrics.jsonl").open("a") as live:
+        live.write('{"steps": 1')
+    Path("run/2_seed-2/summary.json").unlink()
+    assert [len(group) for group in group_seeds(find_runs([Path("run"), FIXTURES / "version1"])).values()] == [2, 1]
+    assert cli("plot", "run", FIXTURES / "version1")[0] == cli("plot")[0] == 0
+    assert Image.open("curves.png").width == Image.open("runs/latest/curves.png").width == 1200
+    assert "no run in" in refused("plot", "logs")
