@@ -18,6 +18,7 @@ MODULES = {
     "arguments": "cli.arguments",
     "benchmark": "benchmark",
     "benchmark.outside": "benchmark.external",
+    "benchmark.plots": "benchmark.plots reporting.drawing",
     "benchmark.report": "benchmark.report",
     "benchmark.runner": "benchmark.runner",
     "checkpoint": "storage.checkpoint config.migrations",

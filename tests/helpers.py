@@ -168,7 +168,12 @@ class Bench:
         return self.worker.learn(rollouts, self.experience, progress)
 
 
-RAW = {"env.normalize_obs": False, "env.normalize_reward": False, "collector.num_envs": 1, "collector.num_steps": 7}
+RAW = {"training.adapt": False} | {
+    "env.normalize_obs": False,
+    "env.normalize_reward": False,
+    "collector.num_envs": 1,
+    "collector.num_steps": 7,
+}
 
 
 def collect(env, settings):

@@ -30,6 +30,8 @@ class Dynamics:
     """Most measurements correlate closely with their values a step before."""
     endless: bool = False
     """No episode failed, and one went on for hundreds of steps."""
+    survival: bool = False
+    """Keeping still earns a steady reward, and random play ends episodes."""
     noise: float = 1.0
     """The share of the usual noise that costs half of what keeping still earns."""
 
@@ -39,6 +41,7 @@ class _Step(NamedTuple):
     after: np.ndarray
     reward: float
     ended: bool
+    terminated: bool
 
 
 def _episode(env: MultiAgentEnv, observations: ObservationCodec, seed: int, size: float) -> Iterator[_Step]:
@@ -49,12 +52,12 @@ def _episode(env: MultiAgentEnv, observations: ObservationCodec, seed: int, size
     while env.observations:
         outcome: Outcome = env.step({agent: actions.decode(size * actions.sample(random, 1))[0]})[agent]
         after = observations.encode([outcome.observation])[0]
-        yield _Step(before, after, outcome.reward, not env.observations)
+        yield _Step(before, after, outcome.reward, not env.observations, outcome.terminated)
         before = after
 
 
 def _is_smooth(steps: list[_Step]) -> bool:
-    before, after, _, ended = map(np.array, zip(*steps, strict=True))
+    before, after, _, ended, _ = map(np.array, zip(*steps, strict=True))
     spread, change = np.vstack([before, after]).var(0), np.square(after - before).mean(0)
     moving = change > 0
     if len(steps) < LEAST_EPISODE_STEPS * ended.sum() or not moving.any():
@@ -72,14 +75,18 @@ def measure(env: MultiAgentEnv, observations: ObservationCodec) -> Dynamics:
         episode = islice(_episode(env, observations, seed, size), steps if time.monotonic() < deadline else 0)
         return list(takewhile(lambda _: time.monotonic() < deadline, episode))
 
-    if len(steps := [step for seed in range(SPELLS) for step in play(seed, SPELL_STEPS)]) < LEAST_STEPS:
+    spells = [play(seed, SPELL_STEPS) for seed in range(SPELLS)]
+    if len(steps := [step for spell in spells for step in spell]) < LEAST_STEPS:
         return Dynamics()
     smooth = observations.measured == observations.size and _is_smooth(steps)
     endless = (
         smooth and not any(step.ended for step in steps) and len(play(SPELLS, LONG_EPISODE_STEPS)) == LONG_EPISODE_STEPS
     )
     rewards, loud = [step.reward for step in play(0, SPELL_STEPS, 0)] or [0], np.mean([step.reward for step in steps])
-    # Only a steady wage for going on can be outweighed by noise, so that ending the episode would pay.
-    if not ((still := np.mean(rewards)) > STEADY * np.std(rewards) and 0 > loud > -math.inf):
+    if (still := np.mean(rewards)) <= STEADY * np.std(rewards):
         return Dynamics(smooth, endless)
-    return Dynamics(smooth, endless, max(round(UNIFORM_NOISE * math.sqrt(still / 2 / (still - loud)), 2), LEAST_NOISE))
+    # If noise costs more than that wage, a beginner does best to end the episode.
+    noise = UNIFORM_NOISE * math.sqrt(still / 2 / (still - loud)) if 0 > loud > -math.inf else 1.0
+    # An ending that always comes at the same step is a time limit by another name.
+    fails = any(step.terminated for step in steps) and len(set(map(len, spells))) > 1
+    return Dynamics(smooth, endless, fails, max(round(noise, 2), LEAST_NOISE))

@@ -23,7 +23,10 @@ class Turns(gym.Env):
         self.game, self.rule, self.metadata = game, rule, getattr(game, "metadata", {})
         pairs = [(encodable(game.observation_space(seat)), game.action_space(seat)) for seat in game.possible_agents]
         if not all(same_spaces(PolicySpec([], *pairs[0]), *pair) for pair in pairs):
-            raise UsageError("The players of a turn-based game share one policy, so they need the same spaces.")
+            raise UsageError(
+                "The players of a turn-based game share one policy, so they need the same spaces. "
+                "If it has a parallel_env, use that."
+            )
         self.observation_space, self.action_space = game.observation_space(game.possible_agents[0]), pairs[0][1]
         self.actions = ActionCodec(self.action_space)
         self.new_player: Callable[[], Player | None] = lambda: None

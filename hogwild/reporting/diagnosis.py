@@ -140,7 +140,7 @@ def _critic_explains_nothing(run: Run) -> str | None:
 
 def _score_fell(run: Run) -> str | None:
     best, recent = _greedy([run.best] if run.best else []), _greedy(run.looks[-3:] if not run.ended else run.looks[-1:])
-    if not (run.overdue and best and recent and run.random and best.lead(run.random, 3) > run.random.std):
+    if not (run.overdue and best and recent and run.random and best.lead(run.random, 3) > 0):
         return None
     if best.lead(recent) <= (best.mean - run.random.mean) / 2:
         return None

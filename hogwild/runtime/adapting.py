@@ -31,7 +31,7 @@ class Adaptation:
         self.reasons.append(f"the {trait} preset, {reason}")
 
     def choose(self, key: str, value: Any, reason: str) -> None:
-        if self.given.get(key) is None:
+        if key not in self.given:
             self.layer[key] = value
             self.reasons.append(f"{key}={str(value).lower()}, since {reason}")
 
@@ -41,6 +41,8 @@ def _adapt_to_control(found: Adaptation, config: Config, source: EnvSource, task
     dynamics = measure_dynamics(source, config, task)
     if dynamics.endless:
         found.add_trait("long_horizon", "since episodes are long and do not fail")
+    if dynamics.survival:
+        found.add_trait("survival", "since going on earns a steady reward")
     if dynamics.smooth:
         found.choose(
             "env.frame_skip", LONG_HELD_FRAMES if dynamics.endless else HELD_FRAMES, "observations change slowly"

@@ -150,7 +150,7 @@ def test_a_bad_file_is_refused(refused, content, cause):
         (("--env", custom("OldStep")), "terminated, truncated"),
         (("--env", custom("OldReset")), "old Gym API"),
         (("--env", custom("WrongShape")), "shape (5,)"),
-        (("--env", "mpe2.simple_v3:env"), "parallel_env"),
+        (("--env", "mpe2.simple_adversary_v3:env"), "same spaces"),
         (("--env", custom("Relay"), "multi_agent.policies.*=all"), "different spaces"),
         (("--env", custom("Relay"), "multi_agent.policies.stayer=a"), "gives sprinter no policy"),
         (("--env", awkward("Match"), "--stop-when-solved"), "--solved-reward"),
@@ -213,5 +213,5 @@ def test_no_python_file_names_an_environment():
 
 def test_the_help_is_grouped_and_gives_choices_defaults_and_examples():
     text = " ".join(arguments.training_parser().format_help().split())
-    for expected in ("When to stop:", "a3c, a2c, a2c_v2, ppo. Default: a3c", "examples: hogwild --env"):
+    for expected in ("When to stop:", "a3c, a2c, a2c_v2, ppo, sac, dqn. Default: a3c", "examples: hogwild --env"):
         assert expected in text

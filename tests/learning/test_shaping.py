@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from helpers import RAW, Bench, collect, custom
 
 from hogwild.config.loading import flatten
+from hogwild.learning.novelty import Novelty
+from hogwild.nets.distributions import Distribution
 from hogwild.nets.normalizer import Moments
 
 
@@ -88,3 +91,16 @@ def test_shaping_changes_training_rewards_but_not_reported_ones():
     assert rollout.terminated[2]
     assert not rollout.truncated.any()
     assert experience.episode_rewards == {"default": [6, 6]}
+
+
+def test_the_log_barrier_pulls_on_a_choice_however_unlikely():
+    bench = Bench("CartPole-v1", {"agent.log_barrier": 0.5, "agent.lr_min": 0})
+    logits = torch.tensor([[0.0, -30.0]], requires_grad=True)
+    policy = Distribution(bench.learners["default"].policy.actor, logits)
+    bench.worker.shapings["default"].penalise(torch.zeros(1), policy, progress=0.5).backward()
+    assert logits.grad.tolist() == [[0.125, -0.125]]
+
+
+def test_novelty_pays_the_rare_at_the_cost_of_the_common():
+    bonus = Novelty(2, 1.0).bonus(np.array([[[1, 0], [1, 0], [1, 0], [1, 0], [0, 1]]]))
+    np.testing.assert_allclose(bonus, [[-0.1, -0.1, -0.1, -0.1, 0.4]], atol=1e-6)

@@ -1,5 +1,6 @@
 """Settings that are chosen from what the task shows."""
 
+import gymnasium as gym
 import pytest
 import yaml
 from helpers import FIXTURES, Bench, awkward, custom
@@ -16,15 +17,14 @@ def chosen(env, settings=None):
 @pytest.mark.parametrize(
     ("env", "settings", "expected"),
     [
-        (custom("Puck"), {}, (160, 2, 1_000_000)),
-        (custom("Puck"), {"training.max_seconds": 9}, (160, 2, None)),
+        (custom("Puck"), {}, (96, 2, 1_000_000)),
+        (custom("Puck"), {"training.max_seconds": 9}, (96, 2, None)),
         (custom("Puck"), {"env.frame_skip": 1, "agent.hidden_size": 8, "agent.lr_decay_frames": 5}, (8, 1, 5)),
         (custom("Puck"), {"training.adapt": False}, (64, 1, None)),
         (custom("Puck"), {"algo": "ppo"}, (64, 1, None)),
-        (custom("Puck"), {"env.kwargs": {"length": 5}}, (160, 1, 1_000_000)),
-        (awkward("Lopsided"), {}, (160, 1, 1_000_000)),
-        ("HalfCheetah-v5", {}, (160, 1, 1_000_000)),
-        ("Hopper-v5", {}, (160, 2, 1_000_000)),
+        (custom("Puck"), {"env.kwargs": {"length": 5}}, (96, 1, 1_000_000)),
+        (custom("Puck"), {"env.kwargs": {"length": 900}}, (96, 4, 1_000_000)),
+        (awkward("Lopsided"), {}, (96, 1, 1_000_000)),
         ("Pendulum-v1", {}, (64, 1, None)),
         ("BipedalWalker-v3", {}, (160, 2, 290_000)),
     ],
@@ -54,3 +54,27 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
 
     (skip, plain), (scaled_skip, scaled) = first_update({}), first_update({unit: factor})
     assert (scaled_skip, scaled) == (skip, pytest.approx(plain, rel=1e-3))
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [
+        ("HalfCheetah-v5", ["control"]),
+        ("Hopper-v5", ["control", "survival", "env.frame_skip=2"]),
+        ("Ant-v5", ["control", "survival", "agent.noise=0.4"]),
+        ("Swimmer-v5", ["control", "long_horizon", "env.frame_skip=4"]),
+        ("Taxi-v4", ["env.scale_one_hot", "discrete", "agent.novelty"]),
+        ("CartPole-v1", ["discrete"]),
+    ],
+)
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_each_mechanism_is_chosen_where_it_fits_in_any_units(env, expected, factor):
+    def make():
+        return gym.wrappers.TransformReward(gym.make(env), lambda reward: factor * reward)
+
+    choices = plan_new(Request({"env.id": "<factory>:make", "training.max_seconds": 9}, make)).choices
+    assert all(word in choice for word, choice in zip(expected, choices, strict=True))
+
+
+def test_a_loaded_model_keeps_the_general_presets_rates():
+    assert plan_new(Request({"training.load": str(FIXTURES / "version1/best.dat")})).choices == []

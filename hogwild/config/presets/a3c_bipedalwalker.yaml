@@ -9,7 +9,13 @@ env:
   # A gait relies on small differences between its inputs, and falls over if their scaling drifts.
   freeze_after: 50_000
   normalize_reward: false
+collector:
+  num_envs: 16
+  num_steps: 10
 agent:
+  hidden_sizes: [320, 160]
+  hidden_size: 160
+  value_sizes: [160]
   lr_decay_frames: 290_000
   lr_decay_reward: 240
 eval:
@@ -32,5 +38,3 @@ shaping:
   late_termination_cost: 160
   # These costs would otherwise hold one seed in five in a gait too slow to finish the course.
   waive_on_timeout: true
-  # Loud noise is best survived with large actions, which cost reward.
-  final_noise: 0.55

@@ -1,12 +1,12 @@
 # Several continuous actions are learnt faster by a wider network, in larger steps, over a shorter horizon.
 match: {algo: a3c, trait: control}
 collector:
-  num_envs: 16
-  num_steps: 10
+  num_envs: 8
+  num_steps: 12
 agent:
-  hidden_sizes: [320, 160]
-  hidden_size: 160
-  value_sizes: [160]
+  hidden_sizes: [192, 128]
+  hidden_size: 96
+  value_sizes: [128]
   head_scale: 0.25
   lr: 2.4e-3
   lr_min: 2.6e-4
@@ -21,3 +21,6 @@ optimizer:
   max_grad_norm: null
 eval:
   average_frames: 50_000
+shaping:
+  # Loud noise is best survived with large actions, which cost reward.
+  final_noise: 0.55
