@@ -16,14 +16,15 @@ class Match:
 
     algo: str | None = None
     env: str = "*"
-    """An id, or a glob."""
+    """Ids or globs, with spaces between them."""
     images: bool = False
     model: str | None = None
     trait: str | None = None
     """What the task must show; see runtime/adapting.py."""
 
     def fits(self, algo: str, env_id: str, pixels: bool, model: str | None, traits: tuple[str, ...]) -> bool:
-        named = self.algo in (None, algo) and self.model in (None, model) and fnmatch.fnmatchcase(env_id, self.env)
+        listed = any(fnmatch.fnmatchcase(env_id, pattern) for pattern in self.env.split())
+        named = self.algo in (None, algo) and self.model in (None, model) and listed
         return named and (pixels or not self.images) and self.trait in (None, *traits)
 
     @property

@@ -23,7 +23,7 @@ class AtariBatch(NativeBatch):
 
         super().__init__(config)
         (self.name,), self.watch, self.seed = specs, watch, seed % 2**30
-        rules = dict(gym.spec(source.id).kwargs)
+        rules = dict(gym.spec(source.id.rpartition(":")[2]).kwargs)
         if limit := config.collector.max_frames_per_traj:
             rules["max_num_frames_per_episode"] = limit * rules["frameskip"]
         self.pool = AtariVectorEnv(

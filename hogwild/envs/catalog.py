@@ -12,13 +12,15 @@ GRID_WRAPPERS: dict[str, str] = _CATALOG["scenario_wrappers"]
 
 
 def suite_of(env_id: str) -> dict[str, str]:
-    fitting = (suite for suite in _CATALOG["suites"] for ids in suite["ids"] if fnmatch.fnmatchcase(env_id, ids))
-    return {} if ":" in env_id else next(fitting, {})
+    """The id may begin with the suite's own package."""
+    package, _, name = env_id.rpartition(":")
+    fitting = (suite for suite in _CATALOG["suites"] for ids in suite["ids"] if fnmatch.fnmatchcase(name, ids))
+    return next((suite for suite in fitting if package in ("", suite["package"])), {})
 
 
 def full_id(env_id: str) -> str:
     """The id with the module that provides it, if it belongs to a standard suite."""
-    if not (suite := suite_of(env_id)):
+    if ":" in env_id or not (suite := suite_of(env_id)):
         return env_id
     require(suite["package"], suite["extra"], env_id)
     return suite.get("id", "{package}:{id}").format(package=suite["package"], id=env_id)

@@ -12,7 +12,9 @@ scenario_wrappers:
 suites:
   - {ids: ["ALE/*"], package: ale_py, extra: atari, backend: ale}
   - {ids: ["MiniGrid-*", "BabyAI-*"], package: minigrid, extra: minigrid}
-  - {ids: ["Fetch*", "Hand*", "PointMaze_*", "AntMaze_*"], package: gymnasium_robotics, extra: robotics}
+  - ids: ["FetchReach*", "FetchPush*", "FetchSlide*", "FetchPickAndPlace*", "HandReach*", "HandManipulate*", "*Maze_*-v?"]
+    package: gymnasium_robotics
+    extra: robotics
   - ids: ["tictactoe_v[0-9]", "connect_four_v[0-9]", "chess_v[0-9]", "go_v[0-9]", "leduc_holdem_v[0-9]"]
     package: pettingzoo
     extra: multiagent

@@ -158,5 +158,11 @@ def draw_page(groups: Groups, path: Path, with_findings: bool = True) -> None:
             f" {name}" + f" (mean and range of {len(group)} seeds)" * (len(group) > 1) for name, group in groups.items()
         ]
         handles = [Line2D([], [], color=f"C{index}") for index in range(len(groups))]
-        figure.legend(handles, labels, loc="outside lower center", ncols=min(len(groups), 2), frameon=False)
+        figure.legend(
+            handles,
+            labels,
+            loc="outside lower center",
+            ncols=1 if len(groups) < 2 or max(map(len, labels)) > 60 else 2,
+            frameon=False,
+        )
         save(figure, path)

@@ -78,10 +78,14 @@ class Run:
         return float(np.median(values)) if values else math.nan
 
     @property
-    def overdue(self) -> bool:
+    def spent(self) -> float:
+        """The share of the budget, or 0 without one."""
         frames, seconds = self.config.collector.total_frames, self.config.training.max_seconds
-        spent = max(self.steps / (frames or math.inf), self.seconds / (seconds or math.inf))
-        return self.ended or (spent >= PATIENCE if frames or seconds else self.steps >= PATIENT_STEPS)
+        return max(self.steps / (frames or math.inf), self.seconds / (seconds or math.inf))
+
+    @property
+    def overdue(self) -> bool:
+        return self.ended or (self.spent >= PATIENCE if self.spent else self.steps >= PATIENT_STEPS)
 
     @property
     def weak(self) -> bool:
@@ -162,13 +166,15 @@ def _no_better_than_random(run: Run) -> str | None:
 
 def _still_rising(run: Run) -> str | None:
     first, before, last = (_training(run.between(*span)) for span in ((0, 0.3), (0.6, 0.8), (0.8, 1)))
-    if not (run.ended and first and before and last and last.lead(before) > 0.05 * abs(last.mean - first.mean)):
+    if not (run.ended and run.spent > 0.95 and first and before and last):
+        return None
+    if last.lead(before) <= 0.05 * abs(last.mean - first.mean):
         return None
     frames, seconds = run.config.collector.total_frames, run.config.training.max_seconds
     more = ["--timesteps", str(2 * frames)] if frames else []
     more += ["--max-seconds", f"{2 * seconds:g}"] if seconds else []
     command = shlex.join(["hogwild", "--resume", str(run.folder), *more])
-    return f"The score was still rising when the budget ended. Go on with: {command}" if more else None
+    return f"The score was still rising when the budget ended. Go on with: {command}"
 
 
 CHECKS: dict[str, Callable[[Run], str | None]] = {

@@ -53,6 +53,7 @@ class Tuner:
         self.workers = given.collector.workers or min(WORKERS, usable_cores())
         self.plan = plan_new(Request(self.given | {"collector.workers": self.workers}))
         self.config, self.space = self.plan.config, read_space(space, self.plan.config)
+        self.given["env.id"] = self.config.env_id  # in full, so that best.yaml works from any folder
         self.signals: list[int] = []
         self.lock = threading.Lock()
 

@@ -10,7 +10,9 @@ from hogwild.environment import create_env
 
 @pytest.mark.parametrize(("algo", "inputs"), [("a3c", 42 * 42), ("ppo", 4 * 84 * 84)])
 def test_the_vector_atari_shows_what_gymnasiums_does(algo, inputs):
-    bench = Bench("ALE/Pong-v5", {"algo": algo, "collector.num_envs": 1, "collector.num_steps": 2})
+    bench = Bench(
+        "ale_py:" * (algo == "ppo") + "ALE/Pong-v5", {"algo": algo, "collector.num_envs": 1, "collector.num_steps": 2}
+    )
     policy, env = bench.learners["default"].policy, create_env(bench.plan.source, bench.config)
     assert (type(bench.envs).__name__, policy.input_size) == ("AtariBatch", inputs)
     env.reset(0)

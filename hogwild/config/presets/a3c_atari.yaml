@@ -1,5 +1,5 @@
 # The LSTM sees motion, and most of a frame is background, which standardising takes away.
-match: {algo: a3c, env: "ALE/*", images: true}
+match: {algo: a3c, env: "ALE/* ale_py:ALE/*", images: true}
 env:
   resize: 42
   frame_stack: 1

@@ -1,5 +1,5 @@
 # Frames are greyed and shrunk. The ids hold each action for four frames by themselves.
-match: {env: "ALE/*"}
+match: {env: "ALE/* ale_py:ALE/*"}
 env:
   grayscale: true
   resize: 84
