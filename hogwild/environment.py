@@ -55,7 +55,8 @@ def create_env(
     else:
         wrapped = Copies([env, *(make() for _ in range(config.multi_agent.copies - 1))])
     limit = config.collector.max_frames_per_traj
-    if greedy and not limit and not getattr(getattr(env, "spec", None), "max_episode_steps", None):
+    declared = getattr(getattr(env, "spec", None), "max_episode_steps", None)
+    if greedy and not (limit or declared or suite_of(source.id).get("ends_by_itself")):
         limit = config.eval.max_episode_frames
     return MultiAgentEnv(Masked(wrapped) if config.env.mask_source else wrapped, config.env.frame_skip, limit, watch)
 

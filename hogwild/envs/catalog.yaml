@@ -10,7 +10,7 @@ scenario_wrappers:
 
 # Standard suites that are known by id alone: the package that provides them, and the extra that installs it.
 suites:
-  - {ids: ["ALE/*"], package: ale_py, extra: atari, backend: ale}
+  - {ids: ["ALE/*"], package: ale_py, extra: atari, backend: ale, ends_by_itself: true}
   - {ids: ["MiniGrid-*", "BabyAI-*"], package: minigrid, extra: minigrid}
   - ids: ["FetchReach*", "FetchPush*", "FetchSlide*", "FetchPickAndPlace*", "HandReach*", "HandManipulate*", "*Maze_*-v?"]
     package: gymnasium_robotics

@@ -21,5 +21,4 @@ agent:
 eval:
   episodes: 1
   screen_episodes: 8
-  max_episode_frames: 27_000
   average_frames: 50_000
