@@ -66,6 +66,12 @@ def adapt(config: Config, source: EnvSource, task: Task, given: Layer) -> Adapta
         and not config.agent.encoder
     ):
         found.choose("env.scale_one_hot", True, "an observation is one of many choices")
+    if (
+        config.algorithm.local_updates
+        and task.continuous_actions == 1
+        and measure_dynamics(source, config, task).endless
+    ):
+        found.choose("env.frame_skip", LONG_HELD_FRAMES, "episodes are long and observations change slowly")
     trait = "control" if task.continuous_actions > 1 else "discrete" if task.action_kinds == {"discrete"} else ""
     named = packaged(config.algo, config.env_id, False, config.agent.model)
     preset = packaged(config.algo, config.env_id, False, config.agent.model, (trait,))

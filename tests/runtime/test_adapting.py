@@ -65,6 +65,7 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
         ("Swimmer-v5", ["control", "long_horizon", "env.frame_skip=4"]),
         ("Taxi-v4", ["env.scale_one_hot", "discrete", "agent.novelty"]),
         ("CartPole-v1", ["discrete"]),
+        ("MountainCarContinuous-v0", ["env.frame_skip=4"]),
     ],
 )
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
