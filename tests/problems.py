@@ -112,6 +112,16 @@ class Souring(Noise):
         return np.zeros(1, np.float32), -1.0 if Path("sour").exists() else float(action), True, False, {}
 
 
+class Ripening(Noise):
+    """Action 1 pays more with every step."""
+
+    age = 0
+
+    def step(self, action):
+        self.age += 1
+        return np.zeros(1, np.float32), float(self.age * action), True, False, {}
+
+
 class Reach(gym.Env):
     """A sparse goal on a plane, which random moves hardly ever hit."""
 

@@ -164,7 +164,7 @@ def test_a_bad_file_is_refused(refused, content, cause):
         ((*CARTPOLE, "--lr", "fast"), "agent.lr"),
         ((*CARTPOLE, "--workers", "0"), "collector.workers"),
         ((*CARTPOLE, "--timesteps", "1.5"), "collector.total_frames"),
-        ((*CARTPOLE, "--algo", "dqn"), "a3c, a2c, a2c_v2, ppo"),
+        ((*CARTPOLE, "--algo", "trpo"), "a3c, a2c, a2c_v2, ppo"),
         ((*CARTPOLE, "--betas", "0.9"), "two numbers"),
         ((*CARTPOLE, "agent.hidden_sizes=[[1]]"), "agent.hidden_sizes"),
         ((*CARTPOLE, "--gpu-ids", "0", "63"), "GPU 63"),
