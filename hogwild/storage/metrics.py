@@ -39,10 +39,8 @@ def in_order(points: list[Point]) -> list[Point]:
 def series(records: list[Record], key: str) -> list[Point]:
     """An evaluation is placed where its snapshot was taken."""
     prefix = "eval/snapshot_" if key.startswith("eval/") else ""
-    return in_order(
-        [
-            Point(r.get(f"{prefix}steps", r["steps"]), r.get(f"{prefix}seconds", r["seconds"]), float(r[key]))
-            for r in records
-            if key in r
-        ]
-    )
+
+    def place(record: Record, axis: str) -> Any:
+        return record.get(prefix + axis, record.get(axis))
+
+    return in_order([Point(place(r, "steps"), place(r, "seconds"), float(r[key])) for r in records if key in r])
