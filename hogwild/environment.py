@@ -15,6 +15,7 @@ from hogwild.envs.catalog import TRANSFERS_TO_GYMNASIUM, suite_of
 from hogwild.envs.envpool_batch import EnvPoolBatch
 from hogwild.envs.masks import Masked, attribute
 from hogwild.envs.multi_agent import UNWATCHED, MultiAgentEnv, Watch
+from hogwild.envs.restarts import EarlyRestarts
 from hogwild.envs.scenario import ScenarioEnv
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
@@ -66,6 +67,7 @@ class GymnasiumBatch:
         self, source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch
     ) -> None:
         self.envs = [create_env(source, config, watch) for _ in range(config.num_envs)]
+        self.restarts = EarlyRestarts(self.envs, config.collector.episode_growth)
         self.seed, self.frames, self.bad_rewards = seed, 0, 0
         self.endings: list[dict[str, float]] = []
         self.codecs = {name: policy_codecs(spec, config) for name, spec in specs.items()}
@@ -88,8 +90,12 @@ class GymnasiumBatch:
     def _observe(self, name: str) -> np.ndarray:
         return self._encode(name, [self.envs[index].observations.get(agent) for index, agent in self.slots[name]])
 
+    def note_frames(self, frames: int) -> None:
+        self.restarts.run_frames = frames
+
     def reset(self) -> dict[str, np.ndarray]:
         for index, env in enumerate(self.envs):
+            self.restarts.begin(index)
             # 31 bits, because home-made environments often hand their seed to numpy.random.seed.
             env.reset(derive_seed(self.seed, index) >> 32)
         return {name: self._observe(name) for name in self.slots}
@@ -101,7 +107,7 @@ class GymnasiumBatch:
                 if agent in self.envs[index].observations:
                     moves[index][agent] = action
         outcomes = [env.step(move) for env, move in zip(self.envs, moves, strict=True)]
-        results = {}
+        results, whole = {}, [bool(env.observations) or self.restarts.is_whole(i) for i, env in enumerate(self.envs)]
         for name, slots in self.slots.items():
             own = [outcomes[index].get(agent) for index, agent in slots]
             # Encoded before any reset, which may overwrite an array that the environment reuses.
@@ -112,11 +118,14 @@ class GymnasiumBatch:
                 np.array([item.truncated if item else False for item in own]),
                 self._encode(name, finals),
                 np.array([item is not None for item in own]),
+                np.array([whole[index] for index, _ in slots]),
             )
-        for env in self.envs:
+        for index, env in enumerate(self.envs):
             if not env.observations:
-                self.endings.append({f"info/{key}": value for key, value in env.last_numbers().items()})
-                self.endings[-1]["episode_length"] = env.length
+                if whole[index]:
+                    self.endings.append({f"info/{key}": value for key, value in env.last_numbers().items()})
+                    self.endings[-1]["episode_length"] = env.length
+                self.restarts.begin(index)
                 env.reset()
         self.frames = sum(env.frames for env in self.envs)
         self.bad_rewards = sum(env.bad_rewards for env in self.envs)
@@ -137,11 +146,13 @@ class GymnasiumBatch:
 
 def choose_backend(source: EnvSource, config: Config) -> str:
     plain = config.multi_agent.copies == 1 and not (source.scenario.parameters or source.wrappers)
-    plain &= not config.env.mask_source
+    plain &= not (config.env.mask_source or config.collector.episode_growth)
     if config.env.backend == "envpool":
         require("envpool", "fast", "--env-backend envpool")
     if config.env.backend in ("envpool", "ale") and not plain:
-        raise UsageError("Wrappers, masks, scenarios and multi_agent.copies need --env-backend gymnasium.")
+        raise UsageError(
+            "Wrappers, masks, scenarios, early restarts and multi_agent.copies need --env-backend gymnasium."
+        )
     atari = suite_of(source.id).get("backend") == "ale" and not source.kwargs and config.env.frame_skip == 1
     if config.env.backend == "ale" and not atari:
         raise UsageError("--env-backend ale is for Atari games by their id, with no arguments or further frame skip.")

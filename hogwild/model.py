@@ -85,6 +85,8 @@ class Policy(nn.Module):
                     nn.init.zeros_(module.bias)
         if self.critic:
             nn.init.orthogonal_(self.critic[-1].get_parameter("weight"))
+        if self.twins:
+            self.twins.initialise()
         self.actor.initialise()
         if self.lstm:
             nn.init.zeros_(self.lstm.bias_ih)

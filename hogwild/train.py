@@ -11,12 +11,12 @@ from collections.abc import Callable
 
 import torch
 
-from hogwild.config.algorithms import REGISTRY
 from hogwild.environment import check_independent, create_batch
 from hogwild.envs.batch import BatchEnv
 from hogwild.envs.masks import attribute
 from hogwild.evaluation.confirmation import Confirmation
 from hogwild.evaluation.eval_envs import EvalEnvs
+from hogwild.learning.advice import SlowStepAdvice
 from hogwild.learning.behaviour import behaviour
 from hogwild.learning.learner import Metrics
 from hogwild.learning.registry import LEARNERS
@@ -37,7 +37,6 @@ from hogwild.utils import Stream, own_torch_settings, seed_globals, usable_cores
 REPORT_SECONDS = 0.1
 MAX_USELESS_ROLLOUTS = 50
 CROWDED_NICENESS = 10
-ADVICE_SECONDS, SLOW_SHARE, SLOW_STEP_SECONDS = 3, 0.8, 0.002
 
 
 class Reporter:
@@ -102,7 +101,6 @@ class Worker:
         self.learners = {name: learner(replicas[name], config, item.penalise) for name, item in self.shapings.items()}
         self.collector: Collector | None = None
         self.calls_made = 0
-        self.advised = bool(job.life or config.algorithm.replay)
         buffers = open_buffers(job.replay_path, job.specs, config) if config.algorithm.replay else {}
         if self.store.collects:
             envs = create_batch(job.source, job.specs, config, job.seed(Stream.ENVIRONMENTS), self.store.heartbeat)
@@ -113,7 +111,7 @@ class Worker:
             engines = {name: replica.engine for name, replica in replicas.items()}
             given = envs, engines, config, job.seed(Stream.ACTIONS)
             self.collector = ReplayCollector(*given, buffers, job.index - 1) if buffers else Collector(*given)
-        self.began = time.perf_counter()
+        self.advice = SlowStepAdvice(self.collector) if self.collector and not (job.life or buffers) else None
         self.confirmation, self.eval_envs = Confirmation(shared), EvalEnvs(job, shared, self.store.heartbeat)
         cleanup.callback(self.eval_envs.close)
         if isinstance(self.store, ReplayStore) and self.store.learns:
@@ -128,19 +126,6 @@ class Worker:
             if compute_reward := attribute(env.adapter.first, "compute_reward"):
                 hindsight = Hindsight(observations, compute_reward, self.config)
         return TransitionSampler(buffer, observations.size, self.config, job.seed(Stream.MINIBATCHES), hindsight)
-
-    def _advise(self, collector: Collector) -> None:
-        """Once it is clear where the time goes."""
-        if self.advised or (seconds := time.perf_counter() - self.began) < ADVICE_SECONDS:
-            return
-        self.advised, spent = True, collector.step_seconds
-        kinds = {writer.policy.actions.kind for writer in collector.writers.values()}
-        suited = [name for name, algorithm in REGISTRY.items() if algorithm.replay and kinds == {algorithm.actions}]
-        if suited and spent > SLOW_SHARE * seconds and spent > SLOW_STEP_SECONDS * collector.envs.frames:
-            text = (
-                f"Nearly all the time goes to the environment's step. --algo {suited[0]} learns from far fewer steps."
-            )
-            self.reporter.send(Notice(text, warning=True, once=True))
 
     def _call_envs(self, envs: BatchEnv) -> None:
         """Catch up with the callbacks. A replacement makes all of their calls before its first episode."""
@@ -163,13 +148,12 @@ class Worker:
         statistics = self.store.pull(meanwhile=lambda: self.confirmation.assist(self.eval_envs))
         if self.collector:
             self._call_envs(self.collector.envs)
-        for writer in self.collector.writers.values() if isinstance(self.collector, ReplayCollector) else ():
-            writer.frames = self.shared.frames
+            self.collector.note_frames(self.shared.frames)
         random_steps = 0 if self.store.warm else self.warmup_steps
         experience = self.collector.collect(statistics, random_steps) if self.collector else Experience()
         self.reporter.collected(experience)
-        if self.collector:
-            self._advise(self.collector)
+        if self.advice and (text := self.advice.take()):
+            self.reporter.send(Notice(text, warning=True, once=True))
         # Once for each report is enough. What a replay worker explores is not its policy's choice.
         if not (self.reporter.tally.sums.get("train/exploration") or self.config.algorithm.replay):
             for name, rollout in experience.rollouts.items():

@@ -270,3 +270,9 @@ class Puck(gym.Env):
     def step(self, action):
         self.place, self.t = self.place + 0.1 * action / self.force, self.t + 1
         return self.place * self.distance, -self.reward * np.abs(self.place).sum(), False, self.t == self.length, {}
+
+
+class HalfBounded(Puck):
+    def __init__(self):
+        super().__init__()
+        self.action_space = spaces.Box(np.array([-1, -np.inf]), np.array([1, np.inf]), dtype=np.float64)

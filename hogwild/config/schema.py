@@ -89,6 +89,9 @@ class CollectorConfig:
     num_steps: int = setting(20, "Decisions a rollout, in each environment", between(1, 10**6))
     total_frames: int | None = setting(None, "The budget in environment frames, over all workers", FRAMES)
     max_frames_per_traj: int | None = setting(None, "Truncate episodes at this many frames", FRAMES)
+    episode_growth: float | None = setting(
+        None, "Restart training episodes early: after 25 frames, plus this share of the run's frames", between(1e-9, 1)
+    )
     step_timeout: float = setting(60.0, "Seconds that one `step` or `reset` may take", POSITIVE)
     overlap: bool = setting(False, "Synchronous algorithms: collect the next rollout while learning from this one")
 
@@ -125,7 +128,7 @@ class AgentConfig:
     late_termination_cost: float | None = setting(None, "Replaces that cost once progress reaches 0.9", NOT_NEGATIVE)
     waive_on_timeout: bool = setting(False, "A3C: cuts those costs by the share of recent episodes that time out")
     noise: float = setting(1.0, "A3C: multiplies the deviation of continuous actions", between(0.01, 10))
-    novelty: float = setting(0.0, "A bonus for observations seldom seen, where all are whole numbers", NOT_NEGATIVE)
+    novelty: float = setting(0.0, "A bonus for observations seldom seen", NOT_NEGATIVE)
     log_barrier: float = setting(0.0, "Keeps every choice possible, and fades with progress", NOT_NEGATIVE)
     final_noise: float = setting(
         1.0, "A3C: multiplies the deviation of continuous actions, phased in with progress", between(0.01, 1)
@@ -177,7 +180,7 @@ class ReplayConfig:
     size: int = setting(
         1_000_000, "Decisions that the buffer holds; the budget may make it smaller", between(100, 10**9)
     )
-    batch_size: int = setting(256, "Decisions an update", between(1, 10**6))
+    batch_size: int = setting(128, "Decisions an update", between(1, 10**6))
     updates_per_step: float | None = setting(
         None, "Fixes the updates for each decision; null lets them follow the time", POSITIVE
     )

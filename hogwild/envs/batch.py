@@ -18,6 +18,7 @@ class Step(NamedTuple):
     truncated: np.ndarray
     final_observations: np.ndarray  # encoded; meaningful where an episode ended
     acted: np.ndarray  # false where the agent is out of its episode while others play on
+    whole: np.ndarray | np.bool_ = np.True_  # false where an episode that ended is not to be reported
 
 
 class BatchEnv(Protocol):
@@ -27,6 +28,9 @@ class BatchEnv(Protocol):
     bad_rewards: int
     endings: list[dict[str, float]]
     """For each episode that has ended, its length and the numbers in its last `info`. The reader empties it."""
+
+    def note_frames(self, frames: int) -> None:
+        """Those of the whole run."""
 
     def reset(self) -> dict[str, np.ndarray]: ...
 
@@ -45,6 +49,9 @@ class NativeBatch:
         self.frames = self.bad_rewards = 0
         self.everyone, self.lengths = np.ones(config.num_envs, bool), np.zeros(config.num_envs, int)
         self.endings: list[dict[str, float]] = []
+
+    def note_frames(self, frames: int) -> None:
+        """These never restart early."""
 
     def note_endings(self, ended: np.ndarray) -> None:
         self.endings += [{"episode_length": length} for length in self.lengths[ended].tolist()]

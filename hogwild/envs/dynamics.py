@@ -17,7 +17,7 @@ SPELLS, SPELL_STEPS, LEAST_STEPS, MOST_SECONDS = 6, 100, 32, 3.0
 SMOOTH = 0.75
 # In a short episode every decision counts.
 LEAST_EPISODE_STEPS = 12
-LONG_EPISODE_STEPS = 500
+SLOW_FAILURE_STEPS, LONG_EPISODE_STEPS = 50, 500
 # Uniform actions have this share of the deviation that a new policy's noise has.
 UNIFORM_NOISE, LEAST_NOISE = 0.77, 0.2
 # A reward is steady if its mean is this many times its deviation.
@@ -34,6 +34,10 @@ class Dynamics:
     """Keeping still earns a steady reward, and random play ends episodes."""
     noise: float = 1.0
     """The share of the usual noise that costs half of what keeping still earns."""
+    stuck: bool = False
+    """A bad episode drags on: nothing ends it, or random play is slow to and staying in it pays."""
+    flat: bool = False
+    """No episode failed, keeping still always earns the same, and nothing that was tried earns more."""
 
 
 class _Step(NamedTuple):
@@ -83,10 +87,12 @@ def measure(env: MultiAgentEnv, observations: ObservationCodec) -> Dynamics:
         smooth and not any(step.ended for step in steps) and len(play(SPELLS, LONG_EPISODE_STEPS)) == LONG_EPISODE_STEPS
     )
     rewards, loud = [step.reward for step in play(0, SPELL_STEPS, 0)] or [0], np.mean([step.reward for step in steps])
-    if (still := np.mean(rewards)) <= STEADY * np.std(rewards):
-        return Dynamics(smooth, endless)
-    # If noise costs more than that wage, a beginner does best to end the episode.
-    noise = UNIFORM_NOISE * math.sqrt(still / 2 / (still - loud)) if 0 > loud > -math.inf else 1.0
+    flat = min(rewards) == max(rewards) and not any(step.terminated or step.reward > rewards[0] for step in steps)
     # An ending that always comes at the same step is a time limit by another name.
     fails = any(step.terminated for step in steps) and len(set(map(len, spells))) > 1
-    return Dynamics(smooth, endless, fails, max(round(noise, 2), LEAST_NOISE))
+    if (still := np.mean(rewards)) <= STEADY * np.std(rewards):
+        return Dynamics(smooth, endless, stuck=not fails, flat=flat)
+    # If noise costs more than that wage, a beginner does best to end the episode.
+    noise = UNIFORM_NOISE * math.sqrt(still / 2 / (still - loud)) if 0 > loud > -math.inf else 1.0
+    stuck = not fails or len(steps) >= SLOW_FAILURE_STEPS * sum(step.terminated for step in steps)
+    return Dynamics(smooth, endless, fails, max(round(noise, 2), LEAST_NOISE), stuck, flat)

@@ -224,6 +224,11 @@ class ObservationCodec:
             codec.measured = codec.size
         return codec
 
+    @property
+    def whole(self) -> bool:
+        """Whether every value is a whole number."""
+        return all(np.issubdtype(part.leaf.dtype, np.integer) for part in self.parts)
+
     def name(self, part: ObservationPart) -> str:
         return route_name(str(part.route[0]), part.route[1:]) if self.mask else route_name("observation", part.route)
 

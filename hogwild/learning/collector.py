@@ -69,8 +69,9 @@ class RolloutWriter:
         if self.ended.any():
             self.endings[t] = step.final_observations, copy.copy(self.memory)
             self.bad_observations += int(np.isnan(step.final_observations[self.ended]).any(1).sum())
-            self.episode_rewards += self.totals[self.ended & step.acted].tolist()
-            self.timeouts += step.truncated[self.ended & step.acted].tolist()
+            reported = self.ended & step.acted & step.whole
+            self.episode_rewards += self.totals[reported].tolist()
+            self.timeouts += step.truncated[reported].tolist()
             self.totals[self.ended] = 0
             self.memory.forget(np.flatnonzero(self.ended))
         self.observations = step.observations
@@ -101,6 +102,10 @@ class RawCollector:
             name: self.writer(engines[name], observations, config, seed + index)
             for index, (name, observations) in enumerate(envs.reset().items())
         }
+
+    def note_frames(self, frames: int) -> None:
+        """Those of the whole run."""
+        self.envs.note_frames(frames)
 
     def record(self, statistics: dict[str, dict[str, Moments]], steps: int, randomly: bool = False) -> Experience:
         """Up to `num_steps` steps, exactly as the environments gave them. Valid until the next call."""

@@ -2,31 +2,41 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hogwild.learning.off_policy import OffPolicy, explained_variance
-from hogwild.model import Policy
-from hogwild.nets.distributions import IMPOSSIBLE
-
-
-def action_values(policy: Policy, inputs: Tensor, actions: Tensor) -> Tensor:
-    """Q = V + A - mean A, where the head's logits are the advantages. Several choices add theirs up."""
-    features = policy.encoder(inputs)
-    advantages = policy.actor.logits(policy.head(inputs, features))
-    legal = advantages > IMPOSSIBLE / 2
-    centre = (advantages * legal).sum(-1) / legal.sum(-1).clamp(min=1)
-    chosen = (advantages * legal).gather(-1, actions.long().unsqueeze(-1)).squeeze(-1)
-    return policy.value(inputs, features) + (chosen - centre).sum(-1)
+from hogwild.learning.engine import Engine
+from hogwild.learning.learner import Metrics
+from hogwild.learning.off_policy import OffPolicy, value_metrics
+from hogwild.learning.transitions import Transitions
+from hogwild.nets.distributions import IMPOSSIBLE, Sampler
 
 
 class DQN(OffPolicy):
-    def loss(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
-        policy = self.policy
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.greedy = Sampler(self.policy.actor)
+        self.no_state = self.tensor(np.zeros((2, self.config.replay.batch_size, 0), np.float32))
+        self.no_starts = self.tensor(np.zeros((1, self.config.replay.batch_size), bool))
+
+    def _action_values(self, engine: Engine, inputs: np.ndarray, actions: np.ndarray) -> Tensor:
+        """Q = V + A - mean A, where the head's logits are the advantages. Several choices add theirs up."""
+        outputs, values = engine.forward(self.tensor(inputs[None]), self.no_state, self.no_starts)
+        advantages = self.policy.actor.logits(outputs[0])
+        legal = advantages > IMPOSSIBLE / 2
+        advantages = advantages * legal
+        centre = advantages.sum(-1) / legal.sum(-1).clamp(min=1)
+        chosen = advantages.gather(-1, self.tensor(actions[..., None].astype(np.int64))).squeeze(-1)
+        return values[0] + (chosen - centre).sum(-1)
+
+    def gradient(self, batch: Transitions) -> tuple[Tensor, Metrics]:
+        engine = self.replica.engine
         with torch.no_grad():
-            best = policy.actor.greedy(policy.head(batch.next_inputs, policy.encoder(batch.next_inputs)))
-            returns = batch.rewards + batch.discounts * action_values(self.target, batch.next_inputs, best)
-        values = action_values(policy, batch.inputs, batch.actions)
+            outputs = engine.step_aside(batch.next_inputs, np.zeros(self.no_state.shape, np.float32))[0]
+            next_values = self._action_values(self.target, batch.next_inputs, self.greedy(outputs, None)[1])
+            returns = self.tensor(batch.rewards) + self.tensor(batch.discounts) * next_values
+        values = self._action_values(engine, batch.inputs, batch.actions)
         loss = functional.huber_loss(values, returns)
-        return loss, {"value_loss": loss, "explained_variance": explained_variance(values - returns, returns)}
+        return engine.backward(loss), value_metrics(loss, values, returns)

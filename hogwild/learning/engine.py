@@ -189,6 +189,8 @@ class DenseEngine(Engine):
         return self._head(inputs, features), state
 
     def values(self, inputs: Array, state: Array) -> Array:
+        if self.policy.twins:
+            return super().values(inputs, state)
         return self._criticise(inputs, self._advance(inputs, state)[1])[1][-1][:, 0]
 
     def forward(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
@@ -242,7 +244,7 @@ class DenseEngine(Engine):
 def create_engine(policy: Policy, config: Config, device: str) -> Engine:
     agent = config.agent
     dense = agent.model == "MLP" and agent.activation in ACTIVATIONS and not agent.use_layer_norm
-    dense = dense and not (agent.encoder or config.algorithm.replay)
+    dense = dense and not agent.encoder
     return (DenseEngine if dense and device == "cpu" and not config.training.compile else Engine)(
         policy, config, device
     )

@@ -2,18 +2,26 @@
 
 import numpy as np
 
+from hogwild.envs.spaces import ObservationCodec
+from hogwild.nets.normalizer import Normalizer
+
 CELLS = 2**20
+# Values that are not whole numbers are counted in bins, this many to a standard deviation.
+BINS = 3
 
 
 class Novelty:
     """Each worker counts for itself, by a hash of the observation. The counts are not saved."""
 
-    def __init__(self, size: int, weight: float) -> None:
+    def __init__(self, observations: ObservationCodec, weight: float) -> None:
+        self.whole = observations.whole
         self.weight, self.counts = weight, np.zeros(CELLS, np.float32)
-        self.multipliers = np.random.default_rng(0).integers(CELLS, size=size).astype(float)
+        self.multipliers = np.random.default_rng(0).integers(CELLS, size=observations.size).astype(float)
 
-    def bonus(self, observations: np.ndarray) -> np.ndarray:
+    def bonus(self, observations: np.ndarray, normalizer: Normalizer) -> np.ndarray:
         """For encoded observations [T, B, D]. It is centred, so that it pays nothing for merely going on."""
+        if not self.whole:
+            observations = np.floor(BINS * normalizer(observations))
         cells = (np.nan_to_num(observations @ self.multipliers) % CELLS).astype(int) % CELLS
         np.add.at(self.counts, cells, 1)
         bonus = self.weight / np.sqrt(self.counts[cells])

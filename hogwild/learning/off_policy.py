@@ -5,9 +5,10 @@ from typing import Any
 
 from torch import Tensor
 
+from hogwild.learning.engine import create_engine
 from hogwild.learning.learner import Learner, Metrics
+from hogwild.learning.losses import explained_variance
 from hogwild.learning.transitions import Transitions
-from hogwild.shared_optim import flatten_parameters
 
 
 class OffPolicy(Learner):
@@ -15,24 +16,24 @@ class OffPolicy(Learner):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.target = copy.deepcopy(self.policy).requires_grad_(False)
-        self.target_weights = flatten_parameters(self.target)
+        trailing = copy.deepcopy(self.policy).requires_grad_(False)
+        self.target = create_engine(trailing, self.config, self.replica.engine.device)
 
-    def loss(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
-        """Of Transitions that hold tensors. Also returns the metrics."""
+    def gradient(self, batch: Transitions) -> tuple[Tensor, Metrics]:
+        """The flat gradient, and metrics that include `value_loss`."""
         raise NotImplementedError
 
     def update(self, rollout: Any, progress: float) -> Metrics:
-        with self.replica.engine.learning():
-            loss, metrics = self.loss(Transitions(*map(self.tensor, rollout)))  # type: ignore[arg-type]
-        if not self.replica.apply(loss, self.rate(progress)):
+        gradient, metrics = self.gradient(rollout)
+        if not self.replica.descend(gradient, metrics["value_loss"], self.rate(progress)):
             return {}
-        self.target_weights.lerp_(self.replica.engine.weights, self.config.replay.target_rate)
+        self.target.weights.lerp_(self.replica.engine.weights, self.config.replay.target_rate)
         if self.replica.has_buffers:
-            for trailing, learnt in zip(self.target.buffers(), self.policy.buffers(), strict=True):
+            for trailing, learnt in zip(self.target.policy.buffers(), self.policy.buffers(), strict=True):
                 trailing.copy_(learnt)
-        return {name: value.item() for name, value in metrics.items()}
+        return metrics
 
 
-def explained_variance(errors: Tensor, returns: Tensor) -> Tensor:
-    return (1 - errors.detach().var(correction=0) / (returns.var(correction=0) + 1e-12)).clamp(min=-1)
+def value_metrics(loss: Tensor, values: Tensor, returns: Tensor) -> Metrics:
+    explained = explained_variance(values.detach().cpu().numpy(), returns.cpu().numpy())
+    return {"value_loss": loss.item(), "explained_variance": explained}

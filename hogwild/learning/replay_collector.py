@@ -74,6 +74,11 @@ class ReplayCollector(Collector):
         super().__init__(envs, engines, config, seed)
         self.buffers, self.position = buffers, position
 
+    def note_frames(self, frames: int) -> None:
+        super().note_frames(frames)
+        for writer in self.writers.values():
+            writer.frames = frames
+
     def keep(self, name: str, shaped: Rollout, spoilt: np.ndarray) -> None:
         writer, buffer, rewards = self.writers[name], self.buffers[name], np.where(spoilt, -np.inf, shaped.rewards)
         for t, (observations, actions, step) in enumerate(writer.steps):

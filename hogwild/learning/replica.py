@@ -71,11 +71,13 @@ class Replica:
 
     def apply(self, loss: Tensor, lr: float) -> bool:
         """Step down the loss's gradient, unless that is not finite."""
-        gradient = self.engine.backward(loss)
+        return self.descend(self.engine.backward(loss), loss.item(), lr)
+
+    def descend(self, gradient: Tensor, loss: float, lr: float) -> bool:
         if self.whitener or not self.resident:
             gradient = gradient.cpu()  # the copy blocks, so all of it has left a GPU before any is applied
         norm = math.sqrt(gradient.dot(gradient))
-        if not math.isfinite(norm + loss.item()):
+        if not math.isfinite(norm + loss):
             self._rejected += 1
             return False
         if self.config.max_grad_norm and norm > self.config.max_grad_norm:

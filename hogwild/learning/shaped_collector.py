@@ -24,7 +24,7 @@ class Collector(RawCollector):
         seat_policy(envs, next(iter(self.writers.values())))
         self.shaping, weight = Shaping(config), config.agent.novelty
         self.novelties = {
-            name: Novelty(writer.reached.shape[2], weight) for name, writer in self.writers.items() if weight
+            name: Novelty(writer.policy.observations, weight) for name, writer in self.writers.items() if weight
         }
         self.normalizers = {name: RewardNormalizer(config, len(writer.ended)) for name, writer in self.writers.items()}
 
@@ -38,7 +38,8 @@ class Collector(RawCollector):
             self.keep(name, shaped, np.isinf(raw.rewards))
             rollout, returns = self.normalizers[name](shaped, np.isinf(raw.rewards), statistics[name]["returns"])
             if name in self.novelties:
-                rollout.rewards[:] += self.novelties[name].bonus(self.writers[name].reached[:steps])
+                writer = self.writers[name]
+                rollout.rewards[:] += self.novelties[name].bonus(writer.reached[:steps], writer.normalizer)
             experience.rollouts[name], experience.moments[name]["returns"] = rollout, returns
         return experience
 

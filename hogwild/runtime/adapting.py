@@ -1,12 +1,13 @@
 """Chooses settings from what a task shows: its spaces, its behaviour under random play, and the cost of a step."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import Config, Layer
+from hogwild.environment import choose_backend
+from hogwild.envs.dynamics import Dynamics
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
 from hogwild.runtime.preflight import Task, measure_dynamics
@@ -14,8 +15,11 @@ from hogwild.runtime.preflight import Task, measure_dynamics
 HELD_FRAMES, LONG_HELD_FRAMES = 2, 4
 UNBUDGETED_DECAY_FRAMES = 1_000_000
 WAITING_WORKERS = 4
+EPISODE_GROWTH = 0.002
 WIDE_ONE_HOT = 16
-NOVELTY = 0.1
+NOVELTY, FLAT_NOVELTY = 0.1, 1.0
+# With more measurements than this, hardly two observations share a bin.
+COUNTABLE_MEASUREMENTS = 4
 
 
 @dataclass
@@ -36,9 +40,8 @@ class Adaptation:
             self.reasons.append(f"{key}={str(value).lower()}, since {reason}")
 
 
-def _adapt_to_control(found: Adaptation, config: Config, source: EnvSource, task: Task) -> None:
+def _adapt_to_control(found: Adaptation, dynamics: Dynamics, task: Task) -> None:
     found.add_trait("control", f"for {task.continuous_actions} continuous actions")
-    dynamics = measure_dynamics(source, config, task)
     if dynamics.endless:
         found.add_trait("long_horizon", "since episodes are long and do not fail")
     if dynamics.survival:
@@ -53,36 +56,42 @@ def _adapt_to_control(found: Adaptation, config: Config, source: EnvSource, task
 
 def adapt(config: Config, source: EnvSource, task: Task, given: Layer) -> Adaptation:
     """`config` holds the presets that fit by name, and `given` what the user or a loaded model has decided."""
-    found = Adaptation(given)
+    found = Adaptation(packaged(config.algo, config.env_id, task.pixels, config.agent.model) | given)
     if not config.training.adapt:
         return found
     if config.algorithm.replay and task.waits:
         found.choose("collector.workers", max(config.workers, WAITING_WORKERS), "the simulator mostly waits")
     if task.pixels or config.agent.model == "CONV":
         return found
-    parts = [part for spec in task.specs.values() for part in ObservationCodec(spec.observation_space, False, 4).parts]
+    codecs = [ObservationCodec(spec.observation_space, False, 4) for spec in task.specs.values()]
+    parts, whole = [part for codec in codecs for part in codec.parts], all(codec.whole for codec in codecs)
+    dynamics = functools.cache(lambda: measure_dynamics(source, config, task))
     if (
         any(part.one_hot and part.one_hot[1].size > WIDE_ONE_HOT * (part.one_hot[0].max() + 1) for part in parts)
         and not config.agent.encoder
     ):
         found.choose("env.scale_one_hot", True, "an observation is one of many choices")
-    if (
-        config.algorithm.local_updates
-        and task.continuous_actions == 1
-        and measure_dynamics(source, config, task).endless
-    ):
+    if config.algorithm.local_updates and task.continuous_actions == 1 and dynamics().endless:
         found.choose("env.frame_skip", LONG_HELD_FRAMES, "episodes are long and observations change slowly")
+    countable = not whole and all(codec.measured <= COUNTABLE_MEASUREMENTS for codec in codecs)
+    if config.algorithm.local_updates and countable and dynamics().flat:
+        found.choose("agent.novelty", FLAT_NOVELTY, "the reward gives a beginner no lead")
     trait = "control" if task.continuous_actions > 1 else "discrete" if task.action_kinds == {"discrete"} else ""
-    named = packaged(config.algo, config.env_id, False, config.agent.model)
+    if packaged(config.algo, "", False, None, (trait,)) == packaged(config.algo, "", False):
+        return found
     preset = packaged(config.algo, config.env_id, False, config.agent.model, (trait,))
     # A preset's rates suit its own network, which a loaded model may not have.
-    if preset == named or (config.training.load and config.agent.hidden_sizes != preset.get("agent.hidden_sizes")):
+    if config.training.load and config.agent.hidden_sizes != preset.get("agent.hidden_sizes"):
         return found
     if trait == "control":
-        _adapt_to_control(found, config, source, task)
+        _adapt_to_control(found, dynamics(), task)
+        # Where a reward may come late, episodes are needed whole.
+        stuck = dynamics().stuck and not (dynamics().endless or dynamics().flat or config.training.load)
+        if stuck and choose_backend(source, config) == "gymnasium":
+            found.choose("collector.episode_growth", EPISODE_GROWTH, "a beginner may be stuck for most of an episode")
     else:
         found.add_trait(trait, "for actions that are choices")
-        if all(np.issubdtype(part.leaf.dtype, np.integer) for part in parts):
+        if whole:
             found.choose("agent.novelty", NOVELTY, "observations can be counted")
     if not (config.collector.total_frames or config.training.max_seconds):
         found.choose("agent.lr_decay_frames", UNBUDGETED_DECAY_FRAMES, "there is no budget")

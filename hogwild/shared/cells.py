@@ -8,13 +8,14 @@ import numpy as np
 
 # So many that a version below 2^37 and its checksum fit one float exactly.
 CHECKSUMS = 2**16
+SHORTEST_PAUSE = 2e-5
 
 
-def wait_until(condition: Callable[[], object]) -> None:
+def wait_until(condition: Callable[[], object], first_pause: float = SHORTEST_PAUSE) -> None:
     """Poll, ever more slowly. Unlike a lock or a barrier, this cannot be left stuck by a killed process."""
     started = time.monotonic()
     while not condition():
-        time.sleep(min(2e-5 + (time.monotonic() - started) / 20, 0.005))
+        time.sleep(min(first_pause + (time.monotonic() - started) / 20, 0.005))
 
 
 def checksum(values: np.ndarray) -> int:

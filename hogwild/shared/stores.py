@@ -10,7 +10,7 @@ from hogwild.learning.replica import Replica
 from hogwild.learning.rollout import Experience, Rollout
 from hogwild.learning.transitions import TransitionSampler
 from hogwild.nets.normalizer import Moments
-from hogwild.shared.cells import wait_until
+from hogwild.shared.cells import SHORTEST_PAUSE, wait_until
 from hogwild.shared.heartbeat import Heartbeat
 from hogwild.shared.state import Phase, SharedState, Stopped
 
@@ -64,6 +64,8 @@ def deliver(shared: SharedState, outbox: Outbox, round_number: int, experience: 
 
 class Store:
     """The Hogwild store: each worker learns from its own rollouts, and never waits for another."""
+
+    first_pause = SHORTEST_PAUSE
 
     def __init__(self, shared: SharedState, rank: int, device: str) -> None:
         self.shared, self.rank = shared, rank
@@ -120,7 +122,7 @@ class Store:
             self.heartbeat.check()
             return condition()
 
-        wait_until(ready)
+        wait_until(ready, self.first_pause)
 
 
 class SynchronousStore(Store):
@@ -185,6 +187,8 @@ class ReplayStore(Store):
 
     A round is one update, and rounds and frames both count from this start of the run.
     """
+
+    first_pause = 0.003  # the slack covers this, and faster polling would take a core from the learner
 
     def __init__(self, shared: SharedState, rank: int, device: str) -> None:
         super().__init__(shared, rank, device)

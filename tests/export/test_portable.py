@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from helpers import CLASSIC, awkward, custom, problem, saved
 
 from hogwild import Agent
@@ -67,17 +68,20 @@ def test_both_match_the_agent_over_a_real_episode(cli, env, settings):
     agent, bare = Agent.load(path), runpy.run_path("policy.py")["Agent"]()
     env = EnvSource(env, (settings or {}).get("env.kwargs", {})).make()
     (observation, info), over, inputs, expected = env.reset(seed=0), False, [], []
+    # Rounding grows with an action's range, and an export promises a thousandth of that.
+    ranges = [np.max(leaf.high - leaf.low) for _, leaf in leaves(env.action_space) if isinstance(leaf, spaces.Box)]
+    tolerance = 1e-3 * max(filter(np.isfinite, [1, *ranges]))
     while not over and len(inputs) < 100:
         mask = info.get("action_mask")
         action, other = agent.act(observation, mask), bare.act(observation, mask)
         assert env.action_space.contains(other)
         inputs.append([*flat(observation, env.observation_space), *([] if mask is None else mask)])
         expected.append(flat(action, env.action_space))
-        np.testing.assert_allclose(flat(other, env.action_space), expected[-1], rtol=1e-4, atol=1e-3)
+        np.testing.assert_allclose(flat(other, env.action_space), expected[-1], rtol=1e-4, atol=tolerance)
         observation, _, terminated, truncated, info = env.step(action)
         over = terminated or truncated
     found = subprocess.run(["./a.out"], input=np.float32(inputs).tobytes(), capture_output=True, check=True).stdout
-    np.testing.assert_allclose(np.frombuffer(found, np.float32), np.ravel(expected), rtol=1e-4, atol=1e-3)
+    np.testing.assert_allclose(np.frombuffer(found, np.float32), np.ravel(expected), rtol=1e-4, atol=tolerance)
 
 
 def test_names_stay_text_and_only_numpy_is_imported(cli):

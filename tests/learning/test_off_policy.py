@@ -1,17 +1,26 @@
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from helpers import LiveRun, awkward, custom, evaluate, problem, summary, wait_for
 
 from hogwild import Agent
 from hogwild.config import loading
 from hogwild.envs.spaces import ActionCodec, ObservationCodec
+from hogwild.learning import off_policy, replica
+from hogwild.learning.engine import DenseEngine, Engine
+from hogwild.learning.registry import LEARNERS
 from hogwild.learning.replay import MARGIN, ReplayBuffer, buffer_layout
-from hogwild.learning.transitions import TransitionSampler
+from hogwild.learning.replica import Replica
+from hogwild.learning.transitions import Transitions, TransitionSampler
 from hogwild.nets.normalizer import Moments
+from hogwild.runtime.plan import Request, plan_new
+from hogwild.shared import block
 from hogwild.shared.replay_file import open_buffers
+from hogwild.shared.state import SharedState, run_layout
 from hogwild.storage import checkpoint
 
 RAW = {"env.normalize_obs": False, "env.normalize_reward": False, "agent.gamma": 0.5, "env.frame_stack": 2}
@@ -107,3 +116,45 @@ def test_a_slow_simulator_is_told_of_once(cli):
         cli("--env", custom("Sluggish"), "--max-seconds", 5, "--num-envs", 1, "--num-steps", 4)[2].count("--algo dqn")
         == 1
     )
+
+
+def learner_and_batch(env, settings):
+    plan = plan_new(Request({"env.id": env, "replay.batch_size": 32} | settings))
+    memory = block.allocate(run_layout(plan.start.specs, plan.config))
+    shared = SharedState(memory, plan.start.specs, plan.config)
+    os.close(memory)
+    shared.restore(plan.start)
+    random = np.random.default_rng(0)
+    weights = shared.policies["default"].weights
+    weights += random.normal(0, 0.1, weights.shape)
+    learner = LEARNERS[plan.config.algorithm.learner](Replica(shared.policies["default"], 0, "cpu"), plan.config)
+    learner.target.weights.mul_(0.9)
+    inputs, following = random.standard_normal((2, 32, learner.policy.input_size), np.float32)
+    rewards, discounts = random.random((2, 32), np.float32)
+    actions = learner.policy.actions.sample(random, 32).astype(np.float32)
+    return learner, Transitions(inputs, actions, rewards, discounts, following, None, None)
+
+
+@pytest.mark.parametrize("updates", [0, 1])
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [
+        (awkward("Lopsided"), {"algo": "sac"}),
+        (custom("HalfBounded"), {"algo": "sac", "agent.value_sizes": [8, 16, 8]}),
+        (awkward("Nested"), {"algo": "dqn"}),
+    ],
+)
+def test_the_fast_gradient_is_autograds(env, settings, updates, monkeypatch):
+    def gradient():
+        learner, batch = learner_and_batch(env, settings)
+        learner.replica.optimizer.state["step"] += updates
+        torch.manual_seed(0)
+        return type(learner.replica.engine), *learner.gradient(batch)
+
+    kind, fast, fast_metrics = gradient()
+    for module in (replica, off_policy):
+        monkeypatch.setattr(module, "create_engine", Engine)
+    other_kind, plain, metrics = gradient()
+    assert (kind, other_kind) == (DenseEngine, Engine)
+    torch.testing.assert_close(fast, plain, rtol=1e-3, atol=1e-5)
+    assert fast_metrics == pytest.approx(metrics, rel=1e-3)

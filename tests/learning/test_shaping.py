@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from helpers import RAW, Bench, collect, custom
 
 from hogwild.config.loading import flatten
+from hogwild.config.schema import EnvConfig
+from hogwild.envs.spaces import ObservationCodec
 from hogwild.learning.novelty import Novelty
 from hogwild.nets.distributions import Distribution
-from hogwild.nets.normalizer import Moments
+from hogwild.nets.normalizer import Moments, Normalizer
 
 
 @pytest.mark.parametrize(
@@ -101,6 +104,12 @@ def test_the_log_barrier_pulls_on_a_choice_however_unlikely():
     assert logits.grad.tolist() == [[0.125, -0.125]]
 
 
-def test_novelty_pays_the_rare_at_the_cost_of_the_common():
-    bonus = Novelty(2, 1.0).bonus(np.array([[[1, 0], [1, 0], [1, 0], [1, 0], [0, 1]]]))
+@pytest.mark.parametrize(
+    ("space", "seen"),
+    [(spaces.Discrete(2), [0, 0, 0, 0, 1]), (spaces.Box(0, 99, (1,)), [[1.0], [3.5], [7.0], [9.9], [10.1]])],
+)
+def test_novelty_pays_the_rare_at_the_cost_of_the_common(space, seen):
+    codec = ObservationCodec(space, False, 84)
+    normalizer = Normalizer(Moments(1, np.zeros(codec.measured), np.full(codec.measured, 900)), codec.size, EnvConfig())
+    bonus = Novelty(codec, 1.0).bonus(codec.encode(np.array(seen))[None], normalizer)
     np.testing.assert_allclose(bonus, [[-0.1, -0.1, -0.1, -0.1, 0.4]], atol=1e-6)

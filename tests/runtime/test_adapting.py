@@ -27,6 +27,8 @@ def chosen(env, settings=None):
         (awkward("Lopsided"), {}, (96, 1, 1_000_000)),
         ("Pendulum-v1", {}, (64, 1, None)),
         ("BipedalWalker-v3", {}, (160, 2, 290_000)),
+        ("BipedalWalkerHardcore-v3", {}, (160, 2, 10_000_000)),
+        ("BipedalWalker-v3", {"agent.model": "CONV"}, (160, 2, 400_000)),
     ],
 )
 def test_the_choice_follows_the_task_and_gives_way_to_the_user(env, settings, expected):
@@ -59,13 +61,15 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
 @pytest.mark.parametrize(
     ("env", "expected"),
     [
-        ("HalfCheetah-v5", ["control"]),
+        ("HalfCheetah-v5", ["control", "episode_growth"]),
         ("Hopper-v5", ["control", "survival", "env.frame_skip=2"]),
-        ("Ant-v5", ["control", "survival", "agent.noise=0.4"]),
+        ("Ant-v5", ["control", "survival", "agent.noise=0.4", "episode_growth"]),
         ("Swimmer-v5", ["control", "long_horizon", "env.frame_skip=4"]),
         ("Taxi-v4", ["env.scale_one_hot", "discrete", "agent.novelty"]),
         ("CartPole-v1", ["discrete"]),
-        ("MountainCarContinuous-v0", ["env.frame_skip=4"]),
+        ("MountainCarContinuous-v0", ["env.frame_skip=4", "agent.novelty=1"]),
+        ("MountainCar-v0", ["agent.novelty=1", "discrete"]),
+        ("BipedalWalker-v3", ["control", "env.frame_skip=2"]),
     ],
 )
 @pytest.mark.parametrize("factor", [1e-3, 1e3])

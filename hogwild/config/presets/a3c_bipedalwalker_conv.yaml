@@ -1,6 +1,8 @@
 # At the MLP's learning rate and price of torque, this encoder learns a gait that often falls.
 match: {algo: a3c, env: BipedalWalker-v3, model: CONV}
 extends: a3c_bipedalwalker
+env:
+  frame_skip: 2
 agent:
   model: CONV
   lr: 1.2e-3

@@ -2,7 +2,7 @@ match: {algo: dqn}
 algo: dqn
 collector:
   num_envs: 1
-  num_steps: 4
+  num_steps: 8
 env:
   warmup_steps: 500
 agent:
@@ -10,7 +10,6 @@ agent:
   activation: relu
   hidden_sizes: [128, 128]
   value_sizes: []
-  use_layer_norm: true
   lr: 5e-4
   lr_min: 1e-4
 eval:
@@ -18,5 +17,3 @@ eval:
   screen_episodes: 5
   step_share: 0.1
   average_frames: 5000
-replay:
-  batch_size: 128

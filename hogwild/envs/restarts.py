@@ -1,0 +1,32 @@
+"""Cuts a beginner's episodes short, so that it does not spend them stuck and learn to make the best of that."""
+
+import math
+
+from hogwild.envs.multi_agent import MultiAgentEnv
+
+FIRST_FRAMES = 25
+# Limits are spread over this share either way, or all environments would be at the same stage of an episode.
+SPREAD = 0.3
+
+
+class EarlyRestarts:
+    """The first environment always plays whole episodes, so that there are some to report."""
+
+    def __init__(self, envs: list[MultiAgentEnv], growth: float | None) -> None:
+        self.envs, self.growth, self.full_limit = envs, growth, envs[0].limit
+        self.run_frames = 0
+        """Those of the whole run, which the worker sets."""
+        self.longest = 0
+
+    def begin(self, index: int) -> None:
+        if self.growth and index:
+            share = 1 - SPREAD + 2 * SPREAD * index / len(self.envs)
+            limit = math.ceil(share * (FIRST_FRAMES + self.growth * self.run_frames))
+            self.envs[index].limit = min(limit, self.full_limit or limit)
+
+    def is_whole(self, index: int) -> bool:
+        """Whether an episode that has ended may be reported. A tight limit would leave only the short ones."""
+        env = self.envs[index]
+        if not index:
+            self.longest = max(self.longest, env.length)
+        return env.limit == self.full_limit or (0 < self.longest <= (env.limit or 0) and not env.hit_limit)

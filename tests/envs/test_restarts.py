@@ -1,0 +1,33 @@
+"""Episodes that are cut short early in a run."""
+
+import numpy as np
+import pytest
+from helpers import Bench, custom
+
+SETTINGS = {"training.adapt": False, "collector.num_envs": 4, "collector.num_steps": 120}
+
+
+def played(frames, settings=None):
+    bench = Bench(
+        custom("Puck"), SETTINGS | {"env.kwargs": {"length": 100}, "collector.episode_growth": 0.01} | (settings or {})
+    )
+    bench.shared["frames"][0] = frames
+    bench.collect()  # the first episodes began before the worker had looked at the run's frames
+    return bench.collect()["default"], bench.experience
+
+
+@pytest.mark.parametrize(("frames", "lengths"), [(0, [22, 25, 29]), (1500, [34, 40, 46])])
+def test_limits_grow_with_the_run_and_only_whole_episodes_are_reported(frames, lengths):
+    rollout, experience = played(frames)
+    assert [set(np.diff(np.flatnonzero(rollout.truncated[:, slot]))) for slot in (1, 2, 3)] == [{n} for n in lengths]
+    assert not rollout.terminated[:, 1:].any()
+    assert rollout.bootstraps[rollout.truncated].all()
+    assert [ending["episode_length"] for ending in experience.endings] == [100]
+    assert len(experience.episode_rewards["default"]) == 1
+
+
+@pytest.mark.parametrize(("settings", "length"), [({}, 100), ({"collector.max_frames_per_traj": 90}, 90)])
+def test_in_the_end_every_episode_is_whole(settings, length):
+    rollout, experience = played(10**5, settings)
+    assert rollout.truncated.any(0).all()
+    assert [ending["episode_length"] for ending in experience.endings] == [length] * rollout.truncated.sum()
