@@ -3,40 +3,35 @@
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hogwild.learning.engine import Engine
 from hogwild.learning.learner import Metrics
 from hogwild.learning.off_policy import OffPolicy, value_metrics
 from hogwild.learning.transitions import Transitions
-from hogwild.nets.distributions import IMPOSSIBLE, Sampler
+from hogwild.nets.distributions import IMPOSSIBLE
 
 
 class DQN(OffPolicy):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.greedy = Sampler(self.policy.actor)
-        self.no_state = self.tensor(np.zeros((2, self.config.replay.batch_size, 0), np.float32))
-        self.no_starts = self.tensor(np.zeros((1, self.config.replay.batch_size), bool))
+        size = self.config.replay.batch_size
+        self.no_memory = self.tensor(np.zeros((2, size, 0), np.float32)), self.tensor(np.zeros((1, size), bool))
 
-    def _action_values(self, engine: Engine, inputs: np.ndarray, actions: np.ndarray) -> Tensor:
+    def _action_values(self, outputs: Tensor, values: Tensor, actions: Tensor) -> Tensor:
         """Q = V + A - mean A, where the head's logits are the advantages. Several choices add theirs up."""
-        outputs, values = engine.forward(self.tensor(inputs[None]), self.no_state, self.no_starts)
         advantages = self.policy.actor.logits(outputs[0])
         legal = advantages > IMPOSSIBLE / 2
         advantages = advantages * legal
         centre = advantages.sum(-1) / legal.sum(-1).clamp(min=1)
-        chosen = advantages.gather(-1, self.tensor(actions[..., None].astype(np.int64))).squeeze(-1)
-        return values[0] + (chosen - centre).sum(-1)
+        return values[0] + (advantages.gather(-1, actions.long().unsqueeze(-1)).squeeze(-1) - centre).sum(-1)
 
     def gradient(self, batch: Transitions) -> tuple[Tensor, Metrics]:
         engine = self.replica.engine
-        with torch.no_grad():
-            outputs = engine.step_aside(batch.next_inputs, np.zeros(self.no_state.shape, np.float32))[0]
-            next_values = self._action_values(self.target, batch.next_inputs, self.greedy(outputs, None)[1])
-            returns = self.tensor(batch.rewards) + self.tensor(batch.discounts) * next_values
-        values = self._action_values(engine, batch.inputs, batch.actions)
+        inputs, actions, rewards, discounts, next_inputs = map(self.tensor, batch[:5])
+        best = self.policy.actor.greedy(engine.evaluate(next_inputs[None], *self.no_memory)[0][0])
+        next_values = self._action_values(*self.target.evaluate(next_inputs[None], *self.no_memory), best)
+        returns = rewards + discounts * next_values
+        values = self._action_values(*engine.forward(inputs[None], *self.no_memory), actions)
         loss = functional.huber_loss(values, returns)
         return engine.backward(loss), value_metrics(loss, values, returns)

@@ -56,6 +56,11 @@ class Engine:
         with self.learning():
             return self.module(inputs, state, starts)[:2]
 
+    @torch.no_grad()
+    def evaluate(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
+        """As `forward`, for a target."""
+        return self.policy(inputs, state, starts)[:2]
+
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
         for encoder in self.policy.own_encoders:
@@ -214,6 +219,10 @@ class DenseEngine(Engine):
             torch.from_numpy(self.critic_traces[1][-1].reshape(starts.shape)).requires_grad_(),
         )
         return self.ends
+
+    def evaluate(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, values = self.forward(inputs, state, starts)
+        return outputs.detach(), values.detach()
 
     def backward(self, loss: Tensor) -> Tensor:
         count = len(self.features)
