@@ -1,8 +1,6 @@
 """Deep Q-learning, double (van Hasselt et al., 2016) and duelling (Wang et al., 2016), on n-step returns."""
 
-from typing import Any
-
-import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -13,11 +11,6 @@ from hogwild.nets.distributions import IMPOSSIBLE
 
 
 class DQN(OffPolicy):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        size = self.config.replay.batch_size
-        self.no_memory = self.tensor(np.zeros((2, size, 0), np.float32)), self.tensor(np.zeros((1, size), bool))
-
     def _action_values(self, outputs: Tensor, values: Tensor, actions: Tensor) -> Tensor:
         """Q = V + A - mean A, where the head's logits are the advantages. Several choices add theirs up."""
         advantages = self.policy.actor.logits(outputs[0])
@@ -29,9 +22,10 @@ class DQN(OffPolicy):
     def gradient(self, batch: Transitions) -> tuple[Tensor, Metrics]:
         engine = self.replica.engine
         inputs, actions, rewards, discounts, next_inputs = map(self.tensor, batch[:5])
-        best = self.policy.actor.greedy(engine.evaluate(next_inputs[None], *self.no_memory)[0][0])
-        next_values = self._action_values(*self.target.evaluate(next_inputs[None], *self.no_memory), best)
+        no_memory = inputs.new_zeros(2, len(inputs), 0), inputs.new_zeros(1, len(inputs), dtype=torch.bool)
+        best = self.policy.actor.greedy(engine.evaluate(next_inputs[None], *no_memory)[0][0])
+        next_values = self._action_values(*self.target.evaluate(next_inputs[None], *no_memory), best)
         returns = rewards + discounts * next_values
-        values = self._action_values(*engine.forward(inputs[None], *self.no_memory), actions)
+        values = self._action_values(*engine.forward(inputs[None], *no_memory), actions)
         loss = functional.huber_loss(values, returns)
         return engine.backward(loss), value_metrics(loss, values, returns)
