@@ -157,6 +157,9 @@ def _score_fell(run: Run) -> str | None:
 def _no_better_than_random(run: Run) -> str | None:
     if not (run.overdue and run.latest and run.random) or run.latest.lead(run.random) > 0 or _score_fell(run):
         return None
+    # A few greedy episodes can lag behind a run that is visibly learning.
+    if not run.ended and (training := _training(run.between(0.8, 1))) and training.lead(run.random) > 0:
+        return None
     tune = ["hogwild", "tune", "--config", str(run.folder / "config.yaml"), "--timesteps", str(max(run.steps, 50_000))]
     return (
         f"The policy ({format_score(run.latest.mean)}) is not clearly better than random play "

@@ -10,7 +10,9 @@ from PIL import Image
 from hogwild import Trainer
 from hogwild.cli import arguments
 from hogwild.config import loading
+from hogwild.config.schema import Config
 from hogwild.reporting.curves import find_runs, group_seeds
+from hogwild.reporting.diagnosis import diagnose
 
 RUN = ("--run-dir", "run", "--workers", 1, "output.record_seconds=0.05")
 
@@ -54,6 +56,15 @@ def test_a_score_that_falls_is_named():
         eval={"interval_frames": 1000},
     ).run()
     assert "score_fell" in names()
+
+
+@pytest.mark.parametrize(("training", "ended", "raised"), [(0, False, True), (50, False, False), (50, True, True)])
+def test_a_live_run_whose_training_return_leads_is_not_called_random(training, ended, raised):
+    record = {"steps": 600_000, "seconds": 1, "eval/reward_sum": 0, "eval/reward_std": 10, "eval/episodes": 20}
+    for kind, mean in (("random", 0), ("train", training)):
+        record |= {f"{kind}/reward_mean": mean, f"{kind}/reward_std": 10, f"{kind}/episodes": 20}
+    found = [finding["name"] for finding in diagnose([record], Config(), Path("run"), ended)]
+    assert found == ["no_better_than_random"] * raised
 
 
 def test_a_healthy_run_has_none_and_its_seeds_are_plotted_as_a_band(cli, refused):
