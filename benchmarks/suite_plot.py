@@ -41,7 +41,7 @@ def main() -> None:
             axes.bar(places, scores.mean(0), 0.38, label=label)
             axes.plot(places, scores.T, ".", color="black", markersize=4, clip_on=False)
         axes.set_xticks(range(len(tasks)), tasks)
-        axes.set_title("Under a minute on two cores, with no tuning. Each dot is a seed.")
+        axes.set_title("About a minute on two cores, with no tuning. Each dot is a seed.")
         figure.legend(loc="outside lower center", ncols=2, frameon=False)
         save(figure, args.out)
 

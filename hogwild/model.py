@@ -45,7 +45,7 @@ class Policy(nn.Module):
             features = self.critic_encoder.features + self.state_size
         self.critic, self.twins = nn.Sequential(), None
         if judges_actions:
-            self.twins = TwinCritics((features if separate else self.input_size) + self.actions.size, agent)
+            self.twins = TwinCritics(features if separate else self.input_size, self.actions.size, agent)
         else:
             self.critic, features = dense_layers(features, agent.value_sizes, agent)
             self.critic.append(nn.Linear(features, 1))

@@ -13,8 +13,6 @@ from hogwild.learning.rollout import Rollout
 from hogwild.learning.shaped_collector import Collector
 
 LOG_STD_RANGE = (-5.0, 1.0)
-# Noise is kept for a number of steps with this Zipf exponent, so that now and then it leads somewhere.
-ZIPF, LONGEST_HOLD = 2.0, 16
 
 
 class ReplayWriter(RolloutWriter):
@@ -23,16 +21,10 @@ class ReplayWriter(RolloutWriter):
         self.frames = 0
         """Those of the whole run, which the worker sets."""
         self.steps: list[tuple[np.ndarray, np.ndarray, Step]] = []
-        self.noise = np.zeros((len(self.ended), self.policy.actions.continuous), np.float32)
-        self.holds = np.zeros(len(self.ended), int)
 
-    def _with_held_noise(self, outputs: np.ndarray) -> np.ndarray:
-        self.holds -= 1
-        for slot in np.flatnonzero((self.holds <= 0) | self.ended):
-            self.holds[slot] = min(self.random.zipf(ZIPF), LONGEST_HOLD)
-            self.noise[slot] = self.random.standard_normal(self.noise.shape[1])
+    def _with_noise(self, outputs: np.ndarray) -> np.ndarray:
         mean, log_std = np.split(outputs, 2, 1)
-        values = mean + np.exp(log_std.clip(*LOG_STD_RANGE)) * self.noise
+        values = mean + np.exp(log_std.clip(*LOG_STD_RANGE)) * self.random.standard_normal(mean.shape, np.float32)
         return np.where(self.sampler.has_bounds, np.tanh(values), values)
 
     def _epsilon_greedy(self, outputs: np.ndarray) -> np.ndarray:
@@ -42,7 +34,7 @@ class ReplayWriter(RolloutWriter):
         return np.where(self.random.random((len(outputs), 1)) < epsilon, super().act_randomly(), greedy)
 
     def choose(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        self.actions = (self._with_held_noise if self.policy.actions.continuous else self._epsilon_greedy)(outputs)
+        self.actions = (self._with_noise if self.policy.actions.continuous else self._epsilon_greedy)(outputs)
         return self.actions, self.actions
 
     def act_randomly(self) -> np.ndarray:

@@ -12,6 +12,8 @@ from hogwild.nets.encoders import ACTIVATIONS
 
 FIRST_TEMPERATURE = 0.01
 EPSILON = 1e-5
+# A new critic promises little, and hears the few actions among the many observations.
+OUTPUT_GAIN, ACTION_GAIN = 0.1, 4.0
 
 
 class TwinCritics(nn.Module):
@@ -20,9 +22,10 @@ class TwinCritics(nn.Module):
     They always have LayerNorm, which bounds what they can promise for an action that was never tried.
     """
 
-    def __init__(self, inputs: int, config: AgentConfig) -> None:
+    def __init__(self, features: int, actions: int, config: AgentConfig) -> None:
         super().__init__()
-        widths = list(itertools.pairwise([inputs, *config.value_sizes, 1]))
+        self.actions = actions
+        widths = list(itertools.pairwise([features + actions, *config.value_sizes, 1]))
         self.weights = nn.ParameterList(torch.zeros(2, rows, columns) for rows, columns in widths)
         self.biases = nn.ParameterList(torch.zeros(2, 1, columns) for _, columns in widths)
         self.log_temperature = nn.Parameter(torch.full((1,), math.log(FIRST_TEMPERATURE)))
@@ -32,6 +35,8 @@ class TwinCritics(nn.Module):
     def initialise(self) -> None:
         for weight in self.weights:
             nn.init.normal_(weight, std=weight.shape[1] ** -0.5)
+        self.weights[0].data[:, -self.actions :] *= ACTION_GAIN
+        self.weights[-1].data *= OUTPUT_GAIN
 
     def forward(self, features: Tensor, actions: Tensor, frozen: bool = False) -> Tensor:
         """[2, N]. With `frozen`, a gradient reaches the inputs but not the weights."""

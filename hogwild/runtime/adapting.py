@@ -10,6 +10,7 @@ from hogwild.environment import choose_backend
 from hogwild.envs.dynamics import Dynamics
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
+from hogwild.learning.transitions import goal_parts
 from hogwild.runtime.preflight import Task, measure_dynamics
 
 HELD_FRAMES, LONG_HELD_FRAMES = 2, 4
@@ -18,6 +19,7 @@ WAITING_WORKERS = 4
 EPISODE_GROWTH = 0.002
 WIDE_ONE_HOT = 16
 NOVELTY, FLAT_NOVELTY = 0.1, 1.0
+LOG_BARRIER = 0.02
 # With more measurements than this, hardly two observations share a bin.
 COUNTABLE_MEASUREMENTS = 4
 
@@ -54,6 +56,13 @@ def _adapt_to_control(found: Adaptation, dynamics: Dynamics, task: Task) -> None
         found.choose("agent.noise", dynamics.noise, "louder noise would cost more than going on pays")
 
 
+def _adapt_replay_to_control(found: Adaptation, dynamics: Dynamics) -> None:
+    if dynamics.smooth:
+        found.choose("env.frame_skip", HELD_FRAMES, "observations change slowly")
+    else:
+        found.choose("replay.n_steps", 1, "one step changes much")
+
+
 def adapt(config: Config, source: EnvSource, task: Task, given: Layer) -> Adaptation:
     """`config` holds the presets that fit by name, and `given` what the user or a loaded model has decided."""
     found = Adaptation(packaged(config.algo, config.env_id, task.pixels, config.agent.model) | given)
@@ -76,6 +85,8 @@ def adapt(config: Config, source: EnvSource, task: Task, given: Layer) -> Adapta
     countable = not whole and all(codec.measured <= COUNTABLE_MEASUREMENTS for codec in codecs)
     if config.algorithm.local_updates and countable and dynamics().flat:
         found.choose("agent.novelty", FLAT_NOVELTY, "the reward gives a beginner no lead")
+    if config.algorithm.replay and task.continuous_actions > 1 and not any(map(goal_parts, codecs)):
+        _adapt_replay_to_control(found, dynamics())
     trait = "control" if task.continuous_actions > 1 else "discrete" if task.action_kinds == {"discrete"} else ""
     if packaged(config.algo, "", False, None, (trait,)) == packaged(config.algo, "", False):
         return found
@@ -93,6 +104,7 @@ def adapt(config: Config, source: EnvSource, task: Task, given: Layer) -> Adapta
         found.add_trait(trait, "for actions that are choices")
         if whole:
             found.choose("agent.novelty", NOVELTY, "observations can be counted")
+            found.choose("agent.log_barrier", LOG_BARRIER, "a choice may be right in only a few of them")
     if not (config.collector.total_frames or config.training.max_seconds):
         found.choose("agent.lr_decay_frames", UNBUDGETED_DECAY_FRAMES, "there is no budget")
     return found

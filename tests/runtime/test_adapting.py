@@ -65,7 +65,7 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
         ("Hopper-v5", ["control", "survival", "env.frame_skip=2"]),
         ("Ant-v5", ["control", "survival", "agent.noise=0.4", "episode_growth"]),
         ("Swimmer-v5", ["control", "long_horizon", "env.frame_skip=4"]),
-        ("Taxi-v4", ["env.scale_one_hot", "discrete", "agent.novelty"]),
+        ("Taxi-v4", ["env.scale_one_hot", "discrete", "agent.novelty", "agent.log_barrier"]),
         ("CartPole-v1", ["discrete"]),
         ("MountainCarContinuous-v0", ["env.frame_skip=4", "agent.novelty=1"]),
         ("MountainCar-v0", ["agent.novelty=1", "discrete"]),
@@ -79,6 +79,15 @@ def test_each_mechanism_is_chosen_where_it_fits_in_any_units(env, expected, fact
 
     choices = plan_new(Request({"env.id": "<factory>:make", "training.max_seconds": 9}, make)).choices
     assert all(word in choice for word, choice in zip(expected, choices, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [("Hopper-v5", (2, 3)), ("HalfCheetah-v5", (1, 1)), ("Pendulum-v1", (1, 3)), ("FetchReach-v4", (1, 3))],
+)
+def test_sac_holds_actions_or_shortens_its_targets(env, expected):
+    config = plan_new(Request({"env.id": env, "algo": "sac"})).config
+    assert (config.env.frame_skip, config.replay.n_steps) == expected
 
 
 def test_a_loaded_model_keeps_the_general_presets_rates():

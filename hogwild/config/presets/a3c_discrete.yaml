@@ -12,5 +12,3 @@ agent:
   entropy_coeff: 0.003
 eval:
   average_frames: 50_000
-shaping:
-  log_barrier: 0.02
