@@ -14,6 +14,7 @@ from hogwild.learning.transitions import goal_parts
 from hogwild.runtime.preflight import Task, measure_dynamics
 
 HELD_FRAMES, LONG_HELD_FRAMES = 2, 4
+HELD_UPDATES = 1.0
 UNBUDGETED_DECAY_FRAMES = 1_000_000
 WAITING_WORKERS = 4
 EPISODE_GROWTH = 0.002
@@ -59,6 +60,8 @@ def _adapt_to_control(found: Adaptation, dynamics: Dynamics, task: Task) -> None
 def _adapt_replay_to_control(found: Adaptation, dynamics: Dynamics) -> None:
     if dynamics.smooth:
         found.choose("env.frame_skip", HELD_FRAMES, "observations change slowly")
+        if "env.frame_skip" in found.layer:
+            found.choose("replay.least_updates", HELD_UPDATES, "a decision then costs two steps")
     else:
         found.choose("replay.n_steps", 1, "one step changes much")
 

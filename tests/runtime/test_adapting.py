@@ -83,11 +83,16 @@ def test_each_mechanism_is_chosen_where_it_fits_in_any_units(env, expected, fact
 
 @pytest.mark.parametrize(
     ("env", "expected"),
-    [("Hopper-v5", (2, 3)), ("HalfCheetah-v5", (1, 1)), ("Pendulum-v1", (1, 3)), ("FetchReach-v4", (1, 3))],
+    [
+        ("Hopper-v5", (2, 3, 1)),
+        ("HalfCheetah-v5", (1, 1, 0.5)),
+        ("Pendulum-v1", (1, 3, 0.5)),
+        ("FetchReach-v4", (1, 3, 0.5)),
+    ],
 )
 def test_sac_holds_actions_or_shortens_its_targets(env, expected):
     config = plan_new(Request({"env.id": env, "algo": "sac"})).config
-    assert (config.env.frame_skip, config.replay.n_steps) == expected
+    assert (config.env.frame_skip, config.replay.n_steps, config.replay.least_updates) == expected
 
 
 def test_a_loaded_model_keeps_the_general_presets_rates():
