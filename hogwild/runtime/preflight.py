@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 
 from hogwild.config.schema import Config
@@ -113,6 +114,18 @@ def _trial(config: Config) -> Iterator[None]:
         pass  # the environment's own fault: the workers will meet it, and report it with its traceback
 
 
+@contextlib.contextmanager
+def _ending_helpers() -> Iterator[None]:
+    """Ends the processes that a trial leaves behind, unless another thread may have started them."""
+    alone, before = threading.active_count() == 1, set(psutil.Process().children(recursive=True))
+    try:
+        yield
+    finally:
+        for helper in set(psutil.Process().children(recursive=True)) - before if alone else ():
+            with contextlib.suppress(psutil.Error):
+                helper.terminate()
+
+
 def _check_reset(inner: Any) -> None:
     for reset in (inner.reset, getattr(inner, "unwrapped", inner).reset):
         parameters = inspect.signature(reset).parameters.values()
@@ -173,7 +186,7 @@ def _check_observation(codec: ObservationCodec, observation: Any) -> None:
 def inspect_task(
     source: EnvSource, config: Config, mapping: Callable[[str], str] | None = None, find_mask: bool = True
 ) -> Task:
-    with opened_env(source, config) as env:
+    with contextlib.ExitStack() as after_closing, opened_env(source, config) as env:
         for observation_space, action_space in env.adapter.spaces.values():
             check_size(observation_space, "observation space")
             check_size(action_space, "action space")
@@ -185,6 +198,8 @@ def inspect_task(
         masks = _find_mask(env, config) if looking else config.env.mask_source
         specs = assign_policies(env, mapping or config.multi_agent.policies)
         peaks = _try_one_step(env, specs, config)
+        # Not sooner: a server that the first copy started may be meant for them all.
+        after_closing.enter_context(_ending_helpers())
         waits = False
         with _trial(config):
             began = time.process_time()
@@ -198,7 +213,7 @@ def inspect_task(
 
 def measure_dynamics(source: EnvSource, config: Config, task: Task) -> Dynamics:
     observations = ObservationCodec.configured(next(iter(task.specs.values())).observation_space, config.env)
-    with opened_env(source, config) as env, _trial(config), np.errstate(all="ignore"):
+    with _ending_helpers(), opened_env(source, config) as env, _trial(config), np.errstate(all="ignore"):
         env.frame_skip = 1
         return measure(env, observations)
     return Dynamics()

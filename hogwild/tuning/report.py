@@ -136,7 +136,7 @@ def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, tas
     ]
     report = [
         f"# Tuning {_text(task)}\n\n{_text(verdict)}\n",
-        "{complete} trials finished, {pruned} were pruned and {fail} failed. ".format(**summary["trials"])  # type: ignore[arg-type]
+        "Trials: {complete} finished, {pruned} pruned and {fail} failed. ".format(**summary["trials"])  # type: ignore[arg-type]
         + "The scores below are of fresh runs, on episodes that played no part in choosing their models.\n",
         "| Finalist | Mean | Each seed | Settings |\n| --- | --- | --- | --- |",
         *rows,

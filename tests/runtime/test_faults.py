@@ -169,10 +169,11 @@ def test_children_die_with_the_parent_and_a_live_folder_is_refused(refused):
 
 
 @pytest.mark.slow
-def test_a_simulator_does_not_outlive_its_worker():
-    with LiveRun("--env", custom("Simulator"), "--workers", 1, "--num-envs", 1) as run:
+@pytest.mark.parametrize(("algo", "collector"), [("a3c", 0), ("dqn", 1)])
+def test_a_simulator_does_not_outlive_its_worker(algo, collector):
+    with LiveRun("--env", custom("Simulator"), "--algo", algo, "--workers", 1, "--num-envs", 1) as run:
         run.wait_for_progress()
-        (simulator,) = run.child("Train Agent: 0").children()
+        (simulator,) = run.child(f"Train Agent: {collector}").children()
         run.process.terminate()
         run.finish()
         assert not running(simulator)
