@@ -117,13 +117,14 @@ def _trial(config: Config) -> Iterator[None]:
 @contextlib.contextmanager
 def _ending_helpers() -> Iterator[None]:
     """Ends the processes that a trial leaves behind, unless another thread may have started them."""
-    alone, before = threading.active_count() == 1, set(psutil.Process().children(recursive=True))
+    alone, before = threading.active_count() == 1, set(psutil.Process().children())
     try:
         yield
     finally:
-        for helper in set(psutil.Process().children(recursive=True)) - before if alone else ():
+        for helper in set(psutil.Process().children()) - before if alone else ():
             with contextlib.suppress(psutil.Error):
-                helper.terminate()
+                for process in (*helper.children(recursive=True), helper):
+                    process.terminate()
 
 
 def _check_reset(inner: Any) -> None:
