@@ -19,6 +19,7 @@ def forked_children(monkeypatch):
     from hogwild.cli import sweep
 
     fork, execute = not torch.cuda.is_available(), trainer.execute
+    monkeypatch.setattr("hogwild.runtime.spawning._may_fork", fork)
     for module in (trainer, sweep):
         monkeypatch.setattr(module, "execute", lambda request, resume, **_: execute(request, resume, fork))
 

@@ -46,6 +46,10 @@ def problem(name):
     return f"{TESTS / 'problems.py'}:{name}"
 
 
+def pitfall(name):
+    return f"{TESTS / 'pitfalls.py'}:{name}"
+
+
 def custom(name):
     return f"{TESTS / 'more_envs.py'}:{name}"
 

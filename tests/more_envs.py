@@ -276,3 +276,26 @@ class HalfBounded(Puck):
     def __init__(self):
         super().__init__()
         self.action_space = spaces.Box(np.array([-1, -np.inf]), np.array([1, np.inf]), dtype=np.float64)
+
+
+class FaintPicture(Match):
+    """The cue is a patch two levels above a grey background."""
+
+    observation_space = spaces.Box(0, 255, (16, 16), np.uint8)
+
+    def observe(self):
+        image = np.full((16, 16), 128, np.uint8)
+        image[2:5, 4 * self.cue : 4 * self.cue + 3] += 2
+        return image
+
+
+class Batched(Match):
+    """Steps four copies at once, but does not say so."""
+
+    observation_space = spaces.Box(0, 1, (4, 3))
+
+    def observe(self):
+        return np.zeros((4, 3), np.float32)
+
+    def step(self, action):
+        return self.observe(), np.zeros(4), np.zeros(4, bool), np.zeros(4, bool), {}

@@ -14,6 +14,7 @@ class Handover:
         self.folder = tempfile.TemporaryDirectory(prefix="hogwild-", dir="/tmp")  # a socket's path must be short
         self.address = str(Path(self.folder.name, "memory"))
         self.server = socket.socket(socket.AF_UNIX)
+        self.server.setblocking(True)  # whatever default time-out the user's program has set
         self.server.bind(self.address)
         self.server.listen()
         threading.Thread(target=self._serve, args=(descriptor,), daemon=True).start()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hogwild.config.schema import Layer
 from hogwild.errors import UsageError
 
-VERSION = 2
+VERSION = 3
 
 
 class NewerVersion(UsageError):
@@ -45,7 +45,14 @@ def _add_progress(data: dict[str, Any]) -> dict[str, Any]:
     return data | {"progress": 1.0 if at_floor else min(spent, 1.0)}
 
 
-MIGRATIONS = {1: Migration(_keep_version_1_behaviour, _add_progress)}
+def _keep_version_2_behaviour(layer: Layer) -> Layer:
+    return {"env.scale_images": False} | layer
+
+
+MIGRATIONS = {
+    1: Migration(_keep_version_1_behaviour, _add_progress),
+    2: Migration(_keep_version_2_behaviour, lambda data: data),
+}
 
 
 def _steps_from(version: Any, name: object) -> list[Migration]:

@@ -62,6 +62,7 @@ class EnvConfig:
     keep_obs: int | None = setting(None, "The policy sees only the first this many Box values", between(1, 10**8))
     normalize_obs: bool = setting(True, "Standardise observations by their running statistics")
     normalize_images: bool = setting(False, "Also standardise each pixel, where images are all that is seen")
+    scale_images: bool = setting(True, "Subtract the mean image, and scale by the pixel that varies most")
     scale_one_hot: bool = setting(False, "Enlarge a one-hot value with the number of its choices")
     variance_floor: float = setting(1e-24, "The least variance that an observation is taken to have", POSITIVE)
     warmup_steps: int = setting(256, "Random steps that start the statistics", between(1, 10**8))
@@ -79,6 +80,8 @@ class EnvConfig:
         None, "Where the action mask was found; filled in", one_of("observation", "info", "method")
     )
     fingerprint: str | None = setting(None, "Identifies the environment's code; filled in")
+    episode_frames: int | None = setting(None, "The length of an episode, if it is long; filled in", FRAMES)
+    info_shapes: dict[str, list[int]] = setting({}, "The numbers in `info` that hindsight keeps; filled in")
 
 
 @dataclass
@@ -286,6 +289,17 @@ class Config:
         return self.agent.lr_min is not None or self.agent.lr_decay_frames is not None
 
     @property
+    def greedy_limit(self) -> int:
+        """Where greedy episodes are cut if nothing else ends them. The default makes room for a long episode."""
+        given = self.eval.max_episode_frames
+        return given if self.cut_was_asked_for else max(given, 2 * (self.env.episode_frames or 0))
+
+    @property
+    def cut_was_asked_for(self) -> bool:
+        """Whether the length at which episodes are cut is part of the task, since the user set it."""
+        return bool(self.collector.max_frames_per_traj) or self.eval.max_episode_frames != EvalConfig.max_episode_frames
+
+    @property
     def workers(self) -> int:
         return self.collector.workers or 1
 
@@ -359,6 +373,7 @@ ARCHITECTURE_KEYS = (
     "env.keep_obs",
     "env.normalize_obs",
     "env.normalize_images",
+    "env.scale_images",
     "env.scale_one_hot",
     "env.variance_floor",
     "env.action_mask",

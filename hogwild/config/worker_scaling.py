@@ -8,6 +8,7 @@ TUNED_WORKERS = 2
 # Beyond this many workers, they share out the environments that so many would have.
 FULL_WORKERS = 4
 LEAST_ENVS = 4
+WORKERS_A_GPU = 2
 LR_EXPONENT = 0.2
 LEAST_MOMENTUM = 0.5
 
@@ -36,6 +37,8 @@ def _shares_envs(config: Config) -> bool:
 
 def default_workers(config: Config, cores: int) -> int:
     """Where workers share out `total_envs`, as many as can do so evenly: any more would enlarge the batch."""
+    if config.training.gpu_ids != [-1]:  # each worker on a GPU holds a CUDA context, of hundreds of megabytes
+        cores = min(cores, WORKERS_A_GPU * len(set(config.training.gpu_ids)))
     if config.algorithm.replay:  # the learner sets the pace, and takes a core
         return min(max(cores - 1, 1), FULL_WORKERS)
     if not _shares_envs(config):

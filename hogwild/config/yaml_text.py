@@ -50,7 +50,22 @@ def _complaint(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
-def parse_yaml(text: str, scalars: Scalars | None = None) -> Any:
+def _refuse_decimal_commas(text: str, node: yaml.Node) -> None:
+    """Between brackets a comma separates, so [0,001, 0,01] would read as four numbers."""
+    items = node.value if isinstance(node, yaml.SequenceNode) else [item for pair in node.value for item in pair]
+    bare = [item for item in items if item.tag == UNQUOTED and item.value]
+    gaps = [(text[a.end_mark.index : b.start_mark.index], a, b) for a, b in itertools.pairwise(bare)]
+    spaced = any(gap.strip() == "," != gap for gap, _, _ in gaps)
+    for gap, first, second in gaps:
+        digits = gap == "," and INTEGER.fullmatch(first.value) and re.match(r"\d", second.value)
+        if digits and (spaced or re.match(r"0\d", second.value)):
+            both = f"{first.value},{second.value}"
+            raise _complaint(
+                first, f"{both} may be one number or two; write a decimal point, or a space after the comma"
+            )
+
+
+def parse_yaml(text: str, scalars: Scalars | None = None, strict_commas: bool = False) -> Any:
     """Raises yaml.YAMLError or ValueError."""
     too_large, depth = f"it has over {MAX_YAML_DEPTH} levels or {MAX_YAML_NODES} values", 0
     # The event stream needs no recursion, so absurd nesting is caught before anything is built.
@@ -70,6 +85,8 @@ def parse_yaml(text: str, scalars: Scalars | None = None) -> Any:
         if node.tag not in (loader.DEFAULT_SEQUENCE_TAG, loader.DEFAULT_MAPPING_TAG):
             raise _complaint(node, f"there is no constructor for the tag {node.tag}")
         parents = (*parents, node)
+        if strict_commas:
+            _refuse_decimal_commas(text, node)
         if isinstance(node, yaml.SequenceNode):
             return [build(item, (*route, index), parents) for index, item in enumerate(node.value)]
         merged: dict[Any, Any] = {}
@@ -106,14 +123,16 @@ def parse_yaml(text: str, scalars: Scalars | None = None) -> Any:
     return root and build(root, (), ())
 
 
-def read_mapping(path: Path, kind: str, scalars: Scalars | None = None) -> dict[Any, Any]:
+def read_mapping(path: Path, kind: str, scalars: Scalars | None = None, strict_commas: bool = False) -> dict[Any, Any]:
     """The one reader of users' YAML files. `kind` names the file in messages."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
-        tree = parse_yaml(content.decode(json.detect_encoding(content), "replace").rstrip("\x1a"), scalars)
+        tree = parse_yaml(
+            content.decode(json.detect_encoding(content), "replace").rstrip("\x1a"), scalars, strict_commas
+        )
         if not isinstance(tree, dict | None):
             raise ValueError("it must hold `key: value` settings")
     except OSError as error:

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from hogwild.envs.spaces import Leaf
-from hogwild.errors import UsageError
+from hogwild.errors import UnusableEnvironment, UsageError
 
 
 def _unpack(result: Any, length: int, complaint: str) -> Any:
@@ -25,6 +25,15 @@ def _unpack_step(result: Any) -> Any:
         "Return (observation, reward, terminated, truncated, info), or wrap it with shimmy."
     )
     return _unpack(result, 5, complaint)
+
+
+def _refuse_batch(result: Any) -> None:
+    for role, value in zip(("reward", "terminated", "truncated"), result[1:4], strict=True):
+        if (count := np.size(value) if not hasattr(value, "numel") else value.numel()) != 1:
+            raise UnusableEnvironment(
+                f"The environment's step returns {count:,} values for {role}, where one copy has one. "
+                "If it steps a batch of copies, make it a gymnasium.vector.VectorEnv."
+            )
 
 
 def _is_unusable(space: Any) -> bool:
@@ -67,6 +76,8 @@ class Copies:
         outcomes = {}
         for agent, action in actions.items():
             result = _unpack_step(self.envs[agent].step(action))
+            if not (type(result[2]) is type(result[3]) is bool):
+                _refuse_batch(result)
             outcomes[agent], self.infos[agent] = result[:4], result[4]
         return outcomes, len(actions)
 

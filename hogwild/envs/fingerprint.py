@@ -1,4 +1,4 @@
-"""Notices that the code behind an environment's name has changed, so that its old scores no longer hold."""
+"""Notices that the code behind a score has changed, so that the score no longer holds."""
 
 import ast
 import contextlib
@@ -10,6 +10,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from hogwild.config.schema import Config
+from hogwild.envs.code_contents import contents
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.task_id import digest
 
@@ -64,3 +66,28 @@ def task_fingerprint(source: EnvSource) -> str | None:
     own = fingerprint(source.id, source.factory)
     others = [fingerprint(code.id, code.target) for code in (*source.wrappers, source.opponent) if code]
     return digest(own, *others) if others else own
+
+
+def run_fingerprint(source: EnvSource, config: Config) -> str | None:
+    """Up to three digests joined by +: the task's own code, all that this reaches, and the encoder.
+
+    Earlier formats stored only the first, which is why it stands alone.
+    """
+    named = [
+        (source.id, source.factory),
+        *((code.id, code.target) for code in (*source.wrappers, source.opponent) if code),
+    ]
+    if source.spec and source.is_users and not source.factory:
+        entry = source.spec.entry_point
+        named.append((entry, None) if isinstance(entry, str) else ("", entry))
+    reached = [found for name, target in named if (found := contents(name, target))]
+    parts = [task_fingerprint(source) or "", digest(reached) if reached else ""]
+    if encoder := config.agent.encoder_code:
+        parts.append(digest(contents(getattr(encoder, "id", ""), getattr(encoder, "target", encoder))))
+    return "+".join(parts).rstrip("+") or None
+
+
+def same_code(first: str | None, second: str | None, encoder: bool = True) -> bool:
+    """Of two fingerprints. A digest that either of them lacks is no evidence of a change."""
+    pairs = zip(*((text or "").split("+")[: 2 + encoder] for text in (first, second)), strict=False)
+    return all(ours == theirs for ours, theirs in pairs if ours and theirs)

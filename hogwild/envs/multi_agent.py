@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import itertools
 import math
 import numbers
@@ -13,7 +14,7 @@ import numpy as np
 
 from hogwild.envs.adapters import Copies, Parallel
 from hogwild.envs.masks import Masked
-from hogwild.envs.spaces import LARGEST_VALUE, MASK, ActionCodec
+from hogwild.envs.spaces import LARGEST_VALUE, MASK, ActionCodec, leaves, pick
 from hogwild.errors import UsageError
 
 MAX_INFO_KEYS = 100
@@ -106,6 +107,15 @@ class MultiAgentEnv:
     @functools.cached_property
     def _codecs(self) -> dict[str, ActionCodec]:
         return {agent: ActionCodec(spaces[1]) for agent, spaces in self.adapter.spaces.items()}
+
+    def digest(self) -> bytes:
+        """Of what the agents see now."""
+        values = [
+            np.asarray(pick(observation, route)).tobytes()
+            for agent, observation in self.observations.items()
+            for route, _ in leaves(self.adapter.spaces[agent][0])
+        ]
+        return hashlib.sha256(b"".join(values)).digest()
 
     def last_numbers(self) -> dict[str, float]:
         """The finite numbers in the latest `info`. With several agents, their means."""

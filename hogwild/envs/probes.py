@@ -1,22 +1,20 @@
 """Short experiments that show whether an environment's copies are independent, and whether it obeys its seed."""
 
 import contextlib
-import hashlib
 import itertools
 import pickle
 import random
+import sys
 import time
 from collections import deque
 from collections.abc import Iterator
 from types import ModuleType
 
 import numpy as np
-import torch
 
 from hogwild.envs.multi_agent import MultiAgentEnv
-from hogwild.envs.spaces import leaves, pick
 
-PROBE_SECONDS = 0.25
+PROBE_SECONDS, LENGTH_SECONDS = 0.25, 8.0
 SHARING_STEPS, SEEDING_STEPS = 16, 50
 # Some physics engines now and then replay a seed inexactly, so one difference proves nothing.
 SEEDING_TRIALS = 5
@@ -29,12 +27,7 @@ def _random_play(env: MultiAgentEnv, seed: int) -> Iterator[bytes]:
     draws = np.random.default_rng(seed)
 
     def seen(rewards: list[float]) -> bytes:
-        values = [
-            np.asarray(pick(observation, route)).tobytes()
-            for agent, observation in env.observations.items()
-            for route, _ in leaves(env.adapter.spaces[agent][0])
-        ]
-        return hashlib.sha256(b"".join(values) + repr(rewards).encode()).digest()
+        return env.digest() + repr(rewards).encode()
 
     bad_rewards = env.bad_rewards
     while True:
@@ -56,11 +49,13 @@ def _briefly(play: Iterator[bytes], steps: int) -> list[bytes]:
 
 @contextlib.contextmanager
 def _global_generators_kept() -> Iterator[None]:
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    torch = sys.modules.get("torch")  # importing it would treble the time of the checks
+    states = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
     yield
     random.setstate(states[0])
     np.random.set_state(states[1])
-    torch.set_rng_state(states[2])
+    if torch:
+        torch.set_rng_state(states[2])
 
 
 def share_state(first: MultiAgentEnv, second: MultiAgentEnv) -> bool:
@@ -131,3 +126,20 @@ class SeedCheck:
             self.generators = now
             return self._replays_differ()
         return any(now.get(key, state) != state for key, state in self.generators.items())
+
+
+def episode_frames(env: MultiAgentEnv, least: float, most: float) -> int | None:
+    """The frames of one episode of random play, if it ends within `most` frames and a few seconds.
+
+    A simulator that could not get to `least` frames in that time is not kept waiting for.
+    """
+    draws, began = np.random.default_rng(0), time.monotonic()
+    env.frame_skip, env.limit = 1, None
+    env.reset(0)
+    while env.observations:
+        seconds = time.monotonic() - began
+        too_slow = seconds > PROBE_SECONDS and seconds * least > LENGTH_SECONDS * env.length
+        if env.length >= most or seconds > LENGTH_SECONDS or too_slow:
+            return None
+        env.step(env.random_actions(draws))
+    return env.length

@@ -16,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from hogwild.config.schema import Config, ScenarioConfig
 from hogwild.envs import catalog
-from hogwild.envs.user_code import FACTORY, Code, import_source
+from hogwild.envs.user_code import FACTORY, Code, check_arguments, import_source
 from hogwild.errors import UsageError, suggestion
 from hogwild.utils import user_path
 
@@ -130,6 +130,7 @@ class EnvSource:
         rendering: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
         if isinstance(maker, EnvSpec):
             return gym.make(maker, disable_env_checker=True, **self.kwargs | rendering)
+        check_arguments(maker, self.kwargs, self.id)
         if not render_mode:
             return maker(**self.kwargs)
         parameters = inspect.signature(maker).parameters.values()

@@ -70,3 +70,12 @@ def summarise(space: spaces.Space) -> str:
     if isinstance(space, spaces.Box):
         return f"Box{space.shape} in [{float(space.low.min()):g}, {float(space.high.max()):g}]"
     return " ".join(repr(space).split())[:100]
+
+
+def plain(space: spaces.Space) -> spaces.Space:
+    """The same space in Gymnasium's own classes, which a process can read without importing the user's code."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, plain(child)) for key, child in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple([plain(child) for child in space])
+    return space if type(space).__module__.startswith("gymnasium.") else rebuild(describe(space))

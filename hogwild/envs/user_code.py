@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import re
 import sys
 from collections.abc import Callable
@@ -24,6 +25,20 @@ _imported: dict[str, bytes] = {}
 
 def factory_id(factory: Callable[..., Any]) -> str:
     return f"{FACTORY}:{getattr(getattr(factory, 'func', factory), '__name__', 'env').strip('<>')}"
+
+
+def check_arguments(function: Callable[..., Any], given: dict[str, Any], name: object) -> None:
+    """Refuse a misspelt argument, which Python would report from our line that makes the call."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return
+    if any(item.kind is item.VAR_KEYWORD for item in parameters.values()):
+        return
+    for key in given:
+        if key not in parameters:
+            hint = suggestion(key, parameters) or f" It takes {', '.join(parameters) or 'none'}."
+            raise UsageError(f"{name} has no argument {key!r}.{hint}")
 
 
 def _module_name(path: Path) -> str:
@@ -120,7 +135,8 @@ class Code:
     def __call__(self, *arguments: Any) -> Any:
         # Loaded once in each process, so that editing the file does not change a live run.
         if "_loaded" not in vars(self):
-            self._loaded = self.load(), self.kwargs
+            check_arguments(function := self.load(), self.kwargs, self.id)
+            self._loaded = function, self.kwargs
         return self._loaded[0](*arguments, **self._loaded[1])
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Chooses settings from what a task shows: its spaces, its behaviour under random play, and the cost of a step."""
 
 import functools
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,15 +10,16 @@ from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import Config, Layer
 from hogwild.environment import choose_backend
 from hogwild.envs.dynamics import Dynamics
+from hogwild.envs.goals import goal_parts
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
-from hogwild.learning.transitions import goal_parts
 from hogwild.runtime.preflight import Task, measure_dynamics
 
 HELD_FRAMES, LONG_HELD_FRAMES = 2, 4
 HELD_UPDATES = 1.0
 UNBUDGETED_DECAY_FRAMES = 1_000_000
 WAITING_WORKERS = 4
+SURE_FRAMES_A_SECOND = 2000
 EPISODE_GROWTH = 0.002
 WIDE_ONE_HOT = 16
 NOVELTY, FLAT_NOVELTY = 0.1, 1.0
@@ -66,8 +69,34 @@ def _adapt_replay_to_control(found: Adaptation, dynamics: Dynamics) -> None:
         found.choose("replay.n_steps", 1, "one step changes much")
 
 
-def adapt(config: Config, source: EnvSource, task: Task, given: Layer) -> Adaptation:
-    """`config` holds the presets that fit by name, and `given` what the user or a loaded model has decided."""
+def fit_long_episodes(found: Adaptation, config: Config, task: Task) -> None:
+    """Copies all start at an episode's beginning, so each must have the steps to reach its end."""
+    seconds = config.training.max_seconds or math.inf
+    budget = min(config.collector.total_frames or math.inf, SURE_FRAMES_A_SECOND * seconds * config.workers)
+    if (
+        not (config.training.adapt and task.episode_frames)
+        or "collector.total_envs" in found.given
+        or budget == math.inf
+    ):
+        return
+    envs = max(int(budget / task.episode_frames / config.workers), 1)
+    if envs < config.num_envs:
+        found.choose(
+            "collector.num_envs", envs, f"each copy must get through episodes of {task.episode_frames:,} frames"
+        )
+
+
+def adapt(
+    config: Config,
+    source: EnvSource,
+    task: Task,
+    given: Layer,
+    call: Callable[..., Dynamics] = lambda function, *arguments: function(*arguments),
+) -> Adaptation:
+    """`config` holds the presets that fit by name, and `given` what the user or a loaded model has decided.
+
+    `call` runs the function that plays the environment.
+    """
     found = Adaptation(packaged(config.algo, config.env_id, task.pixels, config.agent.model) | given)
     if not config.training.adapt:
         return found
@@ -77,7 +106,7 @@ def adapt(config: Config, source: EnvSource, task: Task, given: Layer) -> Adapta
         return found
     codecs = [ObservationCodec(spec.observation_space, False, 4) for spec in task.specs.values()]
     parts, whole = [part for codec in codecs for part in codec.parts], all(codec.whole for codec in codecs)
-    dynamics = functools.cache(lambda: measure_dynamics(source, config, task))
+    dynamics = functools.cache(lambda: call(measure_dynamics, source, config, task))
     if (
         any(part.one_hot and part.one_hot[1].size > WIDE_ONE_HOT * (part.one_hot[0].max() + 1) for part in parts)
         and not config.agent.encoder

@@ -31,6 +31,13 @@ class Ended:
     """Why no replacement could do better."""
 
 
+def socket_of(connection: Connection) -> socket.socket:
+    """For passing descriptors. A default time-out, which a simulator may set, would make both non-blocking."""
+    channel = socket.socket(fileno=os.dup(connection.fileno()))
+    channel.setblocking(True)
+    return channel
+
+
 def _exit_when_closed(connection: Connection) -> None:
     connection.poll(None)
     os._exit(1)
@@ -51,7 +58,8 @@ def _keep_freed_memory() -> None:
         mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
 
 
-def main(descriptor: int, title: str) -> None:
+def detach(descriptor: int, title: str) -> Connection:
+    """What every child does first. Returns its connection to the parent."""
     setproctitle.setproctitle(title)
     die_with_parent(signal.SIGKILL)
     # Ctrl-C reaches the whole process group, but stopping is the supervisor's to arrange.
@@ -59,10 +67,14 @@ def main(descriptor: int, title: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     os.set_inheritable(descriptor, False)
-    connection, ended = Connection(descriptor), Ended()
+    return Connection(descriptor)
+
+
+def main(descriptor: int, title: str) -> None:
+    connection, ended = detach(descriptor, title), Ended()
     try:
         _keep_freed_memory()
-        with socket.socket(fileno=os.dup(descriptor)) as channel:
+        with socket_of(connection) as channel:
             (memory,) = socket.recv_fds(channel, 1, 1)[1]
         sys.path += [folder for folder in connection.recv() if folder not in sys.path]
         payload = connection.recv_bytes()

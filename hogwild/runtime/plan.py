@@ -1,8 +1,10 @@
 """Works out everything about a run before it starts: the final settings, the task and the first state."""
 
+import contextlib
 import copy
 import dataclasses
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from hogwild.config.algorithms import REGISTRY
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.environment import choose_backend
-from hogwild.envs.fingerprint import task_fingerprint
+from hogwild.envs.fingerprint import run_fingerprint
 from hogwild.envs.fit import check_fit, spaces_by_agent
 from hogwild.envs.sources import EnvSource, absolute_id, names_code
 from hogwild.envs.task_id import TaskId
@@ -24,9 +26,10 @@ from hogwild.model import new_policy, restore_policy
 from hogwild.nets.normalizer import Moments
 from hogwild.reporting.callbacks import Callback
 from hogwild.runtime import resources
-from hogwild.runtime.adapting import Adaptation, adapt
+from hogwild.runtime.adapting import Adaptation, adapt, fit_long_episodes
+from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.placement import Placement
-from hogwild.runtime.preflight import Task, check_pool, inspect_task
+from hogwild.runtime.preflight import CREATION_PATIENCE, Task, check_pool, inspect_task
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
 from hogwild.utils import Stream, derive_seed, user_path
@@ -75,14 +78,24 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     choices: list[str] = field(default_factory=list)
     """What was chosen from what the task showed."""
+    resumed: Checkpoint | None = None
+    """The saved state that this run goes on from, with the settings that it had."""
 
 
-def _inspect(config: Config, request: Request, find_mask: bool) -> tuple[EnvSource, Task]:
+@contextlib.contextmanager
+def _checks(config: Config) -> Iterator[Callable[..., Any]]:
+    """Yields a way to call a function in the process that tries the environment out."""
+    with CheckProcess(config.env_id) as process:
+        # Each check has its own time limit. This one is for a simulator that blocks signals.
+        yield functools.partial(process, seconds=3 * CREATION_PATIENCE * config.collector.step_timeout + 30)
+
+
+def _inspect(config: Config, request: Request, call: Callable[..., Any], find_mask: bool) -> tuple[EnvSource, Task]:
     resources.check_gpus(config)
     if config.wandb.enabled:
         require("wandb", "wandb", "wandb.enabled")
     source = request.bind(config)
-    return source, inspect_task(source, config, request.policy_mapping, find_mask)
+    return source, call(inspect_task, source, config, request.policy_mapping, find_mask)
 
 
 def _count_workers(config: Config, request: Request) -> int:
@@ -109,7 +122,8 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
     """Fill in what depends on the task or the machine, and check that the whole can run."""
     _check_algorithm(config, task)
     request.bind(config)
-    config.env.id, config.env.fingerprint = source.id, task_fingerprint(source)
+    config.env.id, config.env.fingerprint = source.id, run_fingerprint(source, config)
+    config.env.episode_frames, config.env.info_shapes = task.episode_frames, task.info_shapes
     if request.layer.get("collector.num_envs") and not request.layer.get("eval.num_envs"):
         config.eval.num_envs = config.collector.num_envs  # a simulator may allow no more copies than that
     if (
@@ -217,19 +231,25 @@ def plan_new(request: Request) -> Plan:
         return loading.build(presets, adapted, inherited, request.layer, found, {"collector.workers": workers})
 
     plain = layered(False, Adaptation({}))
-    source, task = _inspect(copy.deepcopy(plain), request, find_mask=not loaded)
+    with _checks(plain) as call:
+        source, task = _inspect(copy.deepcopy(plain), request, call, find_mask=not loaded)
+        plain.env.mask_source = task.mask_source
+        adaptation = adapt(plain, source, task, inherited | request.layer, call)
     if task.left_out:
         warnings.append(f"The policy does not see {', '.join(task.left_out)}, which cannot be encoded as numbers.")
     if loaded and loaded.config.env.wrappers and not source.wrappers:
         warnings.append(f"{path} was trained with wrappers, and this run has none: {TaskId.of(loaded.config)}.")
-    plain.env.mask_source = task.mask_source
-    adaptation = adapt(plain, source, task, inherited | request.layer)
+    adaptation.given = inherited | request.layer
+    fit_long_episodes(adaptation, layered(task.pixels, adaptation), task)
     config = layered(task.pixels, adaptation)
     if loaded:
         _check_fit(loaded, task, path, config.env_id)
         refuse_changes(config, loaded.config, ARCHITECTURE_KEYS, f"The model {path}")
     else:
-        config.env.image_peaks = config.env.image_peaks or task.image_peaks
+        if config.agent.encoder and "env.scale_images" not in request.layer:
+            config.env.scale_images = False  # the user's encoder is promised values in [0, 1]
+        if not config.env.scale_images:
+            config.env.image_peaks = config.env.image_peaks or task.image_peaks
         config.env.mask_source = task.mask_source
     _complete(config, source, task, request)
     if loaded:
@@ -245,7 +265,8 @@ def plan_resume(request: Request, config: Config, state: Checkpoint) -> Plan:
         envs = state.config.workers * state.config.num_envs
         kept = worker_scaling.keep_batch(config, config.workers, envs, request.layer)
         collector.num_steps = kept.get("collector.num_steps", collector.num_steps)
-    source, task = _inspect(config, request, find_mask=False)
+    with _checks(config) as call:
+        source, task = _inspect(config, request, call, find_mask=False)
     _check_fit(state, task, f"The run in {config.run_dir}", config.env_id)
     _complete(config, source, task, request)
     _check_encoder(state, config, f"The run in {config.run_dir}")
@@ -253,4 +274,4 @@ def plan_resume(request: Request, config: Config, state: Checkpoint) -> Plan:
     # Progress only goes back for a new schedule, or where a rate of 0 would leave a longer budget useless.
     afresh = config.agent.lr_decay_frames != state.config.agent.lr_decay_frames or config.agent.lr_min == 0
     start = Checkpoint(config, state.policies, counters, progress=0.0 if afresh else state.progress)
-    return Plan(config, source, start, elastic)
+    return Plan(config, source, start, elastic, resumed=state)

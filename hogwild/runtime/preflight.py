@@ -1,10 +1,12 @@
-"""Inspects an environment before a run, and refuses what cannot be trained."""
+"""Inspects an environment before a run, and refuses what cannot be trained. A `CheckProcess` calls these."""
 
 import contextlib
 import copy
 import inspect
+import math
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -14,13 +16,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
-import torch
 
 from hogwild.config.schema import Config
 from hogwild.environment import create_env
+from hogwild.envs import probes, space_format
 from hogwild.envs.dynamics import Dynamics, measure
 from hogwild.envs.envpool_batch import make_pool
+from hogwild.envs.goals import info_shapes
 from hogwild.envs.masks import Masked, mask_source
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.policy_assignment import assign_policies
@@ -32,6 +34,8 @@ from hogwild.errors import UsageError, one_line
 # Starting a simulator may take far longer than stepping it.
 CREATION_PATIENCE = 10
 WAITING_STEP_SECONDS = 0.004
+LONG_EPISODE_FRAMES, LONGEST_PROBED_FRAMES = 1000, 120_000
+PACKAGE = Path(__file__).parents[1]
 
 
 @dataclass
@@ -44,6 +48,10 @@ class Task:
     """The parts of the observation that cannot be encoded."""
     waits: bool = False
     """Whether a step is slow, and uses little of this process's time."""
+    info_shapes: dict[str, list[int]] = field(default_factory=dict)
+    """For a task with goals, the numbers in a step's `info`."""
+    episode_frames: int | None = None
+    """How long an episode of random play was, if it was long and its end was seen."""
 
     @property
     def action_kinds(self) -> set[str]:
@@ -85,22 +93,22 @@ def open_env(source: EnvSource, config: Config, render_mode: str | None = None) 
         raise
     except (Exception, SystemExit) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
-        ours = "importlib" in place.filename or place.filename.endswith(("env_source.py", "registration.py"))
+        ours = "importlib" in place.filename or place.filename.endswith("registration.py")
+        ours |= Path(place.filename).is_relative_to(PACKAGE)
         where = "" if ours else f" ({place.filename}, line {place.lineno})"
         raise UsageError(f"Cannot create {source.id}: {type(error).__name__}: {one_line(error)}{where}") from None
 
 
 @contextlib.contextmanager
 def opened_env(source: EnvSource, config: Config, render_mode: str | None = None) -> Iterator[MultiAgentEnv]:
-    """`open_game`, after which the process gets back the working folder and torch settings that it had."""
-    folder, dtype, gradients = Path.cwd(), torch.get_default_dtype(), torch.is_grad_enabled()
-    try:
+    """`open_env`, after which the process gets back the working folder and torch settings that it had."""
+    with contextlib.ExitStack() as restore:
+        restore.callback(os.chdir, Path.cwd())
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_default_dtype, torch.get_default_dtype())
+            restore.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         with contextlib.closing(open_env(source, config, render_mode)) as env:
             yield env
-    finally:
-        os.chdir(folder)
-        torch.set_default_dtype(dtype)
-        torch.set_grad_enabled(gradients)
 
 
 @contextlib.contextmanager
@@ -112,19 +120,6 @@ def _trial(config: Config) -> Iterator[None]:
         raise
     except (Exception, SystemExit):
         pass  # the environment's own fault: the workers will meet it, and report it with its traceback
-
-
-@contextlib.contextmanager
-def _ending_helpers() -> Iterator[None]:
-    """Ends the processes that a trial leaves behind, unless another thread may have started them."""
-    alone, before = threading.active_count() == 1, set(psutil.Process().children())
-    try:
-        yield
-    finally:
-        for helper in set(psutil.Process().children()) - before if alone else ():
-            with contextlib.suppress(psutil.Error):
-                for process in (*helper.children(recursive=True), helper):
-                    process.terminate()
 
 
 def _check_reset(inner: Any) -> None:
@@ -187,7 +182,7 @@ def _check_observation(codec: ObservationCodec, observation: Any) -> None:
 def inspect_task(
     source: EnvSource, config: Config, mapping: Callable[[str], str] | None = None, find_mask: bool = True
 ) -> Task:
-    with contextlib.ExitStack() as after_closing, opened_env(source, config) as env:
+    with opened_env(source, config) as env:
         for observation_space, action_space in env.adapter.spaces.values():
             check_size(observation_space, "observation space")
             check_size(action_space, "action space")
@@ -199,22 +194,37 @@ def inspect_task(
         masks = _find_mask(env, config) if looking else config.env.mask_source
         specs = assign_policies(env, mapping or config.multi_agent.policies)
         peaks = _try_one_step(env, specs, config)
-        # Not sooner: a server that the first copy started may be meant for them all.
-        after_closing.enter_context(_ending_helpers())
-        waits = False
+        task = Task(specs, None, peaks, masks, env.adapter.left_out, info_shapes=info_shapes(env))
         with _trial(config):
             began = time.process_time()
             if config.algorithm.replay and (seconds := seconds_per_step(env)) > WAITING_STEP_SECONDS:
-                waits = time.process_time() - began < seconds
+                task.waits = time.process_time() - began < seconds
+        with _trial(config):
+            task.episode_frames = _long_episode(env, source, config)
         if config.num_envs > 1 and source.is_users:
             _check_second_copy(env, source, config)
         threshold = getattr(getattr(env.adapter.first, "spec", None), "reward_threshold", None)
-    return Task(specs, None if threshold is None else float(threshold), peaks, masks, env.adapter.left_out, waits)
+    task.reward_threshold = None if threshold is None else float(threshold)
+    for spec in specs.values():
+        spec.observation_space, spec.action_space = map(space_format.plain, (spec.observation_space, spec.action_space))
+    return task
+
+
+def _long_episode(env: MultiAgentEnv, source: EnvSource, config: Config) -> int | None:
+    declared = getattr(getattr(env.adapter.first, "spec", None), "max_episode_steps", None)
+    limit = min(filter(None, (declared, config.collector.max_frames_per_traj)), default=math.inf)
+    if limit <= LONG_EPISODE_FRAMES or not source.is_users:
+        return None
+    most = min(limit, config.collector.total_frames or math.inf, LONGEST_PROBED_FRAMES)
+    frames = probes.episode_frames(env, LONG_EPISODE_FRAMES, most)
+    if frames is None and env.length >= limit:
+        frames = env.length
+    return frames if frames and frames > LONG_EPISODE_FRAMES else None
 
 
 def measure_dynamics(source: EnvSource, config: Config, task: Task) -> Dynamics:
     observations = ObservationCodec.configured(next(iter(task.specs.values())).observation_space, config.env)
-    with _ending_helpers(), opened_env(source, config) as env, _trial(config), np.errstate(all="ignore"):
+    with opened_env(source, config) as env, _trial(config), np.errstate(all="ignore"):
         env.frame_skip = 1
         return measure(env, observations)
     return Dynamics()

@@ -1,8 +1,6 @@
 """The supervisor's handle on one child process."""
 
 import contextlib
-import os
-import signal
 import socket
 import sys
 import threading
@@ -12,8 +10,8 @@ from collections.abc import Iterator
 import cloudpickle
 import psutil
 
-from hogwild.runtime.child import Ended
-from hogwild.runtime.spawning import spawn
+from hogwild.runtime.child import Ended, socket_of
+from hogwild.runtime.spawning import cause_of_death, spawn
 from hogwild.shared.job import Job
 
 
@@ -21,7 +19,7 @@ class Child:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.process, self.connection = spawn(job.title, job.gpu_id)
-        with contextlib.suppress(OSError), socket.socket(fileno=os.dup(self.connection.fileno())) as channel:
+        with contextlib.suppress(OSError), socket_of(self.connection) as channel:
             socket.send_fds(channel, [b"m"], [job.memory])
         self.started = time.monotonic()
         self.ended: Ended | None = None
@@ -52,11 +50,7 @@ class Child:
         return self.process.poll() is None
 
     def cause_of_death(self) -> str:
-        code = self.process.returncode or 0
-        if code >= 0:
-            return f"exited with status {code}"
-        name = signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
-        return f"was killed by {name}"
+        return cause_of_death(self.process.returncode)
 
     def note_descendants(self) -> None:
         """Remember any simulator that the environment has started, since a dead child cannot be asked."""

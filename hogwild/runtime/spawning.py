@@ -10,7 +10,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -21,7 +21,7 @@ from hogwild.utils import THREAD_VARIABLES, limit_threads
 
 BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from hogwild.runtime.child import main; main(int(sys.argv[2]), sys.argv[3])"
+    "import importlib; importlib.import_module(sys.argv[4]).main(int(sys.argv[2]), sys.argv[3])"
 )
 
 
@@ -48,7 +48,19 @@ class Forked:
             os.kill(self.pid, signal.SIGKILL)
 
 
+Process = Forked | subprocess.Popen[bytes]
+Main = Callable[[int, str], None]
+"""A module's `main`, which takes the descriptor of its connection and its title."""
+
 _spares: list[tuple[Forked, Connection]] = []
+_may_fork = False
+
+
+def cause_of_death(code: int | None) -> str:
+    if (code := code or 0) >= 0:
+        return f"exited with status {code}"
+    name = signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
+    return f"was killed by {name}"
 
 
 @contextlib.contextmanager
@@ -61,7 +73,9 @@ def _signals_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _fork_spare() -> None:
+def _fork(main: Main, title: str, own_group: bool = False) -> tuple[Forked, Connection]:
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
     ours, theirs = Pipe()
     with _signals_blocked():
         if not (pid := os.fork()):
@@ -70,11 +84,13 @@ def _fork_spare() -> None:
                     connection.close()
                 _spares.clear()
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-                child.main(theirs.fileno(), "hogwild spare")
+                if own_group:
+                    os.setpgid(0, 0)
+                main(theirs.fileno(), title)
             finally:
                 os._exit(1)
     theirs.close()
-    _spares.append((Forked(pid), ours))
+    return Forked(pid), ours
 
 
 def discard_spares() -> None:
@@ -86,19 +102,31 @@ def discard_spares() -> None:
 
 
 @contextlib.contextmanager
-def spares(count: int) -> Iterator[None]:
-    """Only for a process that has so far run none of the user's code."""
+def forking() -> Iterator[None]:
+    """Lets children be forked. Only for a process that has so far run none of the user's code."""
+    global _may_fork
     # macOS's system libraries do not survive a fork, and nor does a pool of threads.
-    if sys.platform == "linux" and all(os.environ.get(name) == "1" for name in THREAD_VARIABLES):
-        child.load_roles()
-        with contextlib.suppress(OSError):  # a fresh interpreter will do
-            sys.stdout.flush()
-            for _ in range(count):
-                _fork_spare()
+    safe = sys.platform == "linux" and all(os.environ.get(name) == "1" for name in THREAD_VARIABLES)
+    before, _may_fork = _may_fork, safe
     try:
         yield
     finally:
-        discard_spares()
+        _may_fork = before
+
+
+@contextlib.contextmanager
+def spares(count: int) -> Iterator[None]:
+    """Forks children ahead of time, under the same condition."""
+    with forking():
+        if _may_fork:
+            child.load_roles()
+            with contextlib.suppress(OSError):  # a fresh interpreter will do
+                for _ in range(count):
+                    _spares.append(_fork(child.main, "hogwild spare"))
+        try:
+            yield
+        finally:
+            discard_spares()
 
 
 def child_environment(gpu_id: int) -> dict[str, str]:
@@ -111,13 +139,25 @@ def child_environment(gpu_id: int) -> dict[str, str]:
     return environment
 
 
-def spawn(title: str, gpu_id: int) -> tuple[Forked | subprocess.Popen[bytes], Connection]:
-    """A process that waits on the connection for its job."""
-    if _spares and gpu_id < 0:
-        return _spares.pop()
+def _start_fresh(main: Main, title: str, gpu_id: int, own_group: bool = False) -> tuple[Process, Connection]:
     ours, theirs = Pipe()
     search_path = json.dumps([*map(str, sys.path), str(Path(__file__).parents[2])])
-    command = [sys.executable, "-P", "-c", BOOTSTRAP, search_path, str(theirs.fileno()), title]
+    command = [sys.executable, "-P", "-c", BOOTSTRAP, search_path, str(theirs.fileno()), title, main.__module__]
     with _signals_blocked(), theirs:
-        environment = child_environment(gpu_id)
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment, pass_fds=[theirs.fileno()]), ours
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            env=child_environment(gpu_id),
+            pass_fds=[theirs.fileno()],
+            process_group=0 if own_group else None,
+        )
+    return process, ours
+
+
+def start_process(main: Main, title: str, own_group: bool) -> tuple[Process, Connection]:
+    return _fork(main, title, own_group) if _may_fork else _start_fresh(main, title, -1, own_group)
+
+
+def spawn(title: str, gpu_id: int) -> tuple[Process, Connection]:
+    """A process that waits on the connection for its job."""
+    return _spares.pop() if _spares and gpu_id < 0 else _start_fresh(child.main, title, gpu_id)

@@ -2,6 +2,7 @@ match: {algo: ppo, env: CarRacing-v3}
 algo: ppo
 env:
   id: CarRacing-v3
+  scale_images: false
   grayscale: true
   resize: 48
   frame_skip: 4

@@ -1,0 +1,97 @@
+"""A child process for trying the user's code out, so that nothing it does or starts stays in the user's own."""
+
+import contextlib
+import os
+import pickle
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any, Self, TypeVar
+
+import cloudpickle
+import psutil
+
+from hogwild.errors import UsageError, one_line
+from hogwild.runtime.child import detach
+from hogwild.runtime.spawning import cause_of_death, start_process
+
+T = TypeVar("T")
+POLL_SECONDS = 0.2
+
+
+def main(descriptor: int, title: str) -> None:
+    connection = detach(descriptor, title)
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            request = connection.recv_bytes()
+            try:
+                function, arguments = pickle.loads(request)
+                answer = cloudpickle.dumps((function(*arguments), None))
+            except UsageError as error:
+                answer = pickle.dumps((None, UsageError(str(error))))
+            except BaseException:
+                answer = pickle.dumps((None, RuntimeError(traceback.format_exc().rstrip())))
+            with contextlib.suppress(OSError):
+                sys.stdout.flush()
+            connection.send_bytes(answer)
+    os._exit(0)
+
+
+def pack(item: object) -> bytes:
+    try:
+        return cloudpickle.dumps(item)
+    except Exception as error:
+        raise UsageError(
+            f"The environment factory, a wrapper or the encoder cannot be sent to other processes: {one_line(error)}."
+        ) from None
+
+
+class CheckProcess:
+    """Calls functions in one child. Leaving the `with` block ends it, and every process that it started."""
+
+    connection: Connection
+
+    def __init__(self, subject: str) -> None:
+        self.subject = subject
+        self.process, self.connection = start_process(main, "hogwild check", own_group=True)
+        self.descendants: set[psutil.Process] = set()
+
+    def _note_descendants(self) -> None:
+        with contextlib.suppress(psutil.Error):
+            if self.process.poll() is None:
+                self.descendants.update(psutil.Process(self.process.pid).children(recursive=True))
+
+    def __call__(self, function: Callable[..., T], *arguments: Any, seconds: float = float("inf")) -> T:
+        request = pack((function, arguments))
+        try:
+            self.connection.send_bytes(request)
+            # Counted and not timed, so that time spent suspended is not taken for a hang.
+            while not self.connection.poll(POLL_SECONDS):
+                self._note_descendants()
+                if self.process.poll() is not None:
+                    raise EOFError
+                if (seconds := seconds - POLL_SECONDS) < 0:
+                    raise UsageError(f"{self.subject} hung when it was tried out. Raise --step-timeout if it is slow.")
+            result, error = pickle.loads(self.connection.recv_bytes())
+        except (EOFError, OSError):
+            cause = cause_of_death(self.process.wait())
+            raise UsageError(f"The process that tried {self.subject} out {cause}.") from None
+        if error:
+            raise error
+        return result
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._note_descendants()
+        with contextlib.suppress(OSError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
+        self.process.wait()
+        for descendant in self.descendants:
+            with contextlib.suppress(psutil.Error):
+                descendant.kill()
+        self.connection.close()
