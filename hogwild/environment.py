@@ -13,6 +13,7 @@ from hogwild.envs.atari_batch import LARGEST_SIDE, AtariBatch
 from hogwild.envs.batch import BatchEnv, Step, policy_codecs
 from hogwild.envs.catalog import TRANSFERS_TO_GYMNASIUM, suite_of
 from hogwild.envs.envpool_batch import EnvPoolBatch
+from hogwild.envs.goals import pack_info
 from hogwild.envs.masks import Masked, attribute
 from hogwild.envs.multi_agent import UNWATCHED, MultiAgentEnv, Watch
 from hogwild.envs.restarts import EarlyRestarts
@@ -58,7 +59,7 @@ def create_env(
     limit = config.collector.max_frames_per_traj
     declared = getattr(getattr(env, "spec", None), "max_episode_steps", None)
     if greedy and not (limit or declared or suite_of(source.id).get("ends_by_itself")):
-        limit = config.eval.max_episode_frames
+        limit = config.greedy_limit
     return MultiAgentEnv(Masked(wrapped) if config.env.mask_source else wrapped, config.env.frame_skip, limit, watch)
 
 
@@ -69,6 +70,7 @@ class GymnasiumBatch:
         self.envs = [create_env(source, config, watch) for _ in range(config.num_envs)]
         self.restarts = EarlyRestarts(self.envs, config.collector.episode_growth)
         self.seed, self.frames, self.bad_rewards = seed, 0, 0
+        self.info_shapes = config.env.info_shapes if config.algorithm.replay else {}
         self.endings: list[dict[str, float]] = []
         self.codecs = {name: policy_codecs(spec, config) for name, spec in specs.items()}
         self.slots = {
@@ -89,6 +91,11 @@ class GymnasiumBatch:
 
     def _observe(self, name: str) -> np.ndarray:
         return self._encode(name, [self.envs[index].observations.get(agent) for index, agent in self.slots[name]])
+
+    def _infos(self, slots: list[tuple[int, str]]) -> np.ndarray | None:
+        if not self.info_shapes:
+            return None
+        return np.array([pack_info(self.envs[i].adapter.infos.get(agent), self.info_shapes) for i, agent in slots])
 
     def note_frames(self, frames: int) -> None:
         self.restarts.run_frames = frames
@@ -119,6 +126,8 @@ class GymnasiumBatch:
                 self._encode(name, finals),
                 np.array([item is not None for item in own]),
                 np.array([whole[index] for index, _ in slots]),
+                np.array([self.restarts.was_cut(index) for index, _ in slots]),
+                self._infos(slots),
             )
         for index, env in enumerate(self.envs):
             if not env.observations:

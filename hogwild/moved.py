@@ -43,6 +43,7 @@ MODULES = {
     "job": "shared.job shared.messages",
     "launch": "runtime.launch",
     "learner": "legacy learning.ppo learning.rollout",
+    "learning.transitions": "learning.transitions envs.goals",
     "losses": "learning.losses",
     "lstm": "nets.lstm",
     "model": "model nets.encoders",

@@ -19,6 +19,8 @@ class Step(NamedTuple):
     final_observations: np.ndarray  # encoded; meaningful where an episode ended
     acted: np.ndarray  # false where the agent is out of its episode while others play on
     whole: np.ndarray | np.bool_ = np.True_  # false where an episode that ended is not to be reported
+    restarted: np.ndarray | np.bool_ = np.False_  # true where training cut an episode that had time left
+    infos: np.ndarray | None = None  # for hindsight, the numbers in each `info`
 
 
 class BatchEnv(Protocol):

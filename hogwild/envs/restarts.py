@@ -24,6 +24,10 @@ class EarlyRestarts:
             limit = math.ceil(share * (FIRST_FRAMES + self.growth * self.run_frames))
             self.envs[index].limit = min(limit, self.full_limit or limit)
 
+    def was_cut(self, index: int) -> bool:
+        env = self.envs[index]
+        return env.hit_limit and env.limit != self.full_limit
+
     def is_whole(self, index: int) -> bool:
         """Whether an episode that has ended may be reported. A tight limit would leave only the short ones."""
         env = self.envs[index]

@@ -139,9 +139,14 @@ class ImageFormat:
         self.rows = _area_weights(height, self.shape[1])
         self.columns = _area_weights(width, self.shape[2]).T.copy()
         self.low = float(leaf.low.min())
-        self.span = (float(leaf.high.max()) if peak is None else peak) - self.low or 1.0
+        self.declared_span = float(leaf.high.max()) - self.low or 1.0
+        self.span = self.declared_span if peak is None else peak - self.low or 1.0
 
     def convert(self, batch: np.ndarray) -> np.ndarray:
+        if batch.shape[1:] != self.source_shape and batch.ndim == 4:
+            # Stable-Baselines3 moves an image's channels to the front, and cameras put them last.
+            moved = np.moveaxis(batch, 1, 3) if self.channels_last else np.moveaxis(batch, 3, 1)
+            batch = moved if moved.shape[1:] == self.source_shape else batch
         images = batch.reshape(-1, *self.source_shape).astype(np.float32)
         if self.gray:
             images = images if self.channels_last else np.ascontiguousarray(images.transpose(0, 2, 3, 1))
@@ -187,6 +192,8 @@ class ObservationCodec:
         self.size = self.measured = self.vector_size = 0
         self.mask: slice | None = None
         """The columns of the action mask."""
+        self.scales_images = False
+        """Whether each image is standardised as a whole. All columns then have statistics."""
         found = list(leaves(space, "observation space"))
         for route, leaf in sorted(found, key=lambda item: (is_image(item[1]), not isinstance(item[1], spaces.Box))):
             image, offsets, one_hot, width = None, None, None, size_of(leaf)
@@ -222,6 +229,8 @@ class ObservationCodec:
             codec.mask = next((part.columns for part in codec.parts if part.route == (MASK,)), None)
         if config.normalize_images and not codec.vector_size:
             codec.measured = codec.size
+        elif config.scale_images and codec.vector_size < codec.size and not config.keep_obs:
+            codec.measured, codec.scales_images = codec.size, True
         return codec
 
     @property

@@ -25,6 +25,7 @@ class RolloutWriter:
         self.measurements = np.zeros((steps, slots, policy.observations.measured))
         self.reached = np.zeros((steps, slots, policy.observations.size if config.agent.novelty else 0))
         """What each step led to, if anything needs it."""
+        self.restarted = np.zeros((steps, slots), bool)
         self.memory = RecurrentState(policy, slots)
         self.sampler, self.random = Sampler(policy.actor), np.random.default_rng(seed)
         self.ended, self.totals = np.ones(slots, bool), np.zeros(slots)
@@ -65,7 +66,7 @@ class RolloutWriter:
             rollout.valid[t] &= ~damaged
             self.bad_observations += int(damaged.sum())
         self.totals += step.rewards
-        self.ended = step.terminated | step.truncated
+        self.ended, self.restarted[t] = step.terminated | step.truncated, step.restarted
         if self.ended.any():
             self.endings[t] = step.final_observations, copy.copy(self.memory)
             self.bad_observations += int(np.isnan(step.final_observations[self.ended]).any(1).sum())
@@ -75,7 +76,8 @@ class RolloutWriter:
             self.totals[self.ended] = 0
             self.memory.forget(np.flatnonzero(self.ended))
         self.observations = step.observations
-        self.reached[t] = step.observations[:, : self.reached.shape[2]]
+        if self.reached.size:
+            self.reached[t] = np.where(self.ended[:, None], step.final_observations, step.observations)
 
     def finish(self, steps: int) -> dict[str, Moments]:
         """The moments of what the first `steps` steps saw."""

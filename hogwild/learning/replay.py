@@ -1,5 +1,6 @@
 """The replay buffer: a ring of rows for each environment, which one worker writes and the learner samples."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -10,21 +11,42 @@ from hogwild.envs.spaces import ActionCodec, ObservationCodec
 MARGIN = 128
 
 
+# What a row's two checksums cover: what was seen there, and what was done.
+SEEN, DONE = ("values", "images"), ("actions", "rewards", "terminated", "infos")
+
+
 def buffer_layout(
-    observations: ObservationCodec, actions: ActionCodec, slots: int, rows: int
+    observations: ObservationCodec, actions: ActionCodec, slots: int, rows: int, info_size: int = 0
 ) -> dict[str, tuple[tuple[int, ...], str]]:
-    """Values are 64-bit only where the environment's are, and images are bytes."""
+    """Values are 64-bit only where the environment's are. Pixels take one byte, or two if they came with more."""
+    pixels = observations.size - observations.vector_size
+    deep = any(part.image and part.leaf.dtype != np.uint8 for part in observations.parts)
     wide = any(part.leaf.dtype == np.float64 and not part.image for part in observations.parts)
     return {
         "written": ((slots,), "int64"),
         "values": ((slots, rows, observations.vector_size), "float64" if wide else "float32"),
-        "images": ((slots, rows, observations.size - observations.vector_size), "uint8"),
+        "images": ((slots, rows, pixels), "uint16" if deep else "uint8"),
         "actions": ((slots, rows, actions.size), "float32"),
         "rewards": ((slots, rows), "float32"),
         "terminated": ((slots, rows), "bool"),
         "acted": ((slots, rows), "bool"),
         "left": ((slots, rows), "int32"),
+        "infos": ((slots, rows, info_size), "float32"),
+        "checksums": ((slots, rows, 2), "uint32"),
     }
+
+
+def image_levels(observations: ObservationCodec, dtype: np.dtype) -> np.ndarray:
+    """For each image column, the stored number that stands for 1. The whole declared range fits."""
+    parts = [(part.image, part.columns.stop - part.columns.start) for part in observations.parts if part.image]
+    shares = [image.span / image.declared_span for image, _ in parts]
+    return np.repeat(np.iinfo(dtype).max * np.array(shares, np.float32), [size for _, size in parts])
+
+
+@functools.cache
+def _multipliers(count: int) -> np.ndarray:
+    """Odd, so that any change to one word changes the sum. They are part of the file's format."""
+    return (np.arange(1, count + 1, dtype=np.uint64) ** 3 * np.uint64(0x9E3779B97F4A7C15) >> 32).astype(np.uint32) | 1
 
 
 class Places(NamedTuple):
@@ -43,19 +65,61 @@ class ReplayBuffer:
     `acted`. `left` counts the rows to that one, and is 0 until the episode has ended.
     """
 
-    def __init__(self, arrays: dict[str, np.ndarray]) -> None:
-        self.arrays, self.written = arrays, arrays["written"]
+    def __init__(self, arrays: dict[str, np.ndarray], levels: np.ndarray | float = 255) -> None:
+        self.arrays, self.written, self.levels = arrays, arrays["written"], np.asarray(levels, np.float32)
         self.length, self.vector_size = arrays["values"].shape[1:]
-        self.begun: dict[int, int] = {}
-        """The first row of each episode that this process is writing."""
+        self.first_rows = np.full(len(self.written), -1)
+        """Where each episode that this process is writing began, or -1."""
 
-    def _observe(self, slot: int, observation: np.ndarray) -> None:
-        arrays, row = self.arrays, self.written[slot] % self.length
-        arrays["acted"][slot, row] = arrays["left"][slot, row] = 0
-        arrays["values"][slot, row] = observation[: self.vector_size]
-        if len(images := observation[self.vector_size :]):
-            arrays["images"][slot, row] = np.nan_to_num(255 * images).clip(0, 255).round()
-        self.written[slot] += 1
+    @property
+    def begun(self) -> dict[int, int]:
+        return {slot: row for slot, row in enumerate(self.first_rows.tolist()) if row >= 0}
+
+    def checksums(self, names: tuple[str, ...], places: Places) -> np.ndarray:
+        """They cover the row's number too, so that one from an earlier turn of the ring is not taken for new."""
+        parts = [self.at(name, places).reshape(len(places.rows), -1) for name in names if self.arrays[name].size]
+        words = [part.view(np.uint32 if part.itemsize >= 4 else f"u{part.itemsize}") for part in parts]
+        row = np.concatenate([(places.rows + 1).astype(np.uint32)[:, None], *words], 1)
+        return row @ _multipliers(row.shape[1])
+
+    def _observe(self, slots: np.ndarray, observations: np.ndarray) -> None:
+        arrays, places = self.arrays, Places(slots, self.written[slots])
+        cells = slots, places.rows % self.length
+        arrays["acted"][cells] = arrays["left"][cells] = 0
+        arrays["values"][cells] = observations[:, : self.vector_size]
+        if (images := arrays["images"]).size:
+            stored = np.nan_to_num(self.levels * observations[:, self.vector_size :])
+            images[cells] = stored.clip(0, np.iinfo(images.dtype).max).round()
+        arrays["checksums"][*cells, 0] = self.checksums(SEEN, places)
+        self.written[slots] += 1
+
+    def add_rows(
+        self,
+        slots: np.ndarray,
+        observations: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        following: np.ndarray,
+        terminated: np.ndarray,
+        truncated: np.ndarray,
+        infos: np.ndarray | None = None,
+    ) -> None:
+        """One transition in each of these slots."""
+        if not len(slots):
+            return
+        if (new := self.first_rows[slots] < 0).any():
+            self.first_rows[slots[new]] = self.written[slots[new]]
+            self._observe(slots[new], observations[new])
+        arrays, places = self.arrays, Places(slots, self.written[slots] - 1)
+        cells = slots, places.rows % self.length
+        arrays["actions"][cells], arrays["rewards"][cells], arrays["terminated"][cells] = actions, rewards, terminated
+        if infos is not None:
+            arrays["infos"][cells] = infos
+        arrays["checksums"][*cells, 1] = self.checksums(DONE, places)
+        self._observe(slots, following)
+        arrays["acted"][cells] = True  # last, so that a worker that is killed leaves no half row
+        if (ended := terminated | truncated).any():
+            self.cut(slots[ended])
 
     def add(
         self,
@@ -67,33 +131,42 @@ class ReplayBuffer:
         terminated: bool,
         truncated: bool,
     ) -> None:
-        if slot not in self.begun:
-            self.begun[slot] = int(self.written[slot])
-            self._observe(slot, observation)
-        arrays, row = self.arrays, (self.written[slot] - 1) % self.length
-        arrays["actions"][slot, row], arrays["rewards"][slot, row], arrays["terminated"][slot, row] = (
-            action,
-            reward,
-            terminated,
-        )
-        self._observe(slot, following)
-        arrays["acted"][slot, row] = True  # last, so that a worker that is killed leaves no half row
-        if terminated or truncated:
-            self.cut(slot)
+        row = slot, observation, action, reward, following, terminated, truncated
+        self.add_rows(*(np.array([value]) for value in row))
 
-    def cut(self, slot: int) -> None:
-        if slot in self.begun:
-            last = self.written[slot] - 1
-            rows = np.arange(max(self.begun.pop(slot), last + 1 - self.length), last)
-            self.arrays["left"][slot, rows % self.length] = last - rows
+    def cut(self, slot: np.ndarray | int) -> None:
+        """End the episode that is being written in this slot, or in each of these."""
+        slots = np.atleast_1d(slot)
+        slots = slots[self.first_rows[slots] >= 0]
+        last = self.written[slots] - 1
+        counts = np.minimum(last - self.first_rows[slots], self.length - 1)
+        left = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts) + 1
+        self.arrays["left"][slots.repeat(counts), (last.repeat(counts) - left) % self.length] = left
+        self.first_rows[slots] = -1
+
+    def held(self, slot: int) -> Places:
+        """A slot's rows, oldest first."""
+        end = max(int(self.written[slot]), 0)
+        rows = np.arange(max(end - self.length, 0), end)
+        return Places(np.full(len(rows), slot), rows)
+
+    def copy_rows(self, slot: int, other: "ReplayBuffer", places: Places) -> None:
+        """Append rows of a buffer of another shape."""
+        target = Places(np.full(len(places.rows), slot), np.arange(len(places.rows)) + self.written[slot])
+        cells = slot, target.rows % self.length
+        for name in self.arrays.keys() & other.arrays.keys() - {"written", "checksums"}:
+            values = other.at(name, places)
+            if name == "images" and np.any(self.levels != other.levels):
+                values = (values * (self.levels / other.levels)).round()
+            if values.shape[1:] == self.arrays[name].shape[2:]:
+                self.arrays[name][cells] = values
+        if len(target.rows):
+            self.arrays["checksums"][cells] = np.stack([self.checksums(names, target) for names in (SEEN, DONE)], 1)
+        self.written[slot] += len(target.rows)
 
     def extend(self, slot: int, other: "ReplayBuffer", other_slot: int) -> None:
         """Take over the newest rows of a buffer of another shape."""
-        count = min(other.written[other_slot], other.length, self.length)
-        source, target = np.arange(-count, 0) + other.written[other_slot], np.arange(count) + self.written[slot]
-        for name in self.arrays.keys() - {"written"}:
-            self.arrays[name][slot, target % self.length] = other.arrays[name][other_slot, source % other.length]
-        self.written[slot] += count
+        self.copy_rows(slot, other, Places(*(array[-self.length :] for array in other.held(other_slot))))
 
     def at(self, name: str, places: Places) -> np.ndarray:
         return self.arrays[name][places.slots, places.rows % self.length]
@@ -101,7 +174,7 @@ class ReplayBuffer:
     def observations(self, places: Places) -> np.ndarray:
         values = self.at("values", places)
         return (
-            np.concatenate([values, self.at("images", places) / np.float32(255)], 1)
+            np.concatenate([values, self.at("images", places) / self.levels], 1)
             if self.arrays["images"].size
             else values
         )

@@ -73,12 +73,13 @@ class ReplayCollector(Collector):
 
     def keep(self, name: str, shaped: Rollout, spoilt: np.ndarray) -> None:
         writer, buffer, rewards = self.writers[name], self.buffers[name], np.where(spoilt, -np.inf, shaped.rewards)
+        slots = self.position * len(writer.ended) + np.arange(len(writer.ended))
         for t, (observations, actions, step) in enumerate(writer.steps):
-            for own, slot in enumerate(range(self.position * len(actions), (self.position + 1) * len(actions))):
-                ends = shaped.terminated[t, own], shaped.truncated[t, own]
-                following = (step.final_observations if any(ends) else step.observations)[own]
-                if shaped.valid[t, own]:
-                    buffer.add(slot, observations[own], actions[own], rewards[t, own], following, *ends)
-                else:
-                    buffer.cut(slot)
+            valid, terminated, truncated = shaped.valid[t], shaped.terminated[t], shaped.truncated[t]
+            following = np.where((terminated | truncated)[:, None], step.final_observations, step.observations)
+            rows = [slots, observations, actions, rewards[t], following, terminated, truncated, step.infos]
+            if not valid.all():
+                buffer.cut(slots[~valid])
+                rows = [None if array is None else array[valid] for array in rows]
+            buffer.add_rows(*rows)
         writer.steps.clear()

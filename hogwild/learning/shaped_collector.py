@@ -34,7 +34,9 @@ class Collector(RawCollector):
     def _shaped(self, statistics: Statistics, steps: int, randomly: bool) -> Experience:
         experience = self.record(statistics, steps, randomly)
         for name, raw in experience.rollouts.items():
-            shaped = self.shaping.reshape(raw._replace(rewards=raw.rewards.astype(float)))
+            shaped = self.shaping.reshape(
+                raw._replace(rewards=raw.rewards.astype(float)), self.writers[name].restarted[:steps]
+            )
             self.keep(name, shaped, np.isinf(raw.rewards))
             rollout, returns = self.normalizers[name](shaped, np.isinf(raw.rewards), statistics[name]["returns"])
             if name in self.novelties:

@@ -175,8 +175,9 @@ class Shaping:
             value = getattr(part, hook)(value, max(progress, self.least_progress))
         return value
 
-    def reshape(self, raw: Rollout) -> Rollout:
-        rollout = raw
+    def reshape(self, raw: Rollout, restarted: np.ndarray | None = None) -> Rollout:
+        """An episode that was `restarted` early did not run out of time, so the parts do not see it as truncated."""
+        rollout, raw = raw, raw if restarted is None else raw._replace(truncated=raw.truncated & ~restarted)
         for part in self.parts:
             rollout = part.reshape(rollout, raw)
         return rollout

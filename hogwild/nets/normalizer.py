@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from gymnasium import spaces
 
 from hogwild.config.schema import EnvConfig
+from hogwild.envs.spaces import ObservationCodec
 
-CLIP = 10.0
+CLIP, LEAST_IMAGE_VARIANCE = 10.0, 1e-7
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,17 @@ class Moments:
     def unpack(cls, packed: np.ndarray) -> "Moments":
         mean, var = packed[1:].reshape(2, -1).copy()
         return cls(float(packed[0]), mean, var)
+
+
+def pool_images(moments: Moments, codec: ObservationCodec) -> Moments:
+    """Give all pixels of an image the largest variance among them, so that a shape looks the same anywhere in it."""
+    mean, var = moments.mean.copy(), moments.var.copy()
+    for part in codec.parts:
+        if part.image:
+            var[part.columns] = max(var[part.columns].max(), LEAST_IMAGE_VARIANCE)
+        elif not isinstance(part.leaf, spaces.Box):  # one-hot values and masks stay as they are
+            mean[part.columns], var[part.columns] = 0, 1
+    return Moments(moments.count, mean, var)
 
 
 class Normalizer:

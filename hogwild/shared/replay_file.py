@@ -8,8 +8,10 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.batch import policy_codecs
-from hogwild.envs.spaces import PolicySpec
-from hogwild.learning.replay import MARGIN, ReplayBuffer, buffer_layout
+from hogwild.envs.goals import info_size
+from hogwild.envs.spaces import ActionCodec, PolicySpec
+from hogwild.learning.replay import MARGIN, ReplayBuffer, buffer_layout, image_levels
+from hogwild.learning.replay_repair import drop_damaged, share_out
 from hogwild.shared import block
 from hogwild.shared.block import Layout
 
@@ -28,47 +30,67 @@ def replay_layout(specs: dict[str, PolicySpec], config: Config, shape: Shape | N
     envs, rows = shape or _shape(config)
     layout: Layout = {"shape": ((2,), "int64")}
     for index, spec in enumerate(specs.values()):
-        own = buffer_layout(*policy_codecs(spec, config), envs * len(spec.agents), rows)
+        own = buffer_layout(
+            *policy_codecs(spec, config), envs * len(spec.agents), rows, info_size(config.env.info_shapes)
+        )
         layout |= {f"{index}/{name}": kind for name, kind in own.items()}
     return layout
 
 
-def _stored_shape(path: Path, specs: dict[str, PolicySpec], config: Config) -> Shape | None:
-    """None if the file is missing or damaged."""
+def _without_checksums(layout: Layout) -> Layout:
+    """Format 2's layout."""
+    kept = {name: kind for name, kind in layout.items() if not name.endswith(("/infos", "/checksums"))}
+    return {name: (shape, "uint8" if name.endswith("/images") else dtype) for name, (shape, dtype) in kept.items()}
+
+
+def _stored_layout(path: Path, specs: dict[str, PolicySpec], config: Config) -> Layout | None:
+    """None if the file is missing, or has a size that no layout gives."""
     if not path.is_file() or len(shape := np.fromfile(path, np.int64, 2).tolist()) < 2 or min(shape) < 1:
         return None
-    return tuple(shape) if block.size_of(replay_layout(specs, config, tuple(shape))) == path.stat().st_size else None
+    layout = replay_layout(specs, config, tuple(shape))
+    fitting = (item for item in (layout, _without_checksums(layout)) if block.size_of(item) == path.stat().st_size)
+    return next(fitting, None)
 
 
 def open_buffers(path: Path, specs: dict[str, PolicySpec], config: Config) -> dict[str, ReplayBuffer]:
     with path.open("r+b") as file:
-        arrays = block.attach(file.fileno(), replay_layout(specs, config, _stored_shape(path, specs, config)))
-    return {
-        name: ReplayBuffer(
-            {key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{index}/")}
-        )
-        for index, name in enumerate(specs)
-    }
+        arrays = block.attach(file.fileno(), _stored_layout(path, specs, config) or replay_layout(specs, config))
+    buffers = {}
+    for index, (name, spec) in enumerate(specs.items()):
+        own = {key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{index}/")}
+        levels = image_levels(policy_codecs(spec, config)[0], own["images"].dtype) if "checksums" in own else 255
+        buffers[name] = ReplayBuffer(own, levels)
+    return buffers
+
+
+def restore_buffers(path: Path, specs: dict[str, PolicySpec], config: Config, before: Config | None) -> str | None:
+    """Make the file fit these settings, keeping what a run with the settings `before` put there. Returns any loss."""
+    stored = before and _stored_layout(path, specs, before)
+    old = open_buffers(path, specs, before) if before and stored else {}
+    damaged = sum(drop_damaged(buffer, ActionCodec(specs[name].action_space)) for name, buffer in old.items())
+    if stored != replay_layout(specs, config):
+        _rewrite(path, specs, config, old)
+    if before and not stored:
+        return f"{path} is missing or damaged, so the replay buffer starts empty."
+    return f"{path} is damaged in {damaged:,} rows, which are left out." if damaged else None
 
 
 def prepare_buffers(path: Path, specs: dict[str, PolicySpec], config: Config, keep: bool) -> bool:
     """Make the file fit these settings. Returns whether its transitions were there to `keep`."""
-    stored, shape = _stored_shape(path, specs, config) if keep else None, _shape(config)
-    if stored == shape:
-        return True
+    return not restore_buffers(path, specs, config, config if keep else None) and keep
+
+
+def _rewrite(path: Path, specs: dict[str, PolicySpec], config: Config, old: dict[str, ReplayBuffer]) -> None:
     draft, size = path.with_name(f".{path.name}.partial"), block.size_of(replay_layout(specs, config))
     try:
         with draft.open("wb") as file:
-            file.write(np.array(shape, np.int64).tobytes())
+            file.write(np.array(_shape(config), np.int64).tobytes())
             file.truncate(size)
             if hasattr(os, "posix_fallocate"):  # or a full disk would kill a worker later, with SIGBUS
                 os.posix_fallocate(file.fileno(), 0, size)
         buffers = open_buffers(draft, specs, config)
-        for name, old in open_buffers(path, specs, config).items() if stored else ():
-            new = buffers[name]
-            for slot in range(len(old.written)):
-                new.extend(slot % len(new.written), old, slot)
+        for name, buffer in old.items():
+            share_out(buffer, buffers[name])
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    return bool(stored)

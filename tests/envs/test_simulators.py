@@ -10,7 +10,7 @@ import torch
 from awkward import Match
 from helpers import ROOT, awkward, custom, simulator, slow, summary
 
-from hogwild import Agent, RunFailed, Trainer, UsageError
+from hogwild import RunFailed, Trainer, UsageError
 from hogwild.config.loading import build
 from hogwild.environment import create_env
 from hogwild.envs import probes
@@ -123,7 +123,6 @@ def test_a_simulator_keeps_its_torch_settings_and_we_keep_ours(cli, env, algo):
 @pytest.mark.parametrize("algo", ["a3c", slow("ppo")])
 def test_a_grid_of_small_codes_is_learnt(cli, algo):
     assert solve(simulator("SymbolGrid"), algo=algo).solved
-    assert Agent.load("run").model.config.env.image_peaks == {"observation": 8}
     assert evaluated(cli, simulator("SymbolGrid")) > 9
 
 
