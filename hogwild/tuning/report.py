@@ -1,5 +1,6 @@
 """What a study leaves: its verdict, best.yaml, best.dat, summary.json and report.md."""
 
+import itertools
 import json
 import math
 import re
@@ -18,7 +19,7 @@ from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.scores import mean_interval
 from hogwild.reporting.curves import LoggedRun, draw_page
 from hogwild.reporting.drawing import save, styled
-from hogwild.utils import SPOILT_SCORE, format_score, write_atomically
+from hogwild.utils import SPOILT_SCORE, format_interval, format_score, write_atomically
 
 # The chance of naming a winner where there is none, shared among the challengers.
 FALSE_WIN = 0.025
@@ -30,6 +31,8 @@ class Finalist:
     settings: Layer
     scores: dict[Path, float] = field(default_factory=dict)
     """By the folder of each fresh run."""
+    missing: int = 0
+    """The fresh runs that gave no score. Those that did may be the lucky ones, so they prove nothing."""
 
     @staticmethod
     def words(settings: Layer) -> str:
@@ -48,19 +51,34 @@ class Finalist:
         return float(np.mean(self.values)) if self.scores else -math.inf
 
     def __str__(self) -> str:
-        interval = mean_interval(self.values)
-        return format_score(self.mean) + (
-            " (95% interval {} to {})".format(*map(format_score, interval)) if interval else ""
-        )
+        return format_score(self.mean) + format_interval(mean_interval(self.values)) if self.scores else "no score"
+
+
+def _needs_exact_test(challenger: list[float], defaults: list[float]) -> bool:
+    """A t-test takes scores to be bell-shaped. Two cannot show that, and ties, as of scores of 0 or 1, disprove it."""
+    scores = [*challenger, *defaults]
+    return min(len(challenger), len(defaults)) < 3 or len(set(scores)) < len(scores) or min(scores) <= SPOILT_SCORE
 
 
 def beats(challenger: list[float], defaults: list[float], challengers: int) -> bool:
-    """By a one-sided t-test. Settings that work beat defaults that always fail."""
+    """By a one-sided t-test, or where that cannot be trusted, by a permutation test."""
     if len(challenger) < 2 or len(defaults) < 2:
-        return len(challenger) > 1 and not defaults
-    if not (np.ptp(challenger) or np.ptp(defaults)):
-        return challenger[0] > defaults[0]
-    return bool(stats.ttest_ind(challenger, defaults, alternative="greater").pvalue < FALSE_WIN / challengers)
+        return False
+    if _needs_exact_test(challenger, defaults):
+        test = stats.permutation_test(
+            (challenger, defaults), lambda a, b, axis: a.mean(axis) - b.mean(axis), alternative="greater", rng=0
+        )
+    else:
+        test = stats.ttest_ind(challenger, defaults, alternative="greater")
+    return bool(test.pvalue < FALSE_WIN / challengers)
+
+
+def seeds_to_decide(challenger: list[float], defaults: list[float], challengers: int) -> int:
+    """How many seeds a challenger that has won on every one needs for the permutation test. 0 if it needs no more."""
+    if not (challenger and defaults and min(challenger) > max(defaults)) or beats(challenger, defaults, challengers):
+        return 0
+    enough = next(count for count in itertools.count(2) if math.comb(2 * count, count) * FALSE_WIN > challengers)
+    return enough if _needs_exact_test(challenger, defaults) else 0
 
 
 def _draw_trials(trials: list[Any], path: Path) -> None:
@@ -101,7 +119,8 @@ def _text(item: object) -> str:
 def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, task: TaskId, folder: Path) -> str:
     """Returns the verdict. The first finalist is the defaults."""
     defaults, *challengers = finalists
-    proven = [item for item in challengers if beats(item.values, defaults.values, len(challengers))]
+    complete = [item for item in challengers if not (item.missing or defaults.missing)]
+    proven = [item for item in complete if beats(item.values, defaults.values, len(challengers))]
     best = max(finalists, key=lambda item: item.mean)
     if proven:
         best = max(proven, key=lambda item: item.mean)
@@ -109,6 +128,10 @@ def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, tas
         verdict += f" It has {best.words(best.settings)}."
     else:
         verdict = f"Found nothing better: the defaults, at {defaults}, were not beaten on fresh seeds."
+        if defaults.missing:
+            verdict = f"Nothing is confirmed, since {defaults.missing} of the defaults' fresh runs gave no score."
+        if any(item.missing for item in finalists):
+            verdict += " Repeat the command to try the runs without a score again."
         if best is not defaults:
             verdict += f" best.yaml holds trial {best.number}, whose higher mean of {best} may be luck."
     model = max(best.scores, key=best.scores.__getitem__) / "best.dat"
@@ -125,6 +148,7 @@ def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, tas
                 "trial": item.number,
                 "settings": item.settings,
                 "scores": item.values,
+                "missing": item.missing,
                 "interval": mean_interval(item.values),
             }
             for item in finalists

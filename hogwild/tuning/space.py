@@ -1,5 +1,6 @@
 """The settings that a study searches, and their ranges."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,17 @@ from typing import Any
 from hogwild.config import loading
 from hogwild.config.schema import KEYS, Config
 from hogwild.config.yaml_text import lower_keys, read_mapping
+from hogwild.envs.task_id import SCORING_KEYS
 from hogwild.errors import UsageError
 
 SCALES = ("linear", "log", "horizon")
-NOT_SEARCHED = ("env.id", "seed", "run_dir", "collector.total_frames", "training.max_seconds")
+# Whole groups, then single keys. With any of them a trial could win by playing an easier task, or for longer.
+NOT_SEARCHED = (
+    *("scenario", "multi_agent", "cluster", "output", "wandb", "facts", "seed", "run_dir", *SCORING_KEYS),
+    *("env.id", "env.kwargs", "env.wrappers", "env.action_mask", "env.mask_source", "env.fingerprint"),
+    *("collector.total_frames", "training.max_seconds", "training.load", "training.load_rms_data"),
+    *("eval.stop_when_solved", "eval.check_solved", "eval.solved_reward"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,10 +41,16 @@ class Range:
 
     def suggest(self, trial: Any, key: str) -> Any:
         if self.scale == "horizon":
-            return float(f"{1 - trial.suggest_float(self.name(key), 1 - self.high, 1 - self.low, log=True):.5g}")
+            return self._rounded(1 - trial.suggest_float(self.name(key), 1 - self.high, 1 - self.low, log=True))
         if isinstance(self.low, int):
             return trial.suggest_int(key, self.low, self.high, log=self.scale == "log")
-        return float(f"{trial.suggest_float(key, self.low, self.high, log=self.scale == 'log'):.3g}")
+        return self._rounded(trial.suggest_float(key, self.low, self.high, log=self.scale == "log"))
+
+    def _rounded(self, value: float) -> float:
+        """Short enough to read, fine enough for the range, and inside it."""
+        size = {"linear": math.inf, "log": value, "horizon": 1 - value}[self.scale]
+        digits = 2 - math.floor(math.log10(min(size, self.high - self.low)))
+        return min(max(round(value, digits), self.low), self.high)
 
 
 @dataclass(frozen=True)
@@ -89,7 +103,7 @@ def _entries(tree: dict[Any, Any], prefix: str = "") -> Space:
             space |= _entries(given, f"{key}.")
             continue
         loading.flatten({key: given})  # refuses an unknown key, with a suggestion
-        if key in NOT_SEARCHED or key not in KEYS:
+        if {key, key.partition(".")[0]} & {*NOT_SEARCHED} or key not in KEYS:
             raise UsageError(f"{key} cannot be searched, since it would change the task or the budget.")
         space[key] = _dimension(key, given)
     return space
@@ -98,7 +112,7 @@ def _entries(tree: dict[Any, Any], prefix: str = "") -> Space:
 def read_space(path: Path | None, config: Config) -> Space:
     if path is None:
         return _entries(read_mapping(Path(__file__).with_name("spaces.yaml"), "space")[config.algorithm.learner])
-    tree = read_mapping(path, "space")
+    tree = read_mapping(path, "space", strict_commas=True)
     try:
         if not (space := _entries(tree)):
             raise UsageError("it names no setting.")

@@ -1,9 +1,12 @@
 """Runs a study's trials, and then its finalists again."""
 
+import contextlib
+import itertools
 import json
 import math
 import threading
 import time
+import urllib.parse
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,28 +17,46 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from hogwild.config import loading
-from hogwild.config.schema import Layer
+from hogwild.config.schema import Config, Layer
+from hogwild.envs.fingerprint import same_code
 from hogwild.envs.scenario import expand_scenario
+from hogwild.envs.sources import EnvSource
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.evaluation.episodes import play_episodes, score
 from hogwild.player_util import PolicySet
 from hogwild.reporting.console import Console
 from hogwild.runtime import launch
+from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.plan import Request, plan_new
 from hogwild.runtime.preflight import opened_env
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.metrics import read_records
 from hogwild.storage.run_folder import RunFolder
-from hogwild.tuning.report import Finalist, write_report
+from hogwild.tuning.report import Finalist, seeds_to_decide, write_report
 from hogwild.tuning.space import read_space
-from hogwild.utils import Stream, derive_seed, format_score, usable_cores
+from hogwild.utils import Stream, derive_seed, format_cut, format_score, seed_globals, usable_cores, write_atomically
 
 MAX_TRIALS, FINALISTS, CONFIRMATION_EPISODES, RANDOM_TRIALS = 10_000, 3, 30, 6
 # A trial is pruned only in the second half of its budget, and only if three quarters of the others did better there.
 STAGES, FIRST_PRUNED_STAGE, KEPT_PERCENTILE = 10, 5, 75.0
 WORKERS = 2
 OWN_KEYS = ("seed", "run_dir", "cluster.address", "output.log_dir", "output.save_model_dir")
+
+
+OUTPUTS = ("best.dat", "best.yaml", "report.md", "summary.json", "latest.dat", "config.yaml")
+CODE = "the environment's code"
+SCORING_ATTEMPTS = 2
+
+
+def _fresh_score(source: EnvSource, config: Config, folder: Path, attempt: int) -> float:
+    """On episodes that played no part in choosing the run's best model."""
+    model = RunFolder(folder).load_best()
+    assert model
+    model.config.agent.encoder_code = config.agent.encoder_code
+    seed_globals(first := model.config.seed % 2**29 + attempt * CONFIRMATION_EPISODES)
+    with opened_env(source, model.config) as env:
+        return score(list(play_episodes(PolicySet(model), [env], range(first, first + CONFIRMATION_EPISODES)))).mean
 
 
 class Tuner:
@@ -56,9 +77,12 @@ class Tuner:
         self.given["env.id"] = self.config.env_id  # in full, so that best.yaml works from any folder
         self.signals: list[int] = []
         self.lock = threading.Lock()
+        self.scorer: CheckProcess | None = None
 
     def run(self) -> int:
-        claim = RunFolder(self.folder)
+        claim, taken = RunFolder(self.folder), [name for name in OUTPUTS if (self.folder / name).exists()]
+        if taken and (claim.latest.exists() or not (self.folder / "study.db").exists()):
+            raise UsageError(f"{self.folder} already holds {taken[0]}, which is no study's. Choose another --outdir.")
         claim.lock()
         try:
             with catching_signals() as self.signals, warnings.catch_warnings(action="ignore"):
@@ -81,7 +105,7 @@ class Tuner:
     def _open_study(self) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.study = optuna.create_study(
-            storage=f"sqlite:///{self.folder / 'study.db'}".replace("%", "%25").replace("?", "%3F"),
+            storage=f"sqlite:///{urllib.parse.quote(str(self.folder / 'study.db'))}",
             study_name="hogwild",
             direction="maximize",
             load_if_exists=True,
@@ -93,8 +117,10 @@ class Tuner:
         seed = derive_seed(self.seed, Stream.TRIALS, len(self.study.trials)) % 2**32
         self.study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, constant_liar=True)
         now = {key: repr(value) for key, value in self.given.items() if not key.startswith("output.")}
-        now |= {"space": repr(self.space), "the environment's code": str(self.config.env.fingerprint)}
+        now |= {"space": repr(self.space), CODE: self.config.env.fingerprint or ""}
         before = self.study.user_attrs.get("request", now)
+        if same_code(before[CODE].removesuffix("None"), now[CODE]):
+            before = before | {CODE: now[CODE]}
         if changed := sorted(key for key in now.keys() | before.keys() if now.get(key) != before.get(key)):
             raise UsageError(f"{self.folder} holds a study that differs in {changed[0]}. Choose another --outdir.")
         self.study.set_user_attr("request", now)
@@ -180,13 +206,15 @@ class Tuner:
         self._train(runs, self._watch(trials[0], runs[0][1]))
         for trial, (_, folder) in zip(trials, runs, strict=True) if not self.signals else ():
             result = RunFolder(folder).read_summary()
+            RunFolder(folder).discard_replay()
             with self.lock:
                 if result and result.status == "interrupted":
                     self.study.tell(trial.number, state=TrialState.PRUNED)
                     outcome = f"pruned after {result.steps:,} steps"
                 elif result and result.status != "failed" and result.best_reward is not None:
-                    self.study.tell(trial.number, result.best_reward)
-                    outcome = format_score(result.best_reward)
+                    final = result.final or {"mean_reward": result.best_reward, "capped_episodes": result.best_capped}
+                    self.study.tell(trial.number, final["mean_reward"])
+                    outcome = format_score(final["mean_reward"]) + format_cut(final["capped_episodes"])
                 else:
                     self.study.tell(trial.number, state=TrialState.FAIL)
                     outcome = f"failed: {launch.last_words(folder)}"
@@ -206,17 +234,46 @@ class Tuner:
         with ThreadPoolExecutor(count) as pool:
             list(pool.map(work, [1] * count))
 
-    def _score(self, folder: Path) -> float | None:
-        """On episodes that played no part in choosing the run's best model."""
-        summary, model = RunFolder(folder).read_summary(), RunFolder(folder).load_best()
-        if not (summary and model) or summary.status == "failed":
+    def _score(self, folder: Path, apart: contextlib.ExitStack) -> float | None:
+        """None if the run did not reach its end, or its model could not be played."""
+        run, path = RunFolder(folder), folder / "fresh_score.json"
+        summary = run.read_summary()
+        if not (summary and run.load_best()) or summary.exit_code:
             return None
-        if not (path := folder / "fresh_score.json").exists():
-            model.config.agent.encoder_code = self.config.agent.encoder_code
-            seeds = range(first := model.config.seed % 2**29, first + CONFIRMATION_EPISODES)
-            with opened_env(self.plan.source, model.config) as env:
-                path.write_text(json.dumps(score(list(play_episodes(PolicySet(model), [env], seeds))).mean))
-        return float(json.loads(path.read_text()))
+        run.discard_replay()
+        for attempt in range(SCORING_ATTEMPTS):
+            if self.signals or path.exists():
+                break
+            try:
+                self.scorer = self.scorer or apart.enter_context(CheckProcess(self.config.env_id))
+                patience = CONFIRMATION_EPISODES * (self.config.collector.step_timeout + summary.seconds)
+                mean = self.scorer(_fresh_score, self.plan.source, self.config, folder, attempt, seconds=patience)
+                write_atomically(path, json.dumps(mean).encode())
+            except (UsageError, RuntimeError) as error:
+                self.console.warn(f"Could not score {folder}: {str(error).splitlines()[-1]}")
+                apart.close()
+                self.scorer = None
+        return float(json.loads(path.read_text())) if path.exists() else None
+
+    def _train_afresh(self, finalists: list[Finalist], seeds: int) -> None:
+        runs = {
+            self.folder / f"confirmation/{item.number}/seed_{seed}": (
+                item,
+                self._layer(item.settings, 1, item.number, seed),
+            )
+            for item in finalists
+            for seed in range(seeds)
+        }
+        self._train(
+            [(layer, folder) for folder, (_, layer) in runs.items() if not (folder / "fresh_score.json").exists()]
+        )
+        with contextlib.ExitStack() as apart:
+            self.scorer = None
+            for folder, (item, _) in runs.items():
+                if (found := self._score(folder, apart)) is not None:
+                    item.scores[folder] = found
+        for item in finalists:
+            item.missing = seeds - len(item.scores)
 
     def _confirm(self) -> list[Finalist]:
         """The best trial is mostly the luckiest, so only fresh runs count."""
@@ -226,17 +283,10 @@ class Tuner:
         self.console.say(
             f"Training the defaults and the best {len(best)} again, on {self.confirm_seeds} fresh seeds each."
         )
-        runs = [
-            (
-                item,
-                self._layer(item.settings, 1, item.number, seed),
-                self.folder / f"confirmation/{item.number}/seed_{seed}",
-            )
-            for item in finalists
-            for seed in range(self.confirm_seeds)
-        ]
-        self._train([(layer, folder) for _, layer, folder in runs if not (folder / "fresh_score.json").exists()])
-        for item, _, folder in runs:
-            if not self.signals and (found := self._score(folder)) is not None:
-                item.scores[folder] = found
+        self._train_afresh(finalists, self.confirm_seeds)
+        defaults, *challengers = finalists
+        needed = [seeds_to_decide(item.values, defaults.values, len(challengers)) for item in challengers]
+        if (seeds := max(needed, default=0)) > self.confirm_seeds and not (defaults.missing or self.signals):
+            self.console.say(f"So few scores cannot tell a lead from luck. Going on to {seeds} seeds.")
+            self._train_afresh([defaults, *itertools.compress(challengers, needed)], seeds)
         return finalists
