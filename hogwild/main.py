@@ -25,8 +25,9 @@ def _dispatch(words: list[str], own_process: bool) -> int:
         from hogwild.cli.evaluate import evaluate
         from hogwild.cli.export import export
         from hogwild.cli.play import play
-
-    {"eval": evaluate, "play": play, "export": export}[command](parsed)
+        from hogwild.runtime.spawning import forking
+    with forking() if own_process and getattr(parsed, "scenario.name", None) != "all" else contextlib.nullcontext():
+        {"eval": evaluate, "play": play, "export": export}[command](parsed)
     return 0
 
 

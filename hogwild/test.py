@@ -12,6 +12,7 @@ from hogwild.evaluation import solve_rule
 from hogwild.evaluation.averaging import Averager
 from hogwild.evaluation.best_model import BestModel
 from hogwild.evaluation.episodes import Episode, info_means, score
+from hogwild.evaluation.final_score import episodes_wanted, final_scores
 from hogwild.evaluation.runner import EpisodeRunner
 from hogwild.evaluation.solve_rule import Verdict
 from hogwild.shared.job import Job
@@ -19,9 +20,9 @@ from hogwild.shared.messages import Evaluated, Notice
 from hogwild.shared.state import Phase, SharedState, Stopped
 from hogwild.storage import ranking
 from hogwild.storage.checkpoint import Checkpoint, Evaluation
-from hogwild.utils import Stream, format_score, seed_globals, usable_cores
+from hogwild.utils import Stream, format_cut, format_score, make_gpu_repeatable, seed_globals, usable_cores
 
-LEAST_REST_SECONDS = 0.5
+LEAST_REST_SECONDS, STALE = 0.5, 2
 # A run is promising once it has come this far from its worst score towards the threshold.
 PROMISING = 0.8
 PROMISING_BOOST = 4
@@ -68,13 +69,21 @@ class Evaluator:
             if snapshot.counters.steps != self.judged_steps:
                 cost = self._evaluate(snapshot, last)
                 self.judged_steps = snapshot.counters.steps
+                self.shared["closing_seconds"][0] = self._closing_seconds()
             if not measured and self.shared.phase < Phase.OUT_OF_TIME and not (self.best and self.best.solved):
                 self.send(self.runner.measure_random_play())
                 measured = True
             if last:
                 break
+        if self.best_model.model and self.best_model.may_race:
+            for final in final_scores(self.runner, self.best_model.model):
+                self.send(final)
         if self.judged_steps >= 0:
             self.best_model.rematch()
+
+    def _closing_seconds(self) -> float:
+        """What the last evaluation and the final score will take."""
+        return (self.config.screen_episodes + episodes_wanted(self.runner)) * self.runner.episode_seconds
 
     def _rest(self, cost: float) -> None:
         """Wait for the next scheduled snapshot, or long enough to keep within the CPU share."""
@@ -88,9 +97,10 @@ class Evaluator:
                 share = self.share * (PROMISING_BOOST if self._promising() else 1)
                 rested = time.monotonic() - began >= max(cost * (1 / share - 1), LEAST_REST_SECONDS)
                 if share := self.config.step_share or 0:
-                    rested = self.shared["eval_frames"].sum() <= share * self.shared.frames and (
-                        rested or self.runner.slow
-                    )
+                    spent = self.shared["eval_frames"].sum() - self.runner.random_frames
+                    rested = spent <= share * self.shared.frames and (rested or self.runner.slow)
+                # However dear a look is, the last one must not get so old that it says nothing of the run.
+                rested |= self.shared.frames >= STALE * self.judged_steps > 0 and bool(self.config.step_share)
                 due = rested and self.shared.frames > max(self.judged_steps, self.job.config.env.warmup_steps)
             # The last weights get the fuller, final evaluation.
             if due and not self.shared.budget_spent:
@@ -123,7 +133,9 @@ class Evaluator:
                 count = max(self.config.screen_episodes, self.config.episodes)
                 if self.best and not (contender or last):
                     count = min(count, 2 * self.best.episodes)
-                self._play_on(snapshot, episodes, count, last)
+                # Half of the time that is left belongs to the final score.
+                in_time = self.shared.seconds_left / max(self.runner.episode_seconds, 1e-9) / 2
+                self._play_on(snapshot, episodes, int(min(count, len(episodes) + in_time)), last)
                 ranked, self.rank_after = True, time.monotonic() + (time.monotonic() - began - cost) / self.share
         except Stopped:
             self._keep_what_ended(snapshot, episodes, first_seed)
@@ -180,11 +192,23 @@ class Evaluator:
     def _worth_confirming(self, snapshot: Checkpoint, episodes: list[Episode], bar: float, last: bool) -> bool:
         rewards = [episode.reward for episode in episodes]
         lead = float(np.mean(rewards)) - bar
-        if lead < 0 or self.shared.phase == Phase.OUT_OF_TIME:
+        if lead < 0 or self.shared.phase == Phase.OUT_OF_TIME or self._cut_unasked(episodes):
             return False
         self.marginal_since = min(self.marginal_since, snapshot.counters.steps)
         clear = lead >= CLEAR_MARGINS * solve_rule.margin(rewards, self.runner.worst, self.config.solved_episodes)
         return clear or self._settling(snapshot, last)
+
+    def _cut_unasked(self, episodes: list[Episode]) -> bool:
+        """What an episode would have earned after our own cut is unknown, so such a score solves nothing."""
+        config = self.job.config
+        if config.cut_was_asked_for or not any(episode.hit_limit for episode in episodes):
+            return False
+        text = (
+            f"Greedy episodes were cut at {config.greedy_limit:,} frames, so their score cannot solve the task. "
+            "Raise eval.max_episode_frames, or make a length part of the task with collector.max_frames_per_traj."
+        )
+        self.send(Notice(text, warning=True, once=True))
+        return True
 
     def _settling(self, snapshot: Checkpoint, last: bool) -> bool:
         """Whether a marginal snapshot is as good as it will get."""
@@ -218,6 +242,7 @@ class Evaluator:
                     hoped = rewards + [typical_best] * (owed - len(rewards))
                     needed = bar + (0 if settling else LOST_MARGINS * solve_rule.margin(hoped, self.runner.worst, owed))
                     lost = solve_rule.hopeless(rewards, needed, min(owed, len(rewards) + ahead), typical_best)
+                    lost = lost or self._cut_unasked([episode])
                     if lost or self.shared.phase == Phase.OUT_OF_TIME:
                         break
             outcome = Verdict.FAILED
@@ -231,10 +256,8 @@ class Evaluator:
         if settling:
             self.marginal_since = math.inf
         if not evaluation.solved:
-            task = TaskId.of(self.job.config)
-            self.send(
-                Notice(f"Not confirmed: {format_score(evaluation.mean)} after {len(rewards)} episodes of {task}.")
-            )
+            count_words = f"{len(rewards)} episodes{format_cut(evaluation.capped)} of {TaskId.of(self.job.config)}"
+            self.send(Notice(f"Not confirmed: {format_score(evaluation.mean)} after {count_words}."))
         screened_as_best = self.best_steps == snapshot.counters.steps
         # An abandoned round is no fair sample, since its short episodes ended first.
         if len(rewards) == owed:
@@ -262,6 +285,7 @@ class Evaluator:
             "eval/snapshot_steps": snapshot.counters.steps,
             "eval/snapshot_seconds": round(snapshot.counters.seconds, 3),
         }
+        metrics |= {"eval/capped_episodes": evaluation.capped} if evaluation.capped else {}
         metrics |= {f"eval/info/{key}": mean for key, mean in info_means(episodes).items()}
         for name, spec in self.job.specs.items() if len(self.job.specs) > 1 else ():
             own = [reward for item in episodes for agent, reward in item.agent_rewards.items() if agent in spec.agents]
@@ -274,6 +298,8 @@ class Evaluator:
 
 def test(job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
     seed_globals(job.seed(Stream.GLOBALS))
+    if job.config.algorithm.repeatable:
+        make_gpu_repeatable(job.device)
     evaluator = Evaluator(job, shared, send)
     with contextlib.closing(evaluator.runner.eval_envs), contextlib.suppress(Stopped):
         evaluator.run()

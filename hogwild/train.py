@@ -13,11 +13,14 @@ import torch
 
 from hogwild.environment import check_independent, create_batch
 from hogwild.envs.batch import BatchEnv
+from hogwild.envs.goals import GoalReward, goal_parts
 from hogwild.envs.masks import attribute
+from hogwild.errors import one_line
 from hogwild.evaluation.confirmation import Confirmation
 from hogwild.evaluation.eval_envs import EvalEnvs
 from hogwild.learning.advice import SlowStepAdvice
 from hogwild.learning.behaviour import behaviour
+from hogwild.learning.hindsight import Hindsight
 from hogwild.learning.learner import Metrics
 from hogwild.learning.registry import LEARNERS
 from hogwild.learning.replay import ReplayBuffer
@@ -26,13 +29,13 @@ from hogwild.learning.rollout import RECENT_EPISODES, Experience, Rollout
 from hogwild.learning.schedule import scheduled_rate
 from hogwild.learning.shaped_collector import Collector
 from hogwild.learning.shaping import Shaping
-from hogwild.learning.transitions import Hindsight, TransitionSampler, goal_parts
+from hogwild.learning.transitions import TransitionSampler
 from hogwild.shared.job import Job
 from hogwild.shared.messages import SQUARED_REWARD, Notice, Tally, metric_key
 from hogwild.shared.replay_file import open_buffers
 from hogwild.shared.state import SharedState, Stopped
 from hogwild.shared.stores import ReplayStore, create_store
-from hogwild.utils import Stream, own_torch_settings, seed_globals, usable_cores
+from hogwild.utils import Stream, make_gpu_repeatable, own_torch_settings, seed_globals, usable_cores
 
 REPORT_SECONDS = 0.1
 MAX_USELESS_ROLLOUTS = 50
@@ -123,17 +126,28 @@ class Worker:
         observations, hindsight = self.learners[name].policy.observations, None
         if self.config.replay.hindsight and goal_parts(observations):
             (env,) = self.eval_envs.open(1)
-            if compute_reward := attribute(env.adapter.first, "compute_reward"):
-                hindsight = Hindsight(observations, compute_reward, self.config)
-        return TransitionSampler(buffer, observations.size, self.config, job.seed(Stream.MINIBATCHES), hindsight)
+            if attribute(env.adapter.first, "compute_reward"):
+                hindsight = Hindsight(observations, GoalReward(env.adapter.first), self.config)
+        seed = job.seed(Stream.MINIBATCHES)
+        return TransitionSampler(buffer, observations.size, self.config, seed, hindsight)
 
     def _call_envs(self, envs: BatchEnv) -> None:
         """Catch up with the callbacks. A replacement makes all of their calls before its first episode."""
         if len(self.shared.env_calls) > self.calls_made:
-            calls = io.BytesIO(content := self.shared.env_calls.since(self.calls_made))
+            calls, first = io.BytesIO(content := self.shared.env_calls.since(self.calls_made)), self.calls_made
             self.calls_made += len(content)
             while calls.tell() < len(content):
-                envs.call(*pickle.load(calls))
+                old, call = first + calls.tell() < self.reporter.job.old_calls, None
+                try:
+                    envs.call(*(call := pickle.load(calls)))
+                except Exception as error:
+                    if not old:
+                        raise
+                    # It may be what ended the run, and must not end every resume too.
+                    text = f"A call that a callback made before the resume fails, and is left out: {one_line(error)}"
+                    self.reporter.send(Notice(text, warning=True, once=True))
+                    if call is None:
+                        calls.seek(self.reporter.job.old_calls - first)
 
     def step(self) -> None:
         """One turn of the loop. Raises Stopped once the run is over."""
@@ -179,6 +193,8 @@ class Worker:
 def train(job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
     config = job.config
     seed_globals(job.seed(Stream.GLOBALS))
+    if config.algorithm.repeatable:
+        make_gpu_repeatable(job.device)
     if config.workers > usable_cores():
         os.nice(CROWDED_NICENESS)  # or the evaluator would starve, and training run on long past a solve
     with contextlib.ExitStack() as cleanup, contextlib.suppress(Stopped):

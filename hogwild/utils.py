@@ -8,7 +8,7 @@ import math
 import os
 import re
 import tempfile
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,16 @@ def seed_globals(seed: int) -> None:
     torch.manual_seed(seed)
 
 
+def make_gpu_repeatable(device: str) -> None:
+    """By default cuDNN and cuBLAS choose kernels by speed, and some of those add in no fixed order."""
+    import torch
+
+    if device != "cpu":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
+        torch.use_deterministic_algorithms(True, warn_only=True)
+
+
 def _cgroup_files(root: Path, membership: Path, controller: str, name: str) -> Iterator[Path]:
     """A limit may be set on this process's control group or on any group above it."""
     groups = {Path()}
@@ -102,6 +112,19 @@ def format_score(score: float) -> str:
     if score <= SPOILT_SCORE / 1e6:  # a mean over at most a million episodes, of which one is spoilt
         return "-inf"
     return f"{score:.3g}" if 0 < abs(score) < 0.1 else f"{score:.2f}"
+
+
+def format_interval(interval: Sequence[float] | None) -> str:
+    return " (95% interval {} to {})".format(*map(format_score, interval)) if interval else ""
+
+
+def format_cut(capped: int) -> str:
+    """What follows a count of episodes, wherever a score is given."""
+    return f" ({capped:,} cut at the length limit)" if capped else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:

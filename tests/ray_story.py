@@ -1,5 +1,7 @@
 """Runs on a real two-node Ray cluster. test_cluster.py starts this in a network namespace with only loopback."""
 
+import contextlib
+import io
 import json
 import os
 import shutil
@@ -94,6 +96,23 @@ def whole_runs_are_spread(cluster, _):
     assert summary("tuned")["trials"]["complete"] == 2
     check(hogwild("benchmark", *words, "--algos", "a2c", "--seeds", "1,2", "--outdir", "out"))
     assert [run["status"] for run in json.loads(Path("out/benchmark.json").read_text())["runs"]] == ["finished"] * 2
+
+
+def rounds_go_on_without_a_pending_actor(cluster, _):
+    import ray
+
+    from hogwild.cluster import launcher, placement
+
+    ray.init(cluster.address)
+    # Another job takes a CPU after ours has counted it.
+    placement.check_resources, launcher.PENDING_SECONDS = lambda config: 2, 10
+    other = ray.remote(num_cpus=1)(type("Other", (), {"ready": lambda self: True})).remote()
+    assert ray.get(other.ready.remote())
+    with contextlib.redirect_stderr(io.StringIO()) as warnings:
+        result = Trainer("CartPole-v1", algo="ppo", ray_address=cluster.address, timesteps=3000, max_seconds=200).run()
+    assert result.steps >= 3000
+    assert "have not started. Rounds go on without them" in warnings.getvalue()
+    ray.shutdown()
 
 
 def an_embedded_cluster_reports_a_fault():

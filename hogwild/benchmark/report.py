@@ -15,9 +15,9 @@ from hogwild.config.loading import build
 from hogwild.config.schema import Layer
 from hogwild.envs.action_mix import Dimension, collapsed
 from hogwild.envs.task_id import TaskId
-from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean
+from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean, vary
 from hogwild.reporting.console import Console
-from hogwild.utils import format_score, write_atomically
+from hogwild.utils import counted, format_score, write_atomically
 
 COMPARED = ("env.", "collector.", "agent.", "optimizer.", "training.", "eval.")
 MIX_DIMENSIONS = 6
@@ -85,7 +85,7 @@ def summarise(runs: AlgorithmRuns, threshold: float | None) -> Row:
     finals = [log.rewards[-1].value for log in logs]
     row.best_reward = float(np.mean([max(point.value for point in log.rewards) for log in logs]))
     row.final_reward, row.iqm = float(np.mean(finals)), interquartile_mean(finals)
-    if len(finals) > 1:
+    if vary(finals):
         row.iqm_low, row.iqm_high = bootstrap_interval(finals)
     row.steps_per_second = float(np.mean([log.steps / log.seconds for log in logs]))
     if threshold is not None:
@@ -135,7 +135,9 @@ def results_table(rows: list[Row]) -> str:
         interval = "" if row.iqm_low is None else f" ({_number(row.iqm_low)} to {_number(row.iqm_high)})"
         solve = "-" if row.seeds_solved is None else "not reached"
         if row.seeds_solved:
-            solve = f"{row.seconds_to_solve:.1f} s, {row.steps_to_solve:,.0f} steps ({row.seeds_solved} seeds)"
+            solve = (
+                f"{row.seconds_to_solve:.1f} s, {row.steps_to_solve:,.0f} steps ({counted(row.seeds_solved, 'seed')})"
+            )
         warning = f"COLLAPSED on {row.seeds_collapsed} of {row.seeds_finished}. " if row.seeds_collapsed else ""
         runs = f"{row.seeds_finished}/{row.seeds}" + ("" if row.status == "finished" else f", {row.status}")
         rewards = [_number(row.best_reward), _number(row.final_reward), _number(row.iqm) + interval]

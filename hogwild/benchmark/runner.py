@@ -235,6 +235,7 @@ class Benchmark:
             if code:
                 raise UsageError(f"Exit status {code}: {launch.last_words(self._folder(run))}")
             self._read(run)
+            RunFolder(self._folder(run)).discard_replay()
         except UsageError as error:
             run.status, run.error = "failed", str(error)
             self.console.warn(f"{run.name}, seed {run.seed} failed. {run.error}")

@@ -4,6 +4,7 @@ import argparse
 
 from hogwild.cli.playing import open_requested_model
 from hogwild.errors import UsageError
+from hogwild.export.checking import check_target
 from hogwild.reporting.console import Console
 
 
@@ -16,9 +17,13 @@ def export(arguments: argparse.Namespace) -> None:
     if not wanted:
         raise UsageError("Say what to write: --onnx policy.onnx, --c policy.h or --numpy policy.py.")
     model, path = open_requested_model(arguments, "export" if arguments.onnx else None)
+    if len({target.resolve() for target in wanted.values()}) < len(wanted):
+        raise UsageError("Two formats would be written to one file. Give each its own.")
     for name, target in wanted.items():
         if target.resolve() == path.resolve():
             raise UsageError(f"--{name} would overwrite the model {path}.")
+        check_target(model, target)
+    for name, target in wanted.items():
         console, checked = Console(), True
         if name == "onnx":
             inputs, outputs = export_onnx(model, target, arguments.policy)

@@ -80,7 +80,7 @@ def open_requested_model(arguments: argparse.Namespace, command: str | None = No
     return model, path
 
 
-def _source(arguments: argparse.Namespace, model: Checkpoint) -> EnvSource:
+def requested_source(arguments: argparse.Namespace, model: Checkpoint) -> EnvSource:
     saved, given, chosen = model.config.env, getattr(arguments, "env.id"), _scenario(arguments)
     if chosen and (given or chosen["env.id"]) != chosen["env.id"]:
         raise UsageError(f"The scenario {chosen['scenario.name']} is for {chosen['env.id']}, not {given}.")
@@ -120,12 +120,12 @@ def opened_task(
     if arguments.seed < 0:
         raise UsageError(f"--seed must be 0 or more, not {arguments.seed}.")
     model, path = open_requested_model(arguments, command)
-    source, config = _source(arguments, model), model.config
+    source, config = requested_source(arguments, model), model.config
     config.env.opponent = str(source.opponent or "random")
     if (limit := arguments.max_episode_length) is not None:
         if limit < 1:
             raise UsageError(f"--max-episode-length must be 1 or more, not {limit}.")
-        config = dataclasses.replace(config, collector=dataclasses.replace(config.collector, max_frames_per_traj=limit))
+        config.collector.max_frames_per_traj = limit
     seed_globals(arguments.seed % 2**63)
     with opened_env(source, config, render_mode) as env:
         check_fit(model.specs, env.adapter.spaces, path, source.id)

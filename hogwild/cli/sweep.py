@@ -123,8 +123,12 @@ def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int
     for index, result in outcomes:
         rows[index][1] = "failed"
         if result:
-            best = "-" if result.best_reward is None else format_score(result.best_reward)
+            if not result.exit_code:
+                RunFolder(result.run_dir).discard_replay()
+            final = result.final or {"mean_reward": result.best_reward, "capped_episodes": result.best_capped}
+            best = "-" if final["mean_reward"] is None else format_score(final["mean_reward"])
+            best += " (cut)" * bool(final["capped_episodes"])
             rows[index][1:5] = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", best]
         exit_code = max(exit_code, result.exit_code if result else 1)
-    console.say("\n" + _table([["run", "status", "steps", "seconds", "best reward", "folder"], *rows]))
+    console.say("\n" + _table([["run", "status", "steps", "seconds", "reward", "folder"], *rows]))
     return exit_code

@@ -16,6 +16,7 @@ from hogwild.envs.sources import absolute_id, named_code
 from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError, one_line
 from hogwild.runtime import launch
+from hogwild.storage.run_folder import RunFolder
 
 
 def _pack_run(folder: Path) -> bytes:
@@ -57,6 +58,8 @@ def _train_here(
             config.write_text(loading.to_yaml(loading.build(saved)), encoding="utf-8")
         if (summary := folder / "summary.json").exists():
             summary.write_text(summary.read_text().replace(str(folder), json.dumps(home)[1:-1]))
+        if not status:
+            RunFolder(folder).discard_replay()
         return status, _pack_run(folder)
 
 

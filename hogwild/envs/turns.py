@@ -8,9 +8,10 @@ import numpy as np
 
 from hogwild.envs.adapters import encodable
 from hogwild.envs.fit import same_spaces
-from hogwild.envs.masks import find_mask, read_mask
+from hogwild.envs.masks import find_mask, is_legal, read_mask
+from hogwild.envs.rules import Rule
 from hogwild.envs.spaces import ActionCodec, PolicySpec
-from hogwild.errors import UsageError
+from hogwild.errors import UnusableEnvironment, UsageError
 
 Player = Callable[[Any, np.ndarray | None], Any]
 """From an observation and its mask to an action. It lasts for one game in one seat, so it may remember."""
@@ -29,12 +30,16 @@ class Turns(gym.Env):
             )
         self.observation_space, self.action_space = game.observation_space(game.possible_agents[0]), pairs[0][1]
         self.actions = ActionCodec(self.action_space)
+        self.rules = {seat: Rule(rule, self.action_space) for seat in game.possible_agents} if rule else {}
         self.new_player: Callable[[], Player | None] = lambda: None
         """Training sets this, to seat the policy itself."""
 
     def _opponent(self, observation: Any, mask: np.ndarray | None) -> Any:
-        if self.rule:
-            return self.rule(observation)
+        if rule := self.rules.get(self.game.agent_selection):
+            action = rule(observation)
+            if mask is not None and not is_legal(action, mask, self.actions):
+                raise UnusableEnvironment(f"The rule {rule.name} chose an action that the mask forbids.")
+            return action
         return self.actions.decode(self.actions.sample(self.np_random, 1, None if mask is None else mask[None]))[0]
 
     def _play_others(self) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -53,6 +58,8 @@ class Turns(gym.Env):
         while True:
             self.game.reset(seed=int(self.np_random.integers(2**31)), options=options)
             self.seat = self.game.agents[self.np_random.integers(len(self.game.agents))]
+            for rule in self.rules.values():
+                rule.reset()
             self.players = {seat: self.new_player() or self._opponent for seat in self.game.possible_agents}
             observation, self.early_reward, terminated, truncated, info = self._play_others()
             if not (terminated or truncated):  # otherwise this seat had no move to make

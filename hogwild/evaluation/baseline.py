@@ -1,4 +1,4 @@
-"""Random play, or the user's own rule, on the seeds that a model was scored on."""
+"""Random play, the user's own rule or another model, on the seeds that a model was scored on."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +7,11 @@ import numpy as np
 
 from hogwild.envs.masks import Masked
 from hogwild.envs.multi_agent import MultiAgentEnv
-from hogwild.errors import UsageError, one_line
+from hogwild.envs.rules import Rule
+from hogwild.errors import UnusableEnvironment
 from hogwild.evaluation.episodes import Episode, play_episodes, summarise
-from hogwild.evaluation.scores import mean_interval
+from hogwild.evaluation.scores import difference_interval, mean_interval, vary
+from hogwild.utils import SPOILT_SCORE
 
 
 class Baseline:
@@ -17,28 +19,45 @@ class Baseline:
 
     def __init__(self, env: MultiAgentEnv, rule: Callable[[Any], Any] | None, seed: int) -> None:
         self.env, self.rule, self.random = env, rule, np.random.default_rng([seed, 1])
+        self.rules = {agent: Rule(rule, spaces[1]) for agent, spaces in env.adapter.spaces.items()} if rule else {}
 
-    def reset(self, env: int) -> None: ...
+    def reset(self, env: int) -> None:
+        for rule in self.rules.values():
+            rule.reset()
 
     def act(self, views: list[dict[str, Any]]) -> list[dict[str, Any]]:
         if self.rule is None:
             return [self.env.random_actions(self.random)]
         adapter, (view,) = self.env.adapter, views
-        try:
-            moves = {agent: self.rule((adapter.raw if isinstance(adapter, Masked) else view)[agent]) for agent in view}
-        except UsageError:
-            raise
-        except Exception as error:
-            raise UsageError(f"The rule {self.rule} fails: {type(error).__name__}: {one_line(error)}") from None
+        seen = adapter.raw if isinstance(adapter, Masked) else view
+        moves = {agent: self.rules[agent](seen[agent]) for agent in view}
         if isinstance(adapter, Masked) and not all(adapter.allows(key, moves[key], view[key]) for key in view):
-            raise UsageError(f"The rule {self.rule} chose an action that the mask forbids.")
+            raise UnusableEnvironment(f"The rule {self.rule} chose an action that the mask forbids.")
         return [moves]
 
 
+def play_baseline(env: MultiAgentEnv, rule: Callable[[Any], Any] | None, seeds: list[int]) -> list[Episode]:
+    env.frame_skip = 1
+    return list(play_episodes(Baseline(env, rule, seeds[0]), [env], seeds))
+
+
+def lead(ours: list[Episode], theirs: list[Episode]) -> dict[str, Any]:
+    """By how much `ours` lead, with a 95% interval. Episodes are `paired` if each seed began alike for both."""
+    first, second = ([episode.reward for episode in sorted(side, key=lambda e: e.seed)] for side in (ours, theirs))
+    paired = {(e.seed, e.start) for e in ours} == {(e.seed, e.start) for e in theirs}
+    if SPOILT_SCORE in first + second:
+        return {"difference": None, "interval": None, "paired": paired}
+    difference = float(np.mean(first) - np.mean(second))
+    interval = mean_interval(np.subtract(first, second).tolist()) if paired else difference_interval(first, second)
+    if paired and not interval and vary(first):  # the same lead, in episodes that differ
+        interval = difference, difference
+    return {"difference": difference, "interval": interval, "paired": paired}
+
+
+def comparison(name: object, ours: list[Episode], theirs: list[Episode]) -> dict[str, Any]:
+    return {"name": str(name or "random")} | summarise(theirs) | lead(ours, theirs)
+
+
 def compare(env: MultiAgentEnv, rule: Callable[[Any], Any] | None, played: list[Episode]) -> dict[str, Any]:
-    """The baseline's scores, and by how much the model leads on the same seeds, with a 95% interval."""
-    env.frame_skip, seeds = 1, [episode.seed for episode in played]
-    episodes = list(play_episodes(Baseline(env, rule, seeds[0]), [env], seeds))
-    leads = [ours.reward - theirs.reward for ours, theirs in zip(played, episodes, strict=True)]
-    difference = {"difference": float(np.mean(leads)), "interval": mean_interval(leads)}
-    return {"name": str(rule or "random")} | summarise(episodes) | difference
+    """The baseline's scores in `env`, and the model's lead. A copy that has not been played yet is the fairest."""
+    return comparison(rule, played, play_baseline(env, rule, [episode.seed for episode in played]))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from hogwild.errors import UsageError
 from hogwild.evaluation import race
 from hogwild.evaluation.episodes import score
+from hogwild.evaluation.final_score import episodes_wanted
 from hogwild.evaluation.runner import EpisodeRunner
 from hogwild.shared.messages import Notice
 from hogwild.shared.state import Phase
@@ -72,9 +73,13 @@ class BestModel:
             self.raced_until += count * runner.episode_frames / race.RUNNING_SHARE
             return played
 
+        def affordable() -> float:
+            in_time = self.shared.seconds_left / max(runner.episode_seconds, 1e-9) - 1.5 * episodes_wanted(runner)
+            return min(self.may_race * left / runner.episode_frames, in_time / 2)
+
         scores = [evaluation, self.score]
         try:
-            race.race([snapshot, self.model], scores, play, lambda: self.may_race * left / runner.episode_frames)
+            race.race([snapshot, self.model], scores, play, affordable)
         finally:
             runner.eval_envs.tallies = {}
             new, old = scores

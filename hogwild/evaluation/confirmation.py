@@ -44,12 +44,15 @@ class Confirmation:
 
     def submit(self, name: int, episode: Episode) -> None:
         row = self.results[episode.seed - name]
-        row[1:] = episode.reward, episode.length
+        row[1:] = episode.reward, episode.length, episode.hit_limit
         row[0] = name
 
     def submitted(self) -> list[Episode]:
         rows = np.flatnonzero(self.results[:, 0] == self.name).tolist()
-        return [Episode(self.name + row, {"": float(self.results[row, 1])}, int(self.results[row, 2])) for row in rows]
+        return [
+            Episode(self.name + row, {"": reward}, int(length), bool(hit_limit))
+            for row, (_, reward, length, hit_limit) in zip(rows, self.results[rows].tolist(), strict=True)
+        ]
 
     def assist(self, eval_envs: EvalEnvs) -> None:
         """A worker's part: play its share, if any, and stay off the cores until the confirmation closes."""

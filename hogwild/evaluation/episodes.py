@@ -26,6 +26,8 @@ class Episode:
     """The sum of all agents' finite rewards."""
     info: dict[str, float] = field(default_factory=dict)
     """The numbers in its last `info`."""
+    start: bytes = b""
+    """A digest of its first observations, which shows whether two episodes began alike."""
 
     @property
     def reward(self) -> float:
@@ -37,7 +39,9 @@ class Episode:
 
 def score(episodes: list[Episode], solved: bool = False) -> Evaluation:
     finite = [episode.finite_total / max(len(episode.agent_rewards), 1) for episode in episodes]
-    return Evaluation.of([episode.reward for episode in episodes], solved, finite)
+    evaluation = Evaluation.of([episode.reward for episode in episodes], solved, finite)
+    evaluation.capped = sum(episode.hit_limit for episode in episodes)
+    return evaluation
 
 
 def info_means(episodes: list[Episode]) -> dict[str, float]:
@@ -66,7 +70,7 @@ def play_episodes(policy_set: Players, envs: list[MultiAgentEnv], seeds: Iterabl
         if (seed := next(waiting, None)) is not None:
             envs[index].reset(seed)
             policy_set.reset(index)
-            playing[index] = Episode(seed)
+            playing[index] = Episode(seed, start=envs[index].digest())
 
     for index in range(len(envs)):
         start(index)

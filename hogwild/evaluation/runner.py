@@ -43,6 +43,7 @@ class EpisodeRunner:
         self.task_note = "" if str(task) == task.env_id else f", task {task}"
         self.seed_check: probes.SeedCheck | None = None
         self.seed_ignored, self.slow, self.logging = False, False, True
+        self.random_frames = 0
         self.episode_frames = self.episode_seconds = 0.0
         """What an episode has lately cost."""
 
@@ -79,6 +80,7 @@ class EpisodeRunner:
             if frames >= RANDOM_FRAMES or slow or self.shared.phase >= Phase.OUT_OF_TIME:
                 break
         self.shared["eval_frames"][self.job.index] += frames
+        self.random_frames = frames
         played = Evaluation.of(rewards)
         for key, value in (("reward_mean", played.mean), ("reward_std", played.std), ("episodes", played.episodes)):
             tally.add(f"random/{key}", value)
@@ -119,7 +121,7 @@ class EpisodeRunner:
 
     def _play_together(self, snapshot: Checkpoint, seeds: list[int], helpers: int) -> Iterator[Episode]:
         missing = set(seeds)
-        own: dict[int, Episode] = {}  # a helper passes on only the reward and the length
+        own: dict[int, Episode] = {}  # a helper passes on only the reward, the length and any cut
 
         def arrivals() -> Iterator[Episode]:
             for episode in self.confirmation.submitted():
@@ -155,4 +157,5 @@ class EpisodeRunner:
             f"time {format_duration(self.shared.seconds)}, steps {snapshot.counters.steps}, "
             f"episode reward {format_score(episode.reward)}, episode length {episode.length}, "
             f"reward mean {format_score(sum(self.recent) / len(self.recent))}{self.task_note}"
+            f"{', cut at the length limit' * episode.hit_limit}"
         )

@@ -1,6 +1,7 @@
 """Holds an export to `Agent.act` before it is written."""
 
 import dataclasses
+import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from hogwild.envs.sources import named_code
 from hogwild.envs.spaces import MASK, ObservationCodec, Route, leaves, pick
 from hogwild.errors import UsageError
 from hogwild.export.program import choose_policy
 from hogwild.nets.normalizer import Moments
 from hogwild.player_util import Agent
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import write_atomically
 
 STEPS = 24
@@ -65,6 +68,18 @@ def check(model: Checkpoint, policy: str | None, player: Player) -> None:
             f"The export disagrees with Agent.act on {wrong} of {STEPS} steps, so nothing was written. "
             "32-bit floats may be too coarse for these observations."
         )
+
+
+def check_target(model: Checkpoint, path: Path) -> None:
+    """An export never takes the place of a model, of a run's own files, or of the code that the model names."""
+    path = path.resolve()
+    sources = [
+        Path(name.partition(".py:")[0] + ".py").resolve() for _, name in named_code(model.config) if ".py:" in name
+    ]
+    if path.suffix.lower() == ".dat" or (path.is_file() and zipfile.is_zipfile(path)):
+        raise UsageError(f"An export to {path} would overwrite a model, or pass for one. Choose another name.")
+    if path in sources or RunFolder(path.parent).owns(path):
+        raise UsageError(f"An export to {path} would overwrite a file that the run needs. Choose another name.")
 
 
 def write(path: Path, content: bytes) -> None:

@@ -3,7 +3,7 @@
 import json
 import math
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.reporting.diagnosis import diagnose, random_play
 from hogwild.reporting.drawing import band, save, styled
-from hogwild.storage.metrics import Record, read_records, series
+from hogwild.storage.metrics import TASK_CHANGED, Record, of_last_task, read_records, series
 from hogwild.utils import SPOILT_SCORE, env_file_name, format_score
 
 PANELS = {
@@ -34,12 +34,30 @@ PANELS = {
 MAX_OWN_PANELS, MAX_FINDINGS, MAX_RUNS = 9, 8, 200
 
 
+def _notes(summary: dict[str, Any], records: list[Record]) -> list[str]:
+    notes = []
+    if summary.get("status") == "failed":
+        lines = (summary.get("error") or "The cause was not recorded.").strip().splitlines()
+        notes.append(f"The run failed. {lines[0][:200]} {lines[-1][:200] * (len(lines) > 1)}")
+    elif summary.get("status") == "interrupted":
+        notes.append("The run was stopped before its end.")
+    elif not summary:
+        notes.append("The run has not ended: it is live, or was killed.")
+    if records and TASK_CHANGED in records[0]:
+        notes.append(f"The task changed at step {records[0]['steps']:,}. The scores from before are left out.")
+    if any(record.get("eval/capped_episodes") for record in records):
+        notes.append("Greedy episodes were cut at the length limit, and their returns cover only that part.")
+    return [*notes, *filter(None, [summary.get("note")])]
+
+
 @dataclass
 class LoggedRun:
     folder: Path
     config: Config
     records: list[Record]
     findings: list[dict[str, str]]
+    notes: list[str] = field(default_factory=list)
+    """What a reader must know beside the findings, such as that the run failed."""
 
     @classmethod
     def read(cls, folder: Path) -> "LoggedRun":
@@ -54,7 +72,8 @@ class LoggedRun:
         except json.JSONDecodeError:
             raise UsageError(f"{path} is damaged.") from None
         findings = summary["findings"] if "findings" in summary else diagnose(records, config, folder, False)
-        return cls(folder, config, records, findings)
+        records = of_last_task(records)
+        return cls(folder, config, records, findings, _notes(summary, records))
 
     @property
     def settings(self) -> Layer:
@@ -121,7 +140,11 @@ def _panel(axes: Axes, groups: Groups, key: str) -> None:
 
 def _findings(groups: Groups) -> list[str]:
     runs = [run for group in groups.values() for run in group]
-    texts = [f"{run.folder}: " * (len(runs) > 1) + finding["message"] for run in runs for finding in run.findings]
+    texts = [
+        f"{run.folder}: " * (len(runs) > 1) + text
+        for run in runs
+        for text in (*run.notes, *(finding["message"] for finding in run.findings))
+    ]
     shown = texts[:MAX_FINDINGS] + [f"And {len(texts) - MAX_FINDINGS} more."] * (len(texts) > MAX_FINDINGS)
     return [line for text in shown or ["No findings."] for line in textwrap.wrap(text, 165, subsequent_indent="    ")]
 

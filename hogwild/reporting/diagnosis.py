@@ -9,13 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.storage.metrics import Record, series
+from hogwild.shared.messages import FinalScore
+from hogwild.storage.metrics import TASK_CHANGED, Record, of_last_task, series
 from hogwild.utils import format_score
 
 # Before this share of the budget, or these steps where there is none, only a collapse is a finding.
 PATIENCE, PATIENT_STEPS = 0.6, 500_000
 COLLAPSED_EXPLORATION, LEAST_EXPLAINED, MOST_AT_BOUNDS = 0.03, 0.05, 0.9
 LEAST_EPISODES = 10
+# A model from this share of the run is all but untrained.
+UNTRAINED_SHARE = 0.05
+# Greedy play is far worse once it gives up this share of what exploring play has gained on random play.
+GREEDY_LOSS = 0.3
 
 
 @dataclass(frozen=True)
@@ -55,11 +60,17 @@ def random_play(records: list[Record]) -> Score | None:
 
 
 class Run:
-    def __init__(self, records: list[Record], config: Config, folder: Path, ended: bool) -> None:
+    def __init__(
+        self, records: list[Record], config: Config, folder: Path, ended: bool, final: FinalScore | None = None
+    ) -> None:
+        self.final = final
         self.records, self.config, self.folder, self.ended = records, config, folder, ended
         self.steps, self.seconds = records[-1]["steps"], records[-1]["seconds"]
+        self.first_step = records[0]["steps"] if TASK_CHANGED in records[0] else 0
         self.looks = [record for record in records if "eval/reward_sum" in record]
         self.random, self.latest = random_play(records), _greedy(self.looks[-max(len(self.looks) // 10, 1) :])
+        if self.looks and self.looks[-1].get("eval/snapshot_steps", self.steps) < self.steps / 2:
+            self.latest = None  # it says nothing of the policy as it is now
         self.best = max(
             self.looks,
             key=lambda look: (
@@ -70,7 +81,8 @@ class Run:
         )
 
     def between(self, first: float, last: float) -> list[Record]:
-        return [record for record in self.records if first * self.steps < record["steps"] <= last * self.steps]
+        low, high = (self.first_step + share * (self.steps - self.first_step) for share in (first, last))
+        return [record for record in self.records if low < record["steps"] <= high]
 
     def lately(self, key: str) -> float:
         """The median over the run's second half, or NaN."""
@@ -144,7 +156,7 @@ def _critic_explains_nothing(run: Run) -> str | None:
 
 def _score_fell(run: Run) -> str | None:
     best, recent = _greedy([run.best] if run.best else []), _greedy(run.looks[-3:] if not run.ended else run.looks[-1:])
-    if not (run.overdue and best and recent and run.random and best.lead(run.random, 3) > 0):
+    if not (run.overdue and run.latest and best and recent and run.random and best.lead(run.random, 3) > 0):
         return None
     if best.lead(recent) <= (best.mean - run.random.mean) / 2:
         return None
@@ -164,6 +176,56 @@ def _no_better_than_random(run: Run) -> str | None:
     return (
         f"The policy ({format_score(run.latest.mean)}) is not clearly better than random play "
         f"({format_score(run.random.mean)}). Train for longer, or search for settings: {shlex.join(tune)}"
+    )
+
+
+def _saved(run: Run) -> Score | None:
+    return Score(run.final.mean_reward, run.final.std_reward, run.final.episodes) if run.final else None
+
+
+def _best_is_untrained(run: Run) -> str | None:
+    if not (run.final and (saved := _saved(run))) or run.config.training.load:
+        return None
+    if run.final.steps > UNTRAINED_SHARE * run.steps:
+        return None
+    # An easy task is learnt at once, and later models are then as good.
+    if (
+        run.latest
+        and run.random
+        and saved.lead(run.random) > 0
+        and saved.lead(run.latest) <= 0
+        and not _greedy_is_worse(run)
+    ):
+        return None
+    return (
+        f"The best model is from step {run.final.steps:,} of {run.steps:,}, so it is all but untrained: no later one "
+        f"scored higher. For steadier training: {run.again(run.slower())}"
+    )
+
+
+def _greedy_is_worse(run: Run) -> str | None:
+    exploring, greedy = _training(run.between(0.8, 1)), _saved(run) or run.latest
+    cut = run.looks and run.looks[-1].get("eval/capped_episodes") and not run.config.collector.max_frames_per_traj
+    if not (run.ended and exploring and greedy and run.random) or cut:
+        return None
+    gain = max(exploring.mean - run.random.mean, run.random.std)
+    if exploring.lead(greedy) <= GREEDY_LOSS * gain:
+        return None
+    return (
+        f"Greedy play ({format_score(greedy.mean)}) is far worse than exploring play ({format_score(exploring.mean)}), "
+        "so the policy leans on its noise. Deploy it with predict(deterministic=False), or train it to be surer: "
+        f"{run.again('agent.entropy_coeff=0')}"
+    )
+
+
+def _episodes_unfinished(run: Run) -> str | None:
+    length = run.looks[-1].get("eval/episode_length", 0) if run.looks else 0
+    each = run.steps // (run.config.workers * run.config.num_envs)
+    if not run.ended or _training(run.records) or run.config.num_envs == 1 or length <= max(each, 1000):
+        return None
+    return (
+        f"No training episode ended: each copy of the environment got only {each:,} frames into one, so the policy has "
+        f"not seen the rest. Train for longer, or with fewer copies: {run.again('collector.num_envs=1')}"
     )
 
 
@@ -187,13 +249,20 @@ CHECKS: dict[str, Callable[[Run], str | None]] = {
     "critic_explains_nothing": _critic_explains_nothing,
     "score_fell": _score_fell,
     "no_better_than_random": _no_better_than_random,
+    "best_is_untrained": _best_is_untrained,
+    "greedy_is_worse": _greedy_is_worse,
+    "episodes_unfinished": _episodes_unfinished,
     "still_rising": _still_rising,
 }
 
 
-def diagnose(records: list[Record], config: Config, folder: Path, ended: bool) -> list[dict[str, str]]:
+def diagnose(
+    records: list[Record], config: Config, folder: Path, ended: bool, final: FinalScore | None = None
+) -> list[dict[str, str]]:
     """`ended` says that the run reached its end. A solved run has no findings."""
-    if not records or any(record.get("eval/solved") for record in records):
+    records, threshold = of_last_task(records), config.eval.solved_reward
+    solves = [record["eval/reward_sum"] for record in records if record.get("eval/solved")]
+    if not records or any(threshold is None or mean >= threshold for mean in solves):
         return []
-    run = Run(records, config, folder, ended)
+    run = Run(records, config, folder, ended, final)
     return [{"name": name, "message": message} for name, check in CHECKS.items() if (message := check(run))]

@@ -1,7 +1,7 @@
 """How a run ended: its result, the last lines printed, and its published model."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from hogwild.envs.user_code import FACTORY
 from hogwild.reporting.console import Console
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.storage.metrics import Record, series
+from hogwild.storage.metrics import Point, Record, in_order
 from hogwild.storage.publishing import Rematch, publish_model
 from hogwild.storage.run_folder import Result, RunFolder
-from hogwild.utils import format_duration, format_score, short_path
+from hogwild.utils import counted, format_cut, format_duration, format_interval, format_score, short_path
 
-BARS, SPARKLINE_WIDTH = "▁▂▃▄▅▆▇█", 30
+BARS, SPARKLINE_WIDTH, BAR_EPISODES = "▁▂▃▄▅▆▇█", 30, 10
 
 
 def publish(best: Checkpoint, config: Config, console: Console, rematch: Rematch | None = None) -> None:
@@ -44,6 +44,7 @@ def account(folder: RunFolder, state: Checkpoint, best: Checkpoint | None) -> Re
         run_dir=folder.path,
         best_model=folder.best if best else folder.latest,
         best_episodes=evaluation.episodes if evaluation else None,
+        best_capped=evaluation.capped if evaluation else 0,
         nonfinite=counters.nonfinite,
         eval_steps=counters.eval_steps,
         task=str(TaskId.of((best or state).config)),
@@ -55,9 +56,23 @@ def sparkline(values: list[float]) -> str:
     return "".join(BARS[round(level)] for level in (len(BARS) - 1) * (means - means.min()) / (np.ptp(means) or 1))
 
 
+def training_curve(records: list[Record]) -> list[float]:
+    """Mean returns, each over enough episodes. A run's last record may hold only one or two."""
+    logged = [record for record in records if "train/reward_mean" in record]
+    kept = [logged[int(point.value)] for point in in_order([Point(r["steps"], 0, i) for i, r in enumerate(logged)])]
+    counts = [record.get("train/episodes", 1) for record in kept]
+    enough, curve, total, episodes = max(sum(counts) / SPARKLINE_WIDTH, BAR_EPISODES), [], 0.0, 0
+    for record, count in zip(reversed(kept), reversed(counts), strict=True):
+        total, episodes = total + count * record["train/reward_mean"], episodes + count
+        if episodes >= enough:
+            curve.append(total / episodes)
+            total, episodes = 0.0, 0
+    return curve[::-1]
+
+
 def next_steps(result: Result, config: Config, records: list[Record]) -> list[str]:
     """The training curve in one line, and the commands to look further."""
-    folder, returns = str(short_path(result.run_dir)), [point.value for point in series(records, "train/reward_mean")]
+    folder, returns = str(short_path(result.run_dir)), training_curve(records)
     lines = (
         [f"Training return: {format_score(returns[0])} {sparkline(returns)} {format_score(returns[-1])}"]
         if len(returns) > 1
@@ -71,9 +86,29 @@ def next_steps(result: Result, config: Config, records: list[Record]) -> list[st
     ]
 
 
-def announce(result: Result, console: Console, closing: Sequence[str] = ()) -> None:
+def score_line(result: Result) -> str | None:
+    """The score to quote, or else the one that chose the model, with that caveat."""
+    task = f" of {result.task}" if result.task else ""
+    if final := result.final:
+        return (
+            f"The saved model, from step {final['steps']:,}, has a mean reward of {format_score(final['mean_reward'])}"
+            f"{format_interval(final['interval'])} over {counted(final['episodes'], 'fresh episode')}"
+            f"{format_cut(final['capped_episodes'])}{task}."
+        )
+    if result.best_reward is None:
+        return None
+    return (
+        f"The saved model had the best mean reward, {format_score(result.best_reward)} over "
+        f"{counted(result.best_episodes or 0, 'episode')}{format_cut(result.best_capped)}{task}. "
+        "Those episodes chose it, and may flatter it: hogwild eval gives a score to quote."
+    )
+
+
+def announce(result: Result, console: Console, closing: Sequence[str] = (), told: Container[str] = ()) -> None:
+    """`told` names the findings that were printed while the run was live."""
     for finding in result.findings:
-        (console.say if finding["name"] == "still_rising" else console.warn)(finding["message"])
+        if finding["name"] not in told:
+            (console.say if finding["name"] == "still_rising" else console.warn)(finding["message"])
     if result.error:
         console.error(result.error)
     if result.note:
@@ -82,14 +117,13 @@ def announce(result: Result, console: Console, closing: Sequence[str] = ()) -> N
         counts = ", ".join(f"{count:,} {kind}" for kind, count in result.nonfinite.items() if count)
         console.warn(f"NaN or infinity was met in {counts}.")
     text = f"{result.status.capitalize()} after {result.steps:,} steps in {format_duration(result.seconds)}"
-    if result.best_reward is not None:
-        text += f"; best mean reward {format_score(result.best_reward)} over {result.best_episodes} episodes"
-        text += f" of {result.task}" if result.task else ""
     if result.eval_steps:
         text += f"; evaluation took {result.eval_steps:,} more steps"
     if result.restarts:
         text += f"; processes replaced: {result.restarts}"
     console.say(text + ".", {"solved": "green", "failed": "red", "interrupted": "yellow"}.get(result.status))
+    if line := score_line(result):
+        console.say(line)
     if result.steps and (result.best_reward is not None or not result.error):
         for line in closing:
             console.say(line)

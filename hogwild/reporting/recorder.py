@@ -12,10 +12,10 @@ from hogwild.reporting.callbacks import Callback, Callbacks
 from hogwild.reporting.console import Console
 from hogwild.reporting.diagnosis import diagnose
 from hogwild.reporting.sinks import JsonLines, Record, Sink, TensorBoard, WeightsAndBiases
-from hogwild.shared.messages import SQUARED_REWARD, Evaluated, Notice, Tally
+from hogwild.shared.messages import SQUARED_REWARD, Evaluated, FinalScore, Notice, Tally
 from hogwild.shared.state import Phase, SharedState
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.storage.metrics import read_records
+from hogwild.storage.metrics import of_last_task, read_records
 from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import format_duration, format_score, short_path
 
@@ -52,12 +52,12 @@ class Recorder:
         self.folder, self.diagnosed_at = folder, time.monotonic()
         self.records: list[Record] = []
         with contextlib.suppress(UsageError):
-            # After a change of task there is no best model, and the earlier records say nothing about this one.
-            self.records = read_records(folder.metrics) if start.counters.resumes and folder.best.exists() else []
+            self.records = of_last_task(read_records(folder.metrics)) if start.counters.resumes else []
         self.tally = Tally()
         self.recorded = (shared.frames, shared.seconds)
         self.history: deque[tuple[int, float]] = deque([self.recorded])
         self.latest_eval: float | None = None
+        self.latest_capped = 0
         self.success: float | None = None
         self.warned: set[str] = set()
 
@@ -70,7 +70,7 @@ class Recorder:
         elif isinstance(message, Notice):
             (self.console.warn if message.warning else self.console.say)(message.text)
         elif isinstance(message, Evaluated):
-            self.latest_eval = message.evaluation.mean
+            self.latest_eval, self.latest_capped = message.evaluation.mean, message.evaluation.capped
             self._write(self._training_record() | message.metrics)
             if message.actions:
                 record = {"steps": message.steps, "actions": [dataclasses.asdict(item) for item in message.actions]}
@@ -86,8 +86,8 @@ class Recorder:
         if self.console.progress_due:
             self.console.progress(self._progress())
 
-    def findings(self, ended: bool) -> list[dict[str, str]]:
-        return diagnose(self.records, self.config, short_path(self.folder.path), ended)
+    def findings(self, ended: bool, final: FinalScore | None = None) -> list[dict[str, str]]:
+        return diagnose(self.records, self.config, short_path(self.folder.path), ended, final)
 
     def flush(self) -> None:
         if self.tally.sums:
@@ -140,6 +140,7 @@ class Recorder:
         parts.append(pause or (f"{rate:,.0f} steps/s" if rate else "evaluating" if self.shared.held else "collecting"))
         rewards = {"reward": self.shared.recent_return, "greedy": self.latest_eval}
         parts += [f"{name} {format_score(value)}" for name, value in rewards.items() if value is not None]
+        parts[-1] += " (cut)" * bool(self.latest_capped)
         if self.success is not None:
             parts.append(f"success {self.success:.0%}")
         if math.isfinite(left):

@@ -5,13 +5,14 @@ import math
 from hogwild.config import loading
 from hogwild.config.flags import FLAGS
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config
-from hogwild.envs.fingerprint import task_fingerprint
+from hogwild.envs.fingerprint import run_fingerprint, same_code
 from hogwild.envs.sources import named_code
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import account
 from hogwild.runtime.plan import Request, refuse_changes
+from hogwild.shared.state import MOST_CLOSING_SHARE
 from hogwild.storage import checkpoint
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.run_folder import Result, RunFolder
@@ -28,19 +29,25 @@ def finished_result(folder: RunFolder, config: Config, state: Checkpoint) -> Res
             raise UsageError(f"The run in {folder.path} was solved at a lower threshold. Use --load to aim higher.")
         return summary if ended_well else None
     steps, seconds = (summary.steps, summary.seconds) if summary else (0, 0)
-    spent = steps >= (config.collector.total_frames or math.inf) or seconds >= (config.training.max_seconds or math.inf)
+    limit = config.training.max_seconds or math.inf
+    if limit <= (state.config.training.max_seconds or 0):
+        limit *= 1 - MOST_CLOSING_SHARE  # it may have stopped early, to leave time for its final score
+    spent = steps >= (config.collector.total_frames or math.inf) or seconds >= limit
     return summary if spent and ended_well else None
 
 
-def task_change(best: Checkpoint | None, config: Config) -> str | None:
-    """What has changed since the best model earned its score."""
+def task_change(best: Checkpoint | None, config: Config, encoder: bool = True) -> str | None:
+    """What has changed since a model was saved. A change of `encoder` spoils scores, but not transitions."""
     if best is None:
         return None
     before, now = TaskId.of(best.config), TaskId.of(config)
     if before.variant != now.variant:
         return f"The task has changed from {before} to {now}"
-    if len({best.config.env.fingerprint, config.env.fingerprint} - {None}) > 1:
+    prints = best.config.env.fingerprint, config.env.fingerprint
+    if not same_code(*prints, encoder=False):
         return f"The code of {config.env_id} has changed"
+    if encoder and not same_code(*prints):
+        return f"The code of the encoder {config.agent.encoder} has changed"
     return None
 
 
@@ -82,5 +89,5 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
     refuse_changes(config, state.config, (*ARCHITECTURE_KEYS, *RESUME_KEYS), f"The run in {folder.path}")
     if env_file_name(config.env_id) != env_file_name(state.config.env_id):
         raise UsageError(f"The run in {folder.path} trains {state.config.env_id}. Use --load to move to another task.")
-    config.env.fingerprint = task_fingerprint(request.bind(config))
+    config.env.fingerprint = run_fingerprint(request.bind(config), config)
     return config

@@ -5,25 +5,27 @@ import dataclasses
 import os
 from pathlib import Path
 
-import cloudpickle
-
 from hogwild.config import loading
 from hogwild.config.schema import Config
 from hogwild.environment import choose_backend
 from hogwild.envs.scenario import expand_scenario
 from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError, one_line
+from hogwild.errors import UsageError
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import announce
+from hogwild.reporting.sinks import JsonLines
+from hogwild.runtime.check_process import pack
 from hogwild.runtime.plan import Plan, Request, plan_new, plan_resume
 from hogwild.runtime.resume import aims_higher, finished_result, resumed_config, task_change, withdraw_stale_claims
 from hogwild.runtime.signals import catching_signals
 from hogwild.runtime.supervisor import Supervisor
 from hogwild.shared import block
 from hogwild.shared.job import Job
-from hogwild.shared.replay_file import prepare_buffers
+from hogwild.shared.replay_file import restore_buffers
 from hogwild.shared.state import SharedState, run_layout
 from hogwild.storage import model_store
+from hogwild.storage.checkpoint import Counters
+from hogwild.storage.metrics import TASK_CHANGED
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.utils import env_file_name, user_path
 
@@ -54,16 +56,18 @@ def _describe(plan: Plan, folder: RunFolder) -> str:
     return text if bounded else f"{text}\nNo budget is set, so this runs until Ctrl-C."
 
 
+def _mark_new_task(folder: RunFolder, counters: Counters) -> None:
+    """So that neither the diagnosis nor a plot mixes the scores of two tasks."""
+    log = JsonLines(folder.metrics)
+    log.write({"steps": counters.steps, "seconds": round(counters.seconds, 3), TASK_CHANGED: 1})
+    log.close(0)
+
+
 def _launch(
     plan: Plan, request: Request, folder: RunFolder | None, console: Console, cleanup: contextlib.ExitStack
 ) -> Result:
     config, specs = plan.config, plan.start.specs
-    try:
-        cloudpickle.dumps((plan.source, config))
-    except Exception as error:
-        raise UsageError(
-            f"The environment factory, a wrapper or the encoder cannot be sent to other processes: {one_line(error)}."
-        ) from None
+    pack((plan.source, config))
     memory = block.allocate(run_layout(specs, config))
     cleanup.callback(os.close, memory)
     log_path = _prepare_outputs(config)
@@ -79,13 +83,19 @@ def _launch(
         shared.restore(plan.start)
         job = Job(config, plan.source, specs, folder.best, log_path, memory, resumes=plan.start.counters.resumes)
         job.publish_path = model_store.task_path(config.output.save_model_dir, TaskId.of(config)).absolute()
+        if plan.start.counters.resumes and folder.env_calls.exists():
+            job.old_calls = folder.env_calls.stat().st_size
         try:
             folder.begin(loading.to_yaml(config))
+            if task_change(plan.resumed, config) or task_change(folder.load_best(), config):
+                _mark_new_task(folder, plan.start.counters)
             if config.algorithm.replay:
                 # Transitions of another task would teach the wrong thing.
-                same = plan.start.counters.steps > 0 and not task_change(folder.load_best(), config)
-                if not prepare_buffers(job.replay_path, specs, config, same) and same:
-                    console.warn(f"{job.replay_path} is missing or damaged, so the replay buffer starts empty.")
+                same = plan.start.counters.steps > 0 and not task_change(plan.resumed, config, encoder=False)
+                if loss := restore_buffers(
+                    job.replay_path, specs, config, plan.resumed.config if same and plan.resumed else None
+                ):
+                    console.warn(loss)
             withdraw_stale_claims(folder, config, console)
             supervisor = Supervisor(
                 shared,

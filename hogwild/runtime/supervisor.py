@@ -14,14 +14,11 @@ from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import account, announce, next_steps, publish
 from hogwild.reporting.recorder import Recorder
 from hogwild.runtime.pool import ProcessPool, RecurringFault
-from hogwild.shared.messages import Evaluated
-from hogwild.shared.state import Phase, SharedState
+from hogwild.shared.messages import Evaluated, FinalScore
+from hogwild.shared.state import LAST_LOOK_SECONDS, Phase, SharedState
 from hogwild.storage.publishing import Rematch
 from hogwild.storage.run_folder import Result, RunFolder
-from hogwild.utils import format_score
-
-# How long the last evaluation may run past --max-seconds.
-LAST_LOOK_SECONDS = 5.0
+from hogwild.utils import format_cut, format_score
 
 
 class Supervisor:
@@ -44,8 +41,9 @@ class Supervisor:
         )
         self.recorder = Recorder(folder, shared, console, shared.snapshot(), callbacks)
         self.pool = make_pool(self._receive)
-        self.save_at = 0.0
+        self.save_at, self.give_up_at = 0.0, math.inf
         self.rematch: Rematch | None = None
+        self.final: FinalScore | None = None
         self.solved = self.saving_fails = False
 
     def run(self) -> Result:
@@ -66,16 +64,20 @@ class Supervisor:
     def _supervise(self) -> bool:
         """Returns whether the run reached its end, rather than being told to stop."""
         shared, pool = self.shared, self.pool
-        give_up_at = math.inf
         while not self.signals:
             if time.monotonic() >= self.save_at:
                 self._save_periodically()
             pool.poll()
             self.recorder.tick()
-            if pool.evaluator_done or self.recorder.callbacks.error or time.monotonic() > give_up_at:
+            if (
+                pool.evaluator_done
+                or self.recorder.callbacks.error
+                or (shared.phase == Phase.OUT_OF_TIME and time.monotonic() > self.give_up_at)
+            ):
                 return True
-            if shared.phase < Phase.OUT_OF_TIME and shared.seconds >= (self.config.training.max_seconds or math.inf):
-                shared["phase"][0], give_up_at = Phase.OUT_OF_TIME, time.monotonic() + LAST_LOOK_SECONDS
+            if shared.phase < Phase.OUT_OF_TIME and shared.out_of_time:
+                shared["phase"][0] = Phase.OUT_OF_TIME
+                self.give_up_at = time.monotonic() + max(shared.seconds_left, LAST_LOOK_SECONDS)
             elif shared.phase == Phase.TRAINING and pool.workers_done:
                 shared["phase"][0] = Phase.FINISHING
         return False
@@ -84,6 +86,8 @@ class Supervisor:
         self.recorder.receive(message)
         if isinstance(message, Rematch):
             self.rematch = message
+        if isinstance(message, FinalScore):
+            self.final = message
         if not isinstance(message, Evaluated):
             return
         if self.config.eval.interval_frames:
@@ -94,7 +98,9 @@ class Supervisor:
                 self.shared["phase"][0] = max(self.shared.phase, Phase.FINISHING)
             elif best := self.folder.load_best():
                 reward, task = format_score(message.evaluation.mean), TaskId.of(self.config)
-                self.console.say(f"Confirmed {reward} on {task}. Training goes on.", "green")
+                self.console.say(
+                    f"Confirmed {reward}{format_cut(message.evaluation.capped)} on {task}. Training goes on.", "green"
+                )
                 publish(best, self.config, self.console)
 
     def _save(self) -> str | None:
@@ -133,12 +139,15 @@ class Supervisor:
         error = "\n".join(text for text in (problem, self.recorder.callbacks.error, error) if text) or None
         best = self.folder.load_best()
         result = account(self.folder, self.shared.snapshot(), best)
+        final = self.final if best and self.final and self.final.steps == best.counters.steps else None
+        if final:
+            result.final = dataclasses.asdict(final) | {"interval": final.interval and list(final.interval)}
         if error:
             result = dataclasses.replace(result, status="failed", error=error)
         elif interrupted and not (result.solved and self.config.eval.stop_when_solved):
             result = dataclasses.replace(result, status="interrupted", signal=self.signals[0])
         if not (error or result.solved):
-            result = dataclasses.replace(result, findings=self.recorder.findings(ended=not interrupted))
+            result = dataclasses.replace(result, findings=self.recorder.findings(not interrupted, final))
         if not (best or error):
             result = dataclasses.replace(result, note=self._why_no_score(interrupted))
         if best and not error and (best.counters.steps or self.config.training.load):
@@ -150,5 +159,5 @@ class Supervisor:
                 result, status="failed", error=f"Could not write the summary: {one_line(failure)}"
             )
         self.recorder.close(result.exit_code)
-        announce(result, self.console, next_steps(result, self.config, self.recorder.records))
+        announce(result, self.console, next_steps(result, self.config, self.recorder.records), self.recorder.warned)
         return result

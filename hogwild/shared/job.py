@@ -26,6 +26,8 @@ class Job:
     node: int = 0
     """On a cluster, a number that no other group of workers gets."""
     publish_path: Path | None = None
+    old_calls: int = 0
+    """The bytes of the callbacks' calls that were made before this start of the run."""
 
     @property
     def is_evaluator(self) -> bool:

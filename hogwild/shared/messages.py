@@ -36,6 +36,19 @@ class Evaluated:
 
 
 @dataclass
+class FinalScore:
+    """The best model's score on episodes that did not choose it. A later one includes the episodes of the earlier."""
+
+    mean_reward: float
+    std_reward: float
+    interval: tuple[float, float] | None
+    episodes: int
+    capped_episodes: int
+    steps: int
+    """Those that the model had been trained for."""
+
+
+@dataclass
 class Notice:
     text: str
     warning: bool = False

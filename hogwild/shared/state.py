@@ -14,7 +14,7 @@ from hogwild.learning.rollout import Rollout, rollout_layout
 from hogwild.learning.schedule import progress_at
 from hogwild.learning.shaping import Shaping
 from hogwild.model import outline_policy
-from hogwild.nets.normalizer import Moments
+from hogwild.nets.normalizer import Moments, pool_images
 from hogwild.shared import block
 from hogwild.shared.block import Layout
 from hogwild.shared.cells import AppendLog, Mailbox, Seqlock
@@ -23,6 +23,10 @@ from hogwild.storage.checkpoint import Checkpoint, Counters, PolicyState
 
 NONFINITE_KINDS = ("observations", "rewards", "gradients")
 ENV_CALLS_BYTES = 4 * 2**20
+# How long the last evaluation may run past --max-seconds.
+LAST_LOOK_SECONDS = 5.0
+# If it needs longer, training ends early by up to this share of that time.
+MOST_CLOSING_SHARE = 0.2
 
 
 class Phase(enum.IntEnum):
@@ -66,7 +70,7 @@ def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
     layout: Layout = dict.fromkeys(
         ("phase", "restarts", "resumes", "round", "consumed", "frames_elsewhere", "first_frames"), ((1,), "int64")
     )
-    layout |= dict.fromkeys(("origin", "hold_at", "saved_progress"), ((1,), "float64"))
+    layout |= dict.fromkeys(("origin", "hold_at", "saved_progress", "closing_seconds"), ((1,), "float64"))
     layout |= dict.fromkeys(
         ("frames", "warm", "pulled", "delivered", "delivered_frames", "absent"), ((config.ranks,), "int64")
     )
@@ -74,7 +78,7 @@ def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
     layout |= {"eval_frames": ((processes,), "int64")}
     layout |= {"heartbeats": ((processes, 8), "int64"), "nonfinite": ((processes, len(NONFINITE_KINDS)), "int64")}
     layout |= {"confirmed": ((2,), "int64")}  # the episodes that a confirmation has played, and those that it needs
-    layout |= {"confirmation": ((3,), "int64"), "confirmation_results": ((config.eval.solved_episodes, 3), "float64")}
+    layout |= {"confirmation": ((3,), "int64"), "confirmation_results": ((config.eval.solved_episodes, 4), "float64")}
     layout |= {"env_calls": ((ENV_CALLS_BYTES,), "uint8"), "env_calls_size": ((1,), "int64")}
     for index, spec in enumerate(specs.values()):
         layout |= {f"{index}/{name}": kind for name, kind in policy_layout(spec, config).items()}
@@ -87,6 +91,7 @@ class SharedPolicy:
     def __init__(self, arrays: dict[str, np.ndarray], spec: PolicySpec, config: Config) -> None:
         self.spec, self.config = spec, config
         outline = outline_policy(spec, config)
+        self.observations = outline.observations
         self.shapes = {name: item.shape for name, item in outline.named_parameters()}
         self.buffers = {name: arrays[f"buffer.{name}"] for name in outline.saved_buffers()}
         self.confirmation_buffers = {name: arrays[f"confirmation_buffer.{name}"] for name in self.buffers}
@@ -117,6 +122,8 @@ class SharedPolicy:
                 limit = max_count(moments.count) if callable(max_count) else max_count
                 for packed in waiting:
                     moments = moments.merge(Moments.unpack(packed), limit)
+                if kind == "observations" and self.observations.scales_images:
+                    moments = pool_images(moments, self.observations)
                 self.seqlocks[kind].post(moments.pack())
 
     def snapshot(self, weights: np.ndarray | None = None) -> PolicyState:
@@ -177,6 +184,18 @@ class SharedState:
     @property
     def budget_spent(self) -> bool:
         return self.frames >= (self.config.collector.total_frames or math.inf)
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether training must end now, for the last evaluation to end in time."""
+        limit = self.config.training.max_seconds or math.inf
+        early = max(float(self["closing_seconds"][0]) - LAST_LOOK_SECONDS / 2, 0)
+        return self.seconds >= limit - min(early, MOST_CLOSING_SHARE * limit)
+
+    @property
+    def seconds_left(self) -> float:
+        """Until the evaluator is stopped."""
+        return (self.config.training.max_seconds or math.inf) + LAST_LOOK_SECONDS - self.seconds
 
     @property
     def held(self) -> bool:

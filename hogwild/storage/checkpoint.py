@@ -60,6 +60,8 @@ class Evaluation:
     """The episodes with a reward that was not finite. With any, the mean is SPOILT_SCORE."""
     finite_mean: float | None = None
     """With spoilt episodes, the mean that leaves such rewards out. It only ranks one such score against another."""
+    capped: int = 0
+    """The episodes that were cut at a length limit of ours, before the environment ended them."""
 
     @classmethod
     def of(cls, rewards: list[float], solved: bool = False, finite_rewards: list[float] | None = None) -> "Evaluation":
@@ -80,9 +82,9 @@ class Evaluation:
             (s.episodes - 1) * s.std**2 + s.episodes * (m - mean) ** 2 for s, m in zip(pair, means, strict=True)
         )
         spread, spoilt = math.sqrt(squares / (count - 1)), self.spoilt + other.spoilt
-        return (
-            Evaluation(SPOILT_SCORE, spread, count, False, spoilt, mean) if spoilt else Evaluation(mean, spread, count)
-        )
+        if spoilt:
+            return Evaluation(SPOILT_SCORE, spread, count, False, spoilt, mean, self.capped + other.capped)
+        return Evaluation(mean, spread, count, capped=self.capped + other.capped)
 
     @property
     def cautious_mean(self) -> float:
@@ -113,7 +115,11 @@ def _moments_from_data(data: dict[str, Any]) -> Moments:
 
 def _evaluation_to_data(evaluation: Evaluation) -> dict[str, Any]:
     data = dataclasses.asdict(evaluation)
-    return data if evaluation.spoilt else {key: data[key] for key in ("mean", "std", "episodes", "solved")}
+    return {
+        key: value
+        for key, value in data.items()
+        if key in ("mean", "std", "episodes", "solved") or value not in (0, None) or evaluation.spoilt
+    }
 
 
 def _policy_to_data(policy: PolicyState) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from hogwild.errors import UsageError
 
 Record = dict[str, Any]
+TASK_CHANGED = "task_changed"
 
 
 class Point(NamedTuple):
@@ -24,6 +25,11 @@ def read_records(path: Path, live: bool = True) -> list[Record]:
         except (ValueError, KeyError, TypeError):
             raise UsageError(f"{path} is damaged at line {number}.") from None
     return records
+
+
+def of_last_task(records: list[Record]) -> list[Record]:
+    """Without the records from before a resume that changed the task."""
+    return records[max((index for index, record in enumerate(records) if TASK_CHANGED in record), default=0) :]
 
 
 def in_order(points: list[Point]) -> list[Point]:

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from hogwild.envs.fingerprint import same_code
 from hogwild.envs.fit import fits
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.storage import checkpoint, ranking
 from hogwild.storage.checkpoint import Checkpoint, Evaluation
 from hogwild.storage.model_store import own_path, statistics_path
-from hogwild.utils import env_file_name, format_score, set_aside, write_atomically
+from hogwild.utils import env_file_name, format_cut, format_score, set_aside, write_atomically
 
 SHIPPED = "shipped.txt"
 
@@ -58,9 +59,10 @@ def _incumbent(task: TaskId, path: Path) -> tuple[Path, Checkpoint | None]:
 
 
 def _comparable(model: Checkpoint, incumbent: Checkpoint) -> bool:
-    prints = {item.config.env.fingerprint for item in (model, incumbent)} - {None}
+    one_encoder = model.config.agent.encoder == incumbent.config.agent.encoder
+    unchanged = same_code(model.config.env.fingerprint, incumbent.config.env.fingerprint, encoder=one_encoder)
     same_variant = TaskId.of(model.config).variant == TaskId.of(incumbent.config).variant
-    return same_variant and len(prints) < 2 and fits(incumbent.specs, model.specs)
+    return same_variant and unchanged and fits(incumbent.specs, model.specs)
 
 
 def close_rival(model: Checkpoint, path: Path) -> Checkpoint | None:
@@ -92,8 +94,8 @@ def _reason_to_keep(new: Evaluation, old: Evaluation | None, rematch: Rematch | 
     if ranking.displaces(new, old):
         return None
     return (
-        f"it scored {format_score(old.mean)} over {old.episodes} {'new ' * replayed}episodes, "
-        f"and this run's {format_score(new.mean)} over {new.episodes} is not clearly better"
+        f"it scored {format_score(old.mean)} over {old.episodes} {'new ' * replayed}episodes{format_cut(old.capped)}, "
+        f"and this run's {format_score(new.mean)} over {new.episodes}{format_cut(new.capped)} is not clearly better"
     )
 
 

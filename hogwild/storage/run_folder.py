@@ -49,6 +49,11 @@ class Result:
     """What the diagnosis found, each with a `name` and a `message`."""
     eval_steps: int = 0
     """The frames that evaluation took, beside the training's `steps`."""
+    final: dict[str, Any] | None = None
+    """The saved model's `mean_reward`, `interval`, `episodes` and `capped_episodes` on episodes that did not choose
+    it, and its `steps`. None if the run was stopped before any had ended."""
+    best_capped: int = 0
+    """How many of `best_episodes` were cut at a length limit."""
 
     @property
     def solved(self) -> bool:
@@ -72,7 +77,7 @@ class RunFolder:
         self.latest, self.previous, self.best = (self.path / f"{name}.dat" for name in ("latest", "previous", "best"))
         self.summary, self.tensorboard = self.path / "summary.json", self.path / "tensorboard"
         self.actions, self.env_calls = self.path / "actions.jsonl", self.path / "env_calls.pkl"
-        self._reserve = self.path / ".summary.json.reserve"
+        self.replay, self._reserve = self.path / "replay.bin", self.path / ".summary.json.reserve"
         self._lock: int | None = None
         self._latest_is_sound = False
 
@@ -92,6 +97,10 @@ class RunFolder:
     @property
     def has_run(self) -> bool:
         return any(path.exists() for path in (self.latest, self.previous, self.best))
+
+    def owns(self, path: Path) -> bool:
+        own = self.config, self.metrics, self.summary, self.actions, self.env_calls, self.replay
+        return self.has_run and path.name in [file.name for file in own]
 
     def lock(self) -> None:
         """Claim the folder. The kernel drops the claim when this process ends, however it ends."""
@@ -172,6 +181,10 @@ class RunFolder:
             raise
         except UsageError:
             return None
+
+    def discard_replay(self) -> None:
+        """For one of many runs, once it is over. Only a resume would read its buffer, which may take gigabytes."""
+        self.replay.unlink(missing_ok=True)
 
     def write_summary(self, result: Result) -> None:
         """Into the file that was reserved, since space that was freed for it could be taken at once."""

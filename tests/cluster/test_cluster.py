@@ -22,6 +22,7 @@ from hogwild.config import loading
         slow("the_users_own_code_reaches_every_node a3c"),
         slow("the_users_own_code_reaches_every_node ppo"),
         slow("whole_runs_are_spread"),
+        slow("rounds_go_on_without_a_pending_actor"),
         slow("an_embedded_cluster_reports_a_fault"),
     ],
 )

@@ -131,7 +131,10 @@ def test_a_signal_to_the_whole_group_saves_and_stops(number):
     check_ending("interrupted", restarts=0)
 
 
-@pytest.mark.parametrize("moment", ["imports", "spawning"])
+ONLY_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="reads the process's maps from /proc")
+
+
+@pytest.mark.parametrize("moment", [pytest.param("imports", marks=ONLY_LINUX), "spawning"])
 def test_a_signal_during_start_up_is_clean_too(moment):
     with LiveRun(*MATCH) as run:
         maps = Path(f"/proc/{run.process.pid}/maps")

@@ -1,0 +1,49 @@
+"""The score that a run ends with. The best model's own was the highest of many, so it flatters."""
+
+from collections.abc import Iterator
+
+from hogwild.evaluation import race
+from hogwild.evaluation.episodes import Episode, score
+from hogwild.evaluation.runner import EpisodeRunner
+from hogwild.evaluation.scores import mean_interval
+from hogwild.shared.messages import FinalScore
+from hogwild.storage.checkpoint import Checkpoint
+from hogwild.utils import SPOILT_SCORE
+
+LEAST_EPISODES, USUAL_EPISODES, MOST_EPISODES = 3, 20, 200
+# The usual number is played if it costs no more than these frames, or a quarter of those trained.
+CHEAP_FRAMES, USUAL_SHARE = 5000, 0.25
+SLOW_SHARE = 0.1
+
+
+def episodes_wanted(runner: EpisodeRunner) -> int:
+    steps, frames = runner.shared.frames, max(runner.episode_frames, 1)
+    usual = min(USUAL_EPISODES * frames, max(USUAL_SHARE * steps, CHEAP_FRAMES))
+    allowance = SLOW_SHARE * steps if runner.slow else max(race.final_allowance(steps), usual)
+    return int(min(max(allowance / frames, LEAST_EPISODES), MOST_EPISODES))
+
+
+def _interval(rewards: list[float], worst: float) -> tuple[float, float] | None:
+    """If all scores are equal, up to 3 in n episodes could still be as bad as the run's worst (the rule of three)."""
+    if (
+        (interval := mean_interval(rewards))
+        or len(rewards) < LEAST_EPISODES
+        or min(rewards) <= max(worst, SPOILT_SCORE)
+    ):
+        return interval
+    return min(rewards) - 3 / len(rewards) * (min(rewards) - worst), max(rewards)
+
+
+def final_scores(runner: EpisodeRunner, model: Checkpoint) -> Iterator[FinalScore]:
+    """Yields the score after each set of episodes, so that a deadline loses only the last set."""
+    episodes: list[Episode] = []
+    while (owed := episodes_wanted(runner) - len(episodes)) > 0:
+        # Half of what seems to fit, since the episodes of an unfinished set are no fair sample.
+        affordable = runner.shared.seconds_left / max(runner.episode_seconds, 1e-6) / 2
+        if affordable < 0.6 and episodes:
+            return
+        with runner.unlogged():
+            episodes += runner.play(model, int(max(min(owed, affordable) if runner.episode_frames else 1, 1)))
+        played, rewards = score(episodes), [episode.reward for episode in episodes]
+        interval = _interval(rewards, runner.worst)
+        yield FinalScore(played.mean, played.std, interval, played.episodes, played.capped, model.counters.steps)
