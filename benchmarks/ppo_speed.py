@@ -32,9 +32,9 @@ def stable_baselines(steps: int, rollouts: int, processes: bool) -> float:
 
 def ours(steps: int, rollouts: int, backend: str) -> float:
     settings = (
-        f"collector.total_envs={ENVS} collector.num_steps={steps} agent.hidden_sizes=[64,64] agent.gamma=0.999 "
-        "agent.lr=3e-4 agent.clip_epsilon=0.18 training.num_epochs=10 training.sub_batch_size=64 "
-        "training.target_kl=null"
+        f"collector.total_envs={ENVS} collector.num_steps={steps} network.hidden_sizes=[64,64] agent.gamma=0.999 "
+        "agent.lr=3e-4 ppo.clip_epsilon=0.18 ppo.num_epochs=10 ppo.sub_batch_size=64 "
+        "ppo.target_kl=null"
     )
     with tempfile.TemporaryDirectory() as scratch:
         words = ["--env", ENV, "--algo", "ppo", "--env-backend", backend, "--timesteps", rollouts * steps * ENVS]

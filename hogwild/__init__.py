@@ -7,14 +7,22 @@ from hogwild import moved
 from hogwild.errors import RunFailed, UsageError
 
 if TYPE_CHECKING:
-    from hogwild.player_util import Agent
+    from hogwild.agent import Agent
+    from hogwild.playback.scoring import evaluate
+    from hogwild.reporting.curves import plot
     from hogwild.storage.run_folder import Result
     from hogwild.trainer import Trainer
 
-__all__ = ["Agent", "Result", "RunFailed", "Trainer", "UsageError"]
+__all__ = ["Agent", "Result", "RunFailed", "Trainer", "UsageError", "evaluate", "plot"]
 
 # Loaded on first use, so that thread limits and signal handlers can be set before torch is imported.
-_HOMES = {"Agent": "player_util", "Result": "storage.run_folder", "Trainer": "trainer"}
+_HOMES = {
+    "Agent": "agent",
+    "evaluate": "playback.scoring",
+    "plot": "reporting.curves",
+    "Result": "storage.run_folder",
+    "Trainer": "trainer",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -23,31 +23,31 @@ class Policy(nn.Module):
     @own_torch_settings()
     def __init__(self, spec: PolicySpec, config: Config) -> None:
         super().__init__()
-        agent, self.stack = config.agent, config.env.frame_stack
-        self.observations = ObservationCodec.configured(spec.observation_space, config.env)
+        network, self.stack = config.network, config.env.frame_stack
+        self.observations = ObservationCodec.configured(spec.observation_space, config.env, config.facts)
         self.actions = ActionCodec(spec.action_space)
         self.input_size = self.stack * self.observations.size
-        self.state_size = agent.hidden_size if agent.recurrent else 0
+        self.state_size = network.hidden_size if network.recurrent else 0
 
         def encoder() -> Encoder | OwnEncoder:
-            if agent.encoder:
+            if network.encoder:
                 return OwnEncoder(spec.observation_space, self.observations, config)
-            return Encoder(self.observations, self.stack, agent)
+            return Encoder(self.observations, self.stack, network)
 
         self.encoder = encoder()
-        self.lstm = nn.LSTMCell(self.encoder.features, self.state_size) if agent.recurrent else None
+        self.lstm = nn.LSTMCell(self.encoder.features, self.state_size) if network.recurrent else None
         features = self.state_size or self.encoder.features
-        self.actor = ActionHead(features, self.actions, agent, by_state=config.algorithm.action_values)
+        self.actor = ActionHead(features, self.actions, network, by_state=config.algorithm.action_values)
         judges_actions = config.algorithm.action_values
-        separate = bool(agent.encoder or agent.model == "CONV") if judges_actions else agent.separate_critic
+        separate = bool(network.encoder or network.model == "CONV") if judges_actions else network.separate_critic
         self.critic_encoder = encoder() if separate else None
         if self.critic_encoder:
             features = self.critic_encoder.features + self.state_size
         self.critic, self.twins = nn.Sequential(), None
         if judges_actions:
-            self.twins = TwinCritics(features if separate else self.input_size, self.actions.size, agent)
+            self.twins = TwinCritics(features if separate else self.input_size, self.actions.size, network)
         else:
-            self.critic, features = dense_layers(features, agent.value_sizes, agent)
+            self.critic, features = dense_layers(features, network.value_sizes, network)
             self.critic.append(nn.Linear(features, 1))
 
     @property
@@ -130,7 +130,7 @@ def new_policy(spec: PolicySpec, config: Config, seed: int) -> Policy:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         policy = Policy(spec, config)
-        policy.initialise(config.agent.activation)
+        policy.initialise(config.network.activation)
     return policy
 
 
@@ -144,7 +144,7 @@ def restore_policy(spec: PolicySpec, config: Config, weights: dict[str, Tensor])
     with torch.random.fork_rng(devices=[]):
         policy = Policy(spec, config)
     shapes = [{name: item.shape for name, item in tensors.items()} for tensors in (policy.state_dict(), weights)]
-    if config.agent.encoder and shapes[0] != shapes[1]:
-        raise UsageError(f"The model's weights do not fit the encoder {config.agent.encoder}. Has its code changed?")
+    if config.network.encoder and shapes[0] != shapes[1]:
+        raise UsageError(f"The model's weights do not fit the encoder {config.network.encoder}. Has its code changed?")
     policy.load_state_dict(weights)
     return policy.requires_grad_(False)

@@ -1,20 +1,20 @@
-"""Playing with a trained model: its policies, and the Agent that deploys them."""
+"""Playing with a trained model: its policies, and the player that takes raw observations."""
 
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from hogwild.config.schema import Config
-from hogwild.envs.action_mix import ActionTally
 from hogwild.envs.masks import find_mask, is_legal, read_mask, with_mask
 from hogwild.envs.spaces import MASK, ObservationCodec, pick, shape_of
+from hogwild.envs.spaces.action_mix import ActionTally
 from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
-from hogwild.learning.engine import create_engine
+from hogwild.learning.engines import create_engine
 from hogwild.learning.recurrent_state import RecurrentState
 from hogwild.model import Policy, restore_policy
 from hogwild.nets.distributions import Sampler
@@ -24,10 +24,10 @@ from hogwild.storage.model_store import open_model
 
 
 def pass_encoder(model: Checkpoint, encoder: str | Callable[..., Any] | None) -> None:
-    if encoder and not model.config.agent.encoder:
+    if encoder and not model.config.network.encoder:
         raise UsageError("This model has a built-in encoder, so it takes no other.")
     if encoder:
-        model.config.agent.encoder_code = encoder if callable(encoder) else Code.of(encoder, "encoder")
+        model.config.network.encoder_code = encoder if callable(encoder) else Code.of(encoder, "encoder")
 
 
 class GreedyPolicy:
@@ -37,7 +37,7 @@ class GreedyPolicy:
         self.policy = restore_policy(saved.spec, config, saved.weights)
         self.engine, self.sampler = create_engine(self.policy, config, device), Sampler(self.policy.actor)
         self.normalizer = Normalizer(saved.observations, self.policy.observations.size, config.env)
-        self.reward_unit = reward_divisor(saved.returns, config.env) / config.env.reward_scale
+        self.reward_unit = reward_divisor(saved.returns, config.env) / config.shaping.reward_scale
         self.slots = [(env, agent) for env in range(envs) for agent in saved.spec.agents]
         self.memory = RecurrentState(self.policy, len(self.slots))
         self.frame_skip, self.bad_observations = config.env.frame_skip, 0
@@ -146,8 +146,8 @@ def _rows(observation: Any, codec: ObservationCodec) -> tuple[list[Any], bool]:
     return [row(observation, index) for index in range(len(sample))], True
 
 
-class Agent:
-    """A trained model, ready to deploy. It needs no environment.
+class Player:
+    """A trained model that acts. It needs no environment.
 
     A model of several agents takes and returns dictionaries keyed by agent.
     """
@@ -166,7 +166,7 @@ class Agent:
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], device: str = "cpu", encoder: str | Callable[..., Any] | None = None
-    ) -> "Agent":
+    ) -> Self:
         """Open a .dat file, or a run folder's best model. A model with its own `encoder` needs it again."""
         pass_encoder(model := open_model(path), encoder)
         return cls(model, device)

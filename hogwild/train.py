@@ -8,34 +8,22 @@ import pickle
 import time
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
-import torch
-
+from hogwild.algorithms.registry import algorithm_of
 from hogwild.environment import check_independent, create_batch
-from hogwild.envs.batch import BatchEnv
-from hogwild.envs.goals import GoalReward, goal_parts
-from hogwild.envs.masks import attribute
+from hogwild.envs.batches.interface import BatchEnv
 from hogwild.errors import one_line
 from hogwild.evaluation.confirmation import Confirmation
 from hogwild.evaluation.eval_envs import EvalEnvs
-from hogwild.learning.advice import SlowStepAdvice
-from hogwild.learning.behaviour import behaviour
-from hogwild.learning.hindsight import Hindsight
 from hogwild.learning.learner import Metrics
-from hogwild.learning.registry import LEARNERS
-from hogwild.learning.replay import ReplayBuffer
-from hogwild.learning.replay_collector import ReplayCollector
-from hogwild.learning.rollout import RECENT_EPISODES, Experience, Rollout
+from hogwild.learning.rollout import RECENT_EPISODES, Experience
 from hogwild.learning.schedule import scheduled_rate
-from hogwild.learning.shaped_collector import Collector
-from hogwild.learning.shaping import Shaping
-from hogwild.learning.transitions import TransitionSampler
+from hogwild.shared.heartbeat import Heartbeat
 from hogwild.shared.job import Job
 from hogwild.shared.messages import SQUARED_REWARD, Notice, Tally, metric_key
-from hogwild.shared.replay_file import open_buffers
-from hogwild.shared.state import SharedState, Stopped
-from hogwild.shared.stores import ReplayStore, create_store
-from hogwild.utils import Stream, make_gpu_repeatable, own_torch_settings, seed_globals, usable_cores
+from hogwild.shared.state import Phase, SharedState, Stopped
+from hogwild.utils import Stream, own_torch_settings, seed_globals, usable_cores
 
 REPORT_SECONDS = 0.1
 MAX_USELESS_ROLLOUTS = 50
@@ -61,7 +49,7 @@ class Reporter:
             for key, value in ending.items():
                 self.tally.add(f"train/{key}", value)
         if self.recent:
-            self.shared["recent_return"][self.job.index] = sum(self.recent) / len(self.recent)
+            self.shared.cells.recent_return[self.job.index] = sum(self.recent) / len(self.recent)
         self.shared.count_nonfinite(self.job.index, experience.bad_observations, experience.bad_rewards)
 
     def learnt(self, metrics: dict[str, Metrics], lr: float, rejected: int) -> None:
@@ -78,7 +66,7 @@ class Reporter:
 
     def end_rollout(self) -> None:
         if not self.useless:
-            self.shared["healthy_frames"][self.job.index] += (
+            self.shared.cells.healthy_frames[self.job.index] += (
                 self.job.config.collector.num_steps * self.job.config.env.frame_skip
             )
         if time.monotonic() - self.sent_at >= REPORT_SECONDS or self.shared.held:
@@ -97,39 +85,22 @@ class Worker:
     ) -> None:
         config = job.config
         self.config, self.shared = config, shared
-        self.store, self.reporter = create_store(shared, job.index, job.device), Reporter(job, shared, send)
+        self.reporter, self.confirmation = Reporter(job, shared, send), Confirmation(shared)
         cleanup.callback(self.reporter.flush)
-        replicas, learner = self.store.replicas, LEARNERS[config.algorithm.learner]
-        self.shapings = {name: Shaping(config) for name in replicas if self.store.learns}
-        self.learners = {name: learner(replicas[name], config, item.penalise) for name, item in self.shapings.items()}
-        self.collector: Collector | None = None
-        self.calls_made = 0
-        buffers = open_buffers(job.replay_path, job.specs, config) if config.algorithm.replay else {}
-        if self.store.collects:
-            envs = create_batch(job.source, job.specs, config, job.seed(Stream.ENVIRONMENTS), self.store.heartbeat)
-            cleanup.callback(envs.close)
-            if not job.life:
-                check_independent(envs, job.source)
-            self._call_envs(envs)
-            engines = {name: replica.engine for name, replica in replicas.items()}
-            given = envs, engines, config, job.seed(Stream.ACTIONS)
-            self.collector = ReplayCollector(*given, buffers, job.index - 1) if buffers else Collector(*given)
-        self.advice = SlowStepAdvice(self.collector) if self.collector and not (job.life or buffers) else None
-        self.confirmation, self.eval_envs = Confirmation(shared), EvalEnvs(job, shared, self.store.heartbeat)
+        self.eval_envs = EvalEnvs(job, shared, Heartbeat(shared, job.index, Phase.FINISHING))
         cleanup.callback(self.eval_envs.close)
-        if isinstance(self.store, ReplayStore) and self.store.learns:
-            self.store.samplers = {name: self._sampler(job, name, buffer) for name, buffer in buffers.items()}
+        self.algorithm = algorithm_of(config)(job, shared, lambda: self.eval_envs.open(1)[0])
+        self.store, self.calls_made = self.algorithm.store, 0
+        self.envs: BatchEnv | None = None
+        if self.store.collects:
+            self.envs = create_batch(job.source, job.specs, config, job.seed(Stream.ENVIRONMENTS), self.store.heartbeat)
+            cleanup.callback(self.envs.close)
+            if not job.life:
+                check_independent(self.envs, job.source)
+            self._call_envs(self.envs)
+            self.algorithm.start_collecting(self.envs)
         frames_a_step = config.workers * config.num_envs * config.env.frame_skip
         self.warmup_steps = math.ceil(config.env.warmup_steps / frames_a_step)
-
-    def _sampler(self, job: Job, name: str, buffer: ReplayBuffer) -> TransitionSampler:
-        observations, hindsight = self.learners[name].policy.observations, None
-        if self.config.replay.hindsight and goal_parts(observations):
-            (env,) = self.eval_envs.open(1)
-            if attribute(env.adapter.first, "compute_reward"):
-                hindsight = Hindsight(observations, GoalReward(env.adapter.first), self.config)
-        seed = job.seed(Stream.MINIBATCHES)
-        return TransitionSampler(buffer, observations.size, self.config, seed, hindsight)
 
     def _call_envs(self, envs: BatchEnv) -> None:
         """Catch up with the callbacks. A replacement makes all of their calls before its first episode."""
@@ -152,39 +123,28 @@ class Worker:
     def step(self) -> None:
         """One turn of the loop. Raises Stopped once the run is over."""
         experience = self.collect()
-        if rollouts := self.store.exchange(experience):
-            self.learn(rollouts, experience, self.shared.progress)
+        if batches := self.store.exchange(experience):
+            self.learn(batches, experience, self.shared.progress)
         self.store.commit()
         self.reporter.end_rollout()
 
     def collect(self) -> Experience:
         # The evaluator may be waiting for this worker's episodes while this worker waits for the evaluator.
         statistics = self.store.pull(meanwhile=lambda: self.confirmation.assist(self.eval_envs))
-        if self.collector:
-            self._call_envs(self.collector.envs)
-            self.collector.note_frames(self.shared.frames)
-        random_steps = 0 if self.store.warm else self.warmup_steps
-        experience = self.collector.collect(statistics, random_steps) if self.collector else Experience()
+        if self.envs:
+            self._call_envs(self.envs)
+        experience = self.algorithm.collect(statistics, random_steps=0 if self.store.warm else self.warmup_steps)
         self.reporter.collected(experience)
-        if self.advice and (text := self.advice.take()):
+        for text in self.algorithm.take_notices():
             self.reporter.send(Notice(text, warning=True, once=True))
-        # Once for each report is enough. What a replay worker explores is not its policy's choice.
-        if not (self.reporter.tally.sums.get("train/exploration") or self.config.algorithm.replay):
-            for name, rollout in experience.rollouts.items():
-                for key, value in behaviour(self.store.replicas[name].engine, rollout).items():
-                    self.reporter.tally.add(f"train/{key}", value)
+        if "train/exploration" not in self.reporter.tally.sums:  # once for each report is enough
+            for key, value in self.algorithm.behaviour(experience).items():
+                self.reporter.tally.add(f"train/{key}", value)
         return experience
 
     @own_torch_settings()
-    def learn(self, rollouts: dict[str, Rollout], experience: Experience, progress: float) -> dict[str, Metrics]:
-        metrics = {}
-        for name, rollout in rollouts.items():
-            learner, shaping = self.learners[name], self.shapings[name]
-            if rollout.valid.any():
-                metrics[name] = learner.update(shaping.charge(rollout, progress), progress)
-            if self.config.algorithm.local_updates:  # elsewhere, the policy that acts is not the one that learns
-                learner.policy.actor.noise = shaping.noise(progress)
-                shaping.observe(experience.timeouts[name])
+    def learn(self, rollouts: dict[str, Any], experience: Experience, progress: float) -> dict[str, Metrics]:
+        metrics = self.algorithm.learn(rollouts, experience, progress)
         rejected = sum(replica.take_rejected() for replica in self.store.replicas.values())
         self.reporter.learnt(metrics, scheduled_rate(self.config, progress), rejected)
         return metrics
@@ -193,14 +153,9 @@ class Worker:
 def train(job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
     config = job.config
     seed_globals(job.seed(Stream.GLOBALS))
-    if config.algorithm.repeatable:
-        make_gpu_repeatable(job.device)
     if config.workers > usable_cores():
         os.nice(CROWDED_NICENESS)  # or the evaluator would starve, and training run on long past a solve
     with contextlib.ExitStack() as cleanup, contextlib.suppress(Stopped):
         worker = Worker(job, shared, send, cleanup)
-        others_wait = config.algorithm.shared_batch and not config.collector.overlap
-        if others_wait and worker.store.learns and config.agent.model == "CONV":
-            torch.set_num_threads(min(config.workers, 8))  # convolutions are large enough to share out
         while True:
             worker.step()

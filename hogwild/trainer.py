@@ -15,7 +15,7 @@ from hogwild.config.schema import KEYS, Layer
 from hogwild.envs.user_code import code_name, factory_id
 from hogwild.errors import RunFailed, UsageError, suggestion
 from hogwild.reporting.callbacks import Callback
-from hogwild.runtime.plan import Request
+from hogwild.runtime.planning.request import Request
 from hogwild.runtime.run import run_request
 from hogwild.runtime.spawning import spares
 from hogwild.storage.run_folder import Result
@@ -53,7 +53,7 @@ def _keyword_layer(keywords: dict[str, Any]) -> Layer:
 def _objects(wrappers: Any, encoder: Any, opponent: Any) -> dict[str, Sequence[Any]]:
     if hasattr(encoder, "state_dict") and not isinstance(encoder, type):
         raise UsageError("encoder must be a class, or a function of the observation space: each process needs its own.")
-    given = {"env.wrappers": wrappers, "agent.encoder": encoder, "env.opponent": opponent}
+    given = {"env.wrappers": wrappers, "network.encoder": encoder, "env.opponent": opponent}
     return {key: item if isinstance(item, list | tuple) else [item] for key, item in given.items() if item is not None}
 
 

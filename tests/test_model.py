@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from hogwild.learning.engine import DenseEngine, Engine
 from torch import distributions
 
 from hogwild.config.loading import build
 from hogwild.envs.spaces import PolicySpec
-from hogwild.learning.engine import DenseEngine, Engine
 from hogwild.model import new_policy
 from hogwild.nets.distributions import Distribution, Sampler
 

@@ -1,7 +1,9 @@
-"""Programs written against the first release keep working."""
+"""Programs written against an earlier release keep working."""
 
+import copy
 import importlib
 import inspect
+import json
 import operator
 import subprocess
 import sys
@@ -11,13 +13,17 @@ import pytest
 from helpers import FIXTURES, Bench
 
 from hogwild import moved
+from hogwild.config import loading
+from hogwild.config.schema import KEYS, AgentConfig, Config
 from hogwild.utils import Stream
 
-RELEASED = {module: names for module, *names in map(str.split, (FIXTURES / "names1.txt").read_text().splitlines())}
+LINES = [line.split() for number in (1, 2) for line in (FIXTURES / f"names{number}.txt").read_text().splitlines()]
+RELEASED = {module: [name for path, *names in LINES if path == module for name in names] for module, *_ in LINES}
 
 
 @pytest.mark.parametrize("path", RELEASED)
-def test_every_released_name_is_there_and_takes_its_arguments(path):
+def test_every_released_name_is_there_and_takes_its_arguments(path, monkeypatch):
+    monkeypatch.undo()  # the fixture that forks children wraps `execute`
     module = importlib.import_module(path)
     for entry in RELEASED[path]:
         name, _, arguments = entry.rstrip(")").partition("(")
@@ -63,3 +69,19 @@ def test_a_loop_of_the_released_parts_learns_what_the_worker_does():
         learner.timeouts.extend(experience.timeouts["default"])
         store.commit()
     np.testing.assert_array_equal(ours.shared.policies["default"].weights, shared.policies["default"].weights)
+
+
+def test_every_released_key_is_read_set_and_looked_up_as_it_was():
+    released = json.loads((FIXTURES / "keys2.json").read_text())
+    assert {key: operator.attrgetter(key)(loading.build(loading.flatten(released))) for key in released} == released
+    layer = loading.flatten({"agent": {"hidden_size": 5}, "training.num_epochs": 3})
+    config = copy.deepcopy(loading.build(layer))
+    config.env.reward_scale = 2
+    assert (config.network.hidden_size, config.ppo.num_epochs, config.shaping.reward_scale) == (5, 3, 2)
+    assert (layer["agent.hidden_size"], KEYS["agent.hidden_size"].default) == (5, 64)
+    assert Config(agent=AgentConfig(lr=0.5, hidden_size=7)).network.hidden_size == 7
+
+
+def test_no_folder_holds_over_16_modules():
+    package = FIXTURES.parents[1] / "hogwild"
+    assert max(len(list(path.parent.glob("*.py"))) for path in package.rglob("__init__.py")) <= 16

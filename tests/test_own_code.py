@@ -14,6 +14,7 @@ import pytest
 import torch
 from helpers import CARTPOLE, ROOT, Bench, custom, evaluate, problem, records, saved, summary
 
+import hogwild
 from hogwild import Agent, RunFailed, Trainer, UsageError
 from hogwild.storage import checkpoint
 
@@ -55,7 +56,8 @@ def test_an_encoder_keeps_its_weights_and_buffers(cli, refused, algo):
     assert (weights["encoder.network.frozen.bias"] == 0.5).all()
     assert shlex.join(named) in refused("export", "run", "--onnx", "policy.onnx")
     assert evaluate(cli, "run", *named, "--num-episodes", 2)["mean_reward"] > 0
-    assert Agent.load("run", encoder=problems.Network).act([0, 0, 0, 0]) in (0, 1)
+    played = hogwild.evaluate(Agent.load("run", encoder=problems.Network), num_episodes=2)
+    assert played == evaluate(cli, "run", *named, "--num-episodes", 2)
     with pytest.raises(UsageError, match="pass it as `encoder`"):
         Agent.load("run")
     with pytest.raises(UsageError, match="do not fit"):

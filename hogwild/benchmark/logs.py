@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hogwild.config import loading
 from hogwild.config.schema import Layer
-from hogwild.envs.action_mix import Dimension
+from hogwild.envs.spaces.action_mix import Dimension
 from hogwild.errors import UsageError, one_line, suggestion
 from hogwild.storage import metrics
 from hogwild.storage.metrics import Point, in_order, read_records

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogFormatter, PercentFormatter
 
 from hogwild.benchmark.logs import RunLog
-from hogwild.envs.action_mix import Dimension
+from hogwild.envs.spaces.action_mix import Dimension
 from hogwild.reporting.drawing import band, save, styled
 
 Logs = dict[str, list[RunLog]]

@@ -13,13 +13,13 @@ from hogwild.benchmark.logs import RunLog
 from hogwild.benchmark.plots import draw_plots
 from hogwild.config.loading import build
 from hogwild.config.schema import Layer
-from hogwild.envs.action_mix import Dimension, collapsed
+from hogwild.envs.spaces.action_mix import Dimension, collapsed
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean, vary
 from hogwild.reporting.console import Console
 from hogwild.utils import counted, format_score, write_atomically
 
-COMPARED = ("env.", "collector.", "agent.", "optimizer.", "training.", "eval.")
+COMPARED = ("env.", "collector.", "network.", "agent.", "shaping.", "ppo.", "optimizer.", "training.", "eval.")
 MIX_DIMENSIONS = 6
 
 

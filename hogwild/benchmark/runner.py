@@ -21,7 +21,8 @@ from hogwild.envs.scenario import expand_scenario
 from hogwild.errors import UsageError, one_line, suggestion
 from hogwild.reporting.console import Console
 from hogwild.runtime import launch
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import safe_name, user_path, write_atomically
@@ -137,7 +138,7 @@ class Benchmark:
         for key in self.layer:
             if earlier.get(key) != wanted.get(key) and not key.startswith(("output.", "cluster.")):
                 raise UsageError(f"The runs in {self.outdir} have {key}={earlier.get(key)}. Choose another --outdir.")
-        self.layer = saved["settings"] | self.layer
+        self.layer = loading.combine(saved["settings"]) | self.layer
 
     def _choose(self, skip_train: bool) -> list[Run]:
         earlier = list(dict.fromkeys(run.name for run in self.runs))

@@ -11,27 +11,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hogwild.cli.playing import (
-    episode_line,
-    named_rule,
-    opened_task,
-    prepare_drawing,
-    requested_episodes,
-    requested_source,
-)
-from hogwild.config.schema import Config
+from hogwild.cli.playing import begin_playing, play_request, prepare_drawing
 from hogwild.config.yaml_text import BOOLEANS
+from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.scenario import packaged_scenarios
-from hogwild.envs.sources import EnvSource
 from hogwild.envs.task_id import TaskId
-from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
-from hogwild.evaluation.baseline import comparison, play_baseline
-from hogwild.evaluation.episodes import Episode, summarise
-from hogwild.evaluation.robustness import scenario_summary, write_summary
+from hogwild.evaluation.episodes import Episode
+from hogwild.evaluation.robustness import write_summary
+from hogwild.playback.request import episode_line
+from hogwild.playback.scoring import Onlooker, score_model
 from hogwild.reporting.console import Console
-from hogwild.runtime.check_process import CheckProcess
-from hogwild.runtime.preflight import opened_env
+from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import (
     counted,
     env_file_name,
@@ -39,7 +30,6 @@ from hogwild.utils import (
     format_interval,
     format_score,
     open_episode_log,
-    seed_globals,
 )
 
 
@@ -71,10 +61,19 @@ def _numbers(info: dict[str, float]) -> str:
     return ", ".join(f"{key} {format_score(value)}" for key, value in info.items())
 
 
-def _baseline_episodes(source: EnvSource, config: Config, rule: Code | None, seeds: list[int]) -> list[Episode]:
-    seed_globals(seeds[0] % 2**63)
-    with opened_env(source, config) as env:
-        return play_baseline(env, rule, seeds)
+class _Printer(Onlooker):
+    def __init__(self, arguments: argparse.Namespace, console: Console) -> None:
+        self.arguments, self.console, self.render_mode = arguments, console, "human" if arguments.render else None
+        self.logs = arguments.log_dir and arguments.log_dir.absolute()
+
+    def opened(self, model: Checkpoint, path: Path, env: MultiAgentEnv, task: TaskId) -> None:
+        begin_playing(self.arguments, model, path, env, in_window=self.arguments.render)
+        self.task, self.log = task, _episode_log(self.logs, task)
+
+    def played(self, episode: Episode) -> None:
+        self.console.say(episode_line(episode))
+        if self.log:
+            self.log.info(f"{self.task}, {episode_line(episode)}")
 
 
 def _lead_words(baseline: dict[str, Any]) -> str:
@@ -87,47 +86,25 @@ def _lead_words(baseline: dict[str, Any]) -> str:
 
 
 def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, Any]:
-    # A process of its own gives the baseline the environment as the model found it, whatever that remembers.
-    with (
-        CheckProcess(f"the baseline {arguments.baseline}") if arguments.baseline else contextlib.nullcontext() as apart
-    ):
-        return _score(arguments, console, apart)
-
-
-def _score(arguments: argparse.Namespace, console: Console, apart: CheckProcess | None) -> dict[str, Any]:
-    played, logs, baseline = [], arguments.log_dir and arguments.log_dir.absolute(), None
-    rule = named_rule(arguments.baseline, "baseline")
-    with opened_task(arguments, "eval", "human" if arguments.render else None) as (model, env, task):
-        log = _episode_log(logs, task)
-        for episode in requested_episodes(arguments, model, env):
-            played.append((episode, getattr(env.adapter.first, "changes", 0) if task.scenario.parameters else 0))
-            console.say(episode_line(episode))
-            if log:
-                log.info(f"{task}, {episode_line(episode)}")
-    if apart:
-        ours = [episode for episode, _ in played]
-        given = requested_source(arguments, model), model.config, rule, [episode.seed for episode in ours]
-        baseline = comparison(rule, ours, apart(_baseline_episodes, *given))
-    summary: dict[str, Any] = {"env": task.env_id, "task": str(task), "env_kwargs": task.kwargs, "seed": arguments.seed}
-    summary |= summarise([episode for episode, _ in played])
+    summary = score_model(play_request(arguments), arguments.baseline, _Printer(arguments, console))
     mean, deviation, iqm = (format_score(summary[f"{name}_reward"]) for name in ("mean", "std", "iqm"))
     spread = "" if mean == "-inf" else f", standard deviation {deviation}"
     episodes = counted(arguments.num_episodes, "episode") + format_cut(summary["capped_episodes"])
-    console.say(f"{task}: mean reward {mean}{spread}, interquartile mean {iqm} over {episodes}")
+    console.say(f"{summary['task']}: mean reward {mean}{spread}, interquartile mean {iqm} over {episodes}")
     if summary["info"]:
         console.say(f"Means of the last info: {_numbers(summary['info'])}")
-    if baseline:
-        summary["baseline"] = baseline
+    if baseline := summary.get("baseline"):
         console.say(
             f"Baseline {baseline['name']}: mean reward {format_score(baseline['mean_reward'])} on the same seeds"
             f"{format_cut(baseline['capped_episodes'])}. {_lead_words(baseline)}"
         )
         if baseline["info"]:
             console.say(f"Means of its last info: {_numbers(baseline['info'])}")
-    if task.scenario.parameters:
-        report = scenario_summary(task.env_id, task.scenario, played) | {"task": str(task)}
+    if "aggregate" in summary:
+        report = {
+            key: summary[key] for key in ("env", "scenario", "notify", "parameters", "aggregate", "per_episode", "task")
+        }
         console.say(f"Summary: {write_summary(report, arguments.results_dir)}")
-        summary |= report
     return summary
 
 

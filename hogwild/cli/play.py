@@ -4,9 +4,10 @@ import argparse
 import contextlib
 import sys
 
-from hogwild.cli.playing import episode_line, opened_task, prepare_drawing, requested_episodes
+from hogwild.cli.playing import opened_task, prepare_drawing, requested_episodes
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.errors import UsageError, one_line
+from hogwild.playback.request import episode_line
 from hogwild.reporting import video
 from hogwild.reporting.console import Console
 

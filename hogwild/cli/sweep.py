@@ -16,7 +16,7 @@ from hogwild.errors import UsageError
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import publish
 from hogwild.runtime.launch import last_words
-from hogwild.runtime.plan import Request
+from hogwild.runtime.planning.request import Request
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.trainer import execute

@@ -87,9 +87,9 @@ class Hub:
 
     def _order(self, with_weights: bool, env_calls: int = 0) -> Order:
         shared = self.shared
-        confirming = bool(shared["confirmation"][0])
-        order = Order(shared.phase, shared.frames, shared.seconds, 0 if confirming else float(shared["hold_at"][0]))
-        order.saved_progress = float(shared["saved_progress"][0])
+        confirming = bool(shared.cells.confirmation[0])
+        order = Order(shared.phase, shared.frames, shared.seconds, 0 if confirming else shared.cells.hold_at)
+        order.saved_progress = shared.cells.saved_progress
         order.env_calls = shared.env_calls.since(env_calls)
         if with_weights:
             order.buffers = {name: copy.deepcopy(policy.buffers) for name, policy in shared.policies.items()}
@@ -104,10 +104,10 @@ class Hub:
         self.heard[report.node] = (now, Report(report.node, report.workers, recent_return=report.recent_return))
         self.messages += report.messages
         # The last worker's row, since a synchronous learner on this machine writes to the first.
-        self.shared["nonfinite"][self.config.ranks - 1] += report.nonfinite
-        self.shared["restarts"][0] += report.restarts
+        self.shared.cells.nonfinite[self.config.ranks - 1] += report.nonfinite
+        self.shared.cells.restarts += report.restarts
         if returns := [item.recent_return for _, item in self.heard.values() if item.recent_return is not None]:
-            self.shared["recent_return"][-1] = np.mean(returns)
+            self.shared.cells.recent_return[-1] = np.mean(returns)
 
     def join(self) -> Order:
         order = self._order(with_weights=True)
@@ -131,7 +131,7 @@ class Hub:
                     for key, array in report.optimizers.get(name, {}).items():
                         policy.optimizer[key][:] = array
                 self.outbox.offer(report.experience)
-                shared["frames"][0] += report.experience.frames
+                shared.cells.frames[0] += report.experience.frames
                 tally.add("cluster/staleness", staleness if fresh else 0, int(fresh))
                 tally.add("cluster/dropped_share", not fresh)
                 tally.add("cluster/nodes", len(self.heard))
@@ -144,17 +144,17 @@ class Hub:
         shared, deadline = self.shared, time.monotonic() + LONG_POLL_SECONDS
         with self.lock:
             self._note(report)
-        shared["absent"][rank] = False
-        if shared["consumed"][0] < report.round == shared["round"][0]:
+        shared.cells.absent[rank] = False
+        if shared.cells.consumed < report.round == shared.cells.round:
             deliver(shared, Outbox(shared, rank), report.round, report.experience)
 
         def due() -> bool:
-            return bool(shared["round"][0] > max(shared["consumed"][0], shared["delivered"][rank]))
+            return bool(shared.cells.round > max(shared.cells.consumed, shared.cells.delivered[rank]))
 
         wait_until(lambda: due() or time.monotonic() > deadline)
         if not due():
             return self._order(False, report.env_calls)
         order = self._order(True, report.env_calls)
-        order.warm = bool(shared["warm"][rank])
-        order.round = shared["pulled"][rank] = int(shared["round"][0])
+        order.warm = bool(shared.cells.warm[rank])
+        order.round = shared.cells.pulled[rank] = shared.cells.round
         return order

@@ -108,8 +108,8 @@ class ClusterPool(ProcessPool):
             self._check_nodes()
         if now >= self.patient_until:
             self.patient_until = math.inf
-            if pending := [rank for rank in range(1, self.config.ranks) if not self.shared["pulled"][rank]]:
-                self.shared["absent"][pending] = True  # until each asks for its first round
+            if pending := [rank for rank in range(1, self.config.ranks) if not self.shared.cells.pulled[rank]]:
+                self.shared.cells.absent[pending] = True  # until each asks for its first round
                 self.deliver(Notice(f"{len(pending)} worker(s) have not started. Rounds go on without them.", True))
         if now >= self.survey_at and self._training():
             self.survey_at = now + SURVEY_SECONDS
@@ -140,8 +140,8 @@ class ClusterPool(ProcessPool):
                 self.ray.kill(slot.actor)
 
     def _lose(self, slot: NodeSlot, error: Exception) -> None:
-        self.shared["absent"][slot.rank] = self.config.algorithm.shared_batch
-        self.shared["restarts"][0] += 1
+        self.shared.cells.absent[slot.rank] = self.config.algorithm.shared_batch
+        self.shared.cells.restarts += 1
         early = time.monotonic() - slot.started < HEALTHY_SECONDS
         self.losses[slot.machine] = self.losses.get(slot.machine, 0) + 1 if early else 0
         is_ours = isinstance(error, self.ray.exceptions.RayTaskError)

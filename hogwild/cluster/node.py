@@ -37,15 +37,15 @@ class Relay:
     def __init__(self, job: Job, hub: Any) -> None:
         self.job, self.hub, self.ray = job, hub, ray_api()
         self.shared = SharedState(job.memory, job.specs, job.config)
-        self.shared["recent_return"][:], self.shared["hold_at"][0] = np.nan, np.inf
+        self.shared.cells.recent_return[:], self.shared.cells.hold_at = np.nan, np.inf
         self.messages: list[object] = []
         first = int(job.config.dedicated_learner)
         self.pool = ProcessPool(job, self.shared, self.messages.append, range(first, job.config.ranks))
         self.sent = self.shared.counters()
-        self.sent_nonfinite = self.shared["nonfinite"].sum(0)
+        self.sent_nonfinite = self.shared.cells.nonfinite.sum(0)
 
     def _report(self) -> Report:
-        shared, nonfinite, restarts = self.shared, self.shared["nonfinite"].sum(0), int(self.shared["restarts"][0])
+        shared, nonfinite, restarts = self.shared, self.shared.cells.nonfinite.sum(0), self.shared.cells.restarts
         report = Report(self.job.node, self.job.config.workers, messages=self.messages.copy())
         report.nonfinite, report.restarts = nonfinite - self.sent_nonfinite, restarts - self.sent.restarts
         report.recent_return, self.sent_nonfinite, self.sent.restarts = shared.recent_return, nonfinite, restarts
@@ -59,8 +59,8 @@ class Relay:
         return report
 
     def _follow(self, order: Order) -> None:
-        self.shared["phase"][0], self.shared["origin"][0] = order.phase, time.monotonic() - order.seconds
-        self.shared["saved_progress"][0] = order.saved_progress
+        self.shared.cells.phase, self.shared.cells.origin = order.phase, time.monotonic() - order.seconds
+        self.shared.cells.saved_progress = order.saved_progress
         self.shared.env_calls.append(order.env_calls)
         order.env_calls = b""
         for name, buffers in order.buffers.items():
@@ -79,18 +79,18 @@ class Relay:
             policy.weights[:] = order.weights[name]
             for key, array in policy.optimizer.items():
                 array[:] = order.optimizers[name][key]
-        shared["warm"][:] = order.warm
+        shared.cells.warm[:] = order.warm
         base, base_frames, sent_frames, optimizer_due, exchanges = order.weights, order.frames, 0, 0.0, 0
         while True:
             self._follow(order)
-            shared["frames_elsewhere"][0] = order.frames - sent_frames
+            shared.cells.frames_elsewhere = order.frames - sent_frames
             # No learning before the first statistics have come back from the evaluator.
             waiting = not order.warm and sent_frames > 0
-            shared["hold_at"][0] = 0 if waiting else min(order.hold_at, order.frames + (allowance if order.warm else 1))
+            shared.cells.hold_at = 0 if waiting else min(order.hold_at, order.frames + (allowance if order.warm else 1))
             deadline = time.monotonic() + (PAUSED_POLL_SECONDS if shared.held else MOST_SECONDS_APART)
             while time.monotonic() < deadline and shared.frames - order.frames < allowance / 2:
                 self.pool.poll(0.01)
-            last, frames, report = self.pool.workers_done, int(shared["frames"].sum()), self._report()
+            last, frames, report = self.pool.workers_done, int(shared.cells.frames.sum()), self._report()
             report.experience.frames, report.base_frames, sent_frames = frames - sent_frames, base_frames, frames
             current = {name: policy.weights.copy() for name, policy in shared.policies.items()}
             if report.experience.frames or report.experience.moments or not order.warm or last:
@@ -128,13 +128,13 @@ class Relay:
             if order.round:
                 for name, policy in shared.policies.items():
                     policy.weights[:] = order.weights[name]
-                shared["warm"][:] = order.warm
-                shared["round"][0] += 1
-                while shared["delivered"][1] < shared["round"][0]:
+                shared.cells.warm[:] = order.warm
+                shared.cells.round += 1
+                while shared.cells.delivered[1] < shared.cells.round:
                     self.pool.poll(0.002)
             report = self._report()
             if order.round:
-                report.round, report.experience.frames = order.round, int(shared["delivered_frames"][1])
+                report.round, report.experience.frames = order.round, int(shared.cells.delivered_frames[1])
                 for name, policy in shared.policies.items() if order.warm else ():
                     report.experience.rollouts[name] = Rollout(*map(np.copy, policy.rollout or ()))
 

@@ -77,7 +77,7 @@ def unpack_environment(env_id: str, code: bytes | None, folder: Path) -> str:
 
 
 def extra_code(source: EnvSource, config: Config) -> list[Code]:
-    return [code for code in (*source.wrappers, source.opponent, config.agent.encoder_code) if isinstance(code, Code)]
+    return [code for code in (*source.wrappers, source.opponent, config.network.encoder_code) if isinstance(code, Code)]
 
 
 def unpack_extras(named: list[Code], extras: Sequence[bytes | None], folder: Path) -> None:

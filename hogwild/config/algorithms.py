@@ -1,6 +1,6 @@
 """The algorithms, and what each needs. Other code asks an entry, and never compares an algorithm's name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,7 +10,9 @@ class Algorithm:
     learner: str
     """A name in learning.registry.LEARNERS."""
     store: str
-    """A name in shared.stores.STORES."""
+    """A name in shared.stores.STORES, and in algorithms.registry.ALGORITHMS."""
+    own_keys: tuple[str, ...] = ()
+    """The settings, or their groups, that it uses and some other algorithm does not."""
     local_updates: bool = False
     """Each worker learns from the rollout that it has just collected, with the weights that acted."""
     shared_batch: bool = False
@@ -27,13 +29,42 @@ class Algorithm:
     """Its critics judge a continuous action, not only the state."""
 
 
+_ON_POLICY = (
+    *("agent.gae_lambda", "agent.value_lambda", "agent.normalize_advantages", "agent.entropy_coeff"),
+    *("agent.value_coeff", "network.separate_critic", "shaping.novelty", "shaping.action_cost", "shaping.log_barrier"),
+)
+_HOGWILD = (
+    "shaping.noise",
+    "shaping.final_noise",
+    "shaping.waive_on_timeout",
+    "optimizer.shared",
+    "cluster.max_staleness",
+)
+_SYNCHRONOUS = Algorithm(
+    learner="actor_critic", store="synchronous", own_keys=_ON_POLICY, shared_batch=True, repeatable=True
+)
+
 REGISTRY = {
-    "a3c": Algorithm(learner="actor_critic", store="hogwild", local_updates=True),
-    "a2c": Algorithm(learner="actor_critic", store="synchronous", shared_batch=True, repeatable=True),
-    "a2c_v2": Algorithm(learner="actor_critic", store="synchronous", shared_batch=True, repeatable=True),
-    "ppo": Algorithm(learner="ppo", store="synchronous", shared_batch=True, repeatable=True, minibatches=True),
-    "sac": Algorithm(learner="sac", store="replay", replay=True, actions="continuous", action_values=True),
-    "dqn": Algorithm(learner="dqn", store="replay", replay=True, actions="discrete"),
+    "a3c": Algorithm(learner="actor_critic", store="hogwild", own_keys=_ON_POLICY + _HOGWILD, local_updates=True),
+    "a2c": _SYNCHRONOUS,
+    "a2c_v2": _SYNCHRONOUS,
+    "ppo": replace(_SYNCHRONOUS, learner="ppo", own_keys=(*_ON_POLICY, "ppo"), minibatches=True),
+    "sac": Algorithm(
+        learner="sac", store="replay", own_keys=("replay", "sac"), replay=True, actions="continuous", action_values=True
+    ),
+    "dqn": Algorithm(
+        learner="dqn",
+        store="replay",
+        own_keys=("replay", "dqn", "network.separate_critic"),
+        replay=True,
+        actions="discrete",
+    ),
 }
 FOR_ANY_TASK = tuple(name for name, algorithm in REGISTRY.items() if not algorithm.actions)
 """What `benchmark` compares unless told otherwise."""
+
+
+def users_of(key: str) -> list[str]:
+    """The algorithms that heed a setting."""
+    names = {key, key.partition(".")[0]}
+    return [name for name, algorithm in REGISTRY.items() if names & set(algorithm.own_keys)] or list(REGISTRY)

@@ -1,6 +1,7 @@
 """Reads settings from presets, files and the command line, and layers them into a Config."""
 
 import dataclasses
+import difflib
 import functools
 import os
 import typing
@@ -11,17 +12,18 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from hogwild.config.migrations import VERSION, NewerVersion, check_version, migrate_settings
-from hogwild.config.schema import KEYS, SHAPING_KEYS, Config, Layer, validate
+from hogwild.config.renamed import RENAMED, ByKey, label
+from hogwild.config.schema import FIELDS, KEYS, Config, Layer, validate
 from hogwild.config.values import parse_value
 from hogwild.config.yaml_text import MAX_YAML_DEPTH, Route, dump_yaml, is_yaml_name, read_mapping, read_scalar
 from hogwild.errors import UsageError, suggestion
 
 PRESETS = Path(__file__).parent / "presets"
 MAX_EXTENDS = 8
-SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key} | {"shaping"}
+SECTIONS = {key.partition(".")[0] for key in FIELDS if "." in key}
 
 SAVED_SECTIONS = ("env", "collector", "agent", "optimizer", "training", "eval", "multi_agent", "output")
-MAPPINGS = [key for key, item in KEYS.items() if typing.get_origin(item.type) is dict]
+MAPPINGS = [key for key in (*FIELDS, *RENAMED) if typing.get_origin(FIELDS[key].type) is dict]
 
 
 class UnknownSetting(UsageError):
@@ -31,10 +33,8 @@ class UnknownSetting(UsageError):
 def spelling(key: str) -> str:
     """A key in any letter case, or with dashes. The names inside a mapping are the user's own, and stay."""
     usual = key.lower().replace("-", "_")
-    if usual.startswith("shaping."):
-        return SHAPING_KEYS.get(usual.removeprefix("shaping."), usual)
     mapping = next((known for known in MAPPINGS if usual.startswith(known + ".")), None)
-    return mapping + key[len(mapping) :] if mapping else usual
+    return mapping + key[len(mapping) :] if mapping else RENAMED.get(usual, usual)
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
@@ -49,7 +49,7 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
             check_version(value, "this config")
         elif mapping:
             found = {mapping: {key.removeprefix(mapping + "."): value}}
-        elif key in KEYS:
+        elif key in FIELDS:
             found = {key: value}
         elif key in SECTIONS and isinstance(value, Mapping | None):
             found = flatten(value or {}, key + ".")
@@ -59,11 +59,9 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
             raise UsageError(f"{key} is a group of settings, and cannot be set to {value!r}.")
         else:
             elsewhere = [known for known in KEYS if known.endswith(f".{name}")]
-            hint = (
-                f" Did you mean {elsewhere[0]}?"
-                if elsewhere
-                else suggestion(key, [*KEYS, *(f"shaping.{part}" for part in SHAPING_KEYS)])
-            )
+            hint = f" Did you mean {elsewhere[0]}?" if elsewhere else ""
+            if not elsewhere and (released := difflib.get_close_matches(key, [*KEYS, *RENAMED], n=1)):
+                hint = f" Did you mean {RENAMED.get(released[0], released[0])}?"
             raise UnknownSetting(f"Unknown setting {key!r}.{hint}")
         layer = combine(layer, found)
     return layer
@@ -71,9 +69,10 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
 
 def combine(*layers: Layer) -> Layer:
     """Later layers win. Environment arguments and policy mappings are merged entry by entry."""
-    combined: Layer = {}
+    combined: Layer = ByKey()
     for layer in layers:
-        for key, value in layer.items():
+        for given, value in layer.items():
+            key = RENAMED.get(given, given)
             mergeable = isinstance(value, dict) and isinstance(combined.get(key), dict)
             combined[key] = combined[key] | value if mergeable else value
     return combined
@@ -91,7 +90,7 @@ def read_tree(tree: Mapping[Any, Any], name: object = "this config") -> Layer:
 
 def _scalar(route: Route, text: str) -> Any:
     key = spelling(".".join(map(str, route)))
-    return parse_value(key, text) if key in KEYS and text not in ("", "~") else read_scalar(text)
+    return parse_value(key, text) if key in FIELDS and text not in ("", "~") else read_scalar(text)
 
 
 def _beside(folder: Path, name: Any) -> Any:
@@ -117,7 +116,7 @@ def read_file(path: Path, depth: int = 0) -> Layer:
         raise
     except UsageError as error:
         raise UsageError(f"In {path}: {error}") from None
-    for key in layer.keys() & {"env.id", "env.wrappers", "env.opponent", "agent.encoder"}:
+    for key in layer.keys() & {"env.id", "env.wrappers", "env.opponent", "network.encoder"}:
         layer[key] = _beside(path.parent, layer[key])
     if parent is None:
         return layer
@@ -158,8 +157,8 @@ def _adapter(declared: Any) -> TypeAdapter[Any]:
 
 
 def _convert(key: str, given: Any) -> Any:
-    declared: Any = KEYS[key].type
-    rule = KEYS[key].metadata["rule"]
+    declared: Any = FIELDS[key].type
+    rule = FIELDS[key].metadata["rule"]
     try:
         value = _plain(given)
         if value is False and rule and "off" in rule.choices:  # as other YAML readers give it
@@ -178,7 +177,7 @@ def _convert(key: str, given: Any) -> Any:
         raise
     except ValueError as error:
         reason = error.errors()[0]["msg"].partition(",")[0].lower() if isinstance(error, ValidationError) else error
-        raise UsageError(f"{key} cannot be {given!r:.100}: {reason}.") from None
+        raise UsageError(f"{label(key)} cannot be {given!r:.100}: {reason}.") from None
 
 
 def build(*layers: Layer) -> Config:

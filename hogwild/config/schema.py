@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hogwild.config.algorithms import REGISTRY, Algorithm
+from hogwild.config.renamed import RENAMED, ByKey, label
 from hogwild.errors import UsageError
 
 ALGORITHMS = tuple(REGISTRY)
@@ -66,22 +67,8 @@ class EnvConfig:
     scale_one_hot: bool = setting(False, "Enlarge a one-hot value with the number of its choices")
     variance_floor: float = setting(1e-24, "The least variance that an observation is taken to have", POSITIVE)
     warmup_steps: int = setting(256, "Random steps that start the statistics", between(1, 10**8))
-    forget_below: float | None = setting(None, "While training returns are below this, statistics forget old samples")
     freeze_after: int | None = setting(None, "Observation statistics stop changing at this many samples", FRAMES)
     normalize_reward: bool = setting(True, "Divide training rewards by the spread of the discounted return")
-    reward_scale: float = setting(1.0, "Multiplies training rewards", POSITIVE)
-    reward_floor: float | None = setting(None, "The lowest training reward, after scaling")
-    timeout_reward: float | None = setting(None, "Train as if a time limit were a failure with this raw reward")
-    bootstrap_above: float | None = setting(
-        None, "Train as if an ending with a raw reward above this were a time limit"
-    )
-    image_peaks: dict[str, float] = setting({}, "The value that reads as 1 in each image of small codes; filled in")
-    mask_source: str | None = setting(
-        None, "Where the action mask was found; filled in", one_of("observation", "info", "method")
-    )
-    fingerprint: str | None = setting(None, "Identifies the environment's code; filled in")
-    episode_frames: int | None = setting(None, "The length of an episode, if it is long; filled in", FRAMES)
-    info_shapes: dict[str, list[int]] = setting({}, "The numbers in `info` that hindsight keeps; filled in")
 
 
 @dataclass
@@ -101,6 +88,22 @@ class CollectorConfig:
 
 @dataclass
 class AgentConfig:
+    lr: float = setting(1e-3, "The learning rate", POSITIVE)
+    lr_min: float | None = setting(None, "The rate falls to this with progress; null keeps it constant", NOT_NEGATIVE)
+    lr_decay_frames: int | None = setting(None, "Frames in which progress reaches 1; null is the whole budget", FRAMES)
+    lr_decay_reward: float | None = setting(
+        None, "Progress gets no further than the training return's share of this", POSITIVE
+    )
+    gamma: float = setting(0.99, "The discount", FRACTION)
+    gae_lambda: float = setting(0.95, "GAE's lambda for the policy; 1 gives n-step advantages", FRACTION)
+    value_lambda: float | None = setting(None, "Lambda for the value targets; null is `gae_lambda`", FRACTION)
+    normalize_advantages: bool = setting(False, "Standardise advantages over each rollout")
+    entropy_coeff: float = setting(0.01, "The weight of the entropy bonus", NOT_NEGATIVE)
+    value_coeff: float = setting(0.5, "The weight of half the squared value error", NOT_NEGATIVE)
+
+
+@dataclass
+class NetworkConfig:
     model: str | None = setting(None, "The encoder; null is CONV on images and MLP elsewhere", one_of("MLP", "CONV"))
     encoder: str | None = setting(None, "Your own `nn.Module` in its place: `module:Name` or `file.py:Name`", PATH)
     recurrent: bool = setting(True, "Put an LSTM after the encoder")
@@ -113,37 +116,65 @@ class AgentConfig:
     head: str = setting("bounded", "The distribution of continuous actions", one_of("bounded", "gaussian", "squashed"))
     log_std_init: float = setting(0.0, "The first log deviation of gaussian and squashed heads", between(-10, 2))
     head_scale: float = setting(1.0, "Multiplies the action head's first weights", POSITIVE)
-    lr: float = setting(1e-3, "The learning rate", POSITIVE)
-    lr_min: float | None = setting(None, "The rate falls to this with progress; null keeps it constant", NOT_NEGATIVE)
-    lr_decay_frames: int | None = setting(None, "Frames in which progress reaches 1; null is the whole budget", FRAMES)
-    lr_decay_reward: float | None = setting(
-        None, "Progress gets no further than the training return's share of this", POSITIVE
-    )
-    gamma: float = setting(0.99, "The discount", FRACTION)
-    gae_lambda: float = setting(0.95, "GAE's lambda for the policy; 1 gives n-step advantages", FRACTION)
-    value_lambda: float | None = setting(None, "Lambda for the value targets; null is `gae_lambda`", FRACTION)
-    normalize_advantages: bool = setting(False, "Standardise advantages over each rollout")
-    entropy_coeff: float = setting(0.01, "The weight of the entropy bonus", NOT_NEGATIVE)
-    action_cost: float = setting(0.0, "A penalty on the size of the mean action, phased in with progress", NOT_NEGATIVE)
-    termination_cost: float = setting(
-        0.0, "Taken from the training reward of a terminal step, phased in likewise", NOT_NEGATIVE
-    )
-    late_termination_cost: float | None = setting(None, "Replaces that cost once progress reaches 0.9", NOT_NEGATIVE)
-    waive_on_timeout: bool = setting(False, "A3C: cuts those costs by the share of recent episodes that time out")
-    noise: float = setting(1.0, "A3C: multiplies the deviation of continuous actions", between(0.01, 10))
-    novelty: float = setting(0.0, "A bonus for observations seldom seen", NOT_NEGATIVE)
-    log_barrier: float = setting(0.0, "Keeps every choice possible, and fades with progress", NOT_NEGATIVE)
-    final_noise: float = setting(
-        1.0, "A3C: multiplies the deviation of continuous actions, phased in with progress", between(0.01, 1)
-    )
-    value_coeff: float = setting(0.5, "The weight of half the squared value error", NOT_NEGATIVE)
-    clip_epsilon: float = setting(0.2, "PPO: how far the probability ratio may move", POSITIVE)
-    kl_coeff: float = setting(0.0, "PPO: the first weight of the adaptive KL penalty; 0 is off", NOT_NEGATIVE)
-    kl_target: float = setting(0.01, "PPO: the KL that the penalty steers towards", POSITIVE)
 
     def __post_init__(self) -> None:
         # Never saved, and set only from what the user passes, so that opening a model imports nothing.
         self.encoder_code: Callable[..., Any] | None = None
+
+
+@dataclass
+class ShapingConfig:
+    timeout_reward: float | None = setting(None, "Train as if a time limit were a failure with this raw reward")
+    bootstrap_above: float | None = setting(
+        None, "Train as if an ending with a raw reward above this were a time limit"
+    )
+    reward_scale: float = setting(1.0, "Multiplies training rewards", POSITIVE)
+    reward_floor: float | None = setting(None, "The lowest training reward, after scaling")
+    forget_below: float | None = setting(None, "While training returns are below this, statistics forget old samples")
+    termination_cost: float = setting(
+        0.0, "Taken from the training reward of a terminal step, phased in likewise", NOT_NEGATIVE
+    )
+    late_termination_cost: float | None = setting(None, "Replaces that cost once progress reaches 0.9", NOT_NEGATIVE)
+    action_cost: float = setting(0.0, "A penalty on the size of the mean action, phased in with progress", NOT_NEGATIVE)
+    waive_on_timeout: bool = setting(False, "A3C: cuts those costs by the share of recent episodes that time out")
+    noise: float = setting(1.0, "A3C: multiplies the deviation of continuous actions", between(0.01, 10))
+    final_noise: float = setting(
+        1.0, "A3C: multiplies the deviation of continuous actions, phased in with progress", between(0.01, 1)
+    )
+    log_barrier: float = setting(0.0, "Keeps every choice possible, and fades with progress", NOT_NEGATIVE)
+    novelty: float = setting(0.0, "A bonus for observations seldom seen", NOT_NEGATIVE)
+
+
+@dataclass
+class PPOConfig:
+    clip_epsilon: float = setting(0.2, "How far the probability ratio may move", POSITIVE)
+    kl_coeff: float = setting(0.0, "The first weight of the adaptive KL penalty; 0 is off", NOT_NEGATIVE)
+    kl_target: float = setting(0.01, "The KL that the penalty steers towards", POSITIVE)
+    num_epochs: int = setting(10, "Passes over each rollout", between(1, 1000))
+    sub_batch_size: int = setting(64, "Decisions a minibatch", between(1, 10**9))
+    target_kl: float | None = setting(None, "End the epochs once the KL passes 1.5 times this", POSITIVE)
+
+
+@dataclass
+class SACConfig:
+    target_noise: float = setting(0.15, "The entropy aimed at is that of noise with this deviation", POSITIVE)
+
+
+@dataclass
+class DQNConfig:
+    epsilon: float = setting(0.02, "The share of random actions, once it has fallen from 1", FRACTION)
+    epsilon_frames: int = setting(10_000, "The frames that it falls over", FRAMES)
+
+
+@dataclass
+class TaskFacts:
+    """What a run found out about its task. It is saved beside the settings, but nobody chooses it."""
+
+    image_peaks: dict[str, float] = setting({}, "The value that reads as 1 in each image of small codes")
+    mask_source: str | None = setting(None, "Where the action mask was found", one_of("observation", "info", "method"))
+    fingerprint: str | None = setting(None, "Identifies the environment's code")
+    episode_frames: int | None = setting(None, "The length of an episode, if it is long", FRAMES)
+    info_shapes: dict[str, list[int]] = setting({}, "The numbers in `info` that hindsight keeps")
 
 
 @dataclass
@@ -161,9 +192,6 @@ class OptimizerConfig:
 
 @dataclass
 class TrainingConfig:
-    num_epochs: int = setting(10, "PPO: passes over each rollout", between(1, 1000))
-    sub_batch_size: int = setting(64, "PPO: decisions a minibatch", between(1, 10**9))
-    target_kl: float | None = setting(None, "PPO: end the epochs once the KL passes 1.5 times this", POSITIVE)
     compile: bool = setting(False, "Run the learner's network through `torch.compile`")
     max_seconds: float | None = setting(None, "The budget in seconds", POSITIVE)
     gpu_ids: list[int] = setting([-1], "GPUs to spread the workers over; -1 is the CPU", between(-1, 1023))
@@ -192,9 +220,6 @@ class ReplayConfig:
     n_steps: int = setting(3, "Rewards that a target adds up before it bootstraps", between(1, 32))
     target_rate: float = setting(0.01, "How far the target network moves towards the learnt one in an update", FRACTION)
     hindsight: float = setting(0.8, "The share of samples whose goal becomes one that was reached later", FRACTION)
-    target_noise: float = setting(0.15, "SAC: the entropy aimed at is that of noise with this deviation", POSITIVE)
-    epsilon: float = setting(0.02, "DQN: the share of random actions, once it has fallen from 1", FRACTION)
-    epsilon_frames: int = setting(10_000, "DQN: the frames that it falls over", FRAMES)
 
 
 @dataclass
@@ -278,6 +303,12 @@ class Config:
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
     output: OutputConfig = field(default_factory=OutputConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
+    network: NetworkConfig = field(default_factory=NetworkConfig)
+    shaping: ShapingConfig = field(default_factory=ShapingConfig)
+    ppo: PPOConfig = field(default_factory=PPOConfig)
+    sac: SACConfig = field(default_factory=SACConfig)
+    dqn: DQNConfig = field(default_factory=DQNConfig)
+    facts: TaskFacts = field(default_factory=TaskFacts)
 
     @property
     def algorithm(self) -> Algorithm:
@@ -292,7 +323,7 @@ class Config:
     def greedy_limit(self) -> int:
         """Where greedy episodes are cut if nothing else ends them. The default makes room for a long episode."""
         given = self.eval.max_episode_frames
-        return given if self.cut_was_asked_for else max(given, 2 * (self.env.episode_frames or 0))
+        return given if self.cut_was_asked_for else max(given, 2 * (self.facts.episode_frames or 0))
 
     @property
     def cut_was_asked_for(self) -> bool:
@@ -329,7 +360,7 @@ class Config:
 
     def get(self, key: str) -> Any:
         value: Any = self
-        for part in key.split("."):
+        for part in RENAMED.get(key, key).split("."):
             value = getattr(value, part)
         return value
 
@@ -342,26 +373,11 @@ def _declared(section: Any, prefix: str) -> Iterator[tuple[str, dataclasses.Fiel
             yield prefix + item.name, item
 
 
-KEYS = dict(_declared(Config, ""))
+FIELDS = ByKey(_declared(Config, ""))
+"""The settings, and the facts that are saved with them."""
+KEYS = ByKey({key: item for key, item in FIELDS.items() if not key.startswith("facts.")})
 
-# The parts that a config may list under `shaping:`, and the key that holds each one's setting.
-SHAPING_KEYS = {
-    key.partition(".")[2]: key
-    for key in (
-        "env.timeout_reward",
-        "env.bootstrap_above",
-        "env.reward_scale",
-        "env.reward_floor",
-        "env.forget_below",
-        "agent.termination_cost",
-        "agent.late_termination_cost",
-        "agent.action_cost",
-        "agent.waive_on_timeout",
-        "agent.noise",
-        "agent.final_noise",
-        "agent.log_barrier",
-    )
-}
+SHAPING_KEYS = {key.partition(".")[2]: key for key in KEYS if key.startswith("shaping.")}
 
 # These decide what the stored weights mean, so they follow a loaded model.
 ARCHITECTURE_KEYS = (
@@ -369,7 +385,7 @@ ARCHITECTURE_KEYS = (
     "env.frame_stack",
     "env.grayscale",
     "env.resize",
-    "env.image_peaks",
+    "facts.image_peaks",
     "env.keep_obs",
     "env.normalize_obs",
     "env.normalize_images",
@@ -377,35 +393,35 @@ ARCHITECTURE_KEYS = (
     "env.scale_one_hot",
     "env.variance_floor",
     "env.action_mask",
-    "env.mask_source",
-    "agent.model",
-    "agent.recurrent",
-    "agent.hidden_size",
-    "agent.hidden_sizes",
-    "agent.value_sizes",
-    "agent.separate_critic",
-    "agent.activation",
-    "agent.use_layer_norm",
-    "agent.head",
+    "facts.mask_source",
+    "network.model",
+    "network.recurrent",
+    "network.hidden_size",
+    "network.hidden_sizes",
+    "network.value_sizes",
+    "network.separate_critic",
+    "network.activation",
+    "network.use_layer_norm",
+    "network.head",
     "multi_agent.copies",
     "multi_agent.policies",
 )
 
 
 def validate(config: Config) -> None:
-    for key, declaration in KEYS.items():
+    for key, declaration in FIELDS.items():
         value, rule = config.get(key), declaration.metadata["rule"]
         for item in value if isinstance(value, list) else [value]:
             if isinstance(value, list) and declaration.type != list[str] and not isinstance(item, int | float):
-                raise UsageError(f"{key} must be a flat list of numbers, not {value!r}.")
+                raise UsageError(f"{label(key)} must be a flat list of numbers, not {value!r}.")
             if isinstance(item, float) and not math.isfinite(item):
-                raise UsageError(f"{key} must be a finite number, not {item}.")
+                raise UsageError(f"{label(key)} must be a finite number, not {item}.")
             if item is not None and rule and not rule.holds(item):
-                raise UsageError(f"{key} must be {rule.wording}, not {item!r}.")
+                raise UsageError(f"{label(key)} must be {rule.wording}, not {item!r}.")
     if len(config.optimizer.betas) != 2:
         raise UsageError(f"optimizer.betas must be two numbers, not {config.optimizer.betas}.")
-    if max(len(config.agent.hidden_sizes), len(config.agent.value_sizes)) > MAX_LAYERS:
-        raise UsageError(f"agent.hidden_sizes and agent.value_sizes may list at most {MAX_LAYERS} layers each.")
+    if max(len(config.network.hidden_sizes), len(config.network.value_sizes)) > MAX_LAYERS:
+        raise UsageError(f"network.hidden_sizes and network.value_sizes may list at most {MAX_LAYERS} layers each.")
     gpu_ids = config.training.gpu_ids
     if not gpu_ids or (-1 in gpu_ids and len(gpu_ids) > 1):
         raise UsageError(f"training.gpu_ids must be GPU numbers, or -1 alone for the CPU, not {gpu_ids}.")

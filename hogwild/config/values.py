@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from hogwild.config.schema import KEYS
+from hogwild.config.schema import FIELDS
 from hogwild.config.yaml_text import BOOLEANS, DECIMAL, NULLS, parse_yaml, read_scalar
 from hogwild.errors import UsageError
 
@@ -93,7 +93,7 @@ def _untyped(text: str) -> Any:
 
 def parse_value(key: str, text: str) -> Any:
     """Read the value in `key=value`. The value of a text setting is never reinterpreted."""
-    return read_typed(key, text, KEYS[key].type) if key in KEYS else _untyped(text)
+    return read_typed(key, text, FIELDS[key].type) if key in FIELDS else _untyped(text)
 
 
 def _items(word: str) -> list[str]:

@@ -3,9 +3,9 @@
 import fnmatch
 from collections.abc import Callable
 
-from hogwild.envs.fit import same_spaces
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.spaces import PolicySpec
+from hogwild.envs.spaces.fit import same_spaces
 from hogwild.errors import UsageError
 
 DEFAULT_POLICY = "default"

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hogwild.envs.space_format import summarise
 from hogwild.envs.spaces import categories, leaves, shape_of, size_of
+from hogwild.envs.spaces.stored import summarise
 from hogwild.envs.user_code import Code, check_arguments
 from hogwild.errors import UnusableEnvironment, UsageError, one_line
 

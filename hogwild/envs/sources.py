@@ -30,7 +30,12 @@ def named_code(config: Config) -> list[tuple[str, str]]:
     """The flags and values by which settings name code. A model's are never imported unless the user repeats them."""
     env = config.env
     named = [("env", env.id), *(("wrapper", name) for name in env.wrappers), ("opponent", env.opponent)]
-    return [(flag, name) for flag, name in (*named, ("encoder", config.agent.encoder)) if name and names_code(name)]
+    return [(flag, name) for flag, name in (*named, ("encoder", config.network.encoder)) if name and names_code(name)]
+
+
+def came_from_python(config: Config) -> bool:
+    """Whether the run was given objects, which no command line can name."""
+    return any(name.startswith(FACTORY) for _, name in named_code(config))
 
 
 def absolute_id(env_id: str) -> str:

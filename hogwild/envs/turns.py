@@ -7,10 +7,10 @@ import gymnasium as gym
 import numpy as np
 
 from hogwild.envs.adapters import encodable
-from hogwild.envs.fit import same_spaces
 from hogwild.envs.masks import find_mask, is_legal, read_mask
 from hogwild.envs.rules import Rule
 from hogwild.envs.spaces import ActionCodec, PolicySpec
+from hogwild.envs.spaces.fit import same_spaces
 from hogwild.errors import UnusableEnvironment, UsageError
 
 Player = Callable[[Any, np.ndarray | None], Any]

@@ -13,6 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import gymnasium as gym
+
 from hogwild.config.values import parse_env_kwargs
 from hogwild.errors import UsageError, one_line, suggestion
 from hogwild.utils import user_path
@@ -23,8 +25,24 @@ ARGUMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|\[[^=]*\]|\{[^=]*\}|\([^=]*\)|\S)+"
 _imported: dict[str, bytes] = {}
 
 
+def _made_by(function: Any) -> str | None:
+    """The environment, or else the function, that a lambda names."""
+    with contextlib.suppress(ValueError):
+        scope = inspect.getclosurevars(function)
+        used = [*scope.nonlocals.values(), *scope.globals.values(), *function.__code__.co_consts]
+        used += [vars(item).get(name) for item in used if inspect.ismodule(item) for name in scope.unbound]
+        classes = [item for item in used if inspect.isclass(item) and hasattr(item, "step")]
+        names = [item.__name__ for item in classes if not issubclass(item, gym.Wrapper)]
+        names += [item for item in used if isinstance(item, str) and item in gym.registry]
+        names += [item.__name__ for item in used if inspect.isfunction(item)]
+        return next((name for name in names if name != "<lambda>"), None)
+    return None
+
+
 def factory_id(factory: Callable[..., Any]) -> str:
-    return f"{FACTORY}:{getattr(getattr(factory, 'func', factory), '__name__', 'env').strip('<>')}"
+    function = getattr(factory, "func", factory)
+    name = getattr(function, "__name__", "env")
+    return f"{FACTORY}:{re.sub(r'[^0-9A-Za-z_]', '_', _made_by(function) or 'env') if name == '<lambda>' else name}"
 
 
 def check_arguments(function: Callable[..., Any], given: dict[str, Any], name: object) -> None:
@@ -144,4 +162,7 @@ class Code:
 
 
 def code_name(given: str | Callable[..., Any]) -> str:
-    return factory_id(given) if callable(given) else given
+    """A wrapper's name is part of its task's, so that of a lambda stays as it was released."""
+    if not callable(given):
+        return given
+    return f"{FACTORY}:{getattr(getattr(given, 'func', given), '__name__', 'env').strip('<>')}"

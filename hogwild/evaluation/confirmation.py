@@ -17,11 +17,11 @@ class Confirmation:
     """One snapshot and up to `solved_episodes` seeds. The first seed names the confirmation, and tags each result."""
 
     def __init__(self, shared: SharedState) -> None:
-        self.shared, self.results = shared, shared["confirmation_results"]
+        self.shared, self.results = shared, shared.cells.confirmation_results
 
     @property
     def name(self) -> int:
-        return int(self.shared["confirmation"][0])
+        return int(self.shared.cells.confirmation[0])
 
     def open(self, snapshot: Checkpoint, seeds: list[int], helpers: int) -> None:
         for name, policy in self.shared.policies.items():
@@ -30,15 +30,15 @@ class Confirmation:
             policy.confirmation_statistics[:] = saved.observations.pack()
             for key, array in policy.confirmation_buffers.items():
                 array[...] = saved.weights[key].numpy()
-        self.shared["confirmation"][1:] = helpers + 1, len(seeds)
-        self.shared["confirmation"][0] = seeds[0]
+        self.shared.cells.confirmation[1:] = helpers + 1, len(seeds)
+        self.shared.cells.confirmation[0] = seeds[0]
 
     def close(self) -> None:
-        self.shared["confirmation"][0] = CLOSED
+        self.shared.cells.confirmation[0] = CLOSED
 
     def share(self, name: int, player: int) -> list[int]:
         """The unplayed seeds that fall to a player. The evaluator is player 0, and rank r is player r + 1."""
-        players, count = self.shared["confirmation"][1:].tolist()
+        players, count = self.shared.cells.confirmation[1:].tolist()
         indices = range(player, count, players) if player < players else ()
         return [name + index for index in indices if self.results[index, 0] != name]
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from hogwild.environment import create_env
-from hogwild.envs.action_mix import ActionTally
+from hogwild.envs.creation import create_env
 from hogwild.envs.multi_agent import MultiAgentEnv, Watch
+from hogwild.envs.spaces.action_mix import ActionTally
 from hogwild.evaluation.episodes import Episode, play_episodes
 from hogwild.player_util import PolicySet
 from hogwild.shared.job import Job
@@ -37,7 +37,7 @@ class EvalEnvs:
         count = math.ceil(len(seeds) / math.ceil(len(seeds) / self.most_open)) if seeds else 0
         for env in self.open(count):
             env.frame_skip = snapshot.config.env.frame_skip  # a published model may have its own
-        snapshot.config.agent.encoder_code = self.job.config.agent.encoder_code  # a file holds only its name
+        snapshot.config.network.encoder_code = self.job.config.network.encoder_code  # a file holds only its name
         policy_set = PolicySet(snapshot, count, self.job.device)
         for name, policy in policy_set.policies.items() if self.job.config.eval.record_actions else ():
             prefix = "action" if len(policy_set.policies) == 1 else name
@@ -46,7 +46,7 @@ class EvalEnvs:
         try:
             yield from play_episodes(policy_set, self.envs[:count], seeds)
         finally:
-            self.shared["eval_frames"][self.job.index] += sum(env.frames for env in self.envs) - frames
+            self.shared.cells.eval_frames[self.job.index] += sum(env.frames for env in self.envs) - frames
             bad_observations = sum(policy.bad_observations for policy in policy_set.policies.values())
             self.shared.count_nonfinite(self.job.index, bad_observations, sum(env.bad_rewards for env in self.envs))
             for env in self.envs:

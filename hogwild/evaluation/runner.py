@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 
 from hogwild.environment import choose_backend
-from hogwild.envs import probes
+from hogwild.envs.checks import probes
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.baseline import Baseline
 from hogwild.evaluation.confirmation import Confirmation
@@ -79,7 +79,7 @@ class EpisodeRunner:
             slow = time.monotonic() - began > max(SLOW_STEP_SECONDS * frames, 1)
             if frames >= RANDOM_FRAMES or slow or self.shared.phase >= Phase.OUT_OF_TIME:
                 break
-        self.shared["eval_frames"][self.job.index] += frames
+        self.shared.cells.eval_frames[self.job.index] += frames
         self.random_frames = frames
         played = Evaluation.of(rewards)
         for key, value in (("reward_mean", played.mean), ("reward_std", played.std), ("episodes", played.episodes)):

@@ -14,7 +14,7 @@ from hogwild.envs.spaces import MASK, ObservationCodec, Route, leaves, pick
 from hogwild.errors import UsageError
 from hogwild.export.program import choose_policy
 from hogwild.nets.normalizer import Moments
-from hogwild.player_util import Agent
+from hogwild.player_util import Player as ModelPlayer
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import write_atomically
@@ -52,7 +52,7 @@ def _observations(codec: ObservationCodec, moments: Moments, first_choices: np.n
 def check(model: Checkpoint, policy: str | None, player: Player) -> None:
     saved = choose_policy(model, policy)
     alone = dataclasses.replace(saved, spec=dataclasses.replace(saved.spec, agents=["agent_0"]))
-    agent = Agent(Checkpoint(model.config, {"": alone}))
+    agent = ModelPlayer(Checkpoint(model.config, {"": alone}))
     network, wrong = agent.network, 0
     ranges = np.concatenate(
         [np.ones_like(p.centre) if p.radius is None else 2 * p.radius for p in network.actions.parts]

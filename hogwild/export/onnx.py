@@ -168,7 +168,7 @@ def export_onnx(model: Checkpoint, path: Path, policy: str | None = None) -> tup
             )
         except torch.onnx.OnnxExporterError as error:
             raise UsageError(
-                f"ONNX cannot hold {model.config.agent.encoder or 'this model'}: {one_line(error.__cause__ or error)}"
+                f"ONNX cannot hold {model.config.network.encoder or 'this model'}: {one_line(error.__cause__ or error)}"
             ) from None
         assert program
         program.model.metadata_props.update(env=model.config.env_id, task=str(TaskId.of(model.config)))

@@ -231,6 +231,6 @@ class Program:
 
 def portable(model: Checkpoint, policy: str | None, flag: str) -> Program:
     """For the formats that have no torch behind them."""
-    if model.config.agent.encoder:
-        raise UsageError(f"{flag} cannot write your own encoder {model.config.agent.encoder}. Use --onnx.")
+    if model.config.network.encoder:
+        raise UsageError(f"{flag} cannot write your own encoder {model.config.network.encoder}. Use --onnx.")
     return Program(choose_policy(model, policy), model.config)

@@ -3,13 +3,13 @@
 import time
 
 from hogwild.config.algorithms import REGISTRY
-from hogwild.learning.collector import RawCollector
+from hogwild.learning.collector import Collector
 
 WATCHED_SECONDS, SLOW_SHARE, SLOW_STEP_SECONDS = 3, 0.8, 0.002
 
 
 class SlowStepAdvice:
-    def __init__(self, collector: RawCollector) -> None:
+    def __init__(self, collector: Collector) -> None:
         self.collector, self.began, self.given = collector, time.perf_counter(), False
 
     def take(self) -> str | None:

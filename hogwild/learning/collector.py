@@ -1,115 +1,72 @@
-"""Steps a batch of environments with the current policies, without gradients, and records raw transitions."""
+"""The one collector: steps a batch of environments with the current policies, and yields what is to be learnt from."""
 
-import copy
+import functools
 import time
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.envs.batch import BatchEnv, Step
-from hogwild.learning.engine import Engine
-from hogwild.learning.recurrent_state import RecurrentState
-from hogwild.learning.rollout import Experience, Rollout, rollout_layout
-from hogwild.nets.distributions import Sampler
-from hogwild.nets.normalizer import Moments, Normalizer
+from hogwild.envs.batches.interface import BatchEnv, Step
+from hogwild.learning.engines.plain import Engine
+from hogwild.learning.exploration import Explorer
+from hogwild.learning.rewards.novelty import Novelty
+from hogwild.learning.rewards.scaling import RewardNormalizer
+from hogwild.learning.rewards.shaping import RewardShaping
+from hogwild.learning.rollout import Experience, Rollout
+from hogwild.learning.rollout_writer import RolloutWriter
+from hogwild.learning.self_play import seat_policy
+from hogwild.nets.normalizer import Moments
+
+Statistics = dict[str, dict[str, Moments]]
+Destination = Callable[[list[tuple[np.ndarray, np.ndarray, Step]], Rollout, np.ndarray], None]
+"""Is given a policy's steps, their shaped rollout in the environment's units, and where its rewards were not finite."""
 
 
-class RolloutWriter:
-    """The slots of one policy: acts for them, and writes their rollout."""
+class Collector:
+    """It is given a way to explore, and for each policy a place to put transitions. With none, it yields rollouts."""
 
-    def __init__(self, engine: Engine, observations: np.ndarray, config: Config, seed: int) -> None:
-        self.engine, self.observations, self.config = engine, observations, config
-        self.policy = policy = engine.policy
-        steps, slots = config.collector.num_steps, len(observations)
-        self.rollout = Rollout(**{name: np.zeros(*kind) for name, kind in rollout_layout(policy, steps, slots).items()})
-        self.measurements = np.zeros((steps, slots, policy.observations.measured))
-        self.reached = np.zeros((steps, slots, policy.observations.size if config.agent.novelty else 0))
-        """What each step led to, if anything needs it."""
-        self.restarted = np.zeros((steps, slots), bool)
-        self.memory = RecurrentState(policy, slots)
-        self.sampler, self.random = Sampler(policy.actor), np.random.default_rng(seed)
-        self.ended, self.totals = np.ones(slots, bool), np.zeros(slots)
-        self.episode_rewards: list[float] = []
-        self.timeouts: list[bool] = []
-        self.endings: dict[int, tuple[np.ndarray, RecurrentState]] = {}
-        """For each step at which an episode ended, the final observations and what the policy then remembered."""
-        self.bad_observations = 0
-
-    def begin(self, statistics: dict[str, Moments]) -> None:
-        self.normalizer = Normalizer(statistics["observations"], self.policy.observations.size, self.config.env)
-        self.rollout.state[:] = self.memory.state
-        if self.config.algorithm.local_updates:
-            self.engine.start_tape()
-        self.episode_rewards, self.timeouts, self.endings, self.bad_observations = [], [], {}, 0
-
-    def act(self, t: int) -> np.ndarray:
-        memory, rollout = self.memory, self.rollout
-        rollout.inputs[t] = memory.frames = memory.with_frame(self.normalizer(self.observations))
-        outputs, memory.state = self.engine.step(memory.frames, memory.state)
-        rollout.outputs[t] = outputs
-        rollout.actions[t], actions = self.choose(outputs)
-        return actions
-
-    def choose(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.sampler(outputs, self.random)
-
-    def act_randomly(self) -> np.ndarray:
-        return self.policy.actions.sample(self.random, len(self.ended), self.policy.masks(self.observations))
-
-    def record(self, t: int, step: Step) -> None:
-        rollout = self.rollout
-        self.measurements[t] = self.observations[:, : self.measurements.shape[2]]
-        rollout.starts[t], rollout.valid[t] = self.ended, step.acted
-        rollout.rewards[t], rollout.terminated[t], rollout.truncated[t] = step.rewards, step.terminated, step.truncated
-        if np.isnan(self.observations.sum()):
-            damaged = np.isnan(self.observations).any(1)
-            rollout.valid[t] &= ~damaged
-            self.bad_observations += int(damaged.sum())
-        self.totals += step.rewards
-        self.ended, self.restarted[t] = step.terminated | step.truncated, step.restarted
-        if self.ended.any():
-            self.endings[t] = step.final_observations, copy.copy(self.memory)
-            self.bad_observations += int(np.isnan(step.final_observations[self.ended]).any(1).sum())
-            reported = self.ended & step.acted & step.whole
-            self.episode_rewards += self.totals[reported].tolist()
-            self.timeouts += step.truncated[reported].tolist()
-            self.totals[self.ended] = 0
-            self.memory.forget(np.flatnonzero(self.ended))
-        self.observations = step.observations
-        if self.reached.size:
-            self.reached[t] = np.where(self.ended[:, None], step.final_observations, step.observations)
-
-    def finish(self, steps: int) -> dict[str, Moments]:
-        """The moments of what the first `steps` steps saw."""
-        return {"observations": Moments.of(self.measurements[:steps][self.rollout.valid[:steps]])}
-
-    def bootstrap(self, rollout: Rollout) -> None:
-        """Fill in the value of what follows the rollout's last step, and each step that it calls truncated."""
-        # A time limit is not a failure: the episode could have gone on, so its value is kept.
-        wanted = [(t, rollout.truncated[t], *ending) for t, ending in self.endings.items()]
-        for t, slots, observations, memory in (*wanted, (-1, ~self.ended, self.observations, self.memory)):
-            if len(rows := np.flatnonzero(slots)):
-                frames = memory.with_frame(self.normalizer(observations[rows]), rows)
-                rollout.bootstraps[t, rows] = self.engine.values(frames, memory.state[:, rows])
-
-
-class RawCollector:
-    writer: type[RolloutWriter] = RolloutWriter
-
-    def __init__(self, envs: BatchEnv, engines: dict[str, Engine], config: Config, seed: int) -> None:
-        self.envs, self.num_steps = envs, config.collector.num_steps
+    def __init__(
+        self,
+        envs: BatchEnv,
+        engines: dict[str, Engine],
+        config: Config,
+        seed: int,
+        explorer: type[Explorer] = Explorer,
+        destinations: Mapping[str, Destination] | None = None,
+    ) -> None:
+        self.envs, self.num_steps, self.destinations = envs, config.collector.num_steps, destinations or {}
         self.step_seconds = 0.0
         """The time spent in the environments."""
         self.writers = {
-            name: self.writer(engines[name], observations, config, seed + index)
+            name: RolloutWriter(engines[name], observations, config, seed + index, explorer)
             for index, (name, observations) in enumerate(envs.reset().items())
         }
+        seat_policy(envs, next(iter(self.writers.values())))
+        self.shaping, weight = RewardShaping(config), config.shaping.novelty
+        self.novelties = {
+            name: Novelty(item.policy.observations, weight) for name, item in self.writers.items() if weight
+        }
+        self.normalizers = {name: RewardNormalizer(config, len(writer.ended)) for name, writer in self.writers.items()}
 
     def note_frames(self, frames: int) -> None:
         """Those of the whole run."""
         self.envs.note_frames(frames)
+        for writer in self.writers.values():
+            writer.explorer.frames = frames
 
-    def record(self, statistics: dict[str, dict[str, Moments]], steps: int, randomly: bool = False) -> Experience:
+    def collect(self, statistics: Statistics, random_steps: int = 0) -> Experience:
+        """One rollout, valid until the next call. With `random_steps`, only statistics of that many random steps."""
+        if random_steps:
+            lengths = (min(self.num_steps, left) for left in range(random_steps, 0, -self.num_steps))
+            pieces = (self._shaped(statistics, length, randomly=True) for length in lengths)
+            return functools.reduce(Experience.totals_with, pieces, Experience())
+        experience = self._shaped(statistics, self.num_steps, randomly=False)
+        for name in experience.rollouts.keys() - self.destinations.keys():
+            self.writers[name].bootstrap(experience.rollouts[name])
+        return experience
+
+    def record(self, statistics: Statistics, steps: int, randomly: bool = False) -> Experience:
         """Up to `num_steps` steps, exactly as the environments gave them. Valid until the next call."""
         writers, envs = self.writers.items(), self.envs
         frames, bad_rewards = envs.frames, envs.bad_rewards
@@ -128,4 +85,21 @@ class RawCollector:
             experience.rollouts[name], experience.moments[name] = writer.rollout.first(steps), writer.finish(steps)
             experience.episode_rewards[name], experience.timeouts[name] = writer.episode_rewards, writer.timeouts
             experience.bad_observations += writer.bad_observations
+        return experience
+
+    def keep(self, name: str, shaped: Rollout, spoilt: np.ndarray) -> None:
+        """Sees each rollout while its rewards are in the environment's units."""
+        if name in self.destinations:
+            self.destinations[name](self.writers[name].steps, shaped, spoilt)
+
+    def _shaped(self, statistics: Statistics, steps: int, randomly: bool) -> Experience:
+        experience = self.record(statistics, steps, randomly)
+        for name, raw in experience.rollouts.items():
+            writer, spoilt = self.writers[name], np.isinf(raw.rewards)
+            shaped = self.shaping.reshape(raw._replace(rewards=raw.rewards.astype(float)), writer.restarted[:steps])
+            self.keep(name, shaped, spoilt)
+            rollout, returns = self.normalizers[name](shaped, spoilt, statistics[name]["returns"])
+            if name in self.novelties:
+                rollout.rewards[:] += self.novelties[name].bonus(writer.reached[:steps], writer.normalizer)
+            experience.rollouts[name], experience.moments[name]["returns"] = rollout, returns
         return experience

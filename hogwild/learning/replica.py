@@ -9,8 +9,8 @@ from torch import Tensor
 
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
-from hogwild.learning.engine import create_engine
-from hogwild.learning.whitening import Whitener
+from hogwild.learning.engines import create_engine
+from hogwild.learning.engines.whitening import Whitener
 from hogwild.model import Policy
 from hogwild.shared_optim import OPTIMIZERS
 
@@ -22,7 +22,7 @@ class Master(Protocol):
     config: Config
     weights: np.ndarray
     optimizer: dict[str, np.ndarray]
-    kl_coeff: np.ndarray
+    learner: dict[str, np.ndarray]
     buffers: dict[str, np.ndarray]
 
 
@@ -97,11 +97,3 @@ class Replica:
     @property
     def updates(self) -> int:
         return int(self.optimizer.state["step"])
-
-    @property
-    def kl_coeff(self) -> float:
-        return float(self.master.kl_coeff[0])
-
-    @kl_coeff.setter
-    def kl_coeff(self, value: float) -> None:
-        self.master.kl_coeff[0] = value

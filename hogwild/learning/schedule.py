@@ -1,8 +1,13 @@
-"""`progress`, the one number from 0 to 1 that every schedule reads, and the learning rate that follows from it."""
+"""`progress`, the one number from 0 to 1 that every schedule reads, and what follows from it."""
 
 import math
 
 from hogwild.config.schema import Config
+
+SHORT_MEMORY = 40_000
+# Statistics that have grown this far belong to a trained policy, whatever the latest returns. After a resume or a
+# load those are misleading, since the first episodes to end are the failures.
+SETTLED_SAMPLES = 2 * SHORT_MEMORY
 
 
 def progress_at(config: Config, frames: int, seconds: float, recent_return: float | None, saved: float = 0.0) -> float:
@@ -24,3 +29,15 @@ def scheduled_rate(config: Config, progress: float) -> float:
     """Linear from lr to lr_min."""
     agent = config.agent
     return agent.lr if agent.lr_min is None else agent.lr + (min(agent.lr_min, agent.lr) - agent.lr) * progress
+
+
+def phased(config: Config, progress: float) -> float:
+    """For costs that are phased in. A run with no schedule has them in full from the start."""
+    return progress if config.scheduled else 1.0
+
+
+def statistics_memory(config: Config, count: float, recent_return: float | None) -> float:
+    """The most samples that statistics of `count` samples may weigh like. A beginner's are soon forgotten."""
+    if (bar := config.shaping.forget_below) is None or count >= SETTLED_SAMPLES:
+        return math.inf
+    return SHORT_MEMORY if recent_return is None or recent_return < bar else math.inf

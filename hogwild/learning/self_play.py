@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from hogwild.envs.batch import BatchEnv
+from hogwild.envs.batches.interface import BatchEnv
 from hogwild.envs.masks import with_mask
 from hogwild.envs.turns import Player, Turns
-from hogwild.learning.collector import RolloutWriter
 from hogwild.learning.recurrent_state import RecurrentState
+from hogwild.learning.rollout_writer import RolloutWriter
 
 
 def seat_policy(batch: BatchEnv, writer: RolloutWriter) -> None:
@@ -24,7 +24,7 @@ def seat_policy(batch: BatchEnv, writer: RolloutWriter) -> None:
             seen = with_mask(observation, mask) if policy.observations.mask and mask is not None else observation
             memory.frames = memory.with_frame(writer.normalizer(policy.observations.encode([seen])))
             outputs, memory.state = writer.engine.step_aside(memory.frames, memory.state)
-            return policy.actions.decode(writer.sampler(outputs, writer.random)[1])[0]
+            return policy.actions.decode(writer.explorer.sampler(outputs, writer.random)[1])[0]
 
         return play
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hogwild.config.schema import AgentConfig
+from hogwild.config.schema import NetworkConfig
 from hogwild.nets.encoders import ACTIVATIONS
 
 FIRST_TEMPERATURE = 0.01
@@ -22,7 +22,7 @@ class TwinCritics(nn.Module):
     They always have LayerNorm, which bounds what they can promise for an action that was never tried.
     """
 
-    def __init__(self, features: int, actions: int, config: AgentConfig) -> None:
+    def __init__(self, features: int, actions: int, config: NetworkConfig) -> None:
         super().__init__()
         self.actions = actions
         widths = list(itertools.pairwise([features + actions, *config.value_sizes, 1]))

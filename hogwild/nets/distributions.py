@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hogwild.config.schema import AgentConfig
+from hogwild.config.schema import NetworkConfig
 from hogwild.envs.spaces import ActionCodec
+from hogwild.nets.squashed import HALF_LOG_TWO_PI, log_slope
 
-HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 # The variance at which a Gaussian's entropy is zero.
 LEAST_VARIANCE = 1 / (2 * math.pi * math.e)
 IMPOSSIBLE = -1e9
@@ -28,7 +28,7 @@ class ActionHead(nn.Module):
     logit_columns: Tensor
     logit_padding: Tensor
 
-    def __init__(self, features: int, actions: ActionCodec, config: AgentConfig, by_state: bool = False) -> None:
+    def __init__(self, features: int, actions: ActionCodec, config: NetworkConfig, by_state: bool = False) -> None:
         """With `by_state`, the deviation of any kind depends on the state."""
         super().__init__()
         self.kind, self.continuous, self.choices = config.head, actions.continuous, len(actions.choices)
@@ -140,10 +140,6 @@ class Distribution:
         if head.choices:
             self.log_probs = head.logits(outputs).log_softmax(-1)
 
-    def _log_slope(self, values: Tensor) -> Tensor:
-        """log(1 - tanh(x)^2), in a form that does not underflow."""
-        return 2 * (math.log(2) - values - functional.softplus(-2 * values)) * self.head.has_bounds
-
     def log_prob(self, sample: Tensor) -> Tensor:
         head, terms = self.head, []
         if head.continuous:
@@ -151,7 +147,7 @@ class Distribution:
             distance = (values - self.mean) / self.log_std.exp()
             terms.append(-0.5 * distance.square() - self.log_std - HALF_LOG_TWO_PI)
             if head.kind == "squashed":
-                terms.append(-self._log_slope(values))
+                terms.append(-log_slope(values, head.has_bounds))
         if head.choices:
             terms.append(self.log_probs.gather(-1, sample[..., head.continuous :, None].long()).squeeze(-1))
         return _total(terms)
@@ -164,7 +160,7 @@ class Distribution:
                 # There is no closed form, so the mean log slope comes from Gauss-Hermite quadrature.
                 nodes, weights = (self.mean.new_tensor(array) for array in np.polynomial.hermite_e.hermegauss(9))
                 points = self.mean.unsqueeze(-2) + self.log_std.exp().unsqueeze(-2) * nodes[:, None]
-                terms.append((self._log_slope(points) * (weights / weights.sum())[:, None]).sum(-2))
+                terms.append((log_slope(points, head.has_bounds) * (weights / weights.sum())[:, None]).sum(-2))
         if head.choices:
             terms.append(-(self.log_probs.exp() * self.log_probs).sum(-1))
         return _total(terms)

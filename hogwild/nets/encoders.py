@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from hogwild.config.schema import AgentConfig
+from hogwild.config.schema import NetworkConfig
 from hogwild.envs.spaces import ObservationCodec
 
 LEAKY_SLOPE = 0.25
@@ -19,7 +19,7 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
-def dense_layers(inputs: int, widths: list[int], config: AgentConfig) -> tuple[nn.Sequential, int]:
+def dense_layers(inputs: int, widths: list[int], config: NetworkConfig) -> tuple[nn.Sequential, int]:
     layers = nn.Sequential()
     for width in widths:
         layers.append(nn.Linear(inputs, width))
@@ -30,7 +30,7 @@ def dense_layers(inputs: int, widths: list[int], config: AgentConfig) -> tuple[n
     return layers, inputs
 
 
-def _vector_convolutions(channels: int, length: int, config: AgentConfig) -> tuple[nn.Sequential, int]:
+def _vector_convolutions(channels: int, length: int, config: NetworkConfig) -> tuple[nn.Sequential, int]:
     layers = nn.Sequential()
     for width, stride in ((16, 1), (16, 2)):
         layers.extend([nn.Conv1d(channels, width, 3, stride, padding=1), ACTIVATIONS[config.activation]()])
@@ -38,7 +38,7 @@ def _vector_convolutions(channels: int, length: int, config: AgentConfig) -> tup
     return layers.append(nn.Flatten()), channels * length
 
 
-def _image_convolutions(channels: int, height: int, width: int, config: AgentConfig) -> tuple[nn.Sequential, int]:
+def _image_convolutions(channels: int, height: int, width: int, config: NetworkConfig) -> tuple[nn.Sequential, int]:
     """Halve the image until it is small. A large one is first quartered, which is most of the saving."""
     layers = nn.Sequential()
     while not layers or max(height, width) > 6:
@@ -53,7 +53,7 @@ def _image_convolutions(channels: int, height: int, width: int, config: AgentCon
 class Encoder(nn.Module):
     """[N, stack * size] to [N, features]. CONV convolves the images if there are any, and else the vector."""
 
-    def __init__(self, observations: ObservationCodec, stack: int, config: AgentConfig) -> None:
+    def __init__(self, observations: ObservationCodec, stack: int, config: NetworkConfig) -> None:
         super().__init__()
         self.stack = stack
         self.branches = nn.ModuleList()

@@ -26,7 +26,7 @@ class Event:
 
     def stop(self) -> None:
         """End the run as "finished", after a last evaluation."""
-        self._shared["phase"][0] = max(self._shared.phase, Phase.FINISHING)
+        self._shared.cells.phase = max(self._shared.phase, Phase.FINISHING)
 
     def call_envs(self, method: str, /, *arguments: Any, **keywords: Any) -> None:
         """Call a method of every training environment before its next rollout, and of all that are made later."""
@@ -46,7 +46,7 @@ class Callbacks(Sink):
         """The calls in the file `calls` are made again, so that a resumed curriculum goes on where it was."""
         self.callbacks, self.shared, self.calls = callbacks, shared, calls
         with contextlib.suppress(FileNotFoundError):
-            if shared["resumes"][0]:
+            if shared.cells.resumes:
                 shared.env_calls.append(calls.read_bytes())
         self.written = len(shared.env_calls)
         self.error: str | None = None

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +21,7 @@ from hogwild.errors import UsageError
 from hogwild.reporting.diagnosis import diagnose, random_play
 from hogwild.reporting.drawing import band, save, styled
 from hogwild.storage.metrics import TASK_CHANGED, Record, of_last_task, read_records, series
-from hogwild.utils import SPOILT_SCORE, env_file_name, format_score
+from hogwild.utils import SPOILT_SCORE, env_file_name, format_score, user_path
 
 PANELS = {
     "train/reward_mean": "training return",
@@ -79,7 +80,8 @@ class LoggedRun:
     def settings(self) -> Layer:
         """Those that are the same for every seed of an experiment."""
         layer = loading.as_layer(self.config)
-        return {key: value for key, value in layer.items() if key not in ("seed", "run_dir") and "output." not in key}
+        own = ("seed", "run_dir", "facts.episode_frames")
+        return {key: value for key, value in layer.items() if key not in own and "output." not in key}
 
 
 Groups = dict[str, list[LoggedRun]]
@@ -189,3 +191,18 @@ def draw_page(groups: Groups, path: Path, with_findings: bool = True) -> None:
             frameon=False,
         )
         save(figure, path)
+
+
+def plot(*runs: str | os.PathLike[str], out: str | os.PathLike[str] | None = None) -> Path:
+    """Draw one page of curves for these run folders, or for runs/latest. Returns the .png, .svg or .pdf file."""
+    folders = [*map(user_path, runs)] or [Path("runs/latest")]
+    path = user_path(out) if out else (folders[0] if len(folders) == 1 else Path()) / "curves.png"
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise UsageError(f"--out must end in .png, .svg or .pdf, not {path.name}.")
+    found = find_runs(folders)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draw_page(group_seeds(found), path)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    return path

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from hogwild.config.schema import Config
+from hogwild.config.values import parse_value
+from hogwild.envs.sources import came_from_python
 from hogwild.shared.messages import FinalScore
 from hogwild.storage.metrics import TASK_CHANGED, Record, of_last_task, series
 from hogwild.utils import format_score
@@ -105,6 +107,9 @@ class Run:
         return bool(self.latest and self.random and self.latest.lead(self.random) <= self.random.std)
 
     def again(self, *settings: str) -> str:
+        if came_from_python(self.config):
+            pairs = (setting.split("=") for setting in settings)
+            return f"your Trainer, with config={ {key: parse_value(key, text) for key, text in pairs} }"
         return shlex.join(["hogwild", "--config", str(self.folder / "config.yaml"), *settings])
 
     def slower(self) -> str:
@@ -173,9 +178,10 @@ def _no_better_than_random(run: Run) -> str | None:
     if not run.ended and (training := _training(run.between(0.8, 1))) and training.lead(run.random) > 0:
         return None
     tune = ["hogwild", "tune", "--config", str(run.folder / "config.yaml"), "--timesteps", str(max(run.steps, 50_000))]
+    search = f", or search for settings: {shlex.join(tune)}" if not came_from_python(run.config) else "."
     return (
         f"The policy ({format_score(run.latest.mean)}) is not clearly better than random play "
-        f"({format_score(run.random.mean)}). Train for longer, or search for settings: {shlex.join(tune)}"
+        f"({format_score(run.random.mean)}). Train for longer{search}"
     )
 
 
@@ -204,7 +210,7 @@ def _best_is_untrained(run: Run) -> str | None:
 
 
 def _greedy_is_worse(run: Run) -> str | None:
-    exploring, greedy = _training(run.between(0.8, 1)), _saved(run) or run.latest
+    exploring, greedy = _training(run.between(0.8, 1)), _saved(run)
     cut = run.looks and run.looks[-1].get("eval/capped_episodes") and not run.config.collector.max_frames_per_traj
     if not (run.ended and exploring and greedy and run.random) or cut:
         return None
@@ -239,6 +245,11 @@ def _still_rising(run: Run) -> str | None:
     more = ["--timesteps", str(2 * frames)] if frames else []
     more += ["--max-seconds", f"{2 * seconds:g}"] if seconds else []
     command = shlex.join(["hogwild", "--resume", str(run.folder), *more])
+    if came_from_python(run.config):
+        budget = "".join(
+            f", {flag[2:].replace('-', '_')}={value}" for flag, value in zip(more[::2], more[1::2], strict=True)
+        )
+        command = f"your Trainer, with resume={str(run.folder)!r}{budget}"
     return f"The score was still rising when the budget ended. Go on with: {command}"
 
 

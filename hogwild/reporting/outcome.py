@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.envs.sources import named_code
+from hogwild.envs.sources import came_from_python, named_code
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY
 from hogwild.reporting.console import Console
@@ -78,7 +78,11 @@ def next_steps(result: Result, config: Config, records: list[Record]) -> list[st
         if len(returns) > 1
         else []
     )
-    code = [word for flag, name in named_code(config) for word in (f"--{flag}", name.replace(FACTORY, "FILE.py"))]
+    if came_from_python(config):
+        named = config.network.encoder or ""
+        encoder = f", encoder={named.rpartition(':')[2] if FACTORY in named else repr(named)}" * bool(named)
+        return [*lines, f"Use it: hogwild.Agent.load({folder!r}{encoder})", f"Plot it: hogwild.plot({folder!r})"]
+    code = [word for flag, name in named_code(config) for word in (f"--{flag}", name)]
     return [
         *lines,
         f"Watch it: {shlex.join(['hogwild', 'play', folder, *code])}",

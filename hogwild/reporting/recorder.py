@@ -115,8 +115,8 @@ class Recorder:
 
     def _pause(self) -> str | None:
         """What the run is doing, if it is not training."""
-        played, needed = self.shared["confirmed"].tolist()
-        training = self.shared.phase == Phase.TRAINING and not self.shared["confirmation"][0]
+        played, needed = self.shared.cells.confirmed.tolist()
+        training = self.shared.phase == Phase.TRAINING and not self.shared.cells.confirmation[0]
         if needed and (self.shared.held or not training):
             return f"confirming, {played} of {needed} episodes"
         return None if training else "evaluating"

@@ -9,7 +9,7 @@ from typing import Any
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import Config, Layer
 from hogwild.environment import choose_backend
-from hogwild.envs.dynamics import Dynamics
+from hogwild.envs.checks.dynamics import Dynamics
 from hogwild.envs.goals import goal_parts
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
@@ -20,6 +20,7 @@ HELD_UPDATES = 1.0
 UNBUDGETED_DECAY_FRAMES = 1_000_000
 WAITING_WORKERS = 4
 SURE_FRAMES_A_SECOND = 2000
+LOOK_FRAMES, SCREEN_FRAMES = 8000, 40_000
 EPISODE_GROWTH = 0.002
 WIDE_ONE_HOT = 16
 NOVELTY, FLAT_NOVELTY = 0.1, 1.0
@@ -57,7 +58,7 @@ def _adapt_to_control(found: Adaptation, dynamics: Dynamics, task: Task) -> None
             "env.frame_skip", LONG_HELD_FRAMES if dynamics.endless else HELD_FRAMES, "observations change slowly"
         )
     if dynamics.noise < 1:
-        found.choose("agent.noise", dynamics.noise, "louder noise would cost more than going on pays")
+        found.choose("shaping.noise", dynamics.noise, "louder noise would cost more than going on pays")
 
 
 def _adapt_replay_to_control(found: Adaptation, dynamics: Dynamics) -> None:
@@ -69,21 +70,21 @@ def _adapt_replay_to_control(found: Adaptation, dynamics: Dynamics) -> None:
         found.choose("replay.n_steps", 1, "one step changes much")
 
 
-def fit_long_episodes(found: Adaptation, config: Config, task: Task) -> None:
+def fit_long_episodes(found: Adaptation, config: Config, task: Task, given: Layer) -> None:
     """Copies all start at an episode's beginning, so each must have the steps to reach its end."""
+    if task.episode_frames and config.training.adapt:
+        # A long episode already averages over much, and many would cost more than the training.
+        for key, frames in (("eval.episodes", LOOK_FRAMES), ("eval.screen_episodes", SCREEN_FRAMES)):
+            if key not in given:
+                found.layer[key] = min(config.get(key), math.ceil(frames / task.episode_frames))
     seconds = config.training.max_seconds or math.inf
     budget = min(config.collector.total_frames or math.inf, SURE_FRAMES_A_SECOND * seconds * config.workers)
-    if (
-        not (config.training.adapt and task.episode_frames)
-        or "collector.total_envs" in found.given
-        or budget == math.inf
-    ):
+    if not task.episode_frames or budget == math.inf or given.keys() & {"collector.num_envs", "collector.total_envs"}:
         return
     envs = max(int(budget / task.episode_frames / config.workers), 1)
-    if envs < config.num_envs:
-        found.choose(
-            "collector.num_envs", envs, f"each copy must get through episodes of {task.episode_frames:,} frames"
-        )
+    if envs < config.num_envs and config.training.adapt:
+        found.layer["collector.num_envs"] = envs
+        found.reasons.append(f"collector.num_envs={envs}, since an episode takes {task.episode_frames:,} frames")
 
 
 def adapt(
@@ -97,34 +98,34 @@ def adapt(
 
     `call` runs the function that plays the environment.
     """
-    found = Adaptation(packaged(config.algo, config.env_id, task.pixels, config.agent.model) | given)
+    found = Adaptation(packaged(config.algo, config.env_id, task.pixels, config.network.model) | given)
     if not config.training.adapt:
         return found
     if config.algorithm.replay and task.waits:
         found.choose("collector.workers", max(config.workers, WAITING_WORKERS), "the simulator mostly waits")
-    if task.pixels or config.agent.model == "CONV":
+    if task.pixels or config.network.model == "CONV":
         return found
     codecs = [ObservationCodec(spec.observation_space, False, 4) for spec in task.specs.values()]
     parts, whole = [part for codec in codecs for part in codec.parts], all(codec.whole for codec in codecs)
     dynamics = functools.cache(lambda: call(measure_dynamics, source, config, task))
     if (
         any(part.one_hot and part.one_hot[1].size > WIDE_ONE_HOT * (part.one_hot[0].max() + 1) for part in parts)
-        and not config.agent.encoder
+        and not config.network.encoder
     ):
         found.choose("env.scale_one_hot", True, "an observation is one of many choices")
     if config.algorithm.local_updates and task.continuous_actions == 1 and dynamics().endless:
         found.choose("env.frame_skip", LONG_HELD_FRAMES, "episodes are long and observations change slowly")
     countable = not whole and all(codec.measured <= COUNTABLE_MEASUREMENTS for codec in codecs)
     if config.algorithm.local_updates and countable and dynamics().flat:
-        found.choose("agent.novelty", FLAT_NOVELTY, "the reward gives a beginner no lead")
+        found.choose("shaping.novelty", FLAT_NOVELTY, "the reward gives a beginner no lead")
     if config.algorithm.replay and task.continuous_actions > 1 and not any(map(goal_parts, codecs)):
         _adapt_replay_to_control(found, dynamics())
     trait = "control" if task.continuous_actions > 1 else "discrete" if task.action_kinds == {"discrete"} else ""
     if packaged(config.algo, "", False, None, (trait,)) == packaged(config.algo, "", False):
         return found
-    preset = packaged(config.algo, config.env_id, False, config.agent.model, (trait,))
+    preset = packaged(config.algo, config.env_id, False, config.network.model, (trait,))
     # A preset's rates suit its own network, which a loaded model may not have.
-    if config.training.load and config.agent.hidden_sizes != preset.get("agent.hidden_sizes"):
+    if config.training.load and config.network.hidden_sizes != preset.get("network.hidden_sizes"):
         return found
     if trait == "control":
         _adapt_to_control(found, dynamics(), task)
@@ -135,8 +136,8 @@ def adapt(
     else:
         found.add_trait(trait, "for actions that are choices")
         if whole:
-            found.choose("agent.novelty", NOVELTY, "observations can be counted")
-            found.choose("agent.log_barrier", LOG_BARRIER, "a choice may be right in only a few of them")
+            found.choose("shaping.novelty", NOVELTY, "observations can be counted")
+            found.choose("shaping.log_barrier", LOG_BARRIER, "a choice may be right in only a few of them")
     if not (config.collector.total_frames or config.training.max_seconds):
         found.choose("agent.lr_decay_frames", UNBUDGETED_DECAY_FRAMES, "there is no budget")
     return found

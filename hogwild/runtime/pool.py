@@ -95,8 +95,8 @@ class ProcessPool:
                 self.deliver(message)
 
     def _start(self, slot: ProcessSlot) -> None:
-        self.shared["heartbeats"][slot.job.index] = self.shared["healthy_frames"][slot.job.index] = 0
-        self.shared["restarts"][0] += slot.job.life > 0
+        self.shared.cells.heartbeats[slot.job.index] = self.shared.cells.healthy_frames[slot.job.index] = 0
+        self.shared.cells.restarts += slot.job.life > 0
         slot.child, slot.heartbeat, slot.stalled = Child(slot.job), 0, 0.0
 
     def _check(self, slot: ProcessSlot, child: Child, elapsed: float) -> None:
@@ -116,7 +116,7 @@ class ProcessPool:
             slot.done = True
 
     def _hang(self, slot: ProcessSlot, elapsed: float) -> str | None:
-        heartbeat, creating = map(int, self.shared["heartbeats"][slot.job.index, :2])
+        heartbeat, creating = map(int, self.shared.cells.heartbeats[slot.job.index, :2])
         waiting = (heartbeat % 2 or creating) and heartbeat == slot.heartbeat
         slot.heartbeat, slot.stalled = heartbeat, slot.stalled + elapsed if waiting else 0.0
         if creating and slot.stalled > (limit := CREATION_PATIENCE * self.timeout):
@@ -133,7 +133,7 @@ class ProcessPool:
         slot.child = None
 
     def _replace(self, slot: ProcessSlot, child: Child, fault: str, patience: int) -> None:
-        progress, lived = self.shared["healthy_frames"][slot.job.index], time.monotonic() - child.started
+        progress, lived = self.shared.cells.healthy_frames[slot.job.index], time.monotonic() - child.started
         healthy = progress >= HEALTHY_FRAMES or (progress > 0 and lived - slot.stalled >= HEALTHY_SECONDS)
         slot.strikes = 0 if healthy else slot.strikes + 1
         fault = f"{slot.job.title} (pid {child.process.pid}) {fault}"
@@ -153,7 +153,7 @@ class ProcessPool:
             if (
                 slot.strikes > 1
                 and "\n" in slot.first_fault
-                and self.shared["healthy_frames"][slot.job.index] < HEALTHY_FRAMES
+                and self.shared.cells.healthy_frames[slot.job.index] < HEALTHY_FRAMES
             ):
                 return slot.first_fault
         return None
@@ -162,7 +162,7 @@ class ProcessPool:
         """Ask the children to close their environments and leave; kill those that take too long."""
         for child in self.children:
             child.note_descendants()
-        self.shared["phase"][0] = Phase.STOPPING
+        self.shared.cells.phase = Phase.STOPPING
         deadline = time.monotonic() + STOP_GRACE_SECONDS
         try:
             while time.monotonic() < deadline and not impatient() and any(child.alive for child in self.children):

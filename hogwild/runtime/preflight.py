@@ -18,17 +18,26 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.environment import create_env
-from hogwild.envs import probes, space_format
-from hogwild.envs.dynamics import Dynamics, measure
-from hogwild.envs.envpool_batch import make_pool
+from hogwild.envs.batches.envpool import make_pool
+from hogwild.envs.checks import probes
+from hogwild.envs.checks.dynamics import Dynamics, measure
+from hogwild.envs.checks.probes import ONE_COPY_REMEDY, seconds_per_step
+from hogwild.envs.creation import create_env
 from hogwild.envs.goals import info_shapes
 from hogwild.envs.masks import Masked, mask_source
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.policy_assignment import assign_policies
-from hogwild.envs.probes import ONE_COPY_REMEDY, seconds_per_step
 from hogwild.envs.sources import EnvSource
-from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec, check_size, code_peaks, has_images, shape_of
+from hogwild.envs.spaces import (
+    ActionCodec,
+    ObservationCodec,
+    PolicySpec,
+    check_size,
+    code_peaks,
+    has_images,
+    shape_of,
+    stored,
+)
 from hogwild.errors import UsageError, one_line
 
 # Starting a simulator may take far longer than stepping it.
@@ -139,7 +148,7 @@ def _find_mask(env: MultiAgentEnv, config: Config) -> str | None:
         if not isinstance(env.adapter, Masked) and (found := mask_source(env.adapter, env.observations)):
             env.adapter = Masked(env.adapter)
             return found
-    return config.env.mask_source
+    return config.facts.mask_source
 
 
 def _try_one_step(env: MultiAgentEnv, specs: dict[str, PolicySpec], config: Config) -> dict[str, float]:
@@ -191,7 +200,7 @@ def inspect_task(
         _check_reset(env.adapter.first)
         choosing = any(ActionCodec(spaces[1]).choices for spaces in env.adapter.spaces.values())
         looking = find_mask and choosing and config.env.action_mask == "auto"
-        masks = _find_mask(env, config) if looking else config.env.mask_source
+        masks = _find_mask(env, config) if looking else config.facts.mask_source
         specs = assign_policies(env, mapping or config.multi_agent.policies)
         peaks = _try_one_step(env, specs, config)
         task = Task(specs, None, peaks, masks, env.adapter.left_out, info_shapes=info_shapes(env))
@@ -206,7 +215,7 @@ def inspect_task(
         threshold = getattr(getattr(env.adapter.first, "spec", None), "reward_threshold", None)
     task.reward_threshold = None if threshold is None else float(threshold)
     for spec in specs.values():
-        spec.observation_space, spec.action_space = map(space_format.plain, (spec.observation_space, spec.action_space))
+        spec.observation_space, spec.action_space = map(stored.plain, (spec.observation_space, spec.action_space))
     return task
 
 
@@ -223,7 +232,9 @@ def _long_episode(env: MultiAgentEnv, source: EnvSource, config: Config) -> int 
 
 
 def measure_dynamics(source: EnvSource, config: Config, task: Task) -> Dynamics:
-    observations = ObservationCodec.configured(next(iter(task.specs.values())).observation_space, config.env)
+    observations = ObservationCodec.configured(
+        next(iter(task.specs.values())).observation_space, config.env, config.facts
+    )
     with opened_env(source, config) as env, _trial(config), np.errstate(all="ignore"):
         env.frame_skip = 1
         return measure(env, observations)

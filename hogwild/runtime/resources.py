@@ -7,13 +7,13 @@ import resource
 import psutil
 import torch
 
+from hogwild.algorithms.registry import algorithm_of
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
 from hogwild.errors import UsageError
 from hogwild.learning.rollout import rollout_layout
 from hogwild.model import outline_policy
 from hogwild.shared import block
-from hogwild.shared.replay_file import replay_layout
 from hogwild.shared.state import run_layout
 from hogwild.utils import format_bytes, usable_memory
 
@@ -33,21 +33,22 @@ def check_gpus(config: Config) -> None:
 def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
     workers = 1 if config.cluster.address else config.workers
     needed = PROCESS_BYTES * (workers + 3) + block.size_of(run_layout(specs, config))
-    needed += block.size_of(replay_layout(specs, config)) if config.algorithm.replay else 0
+    own = algorithm_of(config).own_memory(specs, config)
+    needed += sum(own.values())
     for spec in specs.values():
         policy = outline_policy(spec, config)
         steps, slots = config.collector.num_steps, config.num_envs * len(spec.agents)
         weights = 4 * sum(parameter.numel() for parameter in policy.parameters())
         rollout = block.size_of(rollout_layout(policy, steps, slots))
-        widths = sum(config.agent.hidden_sizes) + sum(config.agent.value_sizes) + 6 * policy.state_size
+        widths = sum(config.network.hidden_sizes) + sum(config.network.value_sizes) + 6 * policy.state_size
         activations = 0 if config.algorithm.minibatches else 12 * steps * slots * widths
         # Workers hold weights, gradients and scratch; the supervisor and the evaluator hold whole snapshots.
         needed += workers * (4 * weights + 2 * rollout + activations) + 16 * weights
     if needed > (memory := usable_memory()):
         raise UsageError(
             f"These settings need about {format_bytes(needed)} of memory, and there is {format_bytes(memory)}. "
-            f"Lower {'replay.size, ' * config.algorithm.replay}--workers, "
-            "--num-envs, --num-steps, --hidden-size or agent.hidden_sizes."
+            f"Lower {''.join(f'{key}, ' for key in own)}--workers, "
+            "--num-envs, --num-steps, --hidden-size or network.hidden_sizes."
         )
 
 

@@ -5,13 +5,15 @@ import math
 from hogwild.config import loading
 from hogwild.config.flags import FLAGS
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config
-from hogwild.envs.fingerprint import run_fingerprint, same_code
+from hogwild.envs.checks.fingerprint import run_fingerprint, same_code
 from hogwild.envs.sources import named_code
 from hogwild.envs.task_id import TaskId
+from hogwild.envs.user_code import FACTORY
 from hogwild.errors import UsageError
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import account
-from hogwild.runtime.plan import Request, refuse_changes
+from hogwild.runtime.planning.request import Request
+from hogwild.runtime.planning.start import refuse_changes
 from hogwild.shared.state import MOST_CLOSING_SHARE
 from hogwild.storage import checkpoint
 from hogwild.storage.checkpoint import Checkpoint
@@ -43,11 +45,11 @@ def task_change(best: Checkpoint | None, config: Config, encoder: bool = True) -
     before, now = TaskId.of(best.config), TaskId.of(config)
     if before.variant != now.variant:
         return f"The task has changed from {before} to {now}"
-    prints = best.config.env.fingerprint, config.env.fingerprint
+    prints = best.config.facts.fingerprint, config.facts.fingerprint
     if not same_code(*prints, encoder=False):
         return f"The code of {config.env_id} has changed"
     if encoder and not same_code(*prints):
-        return f"The code of the encoder {config.agent.encoder} has changed"
+        return f"The code of the encoder {config.network.encoder} has changed"
     return None
 
 
@@ -86,8 +88,10 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
     if saved.pop("cluster.address", None) or request.layer.get("cluster.address"):
         saved["collector.workers"] = None
     config = loading.build(saved, request.layer, {"run_dir": str(folder.path)})
+    if config.env_id.startswith(FACTORY) and state.config.env_id == f"{FACTORY}:lambda":
+        config.env.id = state.config.env_id  # format 2's name for any lambda
     refuse_changes(config, state.config, (*ARCHITECTURE_KEYS, *RESUME_KEYS), f"The run in {folder.path}")
     if env_file_name(config.env_id) != env_file_name(state.config.env_id):
         raise UsageError(f"The run in {folder.path} trains {state.config.env_id}. Use --load to move to another task.")
-    config.env.fingerprint = run_fingerprint(request.bind(config), config)
+    config.facts.fingerprint = run_fingerprint(request.bind(config), config)
     return config

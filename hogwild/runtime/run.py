@@ -5,6 +5,7 @@ import dataclasses
 import os
 from pathlib import Path
 
+from hogwild.algorithms.registry import algorithm_of
 from hogwild.config import loading
 from hogwild.config.schema import Config
 from hogwild.environment import choose_backend
@@ -15,13 +16,13 @@ from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import announce
 from hogwild.reporting.sinks import JsonLines
 from hogwild.runtime.check_process import pack
-from hogwild.runtime.plan import Plan, Request, plan_new, plan_resume
+from hogwild.runtime.plan import Plan, plan_new, plan_resume
+from hogwild.runtime.planning.request import Request
 from hogwild.runtime.resume import aims_higher, finished_result, resumed_config, task_change, withdraw_stale_claims
 from hogwild.runtime.signals import catching_signals
 from hogwild.runtime.supervisor import Supervisor
 from hogwild.shared import block
 from hogwild.shared.job import Job
-from hogwild.shared.replay_file import restore_buffers
 from hogwild.shared.state import SharedState, run_layout
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Counters
@@ -89,13 +90,9 @@ def _launch(
             folder.begin(loading.to_yaml(config))
             if task_change(plan.resumed, config) or task_change(folder.load_best(), config):
                 _mark_new_task(folder, plan.start.counters)
-            if config.algorithm.replay:
-                # Transitions of another task would teach the wrong thing.
-                same = plan.start.counters.steps > 0 and not task_change(plan.resumed, config, encoder=False)
-                if loss := restore_buffers(
-                    job.replay_path, specs, config, plan.resumed.config if same and plan.resumed else None
-                ):
-                    console.warn(loss)
+            same_task = plan.start.counters.steps > 0 and not task_change(plan.resumed, config, encoder=False)
+            if loss := algorithm_of(config).prepare(job, plan.resumed.config if plan.resumed and same_task else None):
+                console.warn(loss)
             withdraw_stale_claims(folder, config, console)
             supervisor = Supervisor(
                 shared,

@@ -76,10 +76,10 @@ class Supervisor:
             ):
                 return True
             if shared.phase < Phase.OUT_OF_TIME and shared.out_of_time:
-                shared["phase"][0] = Phase.OUT_OF_TIME
+                shared.cells.phase = Phase.OUT_OF_TIME
                 self.give_up_at = time.monotonic() + max(shared.seconds_left, LAST_LOOK_SECONDS)
             elif shared.phase == Phase.TRAINING and pool.workers_done:
-                shared["phase"][0] = Phase.FINISHING
+                shared.cells.phase = Phase.FINISHING
         return False
 
     def _receive(self, message: object) -> None:
@@ -95,7 +95,7 @@ class Supervisor:
         if message.evaluation.solved:
             self.solved = True
             if self.config.eval.stop_when_solved:
-                self.shared["phase"][0] = max(self.shared.phase, Phase.FINISHING)
+                self.shared.cells.phase = max(self.shared.phase, Phase.FINISHING)
             elif best := self.folder.load_best():
                 reward, task = format_score(message.evaluation.mean), TaskId.of(self.config)
                 self.console.say(

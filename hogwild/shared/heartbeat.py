@@ -14,7 +14,11 @@ class Heartbeat(Watch):
     """
 
     def __init__(self, shared: SharedState, process: int, stop_at: Phase) -> None:
-        self.count, self.phase, self.stop_at = shared["heartbeats"][process].data, shared["phase"].data, stop_at
+        self.count, self.phase, self.stop_at = (
+            shared.cells.heartbeats[process].data,
+            shared.cells.arrays["phase"].data,
+            stop_at,
+        )
 
     def check(self) -> None:
         if self.phase[0] >= self.stop_at:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from hogwild.envs.action_mix import Dimension
 from hogwild.envs.spaces import PolicySpec
+from hogwild.envs.spaces.action_mix import Dimension
 from hogwild.storage.checkpoint import Evaluation
 
 SQUARED_REWARD = "squared_reward"

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.envs.batch import policy_codecs
+from hogwild.envs.batches.interface import policy_codecs
 from hogwild.envs.goals import info_size
 from hogwild.envs.spaces import ActionCodec, PolicySpec
-from hogwild.learning.replay import MARGIN, ReplayBuffer, buffer_layout, image_levels
-from hogwild.learning.replay_repair import drop_damaged, share_out
+from hogwild.learning.off_policy.buffer import MARGIN, ReplayBuffer, buffer_layout, image_levels
+from hogwild.learning.off_policy.repair import drop_damaged, share_out
 from hogwild.shared import block
 from hogwild.shared.block import Layout
 
@@ -31,7 +31,7 @@ def replay_layout(specs: dict[str, PolicySpec], config: Config, shape: Shape | N
     layout: Layout = {"shape": ((2,), "int64")}
     for index, spec in enumerate(specs.values()):
         own = buffer_layout(
-            *policy_codecs(spec, config), envs * len(spec.agents), rows, info_size(config.env.info_shapes)
+            *policy_codecs(spec, config), envs * len(spec.agents), rows, info_size(config.facts.info_shapes)
         )
         layout |= {f"{index}/{name}": kind for name, kind in own.items()}
     return layout

@@ -10,19 +10,18 @@ import torch
 
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
+from hogwild.learning.registry import LEARNERS
 from hogwild.learning.rollout import Rollout, rollout_layout
-from hogwild.learning.schedule import progress_at
-from hogwild.learning.shaping import Shaping
+from hogwild.learning.schedule import progress_at, statistics_memory
 from hogwild.model import outline_policy
 from hogwild.nets.normalizer import Moments, pool_images
 from hogwild.shared import block
 from hogwild.shared.block import Layout
 from hogwild.shared.cells import AppendLog, Mailbox, Seqlock
+from hogwild.shared.run_cells import NONFINITE_KINDS, RunCells
 from hogwild.shared_optim import moment_names
 from hogwild.storage.checkpoint import Checkpoint, Counters, PolicyState
 
-NONFINITE_KINDS = ("observations", "rewards", "gradients")
-ENV_CALLS_BYTES = 4 * 2**20
 # How long the last evaluation may run past --max-seconds.
 LAST_LOOK_SECONDS = 5.0
 # If it needs longer, training ends early by up to this share of that time.
@@ -44,7 +43,9 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
     policy = outline_policy(spec, config)
     size = sum(parameter.numel() for parameter in policy.parameters())
     layout: Layout = dict.fromkeys(("weights", *moment_names(config.optimizer)), ((size,), "float32"))
-    layout |= {"step": ((1,), "int64"), "kl_coeff": ((1,), "float64")}
+    layout["step"] = ((1,), "int64")
+    for name, array in LEARNERS[config.algorithm.learner].first_state(size, config, {}).items():
+        layout[f"learner.{name}"] = (array.shape, array.dtype.name)
     for name, buffer in policy.saved_buffers().items():
         layout[f"buffer.{name}"] = layout[f"confirmation_buffer.{name}"] = (
             tuple(buffer.shape),
@@ -65,21 +66,7 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
 
 
 def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
-    """Each cell has one writer. Arrays with a row for each process keep the evaluator's last."""
-    processes = config.ranks + 1
-    layout: Layout = dict.fromkeys(
-        ("phase", "restarts", "resumes", "round", "consumed", "frames_elsewhere", "first_frames"), ((1,), "int64")
-    )
-    layout |= dict.fromkeys(("origin", "hold_at", "saved_progress", "closing_seconds"), ((1,), "float64"))
-    layout |= dict.fromkeys(
-        ("frames", "warm", "pulled", "delivered", "delivered_frames", "absent"), ((config.ranks,), "int64")
-    )
-    layout |= {"recent_return": ((config.ranks,), "float64"), "healthy_frames": ((processes,), "int64")}
-    layout |= {"eval_frames": ((processes,), "int64")}
-    layout |= {"heartbeats": ((processes, 8), "int64"), "nonfinite": ((processes, len(NONFINITE_KINDS)), "int64")}
-    layout |= {"confirmed": ((2,), "int64")}  # the episodes that a confirmation has played, and those that it needs
-    layout |= {"confirmation": ((3,), "int64"), "confirmation_results": ((config.eval.solved_episodes, 4), "float64")}
-    layout |= {"env_calls": ((ENV_CALLS_BYTES,), "uint8"), "env_calls_size": ((1,), "int64")}
+    layout = RunCells.layout(config)
     for index, spec in enumerate(specs.values()):
         layout |= {f"{index}/{name}": kind for name, kind in policy_layout(spec, config).items()}
     return layout
@@ -98,7 +85,8 @@ class SharedPolicy:
         # A tensor that an encoder uses twice is held once, and saved under both names.
         held = {id(item): name for name, item in (*outline.named_parameters(), *outline.named_buffers())}
         self.saved_names = {name: held[id(item)] for name, item in outline.state_dict(keep_vars=True).items()}
-        self.weights, self.kl_coeff = arrays["weights"], arrays["kl_coeff"]
+        self.weights = arrays["weights"]
+        self.learner = {key.partition(".")[2]: array for key, array in arrays.items() if key.startswith("learner.")}
         self.confirmation_weights, self.confirmation_statistics = (
             arrays["confirmation_weights"],
             arrays["confirmation_statistics"],
@@ -133,7 +121,7 @@ class SharedPolicy:
         named |= {name: torch.from_numpy(array.copy()) for name, array in self.buffers.items()}
         named = {name: named[held] for name, held in self.saved_names.items()}
         optimizer = {name: torch.from_numpy(array.copy()) for name, array in self.optimizer.items()}
-        learner = {"kl_coeff": float(self.kl_coeff[0])}
+        learner = {name: item.item() if item.size == 1 else torch.tensor(item) for name, item in self.learner.items()}
         return PolicyState(self.spec, named, optimizer=optimizer, learner=learner, **self.statistics())
 
     def flatten(self, saved: PolicyState) -> np.ndarray:
@@ -145,8 +133,9 @@ class SharedPolicy:
             array[...] = saved.weights[name].numpy()
         self.seqlocks["observations"].post(saved.observations.pack())
         self.seqlocks["returns"].post(saved.returns.pack())
-        configured = self.config.agent.kl_coeff
-        self.kl_coeff[0] = configured and (saved.learner.get("kl_coeff") or configured)
+        first = LEARNERS[self.config.algorithm.learner].first_state(len(self.weights), self.config, saved.learner)
+        for name, array in self.learner.items():
+            array[:] = first[name]
         if saved.optimizer.keys() >= self.optimizer.keys():
             for name, array in self.optimizer.items():
                 array[:] = saved.optimizer[name].numpy()
@@ -154,32 +143,29 @@ class SharedPolicy:
 
 class SharedState:
     def __init__(self, descriptor: int, specs: dict[str, PolicySpec], config: Config) -> None:
-        self.config, self.shaping = config, Shaping(config)
-        self.arrays = block.attach(descriptor, run_layout(specs, config))
+        self.config, self.arrays = config, block.attach(descriptor, run_layout(specs, config))
+        self.cells = RunCells(self.arrays)
         self.policies = {}
         for index, (name, spec) in enumerate(specs.items()):
             prefix = f"{index}/"
             own = {key.removeprefix(prefix): array for key, array in self.arrays.items() if key.startswith(prefix)}
             self.policies[name] = SharedPolicy(own, spec, config)
 
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self.arrays[name]
-
     @property
     def phase(self) -> int:
-        return int(self["phase"][0])
+        return self.cells.phase
 
     @property
     def frames(self) -> int:
-        return int(self["frames"].sum() + self["frames_elsewhere"][0])
+        return int(self.cells.frames.sum() + self.cells.frames_elsewhere)
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - float(self["origin"][0])
+        return time.monotonic() - self.cells.origin
 
     @property
     def progress(self) -> float:
-        return progress_at(self.config, self.frames, self.seconds, self.recent_return, float(self["saved_progress"][0]))
+        return progress_at(self.config, self.frames, self.seconds, self.recent_return, self.cells.saved_progress)
 
     @property
     def budget_spent(self) -> bool:
@@ -189,7 +175,7 @@ class SharedState:
     def out_of_time(self) -> bool:
         """Whether training must end now, for the last evaluation to end in time."""
         limit = self.config.training.max_seconds or math.inf
-        early = max(float(self["closing_seconds"][0]) - LAST_LOOK_SECONDS / 2, 0)
+        early = max(self.cells.closing_seconds - LAST_LOOK_SECONDS / 2, 0)
         return self.seconds >= limit - min(early, MOST_CLOSING_SHARE * limit)
 
     @property
@@ -200,36 +186,36 @@ class SharedState:
     @property
     def held(self) -> bool:
         """Whether training must wait for the evaluator to take a scheduled snapshot."""
-        return bool(self.frames >= self["hold_at"][0])
+        return bool(self.frames >= self.cells.hold_at)
 
     def schedule_next_hold(self) -> None:
         interval = self.config.eval.interval_frames
-        self["hold_at"][0] = (self.frames // interval + 1) * interval if interval else math.inf
+        self.cells.hold_at = (self.frames // interval + 1) * interval if interval else math.inf
 
     @property
     def recent_return(self) -> float | None:
-        known = self["recent_return"][~np.isnan(self["recent_return"])]
+        known = self.cells.recent_return[~np.isnan(self.cells.recent_return)]
         return float(known.mean()) if len(known) else None
 
     @property
     def env_calls(self) -> AppendLog:
         """Every method call that callbacks have asked of the training environments, pickled."""
-        return AppendLog(self["env_calls"], self["env_calls_size"])
+        return AppendLog(self.cells.env_calls, self.cells.env_calls_size)
 
     def count_nonfinite(self, process: int, observations: int = 0, rewards: int = 0, gradients: int = 0) -> None:
         if observations or rewards or gradients:
-            self["nonfinite"][process] += (observations, rewards, gradients)
+            self.cells.nonfinite[process] += (observations, rewards, gradients)
 
     def merge_statistics(self) -> None:
         """Fold in the moments that workers have left. Only one process of a run may call this."""
         recent = self.recent_return
         for policy in self.policies.values():
-            policy.merge_statistics(lambda count: self.shaping.memory(count, recent))
+            policy.merge_statistics(lambda count: statistics_memory(self.config, count, recent))
 
     def counters(self) -> Counters:
-        nonfinite = dict(zip(NONFINITE_KINDS, self["nonfinite"].sum(0).tolist(), strict=True))
-        restarts, resumes = int(self["restarts"][0]), int(self["resumes"][0])
-        return Counters(self.frames, self.seconds, restarts, resumes, nonfinite, int(self["eval_frames"].sum()))
+        nonfinite = dict(zip(NONFINITE_KINDS, self.cells.nonfinite.sum(0).tolist(), strict=True))
+        restarts, resumes = self.cells.restarts, self.cells.resumes
+        return Counters(self.frames, self.seconds, restarts, resumes, nonfinite, int(self.cells.eval_frames.sum()))
 
     def snapshot(self, weights: dict[str, np.ndarray] | None = None) -> Checkpoint:
         """A frozen copy of the run, optionally with other weights than the master's."""
@@ -240,11 +226,15 @@ class SharedState:
         for name, policy in self.policies.items():
             policy.restore(saved.policies[name])
         counters = saved.counters
-        self["frames"][0], self["restarts"][0], self["resumes"][0] = counters.steps, counters.restarts, counters.resumes
-        self["first_frames"][0] = counters.steps
-        self["nonfinite"][0] = [counters.nonfinite.get(kind, 0) for kind in NONFINITE_KINDS]
-        self["saved_progress"][0], self["eval_frames"][0] = saved.progress, counters.eval_steps
-        self["origin"][0] = time.monotonic() - counters.seconds
-        self["warm"][:] = all(policy.returns.count for policy in saved.policies.values())
-        self["recent_return"][:] = np.nan
+        self.cells.frames[0], self.cells.restarts, self.cells.resumes = (
+            counters.steps,
+            counters.restarts,
+            counters.resumes,
+        )
+        self.cells.first_frames = counters.steps
+        self.cells.nonfinite[0] = [counters.nonfinite.get(kind, 0) for kind in NONFINITE_KINDS]
+        self.cells.saved_progress, self.cells.eval_frames[0] = saved.progress, counters.eval_steps
+        self.cells.origin = time.monotonic() - counters.seconds
+        self.cells.warm[:] = all(policy.returns.count for policy in saved.policies.values())
+        self.cells.recent_return[:] = np.nan
         self.schedule_next_hold()

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from hogwild.learning.off_policy.transitions import TransitionSampler
 from hogwild.learning.replica import Replica
 from hogwild.learning.rollout import Experience, Rollout
-from hogwild.learning.transitions import TransitionSampler
 from hogwild.nets.normalizer import Moments
 from hogwild.shared.cells import SHORTEST_PAUSE, wait_until
 from hogwild.shared.heartbeat import Heartbeat
@@ -58,8 +58,8 @@ def deliver(shared: SharedState, outbox: Outbox, round_number: int, experience: 
         for array, part in zip(whole, rollout, strict=True):
             array[:, _columns(shared, whole, outbox.rank)] = part
     outbox.offer(experience)
-    shared["delivered_frames"][outbox.rank] = experience.frames
-    shared["delivered"][outbox.rank] = round_number
+    shared.cells.delivered_frames[outbox.rank] = experience.frames
+    shared.cells.delivered[outbox.rank] = round_number
 
 
 class Store:
@@ -73,11 +73,13 @@ class Store:
         self.replicas = {name: Replica(master, rank, device) for name, master in shared.policies.items()}
         self.collects = self.learns = True
         self.outbox = Outbox(shared, rank)
+        self.publishers: list[Callable[[], None]] = [replica.publish for replica in self.replicas.values()]
+        """Each leaves with the master something that this worker keeps for itself between checkpoints."""
         self._frames = 0
 
     @property
     def warm(self) -> bool:
-        return bool(self.shared["warm"][self.rank])
+        return bool(self.shared.cells.warm[self.rank])
 
     def pull(self, meanwhile: Callable[[], None] = lambda: None) -> dict[str, dict[str, Moments]]:
         """Wait for this worker's turn, refresh the replicas and return the statistics. Raises Stopped at the end.
@@ -100,17 +102,17 @@ class Store:
         self._frames = experience.frames
         if not self.warm:
             self._wait(lambda: self.outbox.taken)
-            self.shared["warm"][self.rank] = True
+            self.shared.cells.warm[self.rank] = True
         return experience.rollouts
 
     def commit(self) -> None:
         """Count the frames, now that they have been learnt from."""
         self.publish()
-        self.shared["frames"][self.rank] += self._frames
+        self.shared.cells.frames[self.rank] += self._frames
 
     def publish(self) -> None:
-        for replica in self.replicas.values():
-            replica.publish()
+        for publish in self.publishers:
+            publish()
 
     def _may_start(self) -> bool:
         if self.shared.budget_spent:
@@ -137,48 +139,47 @@ class SynchronousStore(Store):
         self.overlap = shared.config.collector.overlap
         self.learns, self.collects = rank == 0, rank > 0 or not shared.config.dedicated_learner
         self.collectors = slice(int(shared.config.dedicated_learner), None)
-        self.round = shared["round"]
 
     def _may_start(self) -> bool:
         if not super()._may_start() and self.learns:
             return False
-        if self.learns and self.shared["consumed"][0] == self.round[0]:
-            self.round[0] += 1
-        return self.learns or bool(self.shared["delivered"][self.rank] < self.round[0])
+        if self.learns and self.shared.cells.consumed == self.shared.cells.round:
+            self.shared.cells.round += 1
+        return self.learns or bool(self.shared.cells.delivered[self.rank] < self.shared.cells.round)
 
     def pull(self, meanwhile: Callable[[], None] = lambda: None) -> dict[str, dict[str, Moments]]:
         statistics = super().pull(meanwhile)
-        self.shared["pulled"][self.rank] = self.round[0]
+        self.shared.cells.pulled[self.rank] = self.shared.cells.round
         return statistics
 
     def exchange(self, experience: Experience) -> dict[str, Rollout]:
         if self.collects:
-            deliver(self.shared, self.outbox, int(self.shared["pulled"][self.rank]), experience)
+            deliver(self.shared, self.outbox, int(self.shared.cells.pulled[self.rank]), experience)
         return self._gather() if self.learns else {}
 
-    def _reached(self, milestone: str, round_number: int) -> bool:
+    def _reached(self, milestone: np.ndarray, round_number: int) -> bool:
         """Whether every collector is that far. Those whose node is lost are not waited for."""
-        there = self.shared[milestone][self.collectors] >= round_number
-        return bool(there.any() and (there | (self.shared["absent"][self.collectors] > 0)).all())
+        there = milestone[self.collectors] >= round_number
+        return bool(there.any() and (there | (self.shared.cells.absent[self.collectors] > 0)).all())
 
     def _gather(self) -> dict[str, Rollout]:
-        shared, current = self.shared, int(self.round[0])
-        self._wait(lambda: self._reached("delivered", current))
-        present = shared["delivered"] == current
+        shared, current = self.shared, self.shared.cells.round
+        self._wait(lambda: self._reached(shared.cells.delivered, current))
+        present = shared.cells.delivered == current
         shared.merge_statistics()
-        self._frames = int(shared["delivered_frames"][present].sum())
+        self._frames = int(shared.cells.delivered_frames[present].sum())
         rollouts = {name: policy.rollout for name, policy in shared.policies.items() if policy.rollout and self.warm}
         for rank in np.flatnonzero(~present[self.collectors]) + self.collectors.start:
             for rollout in rollouts.values():
                 rollout.valid[:, _columns(shared, rollout, int(rank))] = False
         if self.overlap:
             rollouts = {name: Rollout(*map(np.copy, rollout)) for name, rollout in rollouts.items()}
-        shared["consumed"][0] = current
-        shared["warm"][:] = True
+        shared.cells.consumed = current
+        shared.cells.warm[:] = True
         if self.overlap and shared.frames + self._frames < (shared.config.collector.total_frames or math.inf):
-            self.round[0] += 1
+            self.shared.cells.round += 1
             # The collectors take the weights before this update begins, so they are exactly one rollout behind.
-            self._wait(lambda: self._reached("pulled", current + 1))
+            self._wait(lambda: self._reached(shared.cells.pulled, current + 1))
         return rollouts
 
 
@@ -203,12 +204,12 @@ class ReplayStore(Store):
 
     def _may_start(self) -> bool:
         shared, config = self.shared, self.shared.config
-        decisions = (shared.frames - max(shared["first_frames"][0], config.env.warmup_steps)) / config.env.frame_skip
+        decisions = (shared.frames - max(shared.cells.first_frames, config.env.warmup_steps)) / config.env.frame_skip
         if not super()._may_start():
             return False
         if self.learns:
-            return bool(shared["warm"][1:].any() and shared["round"][0] < self.most * decisions)
-        return not self.warm or bool(shared["round"][0] >= self.least * (decisions - REPLAY_SLACK))
+            return bool(shared.cells.warm[1:].any() and shared.cells.round < self.most * decisions)
+        return not self.warm or bool(shared.cells.round >= self.least * (decisions - REPLAY_SLACK))
 
     def pull(self, meanwhile: Callable[[], None] = lambda: None) -> dict[str, dict[str, Moments]]:
         self.statistics = super().pull(meanwhile)
@@ -222,10 +223,10 @@ class ReplayStore(Store):
         return {name: batch for name, batch in batches.items() if batch}
 
     def commit(self) -> None:
-        self.shared["frames"][self.rank] += self._frames
+        self.shared.cells.frames[self.rank] += self._frames
         if self.learns:
-            self.shared["round"][0] += 1
-            if self.shared["round"][0] % PUBLISH_EVERY == 0:
+            self.shared.cells.round += 1
+            if self.shared.cells.round % PUBLISH_EVERY == 0:
                 self.publish()
 
 

@@ -18,8 +18,7 @@ from torch import Tensor
 from hogwild.config import loading
 from hogwild.config.migrations import VERSION, NewerVersion, migrate_model, migrate_settings
 from hogwild.config.schema import Config
-from hogwild.envs import space_format
-from hogwild.envs.spaces import ObservationCodec, PolicySpec
+from hogwild.envs.spaces import ObservationCodec, PolicySpec, stored
 from hogwild.errors import UsageError, one_line
 from hogwild.model import outline_policy
 from hogwild.nets.normalizer import Moments
@@ -35,7 +34,8 @@ class PolicyState:
     observations: Moments
     returns: Moments
     optimizer: dict[str, Tensor] = field(default_factory=dict)
-    learner: dict[str, float] = field(default_factory=dict)
+    learner: dict[str, Any] = field(default_factory=dict)
+    """The learner's own state: numbers, or tensors such as a target network."""
 
 
 @dataclass
@@ -125,8 +125,8 @@ def _evaluation_to_data(evaluation: Evaluation) -> dict[str, Any]:
 def _policy_to_data(policy: PolicyState) -> dict[str, Any]:
     return {
         "agents": policy.spec.agents,
-        "observation_space": space_format.describe(policy.spec.observation_space),
-        "action_space": space_format.describe(policy.spec.action_space),
+        "observation_space": stored.describe(policy.spec.observation_space),
+        "action_space": stored.describe(policy.spec.action_space),
         "weights": policy.weights,
         "observations": _moments_to_data(policy.observations),
         "returns": _moments_to_data(policy.returns),
@@ -136,7 +136,7 @@ def _policy_to_data(policy: PolicyState) -> dict[str, Any]:
 
 
 def _policy_from_data(data: dict[str, Any]) -> PolicyState:
-    spaces = space_format.rebuild(data["observation_space"]), space_format.rebuild(data["action_space"])
+    spaces = stored.rebuild(data["observation_space"]), stored.rebuild(data["action_space"])
     statistics = _moments_from_data(data["observations"]), _moments_from_data(data["returns"])
     spec = PolicySpec([str(agent) for agent in data["agents"]], *spaces)
     return PolicyState(spec, dict(data["weights"]), *statistics, dict(data["optimizer"]), dict(data["learner"]))
@@ -144,7 +144,7 @@ def _policy_from_data(data: dict[str, Any]) -> PolicyState:
 
 def _arrays(policy: PolicyState) -> Iterator[np.ndarray]:
     yield from (tensor.numpy() for tensor in (*policy.weights.values(), *policy.optimizer.values()))
-    yield from (policy.observations.pack(), policy.returns.pack(), np.array(list(policy.learner.values())))
+    yield from (policy.observations.pack(), policy.returns.pack(), *map(np.asarray, policy.learner.values()))
 
 
 def _require_finite(checkpoint: Checkpoint) -> None:
@@ -170,9 +170,11 @@ def check_consistent(checkpoint: Checkpoint) -> None:
     for policy in checkpoint.policies.values():
         if not all(tensor.is_contiguous() for tensor in (*policy.weights.values(), *policy.optimizer.values())):
             raise ValueError("its tensors claim more values than they hold")
-        if not checkpoint.config.agent.encoder:  # the user's own is checked once they have passed its code
+        if not checkpoint.config.network.encoder:  # the user's own is checked once they have passed its code
             _check_weights(policy, checkpoint.config)
-        measured = ObservationCodec.configured(policy.spec.observation_space, checkpoint.config.env).measured
+        measured = ObservationCodec.configured(
+            policy.spec.observation_space, checkpoint.config.env, checkpoint.config.facts
+        ).measured
         for moments, width in ((policy.observations, measured), (policy.returns, 1)):
             if not moments.mean.shape == moments.var.shape == (width,) or (moments.var < 0).any():
                 raise ValueError("its statistics do not match its observations")
@@ -181,10 +183,12 @@ def check_consistent(checkpoint: Checkpoint) -> None:
 
 def to_bytes(checkpoint: Checkpoint) -> bytes:
     _require_finite(checkpoint)
+    settings = dataclasses.asdict(checkpoint.config)
     data = {
         "format": FORMAT,
         "version": VERSION,
-        "settings": dataclasses.asdict(checkpoint.config),
+        "facts": settings.pop("facts"),
+        "settings": settings,
         "counters": dataclasses.asdict(checkpoint.counters),
         "progress": checkpoint.progress,
         "evaluation": checkpoint.evaluation and _evaluation_to_data(checkpoint.evaluation),
@@ -245,8 +249,9 @@ def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
         raise UsageError(f"{path} is not a hogwild model.")
     try:
         version, data = data.get("version"), migrate_model(data, path)
+        facts = loading.flatten({"facts": data["facts"]})
         checkpoint = Checkpoint(
-            loading.build(migrate_settings(loading.flatten(data["settings"]), version, path)),
+            loading.build(migrate_settings(loading.flatten(data["settings"]), version, path), facts),
             {name: _policy_from_data(policy) for name, policy in data["policies"].items()},
             _record(Counters, data["counters"]),
             data["evaluation"] and _record(Evaluation, data["evaluation"]),

@@ -97,10 +97,10 @@ def convert(data: dict[str, Any], path: Path, statistics: Path) -> Checkpoint:
                 "env.id": statistics.stem.removeprefix("obs_rms_"),
                 "env.variance_floor": 1e-4,
                 "env.normalize_reward": False,
-                "agent.model": "MLP",
-                "agent.hidden_sizes": [len(data["fc1.weight"]), len(data["fc2.weight"])],
-                "agent.hidden_size": data["lstm.weight_hh"].shape[1],
-                "agent.value_sizes": [len(data["critic_linear1.weight"])],
+                "network.model": "MLP",
+                "network.hidden_sizes": [len(data["fc1.weight"]), len(data["fc2.weight"])],
+                "network.hidden_size": data["lstm.weight_hh"].shape[1],
+                "network.value_sizes": [len(data["critic_linear1.weight"])],
             }
         )
         observation_space = spaces.Box(-np.inf, np.inf, (data["fc1.weight"].shape[1],))

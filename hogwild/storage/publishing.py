@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from hogwild.envs.fingerprint import same_code
-from hogwild.envs.fit import fits
+from hogwild.envs.checks.fingerprint import same_code
+from hogwild.envs.spaces.fit import fits
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.storage import checkpoint, ranking
@@ -59,8 +59,8 @@ def _incumbent(task: TaskId, path: Path) -> tuple[Path, Checkpoint | None]:
 
 
 def _comparable(model: Checkpoint, incumbent: Checkpoint) -> bool:
-    one_encoder = model.config.agent.encoder == incumbent.config.agent.encoder
-    unchanged = same_code(model.config.env.fingerprint, incumbent.config.env.fingerprint, encoder=one_encoder)
+    one_encoder = model.config.network.encoder == incumbent.config.network.encoder
+    unchanged = same_code(model.config.facts.fingerprint, incumbent.config.facts.fingerprint, encoder=one_encoder)
     same_variant = TaskId.of(model.config).variant == TaskId.of(incumbent.config).variant
     return same_variant and unchanged and fits(incumbent.specs, model.specs)
 
@@ -73,12 +73,12 @@ def close_rival(model: Checkpoint, path: Path) -> Checkpoint | None:
     shapes = [
         [item.shape for one in both.policies.values() for item in one.weights.values()] for both in (model, rival)
     ]
-    if rival.config.agent.encoder and (
-        rival.config.agent.encoder != model.config.agent.encoder or shapes[0] != shapes[1]
+    if rival.config.network.encoder and (
+        rival.config.network.encoder != model.config.network.encoder or shapes[0] != shapes[1]
     ):
         return None  # playing it would need code that this run was not given
     new, old = model.evaluation, rival.evaluation
-    if rival.config.env.fingerprint != model.config.env.fingerprint:
+    if rival.config.facts.fingerprint != model.config.facts.fingerprint:
         return rival
     # A confirmation's episodes played no part in choosing the model, so they do not flatter it.
     sound = min(new.episodes, old.episodes) >= ranking.SOUND_EPISODES and ranking.settled(new, old)

@@ -10,6 +10,7 @@ import pytest
 import scipy.stats
 from gymnasium import spaces
 from helpers import HOGWILD, ROOT, wait_for
+from hogwild.envs.action_mix import ActionTally, collapsed
 from matplotlib.backends.backend_agg import RendererAgg
 from PIL import Image
 
@@ -18,7 +19,6 @@ from hogwild.benchmark import Benchmark, ExternalTrainer
 from hogwild.benchmark.logs import Point, RunLog
 from hogwild.benchmark.plots import draw_plots
 from hogwild.benchmark.report import AlgorithmRuns, summarise
-from hogwild.envs.action_mix import ActionTally, collapsed
 from hogwild.envs.spaces import ActionCodec
 from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean
 

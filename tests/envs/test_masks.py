@@ -29,7 +29,10 @@ def test_entropy_and_kl_count_only_legal_actions():
     rollout, policy = bench.collect()["default"], bench.learners["default"].policy
     distribution = Distribution(policy.actor, torch.from_numpy(rollout.outputs))
     np.testing.assert_allclose(distribution.entropy(), np.log(policy.masks(rollout.inputs).sum(-1)), atol=1e-5)
-    assert distribution.kl(distribution).abs().max() == 0
+    # Against the uniform choice among n legal actions, the KL is log n less the entropy.
+    skewed = Distribution(policy.actor, torch.from_numpy(rollout.outputs) + torch.arange(rollout.outputs.shape[-1]))
+    assert skewed.kl(distribution).max() > 0.1
+    np.testing.assert_allclose(skewed.kl(distribution), distribution.entropy() - skewed.entropy(), atol=1e-4)
 
 
 @pytest.mark.parametrize("algo", ["a3c", "a2c", "ppo", "dqn"])

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
+from hogwild.envs.space_format import describe, rebuild
 from more_envs import Everything
 
-from hogwild.envs.space_format import describe, rebuild
 from hogwild.envs.spaces import ActionCodec, ObservationCodec
 
 SPACES = [

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import FIXTURES, ROOT, Bench, LiveRun, custom, simulator, slow, summary, wait_for
+from hogwild.envs.fingerprint import fingerprint
 
 from hogwild import Agent, Trainer, UsageError
 from hogwild.config.loading import build
-from hogwild.envs.fingerprint import fingerprint
 from hogwild.envs.task_id import TaskId
 from hogwild.runtime.plan import Request, plan_new
 from hogwild.storage import checkpoint, model_store, ranking
@@ -42,7 +42,7 @@ def test_a_resumed_run_with_other_arguments_starts_its_score_afresh(cli):
     assert (summary()["status"], summary()["best_reward"]) == ("finished", -10)
     assert summary()["task"].endswith("Wage (wage=-1)")
     assert "best.1.dat" in error
-    assert "-10.00 over 20 episodes of" in output
+    assert "reward of -10.00 over 200 fresh episodes of" in output
     assert checkpoint.load(Path("run/best.1.dat")).evaluation == Evaluation(10, 0, 100, solved=True)
     published = sorted(Path("trained_models").iterdir())
     assert [checkpoint.load(path).evaluation.mean for path in published] == [10, -10]
@@ -188,7 +188,7 @@ def test_a_slow_environment_gets_a_score_in_its_own_digits(cli):
         "--env", custom("Sluggish"), "--max-seconds", 4, "--num-envs", 1, "--workers", 1, "--run-dir", "run"
     )
     assert summary()["best_reward"] == pytest.approx(0.001)
-    assert "best mean reward 0.001 over" in output
+    assert "mean reward of 0.001 over" in output
 
 
 def test_a_run_with_no_score_says_why(cli, monkeypatch):

@@ -6,16 +6,18 @@ import pytest
 import torch
 from gymnasium import spaces
 from helpers import LiveRun, awkward, custom, evaluate, problem, summary, wait_for
+from hogwild.learning.engine import DenseEngine, Engine
+from hogwild.learning.replay import MARGIN, ReplayBuffer, buffer_layout
+from hogwild.learning.transitions import Transitions, TransitionSampler
 
 from hogwild import Agent
 from hogwild.config import loading
 from hogwild.envs.spaces import ActionCodec, ObservationCodec
-from hogwild.learning import off_policy, replica
-from hogwild.learning.engine import DenseEngine, Engine
+from hogwild.learning import replica
+from hogwild.learning.off_policy import learner as off_policy
+from hogwild.learning.off_policy.sac import SAC
 from hogwild.learning.registry import LEARNERS
-from hogwild.learning.replay import MARGIN, ReplayBuffer, buffer_layout
 from hogwild.learning.replica import Replica
-from hogwild.learning.transitions import Transitions, TransitionSampler
 from hogwild.nets.normalizer import Moments
 from hogwild.runtime.plan import Request, plan_new
 from hogwild.shared import block
@@ -158,3 +160,23 @@ def test_the_fast_gradient_is_autograds(env, settings, updates, monkeypatch):
     assert (kind, other_kind) == (DenseEngine, Engine)
     torch.testing.assert_close(fast, plain, rtol=1e-3, atol=1e-5)
     assert fast_metrics == pytest.approx(metrics, rel=1e-3)
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_an_edit_to_sacs_loss_is_what_runs(factor, monkeypatch):
+    loss = SAC.loss
+    monkeypatch.setattr(SAC, "loss", lambda *given: (factor * (result := loss(*given))[0], result[1]))
+    learner, batch = learner_and_batch("Pendulum-v1", {"algo": "sac"})
+    for _ in range(2):
+        learner.update(batch, 0)
+    assert (learner.dense is None, len(learner.notices)) == (factor == 2, factor - 1)
+
+
+def test_the_target_network_is_saved_and_a_new_learner_goes_on_from_it():
+    learner, _ = learner_and_batch("CartPole-v1", {"algo": "dqn"})
+    learner.publish()
+    master = learner.replica.master
+    checkpoint.save(checkpoint.Checkpoint(master.config, {"": master.snapshot()}), Path("model.dat"))
+    master.learner["target"][:] = 0
+    master.restore(checkpoint.load(Path("model.dat")).policies[""])
+    assert torch.equal(type(learner)(learner.replica, master.config).target.weights, learner.target.weights)

@@ -3,13 +3,13 @@
 import pytest
 import torch
 from helpers import Bench, custom, problem
+from hogwild.learning.transitions import Transitions
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hogwild.config import loading
 from hogwild.learning.registry import LEARNERS
 from hogwild.learning.replica import Replica
-from hogwild.learning.transitions import Transitions
 from hogwild.runtime.plan import Request, plan_new
 from hogwild.shared import block
 from hogwild.shared.job import Job

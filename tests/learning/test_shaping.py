@@ -3,11 +3,11 @@ import pytest
 import torch
 from gymnasium import spaces
 from helpers import RAW, Bench, collect, custom
+from hogwild.learning.novelty import Novelty
 
 from hogwild.config.loading import flatten
 from hogwild.config.schema import EnvConfig
 from hogwild.envs.spaces import ObservationCodec
-from hogwild.learning.novelty import Novelty
 from hogwild.nets.distributions import Distribution
 from hogwild.nets.normalizer import Moments, Normalizer
 

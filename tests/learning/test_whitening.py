@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import scipy.linalg
 import torch
-
 from hogwild.learning.whitening import DAMPING, Whitener, inverse_root
 
 

@@ -165,7 +165,7 @@ def test_children_die_with_the_parent_and_a_live_folder_is_refused(refused):
         Path("trigger").write_text(str(run.child("Train Agent: 0").pid))
         wait_for(lambda: Path("trigger").read_text() == "fired")
         run.process.kill()
-        assert len(run.seen) == 3
+        assert sum(map(running, run.seen)) == 3
         run.finish()
     assert not Path("run/summary.json").exists()
     assert Trainer(resume="run", timesteps=2000).run().status == "finished"

@@ -12,7 +12,7 @@ from hogwild import Agent
 from hogwild.config import loading
 from hogwild.config.algorithms import REGISTRY
 from hogwild.envs.task_id import TaskId
-from hogwild.tuning import study
+from hogwild.tuning import finalists
 from hogwild.tuning.report import Finalist, beats, write_report
 from hogwild.tuning.space import Choices, Range, read_space
 
@@ -119,8 +119,8 @@ def test_nothing_wins_while_a_run_of_the_defaults_is_missing():
 
 @pytest.mark.slow
 def test_an_error_in_scoring_costs_one_attempt_and_buffers_are_discarded(cli, monkeypatch):
-    fresh_score = study._fresh_score
-    monkeypatch.setattr(study, "_fresh_score", lambda *given: fresh_score(*given) / given[-1])
+    fresh_score = finalists._fresh_score
+    monkeypatch.setattr(finalists, "_fresh_score", lambda *given: fresh_score(*given) / given[-1])
     words = "--algo", "dqn", "--timesteps", 600, "--trials", 1, "--confirm-seeds", 2
     code, _, error = cli(*WORDS, *words)
     assert (code, error.count("ZeroDivisionError")) == (0, 2)

@@ -1,6 +1,7 @@
 match: {algo: a2c, images: true}
-agent:
+network:
   separate_critic: false
   hidden_sizes: [128]
+agent:
   lr: 5e-4
   entropy_coeff: 0.01

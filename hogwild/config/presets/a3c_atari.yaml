@@ -10,10 +10,11 @@ env:
 collector:
   num_envs: 16
   num_steps: 16
-agent:
+network:
   hidden_sizes: [128]
   hidden_size: 128
   value_sizes: []
+agent:
   lr: 1e-3
   lr_min: 1e-4
   gae_lambda: 0.9

@@ -10,10 +10,11 @@ env:
 collector:
   num_envs: 16
   num_steps: 10
-agent:
+network:
   hidden_sizes: [320, 160]
   hidden_size: 160
   value_sizes: [160]
+agent:
   lr_decay_frames: 290_000
   lr_decay_reward: 240
 eval:

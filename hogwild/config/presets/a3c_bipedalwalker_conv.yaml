@@ -3,8 +3,9 @@ match: {algo: a3c, env: BipedalWalker-v3, model: CONV}
 extends: a3c_bipedalwalker
 env:
   frame_skip: 2
-agent:
+network:
   model: CONV
+agent:
   lr: 1.2e-3
   lr_min: 1.5e-4
   lr_decay_frames: 400_000

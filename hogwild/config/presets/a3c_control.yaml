@@ -3,11 +3,12 @@ match: {algo: a3c, trait: control}
 collector:
   num_envs: 8
   num_steps: 12
-agent:
+network:
   hidden_sizes: [192, 128]
   hidden_size: 96
   value_sizes: [128]
   head_scale: 0.25
+agent:
   lr: 2.4e-3
   lr_min: 2.6e-4
   gamma: 0.98

@@ -2,9 +2,10 @@ match: {algo: a3c, trait: discrete}
 collector:
   num_envs: 16
   num_steps: 12
-agent:
+network:
   hidden_sizes: [192, 128]
   hidden_size: 96
+agent:
   lr: 2e-3
   lr_min: 1e-4
   gae_lambda: 0.9

@@ -5,8 +5,9 @@ env:
   freeze_after: null
 collector:
   num_envs: 32
-agent:
+network:
   head_scale: 1.0
+agent:
   lr: 8e-4
   lr_min: 1.5e-4
   lr_decay_frames: 10_000_000

@@ -1,4 +1,5 @@
 match: {algo: a3c, images: true}
-agent:
+network:
   hidden_sizes: [128]
+agent:
   lr: 5e-4

@@ -5,11 +5,12 @@ collector:
   num_steps: 8
 env:
   warmup_steps: 500
-agent:
+network:
   recurrent: false
   activation: relu
   hidden_sizes: [128, 128]
   value_sizes: []
+agent:
   lr: 5e-4
   lr_min: 1e-4
 eval:

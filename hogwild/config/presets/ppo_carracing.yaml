@@ -14,9 +14,10 @@ collector:
 agent:
   gamma: 0.97
   gae_lambda: 0.9
-  log_std_init: -0.3
   entropy_coeff: 0.0
-training:
+network:
+  log_std_init: -0.3
+ppo:
   num_epochs: 6
   target_kl: 0.05
 eval:

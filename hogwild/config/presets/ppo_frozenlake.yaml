@@ -7,8 +7,8 @@ collector:
 agent:
   gae_lambda: 0.8
   entropy_coeff: 0.02
-# An episode scores 0 or 1, so telling two policies apart takes many.
 eval:
+  # An episode scores 0 or 1, so telling two policies apart takes many.
   episodes: 200
   screen_episodes: 1000
   solved_episodes: 1000

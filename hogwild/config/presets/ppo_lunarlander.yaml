@@ -7,6 +7,7 @@ collector:
   total_frames: 990_000
 agent:
   gamma: 0.995
+network:
   log_std_init: -0.5
-training:
+ppo:
   sub_batch_size: 256

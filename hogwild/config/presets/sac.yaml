@@ -5,13 +5,14 @@ collector:
   num_steps: 8
 env:
   warmup_steps: 500
-agent:
+network:
   recurrent: false
   activation: relu
   hidden_sizes: [128, 128]
   value_sizes: [128, 128]
   head: squashed
   log_std_init: -0.5
+agent:
   lr: 1e-3
   lr_min: 3e-4
 eval:

@@ -1,6 +1,7 @@
 match: {algo: sac, images: true}
-agent:
+network:
   hidden_sizes: [128]
+agent:
   lr: 3e-4
 replay:
   size: 100_000

@@ -1,0 +1,21 @@
+"""A trained model, as a program deploys it."""
+
+import os
+from pathlib import Path
+
+from hogwild.player_util import Player
+from hogwild.utils import user_path
+
+
+class Agent(Player):
+    """A trained model, ready to deploy. It needs no environment.
+
+    A model of several agents takes and returns dictionaries keyed by agent.
+    """
+
+    def export(self, path: str | os.PathLike[str], policy: str | None = None) -> Path:
+        """Write it as a C header (.h), a NumPy module (.py) or an ONNX graph (.onnx), checked against `act`."""
+        from hogwild.export import formats
+
+        formats.export(self.model, formats.format_of(target := user_path(path)), target, policy)
+        return target

@@ -1,0 +1,54 @@
+"""The algorithms that learn from the rollout just collected: A3C in each worker, A2C and PPO in one for all."""
+
+from typing import Any
+
+import torch
+
+from hogwild.algorithms.base import Algorithm
+from hogwild.envs.batches.interface import BatchEnv
+from hogwild.learning.advice import SlowStepAdvice
+from hogwild.learning.collector import Collector
+from hogwild.learning.learner import Metrics
+from hogwild.learning.on_policy.behaviour import behaviour
+from hogwild.learning.rollout import Experience
+from hogwild.utils import Stream, make_gpu_repeatable
+
+MOST_THREADS = 8
+
+
+class OnPolicy(Algorithm):
+    advice: SlowStepAdvice | None = None
+
+    def start_collecting(self, envs: BatchEnv) -> None:
+        self.collector = Collector(envs, self.engines, self.config, self.job.seed(Stream.ACTIONS))
+        self.advice = None if self.job.life else SlowStepAdvice(self.collector)
+
+    def behaviour(self, experience: Experience) -> Metrics:
+        each = [behaviour(self.engines[name], rollout) for name, rollout in experience.rollouts.items()]
+        values = {key: [item[key] for item in each if key in item] for item in each for key in item}
+        return {key: sum(items) / len(items) for key, items in values.items()}
+
+    def take_notices(self) -> list[str]:
+        advice = self.advice and self.advice.take()
+        return super().take_notices() + ([advice] if advice else [])
+
+
+class Hogwild(OnPolicy):
+    """The policy that acts is the one that learns, so its noise can be scheduled."""
+
+    def learn(self, batches: dict[str, Any], experience: Experience, progress: float) -> dict[str, Metrics]:
+        metrics = super().learn(batches, experience, progress)
+        for name in batches if self.collector else ():
+            assert self.collector
+            self.collector.writers[name].explorer.schedule_noise(progress)
+            self.shapings[name].observe(experience.timeouts[name])
+        return metrics
+
+
+class Synchronous(OnPolicy):
+    def __init__(self, *arguments: Any) -> None:
+        make_gpu_repeatable(arguments[0].device)
+        super().__init__(*arguments)
+        others_wait = self.store.learns and not self.config.collector.overlap
+        if others_wait and self.config.network.model == "CONV":  # convolutions are large enough to share out
+            torch.set_num_threads(min(self.config.workers, MOST_THREADS))

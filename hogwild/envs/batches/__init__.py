@@ -1,0 +1,1 @@
+"""The `BatchEnv` interface, and a file for each thing that steps one."""

@@ -1,0 +1,108 @@
+"""A batch of ordinary environments, which Python steps one after another."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from hogwild.config.schema import Config
+from hogwild.envs.batches.interface import Step, policy_codecs
+from hogwild.envs.batches.restarts import EarlyRestarts
+from hogwild.envs.creation import create_env
+from hogwild.envs.goals import pack_info
+from hogwild.envs.masks import attribute
+from hogwild.envs.multi_agent import Watch
+from hogwild.envs.sources import EnvSource
+from hogwild.envs.spaces import PolicySpec
+from hogwild.errors import UnusableEnvironment
+from hogwild.utils import derive_seed
+
+
+class GymnasiumBatch:
+    def __init__(
+        self, source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch
+    ) -> None:
+        self.envs = [create_env(source, config, watch) for _ in range(config.num_envs)]
+        self.restarts = EarlyRestarts(self.envs, config.collector.episode_growth)
+        self.seed, self.frames, self.bad_rewards = seed, 0, 0
+        self.info_shapes = config.facts.info_shapes
+        self.endings: list[dict[str, float]] = []
+        self.codecs = {name: policy_codecs(spec, config) for name, spec in specs.items()}
+        self.slots = {
+            name: [(index, agent) for index in range(config.num_envs) for agent in spec.agents]
+            for name, spec in specs.items()
+        }
+
+    def _encode(self, name: str, observations: list[Any]) -> np.ndarray:
+        """Encode the observations that are present; the other rows are zero."""
+        codec = self.codecs[name][0]
+        rows = [row for row, observation in enumerate(observations) if observation is not None]
+        if len(rows) == len(observations):
+            return codec.encode(observations)
+        encoded = np.zeros((len(observations), codec.size))
+        if rows:
+            encoded[rows] = codec.encode([observations[row] for row in rows])
+        return encoded
+
+    def _observe(self, name: str) -> np.ndarray:
+        return self._encode(name, [self.envs[index].observations.get(agent) for index, agent in self.slots[name]])
+
+    def _infos(self, slots: list[tuple[int, str]]) -> np.ndarray | None:
+        if not self.info_shapes:
+            return None
+        return np.array([pack_info(self.envs[i].adapter.infos.get(agent), self.info_shapes) for i, agent in slots])
+
+    def note_frames(self, frames: int) -> None:
+        self.restarts.run_frames = frames
+
+    def reset(self) -> dict[str, np.ndarray]:
+        for index, env in enumerate(self.envs):
+            self.restarts.begin(index)
+            # 31 bits, because home-made environments often hand their seed to numpy.random.seed.
+            env.reset(derive_seed(self.seed, index) >> 32)
+        return {name: self._observe(name) for name in self.slots}
+
+    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        moves: list[dict[str, Any]] = [{} for _ in self.envs]
+        for name, slots in self.slots.items():
+            for (index, agent), action in zip(slots, self.codecs[name][1].decode(actions[name]), strict=True):
+                if agent in self.envs[index].observations:
+                    moves[index][agent] = action
+        outcomes = [env.step(move) for env, move in zip(self.envs, moves, strict=True)]
+        results, whole = {}, [bool(env.observations) or self.restarts.is_whole(i) for i, env in enumerate(self.envs)]
+        for name, slots in self.slots.items():
+            own = [outcomes[index].get(agent) for index, agent in slots]
+            # Encoded before any reset, which may overwrite an array that the environment reuses.
+            finals = [item.observation if item and (item.terminated or item.truncated) else None for item in own]
+            results[name] = (
+                np.array([item.reward if item else 0.0 for item in own]),
+                np.array([item.terminated if item else True for item in own]),
+                np.array([item.truncated if item else False for item in own]),
+                self._encode(name, finals),
+                np.array([item is not None for item in own]),
+                np.array([whole[index] for index, _ in slots]),
+                np.array([self.restarts.was_cut(index) for index, _ in slots]),
+                self._infos(slots),
+            )
+        for index, env in enumerate(self.envs):
+            if not env.observations:
+                if whole[index]:
+                    self.endings.append({f"info/{key}": value for key, value in env.last_numbers().items()})
+                    self.endings[-1]["episode_length"] = env.length
+                self.restarts.begin(index)
+                env.reset()
+        self.frames = sum(env.frames for env in self.envs)
+        self.bad_rewards = sum(env.bad_rewards for env in self.envs)
+        return {name: Step(self._observe(name), *result) for name, result in results.items()}
+
+    def call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        for env in self.envs:
+            for inner in {id(inner): inner for inner in env.adapter.envs.values()}.values():
+                if not callable(method := attribute(inner, name)):
+                    raise UnusableEnvironment(f"A callback called {name!r}, but the environment has no such method.")
+                with env.watch:
+                    method(*copy.deepcopy(arguments), **copy.deepcopy(keywords))
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()

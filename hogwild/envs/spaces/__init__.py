@@ -1,0 +1,45 @@
+"""Translates between Gymnasium spaces and the flat vectors that a policy reads and writes."""
+
+from hogwild.envs.spaces.actions import ActionCodec, ActionPart
+from hogwild.envs.spaces.observations import LUMINANCE, ImageFormat, ObservationCodec, ObservationPart
+from hogwild.envs.spaces.parts import (
+    LARGEST_VALUE,
+    MASK,
+    Leaf,
+    PolicySpec,
+    Route,
+    categories,
+    check_size,
+    code_peaks,
+    has_images,
+    is_image,
+    leaves,
+    pick,
+    route_name,
+    shape_of,
+    size_of,
+)
+
+__all__ = [
+    "LARGEST_VALUE",
+    "LUMINANCE",
+    "MASK",
+    "ActionCodec",
+    "ActionPart",
+    "ImageFormat",
+    "Leaf",
+    "ObservationCodec",
+    "ObservationPart",
+    "PolicySpec",
+    "Route",
+    "categories",
+    "check_size",
+    "code_peaks",
+    "has_images",
+    "is_image",
+    "leaves",
+    "pick",
+    "route_name",
+    "shape_of",
+    "size_of",
+]

@@ -1,0 +1,178 @@
+"""From observations to the flat vectors that a policy reads."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from gymnasium import spaces
+
+from hogwild.config.schema import EnvConfig, TaskFacts
+from hogwild.envs.spaces.parts import (
+    LARGEST_VALUE,
+    MASK,
+    Leaf,
+    Route,
+    categories,
+    is_image,
+    leaves,
+    pick,
+    route_name,
+    shape_of,
+    size_of,
+)
+from hogwild.errors import UsageError
+
+LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def _area_weights(old: int, new: int) -> np.ndarray:
+    """[new, old] weights that shrink an axis by averaging the pixels under each new one."""
+    edges = np.linspace(0, old, new + 1)[:, None]
+    overlap = np.minimum(edges[1:], np.arange(1, old + 1)) - np.maximum(edges[:-1], np.arange(old))
+    return (overlap.clip(0) * new / old).astype(np.float32)
+
+
+class ImageFormat:
+    """Brings one image to [C, H, W] in [0, 1], optionally grey and smaller."""
+
+    def __init__(self, leaf: spaces.Box, grayscale: bool, longest_side: int, peak: float | None = None) -> None:
+        self.channels_last = len(leaf.shape) == 2 or leaf.shape[2] <= 4
+        self.source_shape = (*leaf.shape, 1)[:3]
+        channels, height, width = np.roll(self.source_shape, 1) if self.channels_last else self.source_shape
+        self.gray = grayscale and channels == 3
+        self.shape = (1 if self.gray else int(channels), min(int(height), longest_side), min(int(width), longest_side))
+        self.shrinks = self.shape[1:] != (height, width)
+        self.rows = _area_weights(height, self.shape[1])
+        self.columns = _area_weights(width, self.shape[2]).T.copy()
+        self.low = float(leaf.low.min())
+        self.declared_span = float(leaf.high.max()) - self.low or 1.0
+        self.span = self.declared_span if peak is None else peak - self.low or 1.0
+
+    def convert(self, batch: np.ndarray) -> np.ndarray:
+        if batch.shape[1:] != self.source_shape and batch.ndim == 4:
+            # Stable-Baselines3 moves an image's channels to the front, and cameras put them last.
+            moved = np.moveaxis(batch, 1, 3) if self.channels_last else np.moveaxis(batch, 3, 1)
+            batch = moved if moved.shape[1:] == self.source_shape else batch
+        images = batch.reshape(-1, *self.source_shape).astype(np.float32)
+        if self.gray:
+            images = images if self.channels_last else np.ascontiguousarray(images.transpose(0, 2, 3, 1))
+            images = (images @ LUMINANCE)[:, None]
+        elif self.channels_last:
+            images = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
+        if self.shrinks:
+            images = self.rows @ images @ self.columns
+        return (images - self.low) / self.span
+
+
+class ObservationPart(NamedTuple):
+    route: Route
+    leaf: Leaf
+    columns: slice
+    image: ImageFormat | None
+    one_hot_offsets: np.ndarray | None
+    one_hot: tuple[np.ndarray, np.ndarray] | None = None
+    """For each column, the element that it stands for, and the value of that element which sets it."""
+    gains: np.ndarray | None = None
+    """What each of those columns reads when it is set, if not 1."""
+
+    def encode(self, batch: np.ndarray) -> np.ndarray:
+        flat = (self.image.convert(batch) if self.image else batch).reshape(batch.shape[0], -1)
+        if self.one_hot is None:
+            return flat
+        elements, values = self.one_hot
+        hot = flat.astype(np.int64)[:, elements] == values
+        return hot if self.gains is None else hot * self.gains
+
+
+class ObservationCodec:
+    """Lays observations out as [measurements | one-hot and binary values | images].
+
+    Only the first `measured` columns are standardised; the others already lie in [0, 1].
+    """
+
+    def __init__(
+        self, space: spaces.Space, grayscale: bool, longest_side: int, peaks: dict[str, float] | None = None
+    ) -> None:
+        self.space = space
+        self.parts: list[ObservationPart] = []
+        self.size = self.measured = self.vector_size = 0
+        self.mask: slice | None = None
+        """The columns of the action mask."""
+        self.scales_images = False
+        """Whether each image is standardised as a whole. All columns then have statistics."""
+        found = list(leaves(space, "observation space"))
+        for route, leaf in sorted(found, key=lambda item: (is_image(item[1]), not isinstance(item[1], spaces.Box))):
+            image, offsets, one_hot, width = None, None, None, size_of(leaf)
+            if isinstance(leaf, spaces.Box) and is_image(leaf):
+                image = ImageFormat(leaf, grayscale, longest_side, (peaks or {}).get(route_name("observation", route)))
+                width = int(np.prod(image.shape))
+            elif isinstance(leaf, spaces.Box):
+                self.measured += width
+            elif not isinstance(leaf, spaces.MultiBinary):
+                counts, starts = categories(leaf)
+                offsets, width = np.cumsum(counts) - counts, int(counts.sum())
+                one_hot = (
+                    np.repeat(np.arange(len(counts)), counts),
+                    np.arange(width) + np.repeat(starts - offsets, counts),
+                )
+            self.parts.append(
+                ObservationPart(route, leaf, slice(self.size, self.size + width), image, offsets, one_hot)
+            )
+            self.size += width
+            self.vector_size += 0 if image else width
+        if not self.size:
+            raise UsageError("The observation space is empty. Give it at least one value.")
+
+    @classmethod
+    def configured(cls, space: spaces.Space, config: EnvConfig, facts: TaskFacts | None = None) -> "ObservationCodec":
+        facts = facts or cast(TaskFacts, config)  # where they were in format 2, and can still be read
+        codec = cls(space, config.grayscale, config.resize, facts.image_peaks)
+        for index, part in enumerate(codec.parts):
+            if part.one_hot and config.scale_one_hot:
+                # One input in hundreds would barely move a layer whose weights expect them all.
+                gains = np.maximum(np.sqrt(categories(part.leaf)[0]) / 2, 1)[part.one_hot[0]]
+                codec.parts[index] = part._replace(gains=gains)
+        if facts.mask_source:
+            codec.mask = next((part.columns for part in codec.parts if part.route == (MASK,)), None)
+        if config.normalize_images and not codec.vector_size:
+            codec.measured = codec.size
+        elif config.scale_images and codec.vector_size < codec.size and not config.keep_obs:
+            codec.measured, codec.scales_images = codec.size, True
+        return codec
+
+    @property
+    def whole(self) -> bool:
+        """Whether every value is a whole number."""
+        return all(np.issubdtype(part.leaf.dtype, np.integer) for part in self.parts)
+
+    def name(self, part: ObservationPart) -> str:
+        return route_name(str(part.route[0]), part.route[1:]) if self.mask else route_name("observation", part.route)
+
+    def encode(self, observations: Sequence[Any] | np.ndarray) -> np.ndarray:
+        """[B, size] in float64, since a small signal on a large offset would vanish in float32.
+
+        Every unusable value becomes NaN.
+        """
+        count = len(observations)
+        encoded = np.zeros((count, self.size))
+        for part in self.parts:
+            route, leaf = part.route, part.leaf
+            batch = np.asarray([pick(item, route) for item in observations] if route else observations)
+            if batch.size != count * size_of(leaf):
+                raise UsageError(f"An observation has shape {batch.shape[1:]}, but its space has {shape_of(leaf)}.")
+            if part.one_hot_offsets is None:
+                encoded[:, part.columns] = part.encode(batch)
+                continue
+            counts, starts = categories(leaf)
+            choices = batch.reshape(count, -1) - starts
+            if (known := (choices >= 0) & (choices < counts)).all():
+                encoded[:, part.columns] = part.encode(batch)
+                continue
+            if (~known & np.isfinite(choices)).any():
+                raise UsageError(f"An observation lies outside its space {leaf}: {batch[~known.all(1)][0]}.")
+            encoded[:, part.columns] = part.encode(np.where(known, choices, 0) + starts)
+            rows, elements = np.nonzero(~known)
+            encoded[rows, part.columns.start + part.one_hot_offsets[elements]] = np.nan
+        if not np.abs(encoded).max() <= LARGEST_VALUE:
+            encoded[~(np.abs(encoded) <= LARGEST_VALUE)] = np.nan
+        return encoded

@@ -1,0 +1,34 @@
+"""Writes a model in the format that is asked for, and says what was written."""
+
+from pathlib import Path
+
+from hogwild.errors import UsageError
+from hogwild.export.c_header import export_c
+from hogwild.export.checking import check_target
+from hogwild.export.numpy_file import export_numpy
+from hogwild.export.onnx import export_onnx
+from hogwild.storage.checkpoint import Checkpoint
+
+SUFFIXES = {".onnx": "onnx", ".h": "c", ".py": "numpy"}
+
+
+def format_of(path: Path) -> str:
+    if path.suffix.lower() not in SUFFIXES:
+        raise UsageError(f"An export's name must end in {', '.join(SUFFIXES)}, which says its format; not {path.name}.")
+    return SUFFIXES[path.suffix.lower()]
+
+
+def export(model: Checkpoint, kind: str, path: Path, policy: str | None = None) -> list[str]:
+    check_target(model, path)
+    lines, checked = [], True
+    if kind == "onnx":
+        inputs, outputs = export_onnx(model, path, policy)
+        lines.append(f"Inputs: {', '.join(inputs)}. Outputs: {', '.join(outputs)}.")
+    elif kind == "c":
+        constants, state, checked = export_c(model, path, policy)
+        lines.append(f"It needs {constants:,} bytes of flash for its constants, and {state:,} of RAM for each state.")
+    else:
+        export_numpy(model, path, policy)
+    verdict = "agrees with Agent.act" if checked else "was not checked, since there is no C compiler named cc"
+    label = {"onnx": "Graph", "c": "Header", "numpy": "Module"}[kind]
+    return [*lines, f"It takes {path.stat().st_size:,} bytes, and {verdict}.", f"{label}: {path}"]

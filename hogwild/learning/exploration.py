@@ -1,0 +1,54 @@
+"""How a worker turns its policy's outputs into actions that try something new."""
+
+import numpy as np
+
+from hogwild.config.schema import Config
+from hogwild.learning.schedule import phased
+from hogwild.model import Policy
+from hogwild.nets.distributions import Sampler
+from hogwild.nets.squashed import Draw
+
+
+def noise_factor(config: Config, progress: float) -> float:
+    """Multiplies the deviation of continuous actions. `final_noise` quietens it, mostly late in the run."""
+    return config.shaping.noise * (1 + (config.shaping.final_noise - 1) * phased(config, progress) ** 2)
+
+
+class Explorer:
+    """Samples from the policy's own distribution, as an on-policy learner needs."""
+
+    def __init__(self, policy: Policy, config: Config, random: np.random.Generator) -> None:
+        self.policy, self.config, self.random, self.sampler = policy, config, random, Sampler(policy.actor)
+        self.frames = 0
+        """Those of the whole run."""
+
+    def schedule_noise(self, progress: float) -> None:
+        """Call between rollouts, and only where the policy that acts is the one that learns."""
+        self.policy.actor.noise = noise_factor(self.config, progress)
+
+    def __call__(self, outputs: np.ndarray, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sample to learn from, and the action to take."""
+        return self.sampler(outputs, self.random)
+
+    def uniform(self, observations: np.ndarray) -> np.ndarray:
+        return self.policy.actions.sample(self.random, len(observations), self.policy.masks(observations))
+
+
+class SquashedNoise(Explorer):
+    """SAC's critics judge the action itself, so that is also what is recorded."""
+
+    def __call__(self, outputs: np.ndarray, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        noise = self.random.standard_normal((len(outputs), outputs.shape[1] // 2), np.float32)
+        actions = Draw(outputs, noise, self.sampler.has_bounds).actions
+        return actions, actions
+
+
+class EpsilonGreedy(Explorer):
+    """Takes a random action with a chance that falls from 1 to `dqn.epsilon`."""
+
+    def __call__(self, outputs: np.ndarray, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        dqn = self.config.dqn
+        epsilon = 1 + (dqn.epsilon - 1) * min(self.frames / dqn.epsilon_frames, 1)
+        at_random = self.random.random((len(outputs), 1)) < epsilon
+        actions = np.where(at_random, self.uniform(observations), self.sampler(outputs, None)[1])
+        return actions, actions

@@ -1,0 +1,1 @@
+"""Learning from the rollout that was just collected."""

@@ -1,0 +1,1 @@
+"""What changes a reward before it is learnt from. Scores stay raw."""

@@ -1,0 +1,100 @@
+"""Acts for the slots of one policy, without gradients, and writes their rollout."""
+
+import copy
+
+import numpy as np
+
+from hogwild.config.schema import Config
+from hogwild.envs.batches.interface import Step
+from hogwild.learning.engines.plain import Engine
+from hogwild.learning.exploration import Explorer
+from hogwild.learning.recurrent_state import RecurrentState
+from hogwild.learning.rollout import Rollout, rollout_layout
+from hogwild.nets.normalizer import Moments, Normalizer
+
+
+class RolloutWriter:
+    """The slots of one policy: acts for them, and writes their rollout."""
+
+    def __init__(
+        self, engine: Engine, observations: np.ndarray, config: Config, seed: int, explorer: type[Explorer] = Explorer
+    ) -> None:
+        self.engine, self.observations, self.config = engine, observations, config
+        self.policy = policy = engine.policy
+        steps, slots = config.collector.num_steps, len(observations)
+        self.rollout = Rollout(**{name: np.zeros(*kind) for name, kind in rollout_layout(policy, steps, slots).items()})
+        self.measurements = np.zeros((steps, slots, policy.observations.measured))
+        self.reached = np.zeros((steps, slots, policy.observations.size if config.shaping.novelty else 0))
+        """What each step led to, if anything needs it."""
+        self.restarted = np.zeros((steps, slots), bool)
+        self.memory = RecurrentState(policy, slots)
+        self.random = np.random.default_rng(seed)
+        self.explorer = explorer(policy, config, self.random)
+        self.steps: list[tuple[np.ndarray, np.ndarray, Step]] = []
+        """For each step, the observations, the actions that were taken and what came of them."""
+        self.ended, self.totals = np.ones(slots, bool), np.zeros(slots)
+        self.episode_rewards: list[float] = []
+        self.timeouts: list[bool] = []
+        self.endings: dict[int, tuple[np.ndarray, RecurrentState]] = {}
+        """For each step at which an episode ended, the final observations and what the policy then remembered."""
+        self.bad_observations = 0
+
+    def begin(self, statistics: dict[str, Moments]) -> None:
+        self.normalizer = Normalizer(statistics["observations"], self.policy.observations.size, self.config.env)
+        self.rollout.state[:] = self.memory.state
+        self.steps = []
+        if self.config.algorithm.local_updates:  # the weights that act will learn, so their activations are kept
+            self.engine.start_tape()
+        self.episode_rewards, self.timeouts, self.endings, self.bad_observations = [], [], {}, 0
+
+    def act(self, t: int) -> np.ndarray:
+        memory, rollout = self.memory, self.rollout
+        rollout.inputs[t] = memory.frames = memory.with_frame(self.normalizer(self.observations))
+        outputs, memory.state = self.engine.step(memory.frames, memory.state)
+        rollout.outputs[t] = outputs
+        rollout.actions[t], self.actions = self.choose(outputs)
+        return self.actions
+
+    def choose(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.explorer(outputs, self.observations)
+
+    def act_randomly(self) -> np.ndarray:
+        self.actions = self.explorer.uniform(self.observations)
+        return self.actions
+
+    def record(self, t: int, step: Step) -> None:
+        rollout = self.rollout
+        self.steps.append((self.observations, self.actions, step))
+        self.measurements[t] = self.observations[:, : self.measurements.shape[2]]
+        rollout.starts[t], rollout.valid[t] = self.ended, step.acted
+        rollout.rewards[t], rollout.terminated[t], rollout.truncated[t] = step.rewards, step.terminated, step.truncated
+        if np.isnan(self.observations.sum()):
+            damaged = np.isnan(self.observations).any(1)
+            rollout.valid[t] &= ~damaged
+            self.bad_observations += int(damaged.sum())
+        self.totals += step.rewards
+        self.ended, self.restarted[t] = step.terminated | step.truncated, step.restarted
+        if self.ended.any():
+            self.endings[t] = step.final_observations, copy.copy(self.memory)
+            self.bad_observations += int(np.isnan(step.final_observations[self.ended]).any(1).sum())
+            reported = self.ended & step.acted & step.whole
+            self.episode_rewards += self.totals[reported].tolist()
+            self.timeouts += step.truncated[reported].tolist()
+            self.totals[self.ended] = 0
+            self.memory.forget(np.flatnonzero(self.ended))
+        self.observations = step.observations
+        if self.reached.size:
+            self.reached[t] = np.where(self.ended[:, None], step.final_observations, step.observations)
+
+    def finish(self, steps: int) -> dict[str, Moments]:
+        """The moments of what the first `steps` steps saw."""
+        return {"observations": Moments.of(self.measurements[:steps][self.rollout.valid[:steps]])}
+
+    def bootstrap(self, rollout: Rollout) -> None:
+        """Fill in the value of what follows the rollout's last step, and each step that it calls truncated."""
+        # A time limit is not a failure: the episode could have gone on, so its value is kept.
+        wanted = [(t, rollout.truncated[t], *ending) for t, ending in self.endings.items()]
+        for t, slots, observations, memory in (*wanted, (-1, ~self.ended, self.observations, self.memory)):
+            if len(rows := np.flatnonzero(slots)):
+                frames = memory.with_frame(self.normalizer(observations[rows]), rows)
+                rollout.bootstraps[t, rows] = self.engine.values(frames, memory.state[:, rows])

@@ -1,0 +1,1 @@
+"""Playing a saved model in its environment, for the commands and for Python alike."""

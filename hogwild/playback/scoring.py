@@ -1,0 +1,80 @@
+"""Scores a model, and a baseline beside it."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hogwild.config.schema import Config
+from hogwild.envs.multi_agent import MultiAgentEnv
+from hogwild.envs.sources import EnvSource
+from hogwild.envs.task_id import TaskId
+from hogwild.envs.user_code import Code
+from hogwild.errors import UsageError, suggestion
+from hogwild.evaluation.baseline import comparison, play_baseline
+from hogwild.evaluation.episodes import Episode, summarise
+from hogwild.evaluation.robustness import scenario_summary
+from hogwild.playback.request import Named, PlayRequest, as_rule
+from hogwild.player_util import Player
+from hogwild.runtime.check_process import CheckProcess
+from hogwild.runtime.preflight import opened_env
+from hogwild.storage.checkpoint import Checkpoint
+from hogwild.utils import seed_globals
+
+
+class Onlooker:
+    """Is told how the scoring goes. This one shows nothing."""
+
+    render_mode: str | None = None
+
+    def opened(self, model: Checkpoint, path: Path, env: MultiAgentEnv, task: TaskId) -> None: ...
+
+    def played(self, episode: Episode) -> None: ...
+
+
+def _baseline_episodes(source: EnvSource, config: Config, rule: Code | None, seeds: list[int]) -> list[Episode]:
+    seed_globals(seeds[0] % 2**63)
+    with opened_env(source, config) as env:
+        return play_baseline(env, rule, seeds)
+
+
+def score_model(request: PlayRequest, baseline: Named | None, onlooker: Onlooker) -> dict[str, Any]:
+    with contextlib.ExitStack() as stack:
+        # A process of its own gives the baseline the environment as the model found it, whatever that remembers.
+        apart: Callable[..., Any] | None = stack.enter_context(CheckProcess("the baseline")) if baseline else None
+        rule, (model, path), played = as_rule(baseline, "baseline"), request.open_model(["eval"]), []
+        with request.opened(model, path, onlooker.render_mode) as (env, task):
+            onlooker.opened(model, path, env, task)
+            for episode in request.episodes(model, env):
+                played.append((episode, getattr(env.adapter.first, "changes", 0) if task.scenario.parameters else 0))
+                onlooker.played(episode)
+        episodes = [episode for episode, _ in played]
+        report = {"env": task.env_id, "task": str(task), "env_kwargs": task.kwargs, "seed": request.seed} | summarise(
+            episodes
+        )
+        if apart:
+            theirs = apart(_baseline_episodes, request.source(model), model.config, rule, list(request.seeds))
+            report["baseline"] = comparison(rule, episodes, theirs)
+    return report | scenario_summary(task.env_id, task.scenario, played) if task.scenario.parameters else report
+
+
+def evaluate(
+    model: str | os.PathLike[str] | Player | None = None,
+    env: Named | None = None,
+    baseline: Named | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Score a model over greedy episodes, and return what `hogwild eval --json` prints.
+
+    model     a .dat file, a run folder or an Agent; by default, the published model of `env`
+    env       an id or a function that makes the environment; by default the model's own, if that is an id
+    baseline  "random", a rule, or its name
+    options   eval's flags, with underscores: num_episodes, seed, env_kwargs, wrappers, encoder and so on
+    """
+    known = [item.name for item in dataclasses.fields(PlayRequest)]
+    for name in options.keys() - known:
+        raise UsageError(f"evaluate has no argument {name!r}.{suggestion(name, known)}")
+    return json.loads(json.dumps(score_model(PlayRequest(model, env, **options), baseline, Onlooker()), default=repr))

@@ -1,0 +1,1 @@
+"""The steps from what the user asked for to a plan."""

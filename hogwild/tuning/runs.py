@@ -1,0 +1,49 @@
+"""Trains a study's runs, side by side here or on a cluster."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from hogwild.config.schema import Config, Layer
+from hogwild.runtime import launch
+from hogwild.utils import Stream, derive_seed, usable_cores
+
+WORKERS = 2
+OWN_KEYS = ("seed", "run_dir", "cluster.address", "output.log_dir", "output.save_model_dir")
+
+
+class StudyRuns:
+    def __init__(self, layer: Layer, given: Config) -> None:
+        self.seed, self.address = given.seed, given.cluster.address
+        self.given = {key: value for key, value in layer.items() if key not in OWN_KEYS}
+        """The user's settings that every run shares."""
+        self.workers = given.collector.workers or min(WORKERS, usable_cores())
+        self.signals: list[int] = []
+
+    def layer(self, settings: Layer, *route: int) -> Layer:
+        seed = derive_seed(self.seed, Stream.TRIALS, *route) % 2**31
+        return (
+            self.given | {"collector.workers": self.workers, "output.record_seconds": 1.0} | settings | {"seed": seed}
+        )
+
+    def train(self, runs: list[tuple[Layer, Path]], hopeless: Callable[[], bool] = lambda: False) -> None:
+        if self.address:
+            from hogwild.cluster.spread import spread
+
+            list(spread(self.address, runs, self.signals))
+            return
+
+        def train_one(run: tuple[Layer, Path]) -> None:
+            if not self.signals:
+                launch.run_command(launch.training_command(*run), run[1], lambda: self.signals or hopeless())
+
+        with ThreadPoolExecutor(self.side_by_side()) as pool:
+            list(pool.map(train_one, runs))
+
+    def side_by_side(self) -> int:
+        if not self.address:
+            return max(usable_cores() // self.workers, 1)
+        from hogwild.cluster.connection import connected, machines
+
+        with connected(self.address):
+            return max(sum(machine.cpus // self.workers for machine in machines()), 1)
