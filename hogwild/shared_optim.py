@@ -1,5 +1,6 @@
 """Flat parameters, and optimizers that update shared memory without locks."""
 
+from hogwild import kernel
 import math
 
 import torch
@@ -50,6 +51,26 @@ class SharedOptimizer:
 class SharedAdam(SharedOptimizer):
     """Adam, and AMSGrad, by torch's rule. `amsgrad_mix` below 1 blends the second moment with its maximum."""
 
+    def step(self, gradient: Tensor, lr: float) -> None:
+        """The kernel makes `_direction`'s step in one pass over memory."""
+        arrays = [self.weights, gradient, *(self.state[name] for name in moment_names(self.config))]
+        plain = all(item.is_cpu and item.dtype == torch.float32 and item.is_contiguous() for item in arrays)
+        if not (plain and gradient.shape == self.weights.shape and (compiled := kernel.library())):
+            return super().step(gradient, lr)
+        steps, (beta1, beta2) = int(self.state["step"].add_(1)), self.config.betas
+        addresses = [*(item.data_ptr() for item in arrays), None][:5]
+        settings = beta1, 1 - beta2, self.config.amsgrad_mix, self._eps(steps), self._bound()
+        compiled.adam(*addresses, self.weights.numel(), *settings, lr * self._correction(steps))
+        torch.autograd.graph.increment_version(self.weights)
+
+    def _eps(self, steps: int) -> float:
+        return self.config.eps * math.sqrt(1 - self.config.betas[1] ** steps)
+
+    def _bound(self) -> float:
+        """Alone, Adam never passes this. A race between the two moments could, by many orders."""
+        beta1, beta2 = self.config.betas
+        return (1 - beta1) / math.sqrt((1 - beta2) * (1 - beta1**2 / beta2)) if beta1**2 < beta2 else math.inf
+
     def _direction(self, gradient: Tensor, steps: int, scratch: Tensor) -> Tensor:
         beta1, beta2 = self.config.betas
         second = self.state["exp_avg_sq"].mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
@@ -58,13 +79,8 @@ class SharedAdam(SharedOptimizer):
             peak = self.state["max_exp_avg_sq"]
             torch.maximum(peak, second, out=peak)
             second = torch.lerp(second, peak, self.config.amsgrad_mix, out=scratch)
-        divisor = torch.sqrt(second, out=scratch).add_(self.config.eps * math.sqrt(1 - beta2**steps))
-        direction = torch.div(first, divisor, out=scratch)
-        if beta1**2 >= beta2:
-            return direction
-        # Alone, Adam never passes this bound. A race between the two moments could, by many orders.
-        bound = (1 - beta1) / math.sqrt((1 - beta2) * (1 - beta1**2 / beta2))
-        return direction.clamp_(-bound, bound)
+        divisor = torch.sqrt(second, out=scratch).add_(self._eps(steps))
+        return torch.div(first, divisor, out=scratch).clamp_(-self._bound(), self._bound())
 
     def _correction(self, steps: int) -> float:
         beta1, beta2 = self.config.betas

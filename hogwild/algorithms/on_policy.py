@@ -1,5 +1,7 @@
 """The algorithms that learn from the rollout just collected: A3C in each worker, A2C and PPO in one for all."""
 
+from hogwild.utils import usable_cores
+from hogwild.learning.engines.compiled import CompiledEngine
 from typing import Any
 
 import torch
@@ -52,3 +54,7 @@ class Synchronous(OnPolicy):
         others_wait = self.store.learns and not self.config.collector.overlap
         if others_wait and self.config.network.model == "CONV":  # convolutions are large enough to share out
             torch.set_num_threads(min(self.config.workers, MOST_THREADS))
+
+        for engine in self.engines.values() if others_wait else ():
+            if isinstance(engine, CompiledEngine):
+                engine.threads = min(self.config.workers, MOST_THREADS)

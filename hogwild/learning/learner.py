@@ -1,5 +1,8 @@
 """What learners share: the state that they keep, and for those on-policy, the targets and one step down the loss."""
 
+from hogwild.learning.penalties import Penalties
+from hogwild.learning.engines.compiled import CompiledEngine
+from hogwild.learning.engines.agreement import Agreement
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +17,6 @@ from hogwild.learning.rollout import Rollout
 from hogwild.learning.schedule import scheduled_rate
 from hogwild.nets.distributions import Distribution
 
-AGREEMENT = 2e-3
 Metrics = dict[str, float]
 Penalty = Callable[[Tensor, Distribution, float], Tensor]
 """Adds to the policy's loss for each sample, given the progress."""
@@ -31,7 +33,10 @@ class Learner:
     def __init__(self, replica: Replica, config: Config, penalise: Penalty = lambda loss, *_: loss) -> None:
         self.replica, self.config, self.penalise = replica, config, penalise
         self.policy, self.forward, self.tensor = replica.engine.policy, replica.engine.forward, replica.engine.tensor
-        self.explained = 0.0
+        self.explained, self.agreement, engine = 0.0, Agreement(), replica.engine
+        as_written = type(self).optimise is not Learner.optimise
+        self.compiled = engine if isinstance(engine, CompiledEngine) and engine.has_loss and not as_written else None
+        """An engine that has the on-policy losses built in."""
         self.notices: list[str] = []
         """What the user should be told. The reader empties it."""
         weights = [1, config.agent.value_coeff, -config.agent.entropy_coeff]
@@ -49,14 +54,28 @@ class Learner:
         for name, value in self.state_dict().items():
             self.replica.master.learner[name][:] = value
 
-    def engine_agrees(self, fast: Tensor, written: Tensor) -> bool:
-        """Whether a fast engine's gradient is that of the loss as it is written, which someone may have edited."""
-        if not (fast - written).norm() > AGREEMENT * written.norm() + 1e-6:
-            return True
-        self.notices.append(
-            f"{type(self).__name__}'s loss differs from its fast engine's, so it runs as it is written."
-        )
-        return False
+    def fast_agrees(self, fast: Callable[[], object], loss: Callable[[], Tensor]) -> bool:
+        """Whether to use `fast`, which fills the engine's gradient, in place of the loss as it is written."""
+        if self.agreement.lost:
+            return False
+
+        def by_engine() -> Tensor:
+            fast()
+            return self.replica.engine.gradient
+
+        agrees = self.agreement.holds(by_engine, lambda: self.backward(loss()))
+        if self.agreement.lost:
+            self.notices.append(f"{type(self).__name__}'s loss differs from its fast engine's, so it runs as written.")
+        return agrees
+
+    def backward(self, loss: Tensor) -> Tensor:
+        return self.replica.engine.backward(loss)
+
+    def coefficients(self, progress: float) -> dict[str, float]:
+        """For the compiled loss."""
+        barrier, cost = self.penalise.weights(progress) if isinstance(self.penalise, Penalties) else (0, 0)
+        agent = self.config.agent
+        return {"value_coeff": agent.value_coeff, "entropy_coeff": agent.entropy_coeff, "barrier": barrier, "action_cost": cost}
 
     def rate(self, progress: float) -> float:
         return scheduled_rate(self.config, progress)
@@ -76,13 +95,23 @@ class Learner:
             advantages = losses.standardize(advantages, self.tensor(rollout.valid))
         return advantages, self.tensor(returns)
 
+    def objective(
+        self, policy: Distribution, policy_loss: Tensor, error: Tensor, valid: Tensor, progress: float
+    ) -> tuple[Tensor, Metrics]:
+        """Policy loss + value_coeff * error^2 / 2 - entropy_coeff * entropy, over the valid samples."""
+        terms = [self.penalise(policy_loss, policy, progress), 0.5 * error.square(), policy.entropy()]
+        means = torch.stack(terms).flatten(1) @ (valid.flatten() / valid.sum().clamp(min=1))
+        metrics = dict(zip(("policy_loss", "value_loss", "policy_entropy"), means.tolist(), strict=True))
+        return means @ self.loss_weights, metrics
+
     def optimise(
         self, policy: Distribution, policy_loss: Tensor, error: Tensor, valid: Tensor, progress: float
     ) -> Metrics:
-        """One step on policy loss + value_coeff * error^2 / 2 - entropy_coeff * entropy, over the valid samples."""
-        terms = [self.penalise(policy_loss, policy, progress), 0.5 * error.square(), policy.entropy()]
-        means = torch.stack(terms).flatten(1) @ (valid.flatten() / valid.sum().clamp(min=1))
-        if not self.replica.apply(means @ self.loss_weights, self.rate(progress)):
-            return {}
-        metrics = dict(zip(("policy_loss", "value_loss", "policy_entropy"), means.tolist(), strict=True))
-        return metrics | {"explained_variance": self.explained}
+        """One step down the objective."""
+        loss, metrics = self.objective(policy, policy_loss, error, valid, progress)
+        return metrics | {"explained_variance": self.explained} if self.replica.apply(loss, self.rate(progress)) else {}
+
+    def follow_engine(self, metrics: Metrics, progress: float) -> Metrics:
+        """One step down the gradient that the engine has been filled with."""
+        moved = self.replica.descend(self.replica.engine.gradient, sum(metrics.values()), self.rate(progress))
+        return metrics | {"explained_variance": self.explained} if moved else {}

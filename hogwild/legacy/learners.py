@@ -25,7 +25,7 @@ class Learner(learner.Learner):
 
     def __init__(self, replica: Replica, config: Config) -> None:
         self.shaping, self.lr = Shaping(config), config.agent.lr
-        super().__init__(replica, config, self.shaping.penalise)
+        super().__init__(replica, config, self.shaping)
         self.waiver = next((part for part in self.shaping.parts if isinstance(part, WaiveOnTimeout)), None)
         self.timeouts: deque[bool] = (self.waiver or WaiveOnTimeout(True)).timeouts
 

@@ -1,5 +1,6 @@
 """Running statistics of observations and returns, and the scaling that follows from them."""
 
+from hogwild import kernel
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from gymnasium import spaces
 from hogwild.config.schema import EnvConfig
 from hogwild.envs.spaces import ObservationCodec
 
-CLIP, LEAST_IMAGE_VARIANCE = 10.0, 1e-7
+CLIP, LEAST_IMAGE_VARIANCE, KERNEL_VALUES = 10.0, 1e-7, 256
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,14 @@ class Moments:
     @classmethod
     def of(cls, samples: np.ndarray) -> "Moments":
         """The moments of [N, size] samples, leaving out rows that are not finite."""
-        samples = samples[np.isfinite(samples).all(1)]
-        return cls(len(samples), samples.mean(0), samples.var(0)) if len(samples) else cls.empty(samples.shape[1])
+        if not np.isfinite(samples.sum()):
+            samples = samples[np.isfinite(samples).all(1)]
+        if not (count := len(samples)):
+            return cls.empty(samples.shape[1])
+        # NumPy sums a few long columns far faster as products than along an axis.
+        centred = samples - samples[0]
+        shift = (shares := np.full(count, 1 / count)) @ centred
+        return cls(count, samples[0] + shift, shares @ np.square(centred - shift))
 
     def merge(self, other: "Moments", max_count: float = np.inf) -> "Moments":
         """Chan's parallel update. Capping the count makes old samples fade."""
@@ -72,6 +79,11 @@ class Normalizer:
 
     def __call__(self, encoded: np.ndarray) -> np.ndarray:
         """Standardise and clip. A missing (NaN) value reads as its mean."""
+        fits = encoded.dtype == np.float64 and encoded.flags.c_contiguous and encoded.shape[-1] == len(self.mean)
+        if fits and encoded.size > KERNEL_VALUES and (compiled := kernel.library()):
+            arrays = (scaled := np.empty(encoded.shape, np.float32)), encoded, self.mean, self.scale
+            compiled.standardise(*(item.ctypes.data for item in arrays), encoded.size // len(self.mean), len(self.mean), self.clip)
+            return scaled
         scaled = np.minimum(np.maximum((encoded - self.mean) * self.scale, -self.clip), self.clip)
         scaled[np.isnan(scaled)] = 0
         return scaled.astype(np.float32)

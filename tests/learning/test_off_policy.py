@@ -167,9 +167,9 @@ def test_an_edit_to_sacs_loss_is_what_runs(factor, monkeypatch):
     loss = SAC.loss
     monkeypatch.setattr(SAC, "loss", lambda *given: (factor * (result := loss(*given))[0], result[1]))
     learner, batch = learner_and_batch("Pendulum-v1", {"algo": "sac"})
-    for _ in range(2):
+    for _ in range(4):
         learner.update(batch, 0)
-    assert (learner.dense is None, len(learner.notices)) == (factor == 2, factor - 1)
+    assert (learner.agreement.lost, len(learner.notices)) == (factor == 2, factor - 1)
 
 
 def test_the_target_network_is_saved_and_a_new_learner_goes_on_from_it():

@@ -28,7 +28,7 @@ class SAC(OffPolicy):
         self.critics, self.target_critics = critics, targets
         noise = self.config.sac.target_noise
         self.wanted_entropy = self.policy.actions.size * (math.log(noise) + 0.5 + HALF_LOG_TWO_PI)
-        self.dense, self.unchecked = None, {True, False}
+        self.dense = None
         if isinstance(engine, DenseEngine) and self.config.network.activation == "relu":
             self.dense = DenseSAC(engine, critics, targets, self.wanted_entropy)
 
@@ -59,21 +59,13 @@ class SAC(OffPolicy):
             "temperature": temperature.item(),
         }
 
-    def _by_autograd(self, batch: Transitions, with_actor: bool) -> tuple[Tensor, Metrics]:
-        with self.replica.engine.learning():
-            loss, metrics = self.loss(batch, with_actor)
-        return Engine.backward(self.replica.engine, loss), metrics
+    def backward(self, loss: Tensor) -> Tensor:
+        return Engine.backward(self.replica.engine, loss)  # the loss ran on the module, whatever the engine
 
     def gradient(self, batch: Transitions) -> tuple[Tensor, Metrics]:
-        with_actor = self.replica.updates % ACTOR_EVERY == 0
-        if self.dense and with_actor in self.unchecked:
-            self.unchecked.remove(with_actor)
-            with torch.random.fork_rng(devices=[]):
-                written = self._by_autograd(batch, with_actor)[0].clone()
-            with torch.random.fork_rng(devices=[]):
-                self.dense(batch, with_actor)
-            if not self.engine_agrees(self.replica.engine.gradient, written):
-                self.dense = None
-        if self.dense:
-            return self.replica.engine.gradient, self.dense(batch, with_actor)
-        return self._by_autograd(batch, with_actor)
+        engine, dense, with_actor = self.replica.engine, self.dense, self.replica.updates % ACTOR_EVERY == 0
+        if dense and self.fast_agrees(lambda: dense(batch, with_actor), lambda: self.loss(batch, with_actor)[0]):
+            return engine.gradient, dense(batch, with_actor)
+        with engine.learning():
+            loss, metrics = self.loss(batch, with_actor)
+        return self.backward(loss), metrics

@@ -54,8 +54,11 @@ class PPO(Learner):
         # Seeded by the update count, so that a restored learner shuffles as the original would have.
         shuffler = np.random.default_rng(derive_seed(self.config.seed, Stream.MINIBATCHES, self.replica.updates))
         steps: list[Metrics] = []
+        if self.compiled:
+            order = "starts", "inputs", "state", "actions", "advantages", "returns", "old_log_probs", "valid"
+            self.compiled.load_sequences(*(getattr(sequences, name).numpy() for name in order))
         for epoch in range(1, self.config.ppo.num_epochs + 1):  # noqa: B007
-            latest = [step for batch in self._minibatches(sequences, shuffler) if (step := self._step(batch, progress))]
+            latest = [step for chosen in self._minibatches(sequences, shuffler) if (step := self._step(sequences, chosen, progress))]
             if not latest:
                 return {}
             steps += latest
@@ -67,7 +70,8 @@ class PPO(Learner):
         metrics = {key: float(np.mean([step[key] for step in steps])) for key in steps[0]}
         return metrics | {"kl_approx": kl, "kl_coeff": self.kl_coeff, "epochs_done": epoch}
 
-    def _step(self, batch: Sequences, progress: float) -> Metrics:
+    def terms(self, batch: Sequences) -> tuple[Distribution, Tensor, Tensor, Tensor]:
+        """The policy, and for each sample its loss, the critic's error and whether it counts."""
         epsilon = self.config.ppo.clip_epsilon
         outputs, values = self.forward(batch.inputs, batch.state, batch.starts)
         policy = Distribution(self.policy.actor, outputs)
@@ -77,11 +81,26 @@ class PPO(Learner):
         policy_loss = losses.clipped_surrogate(ratio, batch.advantages, epsilon)
         if coefficient := self.kl_coeff:
             policy_loss = policy_loss + coefficient * Distribution(self.policy.actor, batch.old_outputs).kl(policy)
-        metrics = self.optimise(policy, policy_loss, batch.returns - values, batch.valid, progress)
-        if metrics:
-            self.replica.pull()
-            metrics["kl_approx"] = masked_mean(losses.approximate_kl(log_ratio.detach()), batch.valid).item()
-            metrics["clip_fraction"] = masked_mean((ratio.detach() - 1).abs() > epsilon, batch.valid).item()
+        self.drift = {
+            "kl_approx": masked_mean(losses.approximate_kl(log_ratio.detach()), batch.valid).item(),
+            "clip_fraction": masked_mean((ratio.detach() - 1).abs() > epsilon, batch.valid).item(),
+        }
+        return policy, policy_loss, batch.returns - values, batch.valid
+
+    def _step(self, sequences: Sequences, chosen: np.ndarray, progress: float) -> Metrics:
+        def terms() -> tuple[Distribution, Tensor, Tensor, Tensor]:
+            return self.terms(Sequences(*(tensor.index_select(1, self.tensor(chosen)) for tensor in sequences)))
+
+        def fast() -> Metrics:
+            assert self.compiled
+            clip = {"clip_epsilon": self.config.ppo.clip_epsilon}
+            return self.compiled.minibatch_gradient(chosen, self.coefficients(progress) | clip)
+
+        if self.compiled and not self.kl_coeff and self.fast_agrees(fast, lambda: self.objective(*terms(), progress)[0]):
+            metrics = self.follow_engine(fast(), progress)
+        else:
+            metrics = (learnt := self.optimise(*terms(), progress)) and learnt | self.drift
+        self.replica.pull()
         return metrics
 
     @torch.no_grad()
@@ -95,7 +114,12 @@ class PPO(Learner):
         first_states, values = [], []
         for begin in range(0, steps, stride := length if self.policy.lstm else SEQUENCE_LENGTH):
             first_states.append(state)
-            _, value, state = self.policy(inputs[begin : begin + stride], state, starts[begin : begin + stride])
+            piece = inputs[begin : begin + stride]
+            if self.compiled and not self.policy.lstm:
+                rows = piece.flatten(0, 1).numpy()
+                value = self.tensor(self.compiled.values(rows, np.empty((2, len(rows), 0)))).view(piece.shape[:2])
+            else:
+                _, value, state = self.policy(piece, state, starts[begin : begin + stride])
             values.append(value)
         advantages, returns = self.targets(rollout, torch.cat(values))
         log_probs = Distribution(self.policy.actor, outputs).log_prob(actions)
@@ -109,9 +133,7 @@ class PPO(Learner):
         pieces = map(cut, (inputs, starts, actions, outputs, log_probs, advantages, returns, valid.float()))
         return Sequences(*pieces, state=state)  # type: ignore[misc]
 
-    def _minibatches(self, sequences: Sequences, shuffler: np.random.Generator) -> Iterator[Sequences]:
+    def _minibatches(self, sequences: Sequences, shuffler: np.random.Generator) -> list[np.ndarray]:
         useful = np.flatnonzero(sequences.valid.sum(0).cpu().numpy())
         count = round(len(useful) * len(sequences.valid) / self.config.ppo.sub_batch_size)
-        for indices in np.array_split(shuffler.permutation(useful), max(1, min(count, len(useful)))):
-            chosen = self.tensor(indices)
-            yield Sequences(*(tensor.index_select(1, chosen) for tensor in sequences))
+        return np.array_split(shuffler.permutation(useful), max(1, min(count, len(useful))))

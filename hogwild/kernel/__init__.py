@@ -1,0 +1,41 @@
+"""The compiled kernel, which `pip install` builds once for each kind of vector instruction. All runs without it too."""
+
+import ctypes
+import functools
+import os
+import sysconfig
+from ctypes import c_double, c_float, c_long, c_void_p
+from pathlib import Path
+
+BUILDS = {"AVX512": ("avx512", "avx2", "portable"), "AVX2": ("avx2", "portable")}
+SIGNATURES = {
+    "pack": [c_void_p],
+    "act": [c_void_p, c_long, c_long, c_long],
+    "criticise": [c_void_p, c_long],
+    "evaluate": [c_void_p, c_long, c_long],
+    "learn": [c_void_p, c_void_p, c_long, c_long],
+    "learn_sequences": [*[c_void_p] * 4, c_long, c_long],
+    "adam": [*[c_void_p] * 5, c_long, *[c_float] * 6],
+    "standardise": [*[c_void_p] * 4, c_long, c_long, c_double],
+}
+
+
+def builds() -> dict[str, Path]:
+    """Those that exist and that this processor can run, fastest first."""
+    import torch
+
+    names = BUILDS.get(torch.backends.cpu.get_cpu_capability(), ("portable",))
+    paths = {name: Path(__file__).with_name(f"_{name}{sysconfig.get_config_var('EXT_SUFFIX')}") for name in names}
+    return {name: path for name, path in paths.items() if path.exists()}
+
+
+@functools.cache
+def library() -> ctypes.CDLL | None:
+    """The fastest build. The variable HOGWILD_KERNEL may name another, or `off`."""
+    found = builds()
+    if (path := found.get(os.environ.get("HOGWILD_KERNEL") or next(iter(found), ""))) is None:
+        return None
+    loaded = ctypes.CDLL(str(path))
+    for name, arguments in SIGNATURES.items():
+        getattr(loaded, name).argtypes, getattr(loaded, name).restype = arguments, None
+    return loaded

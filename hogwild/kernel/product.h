@@ -1,0 +1,96 @@
+/* The one matrix product, with what follows it in a layer done while the result is still in registers. */
+
+enum { LINEAR, LEAKY_RELU, RELU, TANH };
+
+/* c = a b, for a [rows, depth] and b [depth, columns]. Only a may be transposed, by its strides. */
+typedef struct {
+    const float *a, *b;
+    float *c;
+    long rows, columns, depth, row_stride, depth_stride;
+    int adds;             /* to what c holds */
+    const float *bias;    /* or null */
+    long activation;      /* applied to c; or with `outputs`, c is multiplied by its slope there */
+    const float *outputs; /* shaped like c, or null */
+} Product;
+
+#define WIDEST (LANES == 16 ? 4 : 2) /* vectors in a tile's row: six such rows fill the registers */
+#define DEEPEST 128                  /* so that the part of b that a column of tiles reads stays in the cache */
+#define LEAKY_SLOPE 0.25f
+
+INLINE Floats activate(Floats x, long activation) {
+    if (activation == TANH) return hyperbolic_tangent(x);
+    return activation == LINEAR ? x : at_least(x, activation == RELU ? all(0) : x * LEAKY_SLOPE);
+}
+
+INLINE Floats slope(Floats y, long activation) {
+    if (activation == TANH) return 1 - y * y;
+    return activation == LINEAR ? all(1) : where(y > 0, all(1), all(activation == RELU ? 0 : LEAKY_SLOPE));
+}
+
+/* `tail` is the number of columns in the tile's last vector. */
+INLINE void tile(const Product *p, long row, long column, long first, long last, const int height, const int width, const long tail) {
+    Floats sums[6][WIDEST];
+    const long stride = p->columns, row_stride = p->row_stride, depth_stride = p->depth_stride;
+    float *c = p->c + row * stride + column;
+#define COUNT(j) (j == width - 1 ? tail : LANES)
+#define EACH_SUM _Pragma("GCC unroll 6") for (int i = 0; i < height; i++) _Pragma("GCC unroll 4") for (int j = 0; j < width; j++)
+    if (first || p->adds) {
+        EACH_SUM sums[i][j] = load(c + i * stride + j * LANES, COUNT(j));
+    } else {
+        EACH_SUM sums[i][j] = all(0);
+    }
+    const float *a = p->a + row * row_stride + first * depth_stride, *b = p->b + first * stride + column;
+    for (long k = first; k < last; k++, a += depth_stride, b += stride) {
+        Floats right[WIDEST];
+        _Pragma("GCC unroll 4") for (int j = 0; j < width; j++) right[j] = load(b + j * LANES, COUNT(j));
+        EACH_SUM sums[i][j] += a[i * row_stride] * right[j];
+    }
+    if (last == p->depth && p->bias) {
+        EACH_SUM sums[i][j] += load(p->bias + column + j * LANES, COUNT(j));
+    }
+    EACH_SUM store(c + i * stride + j * LANES, sums[i][j], COUNT(j));
+    if (last < p->depth || p->activation == LINEAR) return;
+    for (int i = 0; i < height; i++)
+        for (int j = 0; j < width; j++) {
+            float *at = c + i * stride + j * LANES;
+            Floats x = load(at, COUNT(j));
+            x = p->outputs ? x * slope(load(p->outputs + (at - p->c), COUNT(j)), p->activation) : activate(x, p->activation);
+            store(at, x, COUNT(j));
+        }
+}
+
+INLINE void tiles(const Product *p, long column, const int width, const long tail) {
+    for (long first = 0; first < p->depth; first += DEEPEST) {
+        long last = least(first + DEEPEST, p->depth), row = 0;
+        for (; p->rows - row >= 6 && p->rows - row != 8; row += 6) tile(p, row, column, first, last, 6, width, tail);
+        for (; p->rows - row >= 4; row += 4) tile(p, row, column, first, last, 4, width, tail);
+        for (; row < p->rows; row++) tile(p, row, column, first, last, 1, width, tail);
+    }
+}
+
+static void multiply(Product p) {
+    long column = 0;
+    for (; p.columns - column >= WIDEST * LANES; column += WIDEST * LANES) tiles(&p, column, WIDEST, LANES);
+    for (; WIDEST > 2 && p.columns - column >= 2 * LANES; column += 2 * LANES) tiles(&p, column, 2, LANES);
+    for (; p.columns - column >= LANES; column += LANES) tiles(&p, column, 1, LANES);
+    if (column < p.columns) tiles(&p, column, 1, p.columns - column);
+}
+
+static void add_column_sums(float *sums, const float *x, long rows, long columns) {
+    for (long column = 0; column < columns; column += LANES) {
+        long count = columns - column, row = 0;
+        Floats even = load(sums + column, count), odd = {0};
+        for (; row + 1 < rows; row += 2) {
+            even += load(x + row * columns + column, count);
+            odd += load(x + (row + 1) * columns + column, count);
+        }
+        if (row < rows) even += load(x + row * columns + column, count);
+        store(sums + column, even + odd, count);
+    }
+}
+
+static void transpose(float *to, const float *from, long rows, long columns) {
+    for (long first = 0; first < rows; first += LANES)
+        for (long column = 0; column < columns; column++)
+            store(to + column * rows + first, load_column(from + first * columns + column, columns, rows - first), rows - first);
+}

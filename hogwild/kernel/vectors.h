@@ -1,0 +1,101 @@
+/* Arithmetic on as many floats at once as the processor has lanes, in GCC's and Clang's vector types. */
+
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__AVX512F__)
+#include <immintrin.h>
+#define LANES 16
+#elif defined(__AVX2__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
+
+typedef float Floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
+
+INLINE long least(long a, long b) { return a < b ? a : b; }
+INLINE Floats all(float x) { return x - (Floats){0}; }
+
+/* The first `count` lanes, or all of them. The rest read as 0, and their memory is not touched. */
+INLINE Floats load(const float *from, long count) {
+    Floats x = {0};
+    if (count >= LANES) memcpy(&x, from, sizeof x);
+#if LANES == 16
+    else x = (Floats)_mm512_maskz_loadu_ps((1 << count) - 1, from);
+#else
+    else EACH_LANE(lane) x[lane] = lane < count ? from[lane] : 0;
+#endif
+    return x;
+}
+
+INLINE void store(float *to, Floats x, long count) {
+    if (count >= LANES) memcpy(to, &x, sizeof x);
+#if LANES == 16
+    else _mm512_mask_storeu_ps(to, (1 << count) - 1, (__m512)x);
+#else
+    else EACH_LANE(lane) if (lane < count) to[lane] = x[lane];
+#endif
+}
+
+/* One value from each of `count` rows. */
+INLINE Floats load_column(const float *from, long stride, long count) {
+    float values[LANES] = {0};
+    for (long lane = 0; lane < least(count, LANES); lane++) values[lane] = from[lane * stride];
+    return load(values, LANES);
+}
+
+INLINE void store_column(float *to, long stride, Floats x, long count) {
+    for (long lane = 0; lane < least(count, LANES); lane++) to[lane * stride] = x[lane];
+}
+
+INLINE Floats where(Ints chosen, Floats a, Floats b) { return (Floats)((chosen & (Ints)a) | (~chosen & (Ints)b)); }
+/* Both keep a NaN in x, so that a spoilt gradient is noticed. */
+INLINE Floats at_most(Floats x, Floats limit) { return where(x > limit, limit, x); }
+INLINE Floats at_least(Floats x, Floats limit) { return where(x < limit, limit, x); }
+INLINE Floats clip(Floats x, float low, float high) { return at_most(at_least(x, all(low)), all(high)); }
+INLINE Floats magnitude(Floats x) { return (Floats)((Ints)x & 0x7fffffff); }
+
+INLINE float total(Floats x) {
+    float sum = 0;
+    EACH_LANE(lane) sum += x[lane];
+    return sum;
+}
+
+INLINE Floats root(Floats x) {
+    EACH_LANE(lane) x[lane] = __builtin_sqrtf(x[lane]);
+    return x;
+}
+
+/* 2^n e^r, where x = n log 2 + r and r is small enough for Taylor's series. */
+INLINE Floats exponential(Floats x) {
+    const float rounding = 12582912; /* adding 1.5 * 2^23 leaves a whole number in the low bits */
+    x = clip(x, -87, 88);
+    Floats shifted = x * 1.44269504f + rounding, n = shifted - rounding;
+    Floats r = x - n * 0.693145752f - n * 1.42860677e-6f;
+    Floats series = 1 + r * (1 + r * (0.5f + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
+    return series * (Floats)(((Ints)shifted - 0x4b400000 + 127) << 23);
+}
+
+/* For x = 2^n m with m near 1: n log 2 + 2 atanh((m - 1) / (m + 1)). */
+INLINE Floats logarithm(Floats x) {
+    Ints n = ((Ints)x - 0x3f3504f3) >> 23;
+    Floats m = (Floats)((Ints)x - n * (1 << 23)), s = (m - 1) / (m + 1), s2 = s * s;
+    Floats series = 2 * s * (1 + s2 * (1.f / 3 + s2 * (0.2f + s2 * (1.f / 7 + s2 * (1.f / 9)))));
+    return series + __builtin_convertvector(n, Floats) * 0.693147181f + x * 0;
+}
+
+INLINE Floats sigmoid(Floats x) { return 1 / (1 + exponential(-x)); }
+
+/* Lambert's continued fraction, cut where its error is below rounding on the range in which tanh differs from 1. */
+INLINE Floats hyperbolic_tangent(Floats x) {
+    x = clip(x, -8.5f, 8.5f);
+    Floats s = x * x;
+    Floats above = 1 + s * (0.146666667f + s * (0.00521739130f + s * (6.62525880e-5f + s * (3.22868363e-7f + s * (5.17970635e-10f + s * 1.26488556e-13f)))));
+    Floats below = 1 + s * (0.48f + s * (0.0318840580f + s * (6.62525880e-4f + s * (5.23046748e-6f + s * (1.51938053e-8f + s * 1.15104586e-11f)))));
+    return clip(x * above / below, -1, 1);
+}

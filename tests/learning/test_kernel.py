@@ -1,0 +1,112 @@
+"""The compiled kernel gives what torch gives."""
+
+import copy
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from helpers import Bench, awkward, custom, problem
+
+from hogwild import kernel
+from hogwild.config.schema import EnvConfig, OptimizerConfig
+from hogwild.learning.engines import agreement
+from hogwild.learning.engines.compiled import CompiledEngine
+from hogwild.learning.engines.plain import Engine
+from hogwild.learning.on_policy.actor_critic import ActorCritic
+from hogwild.nets.normalizer import Moments, Normalizer
+from hogwild.shared_optim import SharedAdam, SharedOptimizer
+
+
+@pytest.fixture(params=kernel.builds())
+def build(request, monkeypatch):
+    monkeypatch.setenv("HOGWILD_KERNEL", request.param)
+    kernel.library.cache_clear()
+    yield
+    kernel.library.cache_clear()
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_installing_built_it():
+    assert "portable" in kernel.builds()
+
+
+ODD = {
+    "network.model": "MLP",
+    "env.resize": 8,
+    "network.hidden_sizes": [70, 19],
+    "network.hidden_size": 21,
+    "network.value_sizes": [33, 5],
+    "collector.num_envs": 7,
+}
+COSTS = {"shaping.action_cost": 0.3, "shaping.log_barrier": 0.2, "agent.lr_min": 1e-3, "agent.entropy_coeff": 0.1}
+PPO = {"algo": "ppo", "ppo.num_epochs": 2, "ppo.sub_batch_size": 300, "ppo.target_kl": None, "agent.lr": 0.01}
+
+
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [
+        (custom("Everything"), {"shaping.noise": 0.5, "network.head": "bounded"}),
+        (custom("HalfBounded"), {"network.recurrent": False, "network.activation": "relu", "network.head": "bounded"}),
+        (problem("Doors"), {"env.frame_stack": 2}),
+        (awkward("Nested"), {"algo": "a2c"}),
+        (custom("Everything"), PPO),
+        (problem("Doors"), PPO | {"network.recurrent": True, "network.separate_critic": False}),
+    ],
+)
+def test_every_update_is_that_of_the_loss_as_written(build, env, settings, monkeypatch):
+    bench, errors = Bench(env, ODD | COSTS | settings), []
+    engine = bench.store.replicas["default"].engine
+    assert isinstance(engine, CompiledEngine)
+    engine.threads = 2
+    monkeypatch.setattr("hogwild.learning.engines.compiled.THREAD_WORK", 1)
+
+    def holds(_, fast, written):
+        ours, theirs = fast().clone(), written()
+        errors.append(((ours - theirs).norm() / theirs.norm()).item())
+        return True
+
+    monkeypatch.setattr(agreement.Agreement, "holds", holds)
+    for _ in range(3):
+        rollout = bench.collect()["default"]
+        plain = Engine(copy.deepcopy(engine.policy), bench.config, "cpu")
+        for call in ("step_aside", "values"):
+            both = (getattr(item, call)(rollout.inputs[0], rollout.state) for item in (engine, plain))
+            torch.testing.assert_close(*both, atol=3e-5, rtol=1e-4)
+        assert bench.learn({"default": rollout}, progress=0.5)["default"]
+    assert np.median(errors) < 3e-5
+    assert max(errors) < agreement.TOLERANCE
+
+
+def test_an_edit_to_the_loss_is_what_runs(build, monkeypatch):
+    terms = ActorCritic.terms
+    monkeypatch.setattr(ActorCritic, "terms", lambda *given: ((found := terms(*given))[0], 0 * found[1], *found[2:]))
+    bench = Bench(awkward("Match"))
+    assert [bench.learn(bench.collect())["default"]["policy_loss"] for _ in range(4)] == [0] * 4
+    assert bench.learners["default"].agreement.lost
+
+
+@pytest.mark.parametrize("amsgrad", [False, True])
+def test_adam_in_one_pass_is_adam(build, amsgrad):
+    config = OptimizerConfig(amsgrad=amsgrad, amsgrad_mix=0.5, betas=[0.7, 0.9])
+    fast, plain = (SharedAdam(torch.ones(37), config) for _ in range(2))
+    for gradient in torch.randn(20, 37, generator=torch.Generator().manual_seed(0)):
+        fast.step(gradient, 0.01)
+        SharedOptimizer.step(plain, gradient, 0.01)
+    torch.testing.assert_close((fast.weights, fast.state), (plain.weights, plain.state))
+
+
+def test_a_large_batch_is_standardised_like_its_rows(build):
+    rows = np.random.default_rng(0).standard_cauchy((200, 3))
+    rows[5, 1] = np.nan
+    normalizer = Normalizer(Moments(9, np.array([1.0, 2, 3]), np.array([1.0, 4, 9])), 3, EnvConfig())
+    np.testing.assert_array_equal(normalizer(rows), [normalizer(row) for row in rows])
+
+
+def test_without_the_kernel_a_run_still_learns(monkeypatch):
+    monkeypatch.setattr(kernel, "library", lambda: None)
+    bench = Bench(awkward("Match"))
+    for _ in range(100):
+        bench.learn(bench.collect())
+    assert type(bench.store.replicas["default"].engine).__name__ == "DenseEngine"
+    assert bench.shared.recent_return > 8
