@@ -8,6 +8,7 @@ from hogwild.envs.batches.atari import LARGEST_SIDE, AtariBatch
 from hogwild.envs.batches.copies import GymnasiumBatch
 from hogwild.envs.batches.envpool import EnvPoolBatch
 from hogwild.envs.batches.interface import BatchEnv
+from hogwild.envs.batches.vector import VectorBatch
 from hogwild.envs.catalog import TRANSFERS_TO_GYMNASIUM, suite_of
 from hogwild.envs.checks import probes
 from hogwild.envs.multi_agent import Watch
@@ -17,6 +18,8 @@ from hogwild.errors import UnusableEnvironment, UsageError, require
 
 
 def choose_backend(source: EnvSource, config: Config) -> str:
+    if config.facts.batched:
+        return "vector"
     plain = config.multi_agent.copies == 1 and not (source.scenario.parameters or source.wrappers)
     plain &= not (config.facts.mask_source or config.collector.episode_growth)
     if config.env.backend == "envpool":
@@ -37,7 +40,12 @@ def choose_backend(source: EnvSource, config: Config) -> str:
 
 
 def create_batch(source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch) -> BatchEnv:
-    backends: dict[str, Any] = {"gymnasium": GymnasiumBatch, "envpool": EnvPoolBatch, "ale": AtariBatch}
+    backends: dict[str, Any] = {
+        "gymnasium": GymnasiumBatch,
+        "envpool": EnvPoolBatch,
+        "ale": AtariBatch,
+        "vector": VectorBatch,
+    }
     return backends[choose_backend(source, config)](source, specs, config, seed, watch)
 
 

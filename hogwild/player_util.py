@@ -48,14 +48,17 @@ class GreedyPolicy:
     def reset(self, env: int) -> None:
         self.memory.forget(np.flatnonzero([index == env for index, _ in self.slots]))
 
-    def _look(self, views: list[dict[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.array([row for row, (env, agent) in enumerate(self.slots) if agent in views[env]], int)
-        if not len(rows):
-            return rows, rows
-        encoded = self.policy.observations.encode([views[env][agent] for env, agent in (self.slots[i] for i in rows)])
-        if len(damaged := encoded[np.isnan(encoded).any(1)]):
-            self._note_damage(damaged)
-        return rows, self.memory.with_frame(self.normalizer(encoded), rows)
+    def _look(self, views: list[dict[str, Any]]) -> tuple[list[int], np.ndarray | slice, np.ndarray]:
+        playing = [row for row, (env, agent) in enumerate(self.slots) if agent in views[env]]
+        if not playing:
+            return playing, slice(0), np.empty(0)
+        encoded = self.policy.observations.encode(
+            [views[env][agent] for env, agent in (self.slots[i] for i in playing)]
+        )
+        if np.isnan(encoded.sum()):
+            self._note_damage(encoded[np.isnan(encoded).any(1)])
+        rows = slice(None) if len(playing) == len(self.slots) else np.array(playing)
+        return playing, rows, self.memory.with_frame(self.normalizer(encoded), rows)
 
     def _note_damage(self, encoded: np.ndarray) -> None:
         blank = np.isnan(encoded[:, : self.policy.observations.measured]).all(1) & ~np.nan_to_num(encoded).any(1)
@@ -67,15 +70,15 @@ class GreedyPolicy:
 
     def act(self, views: list[dict[str, Any]], moves: list[dict[str, Any]]) -> None:
         """Add to `moves` an action for each of this policy's agents that has an observation in `views`."""
-        rows, inputs = self._look(views)
-        if not len(rows):
+        playing, rows, inputs = self._look(views)
+        if not playing:
             return
         self.memory.frames[rows] = inputs
         outputs, self.memory.state[:, rows] = self.engine.step(inputs, self.memory.state[:, rows])
         _, actions = self.sampler(outputs, None)
         if self.tally:
             self.tally.add(actions)
-        for row, action in zip(rows, self.policy.actions.decode(actions), strict=True):
+        for row, action in zip(playing, self.policy.actions.decode(actions), strict=True):
             env, agent = self.slots[row]
             moves[env][agent] = action
 
@@ -87,31 +90,44 @@ class GreedyPolicy:
         random: np.random.Generator | None,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
         """`act` for a batch whose memory the caller keeps: the LSTM, the frames, and the held action with its time."""
-        policy, count = self.policy, len(observations)
-        widths = (policy.state_size, policy.state_size, policy.input_size, policy.actions.size, 1)
-        if state is not None and [np.shape(part) for part in state] != [(count, width) for width in widths]:
+        count = len(observations)
+        if state is not None and [np.shape(part) for part in state] != [(count, width) for width in self._widths]:
             raise UsageError("state must be None, or what predict returned for a batch of this size.")
         kept = ~np.broadcast_to(np.ravel(False if starts is None else starts).astype(bool), count)[:, None]
-        parts = state or [np.zeros((count, width), np.float32) for width in widths]
-        hidden, cell, frames, held, left = (part * kept for part in parts)
-        encoded = policy.observations.encode(observations)
-        if len(damaged := encoded[np.isnan(encoded).any(1)]):
-            self._note_damage(damaged)
-        if (masks := policy.masks(encoded)) is not None:
+        return self.decide(
+            self.policy.observations.encode(observations), state and tuple(part * kept for part in state), random
+        )
+
+    @property
+    def _widths(self) -> tuple[int, ...]:
+        return self.policy.state_size, self.policy.state_size, self.policy.input_size, self.policy.actions.size, 1
+
+    def decide(
+        self, encoded: np.ndarray, state: tuple[np.ndarray, ...] | None, random: np.random.Generator | None
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """`predict` for observations that are encoded. It changes `state` in place."""
+        policy = self.policy
+        hidden, cell, frames, held, left = state or (
+            np.zeros((len(encoded), width), np.float32) for width in self._widths
+        )
+        if np.isnan(encoded.sum()):
+            self._note_damage(encoded[np.isnan(encoded).any(1)])
+        if self.frame_skip > 1 and (masks := policy.masks(encoded)) is not None:
             chosen = held[:, policy.actions.continuous :].astype(int) + policy.actions.first_choices
             left[~np.take_along_axis(masks, chosen, 1).all(1)] = 0
-        if len(rows := np.flatnonzero(left == 0)):
+        if (due := left[:, 0] == 0).any():
+            rows = slice(None) if due.all() else np.flatnonzero(due)
             frames[rows] = np.concatenate([frames[rows, encoded.shape[1] :], self.normalizer(encoded[rows])], 1)
             outputs, (hidden[rows], cell[rows]) = self.engine.step(frames[rows], np.stack([hidden[rows], cell[rows]]))
             held[rows], left[rows] = self.sampler(outputs, random)[1], self.frame_skip
         return held, (hidden, cell, frames, held, left - 1)
 
     def values(self, view: dict[str, Any]) -> dict[str, float]:
-        rows, frames = self._look([view])
-        if not len(rows):
+        playing, rows, frames = self._look([view])
+        if not playing:
             return {}
         values = (self.engine.values(frames, self.memory.state[:, rows]) * self.reward_unit).tolist()
-        return {self.slots[row][1]: value for row, value in zip(rows, values, strict=True)}
+        return {self.slots[row][1]: value for row, value in zip(playing, values, strict=True)}
 
 
 class PolicySet:

@@ -1,11 +1,11 @@
 """Flat parameters, and optimizers that update shared memory without locks."""
 
-from hogwild import kernel
 import math
 
 import torch
 from torch import Tensor, nn
 
+from hogwild import kernel
 from hogwild.config.schema import OptimizerConfig
 
 

@@ -144,7 +144,7 @@ class Evaluator:
             self._conclude(snapshot, episodes, evaluation, ranked and self.best_model.beaten_by(evaluation))
         if contender and self.search.worth_confirming(snapshot, episodes, bar, last):
             self._confirm(snapshot, bar, episodes, last)
-        self.shared.cells.healthy_frames[self.job.index] = sum(env.frames for env in self.runner.eval_envs.envs)
+        self.shared.cells.healthy_frames[self.job.index] = self.runner.eval_envs.frames
         return cost
 
     def _screen_size(self, played: int, in_full: bool) -> int:

@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from hogwild.algorithms.registry import algorithm_of
 from hogwild.environment import check_independent, create_batch
 from hogwild.envs.batches.interface import BatchEnv
@@ -41,13 +43,18 @@ class Reporter:
 
     def collected(self, experience: Experience) -> None:
         for name, rewards in experience.episode_rewards.items():
+            if not rewards:
+                continue
+            returns = np.array(rewards)
             for key in {"train/reward_mean", metric_key("train", name, "reward_mean", self.job.specs)}:
-                self.tally.add(key, sum(rewards), len(rewards))
-            self.tally.add(SQUARED_REWARD, sum(reward * reward for reward in rewards), len(rewards))
-            self.recent.extend(rewards)
+                self.tally.add(key, float(returns.sum()), len(returns))
+            self.tally.add(SQUARED_REWARD, float(returns @ returns), len(returns))
+            self.recent.extend(rewards[-RECENT_EPISODES:])
         for ending in experience.endings:
             for key, value in ending.items():
-                self.tally.add(f"train/{key}", value)
+                self.tally.add(
+                    f"train/{key}", *(float(value.sum()), value.size) if isinstance(value, np.ndarray) else (value,)
+                )
         if self.recent:
             self.shared.cells.recent_return[self.job.index] = sum(self.recent) / len(self.recent)
         self.shared.count_nonfinite(self.job.index, experience.bad_observations, experience.bad_rewards)

@@ -1,7 +1,5 @@
 """The algorithms that learn from the rollout just collected: A3C in each worker, A2C and PPO in one for all."""
 
-from hogwild.utils import usable_cores
-from hogwild.learning.engines.compiled import CompiledEngine
 from typing import Any
 
 import torch
@@ -10,6 +8,7 @@ from hogwild.algorithms.base import Algorithm
 from hogwild.envs.batches.interface import BatchEnv
 from hogwild.learning.advice import SlowStepAdvice
 from hogwild.learning.collector import Collector
+from hogwild.learning.engines.compiled import CompiledEngine
 from hogwild.learning.learner import Metrics
 from hogwild.learning.on_policy.behaviour import behaviour
 from hogwild.learning.rollout import Experience

@@ -35,6 +35,7 @@ DECAY = Rule("at least 0 and below 1", lambda value: 0 <= value < 1)
 FRAMES = between(1, 10**15)
 WIDTH = between(1, 65_536)
 EPISODES = between(1, 100_000)
+COPIES = between(1, 2**24)
 PATH = Rule("a path", lambda value: bool(value) and "\0" not in value)
 MAX_LAYERS = 32
 
@@ -55,7 +56,7 @@ class EnvConfig:
     action_mask: str = setting("auto", "Use the legal actions that the environment shows", one_of("auto", "off"))
     opponent: str = setting("random", "Turn-based games are scored against this: `random` or `file.py:rule`", PATH)
     self_play: float = setting(0.75, "The share of training games that the policy plays against itself", FRACTION)
-    backend: str = setting("auto", "What the workers step", one_of("auto", "gymnasium", "envpool", "ale"))
+    backend: str = setting("auto", "What the workers step", one_of("auto", "gymnasium", "envpool", "ale", "vector"))
     frame_skip: int = setting(1, "Frames that each action is held for", between(1, 1000))
     frame_stack: int = setting(1, "Recent observations that the policy sees at once", between(1, 64))
     grayscale: bool = setting(False, "Turn colour images grey")
@@ -74,8 +75,8 @@ class EnvConfig:
 @dataclass
 class CollectorConfig:
     workers: int | None = setting(None, "Worker processes; null follows the usable cores", between(1, 1024))
-    num_envs: int | None = setting(None, "Environments a worker; null shares out `total_envs`", between(1, 4096))
-    total_envs: int = setting(16, "Environments over all workers, where `num_envs` is null", between(1, 4096))
+    num_envs: int | None = setting(None, "Environments a worker; null shares out `total_envs`", COPIES)
+    total_envs: int = setting(16, "Environments over all workers, where `num_envs` is null", COPIES)
     num_steps: int = setting(20, "Decisions a rollout, in each environment", between(1, 10**6))
     total_frames: int | None = setting(None, "The budget in environment frames, over all workers", FRAMES)
     max_frames_per_traj: int | None = setting(None, "Truncate episodes at this many frames", FRAMES)
@@ -175,6 +176,8 @@ class TaskFacts:
     fingerprint: str | None = setting(None, "Identifies the environment's code")
     episode_frames: int | None = setting(None, "The length of an episode, if it is long", FRAMES)
     info_shapes: dict[str, list[int]] = setting({}, "The numbers in `info` that hindsight keeps")
+    batched: bool = setting(False, "Whether the simulator steps many copies in one call")
+    batch_size: int | None = setting(None, "The copies of a batch that has a size of its own", COPIES)
 
 
 @dataclass
@@ -243,7 +246,7 @@ class EvalConfig:
     )
     record_actions: bool = setting(False, "Write each evaluation's action counts to `actions.jsonl`")
     average_frames: int = setting(0, "Evaluate weights averaged over about this many frames", between(0, 10**15))
-    num_envs: int | None = setting(None, "The most environments that one process opens to evaluate", between(1, 4096))
+    num_envs: int | None = setting(None, "The most environments that one process opens to evaluate", COPIES)
 
 
 @dataclass

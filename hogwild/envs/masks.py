@@ -56,6 +56,31 @@ def read_mask(given: Any, actions: ActionCodec) -> np.ndarray:
     return mask
 
 
+def read_masks(given: Any, actions: ActionCodec, over: np.ndarray) -> np.ndarray:
+    """`read_mask` for a batch. A copy whose episode is `over` may show an empty mask, which then allows everything."""
+    shape = len(over), sum(actions.choices)
+    try:
+        values = np.concatenate(given, 1) if isinstance(given, tuple) else np.asarray(given).reshape(shape[0], -1)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if values.shape != shape:
+        found = (
+            "are missing"
+            if given is None
+            else f"have the shape {np.shape(given) if values.size == 0 else values.shape}"
+        )
+        raise UnusableEnvironment(f"A batch's action masks {found}, but {actions.space} needs {shape}.")
+    if ((masks := values == 1) != values).any():
+        raise UnusableEnvironment("An action mask must hold only 0 and 1.")
+    if (empty := ~np.logical_or.reduceat(masks, actions.first_choices, 1).all(1)).any():
+        if (empty & ~over).any():
+            raise UnusableEnvironment(
+                "An action mask leaves no legal action. End the episode, or allow an idle action."
+            )
+        masks[empty] = True
+    return masks
+
+
 def with_mask(observation: Any, mask: np.ndarray) -> dict[str, Any]:
     return {"observation": without_mask(observation), MASK: mask}
 

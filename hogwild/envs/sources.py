@@ -122,8 +122,13 @@ class EnvSource:
         hint = suggestion(name, [*vars(module), *gym.registry])
         raise UsageError(f"{source} neither defines nor registers {name!r}.{hint}")
 
-    def make(self, render_mode: str | None = None) -> Any:
-        """A Gymnasium or PettingZoo environment, without its wrappers."""
+    @property
+    def has_own_batch(self) -> bool:
+        """Whether the id has a `vector_entry_point`. Only a process that may run the user's code can ask."""
+        return isinstance(maker := self._maker or self._locate(), EnvSpec) and bool(maker.vector_entry_point)
+
+    def make(self, render_mode: str | None = None, num_envs: int | None = None) -> Any:
+        """A Gymnasium or PettingZoo environment, or a batch, without its wrappers. `num_envs` asks for a batch."""
         # A simulator may move to a folder of its own, and its next copy must start where the first did.
         self._folder = self._folder or Path.cwd()
         os.chdir(self._folder)
@@ -133,14 +138,18 @@ class EnvSource:
         # Located once, so that all copies run the same code even if its file is edited or moved meanwhile.
         self._maker = maker = self._maker or self._locate()
         rendering: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
+        sized: dict[str, Any] = {"num_envs": num_envs or 1} | self.kwargs
+        if isinstance(maker, EnvSpec) and maker.vector_entry_point and (num_envs or not maker.entry_point):
+            return gym.make_vec(maker, vectorization_mode="vector_entry_point", **sized | rendering)
         if isinstance(maker, EnvSpec):
             return gym.make(maker, disable_env_checker=True, **self.kwargs | rendering)
         check_arguments(maker, self.kwargs, self.id)
+        parameters = inspect.signature(maker).parameters
+        kwargs = sized if "num_envs" in parameters else self.kwargs
         if not render_mode:
-            return maker(**self.kwargs)
-        parameters = inspect.signature(maker).parameters.values()
-        if any(item.name == "render_mode" or item.kind is item.VAR_KEYWORD for item in parameters):
-            return maker(**self.kwargs | rendering)
-        env = maker(**self.kwargs)
+            return maker(**kwargs)
+        if any(item.name == "render_mode" or item.kind is item.VAR_KEYWORD for item in parameters.values()):
+            return maker(**kwargs | rendering)
+        env = maker(**kwargs)
         getattr(env, "unwrapped", env).render_mode = render_mode
         return env

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from hogwild.envs.creation import create_env
+from hogwild.envs.batches.simulator import Simulator
+from hogwild.envs.creation import create_env, create_simulator
 from hogwild.envs.multi_agent import MultiAgentEnv, Watch
 from hogwild.envs.spaces.action_mix import ActionTally
+from hogwild.evaluation.baseline import Baseline
+from hogwild.evaluation.batch_episodes import MOST_COPIES, BatchBaseline, BatchPolicy, length_limit, play_batches
 from hogwild.evaluation.episodes import Episode, play_episodes
 from hogwild.player_util import PolicySet
 from hogwild.shared.job import Job
@@ -39,19 +42,72 @@ class EvalEnvs:
             env.frame_skip = snapshot.config.env.frame_skip  # a published model may have its own
         snapshot.config.network.encoder_code = self.job.config.network.encoder_code  # a file holds only its name
         policy_set = PolicySet(snapshot, count, self.job.device)
-        for name, policy in policy_set.policies.items() if self.job.config.eval.record_actions else ():
-            prefix = "action" if len(policy_set.policies) == 1 else name
-            policy.tally = self.tallies.setdefault(name, ActionTally(policy.policy.actions, prefix))
-        frames = sum(env.frames for env in self.envs)
+        self._tally_actions(policy_set)
+        frames = self.frames
         try:
             yield from play_episodes(policy_set, self.envs[:count], seeds)
         finally:
-            self.shared.cells.eval_frames[self.job.index] += sum(env.frames for env in self.envs) - frames
+            self.shared.cells.eval_frames[self.job.index] += self.frames - frames
             bad_observations = sum(policy.bad_observations for policy in policy_set.policies.values())
             self.shared.count_nonfinite(self.job.index, bad_observations, sum(env.bad_rewards for env in self.envs))
             for env in self.envs:
                 env.bad_rewards = 0
 
+    def play_randomly(self, seeds: range) -> Iterator[Episode]:
+        (env,) = self.open(1)
+        env.frame_skip = 1
+        return play_episodes(Baseline(env, None, self.job.config.seed), [env], seeds)
+
+    def _tally_actions(self, policy_set: PolicySet) -> None:
+        for name, policy in policy_set.policies.items() if self.job.config.eval.record_actions else ():
+            prefix = "action" if len(policy_set.policies) == 1 else name
+            policy.tally = self.tallies.setdefault(name, ActionTally(policy.policy.actions, prefix))
+
+    @property
+    def frames(self) -> int:
+        return sum(env.frames for env in self.envs)
+
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+
+class EvalBatch(EvalEnvs):
+    """One batched simulator in their place."""
+
+    def __init__(self, job: Job, shared: SharedState, watch: Watch) -> None:
+        super().__init__(job, shared, watch)
+        self.most_open = job.config.facts.batch_size or job.config.eval.num_envs or MOST_COPIES
+        self.simulator: Simulator | None = None
+        self.played_frames = 0
+
+    def _opened(self) -> Simulator:
+        self.simulator = self.simulator or create_simulator(
+            self.job.source, self.job.config, self.most_open, self.watch
+        )
+        return self.simulator
+
+    def play(self, snapshot: Checkpoint, seeds: list[int]) -> Iterator[Episode]:
+        snapshot.config.network.encoder_code = self.job.config.network.encoder_code
+        self._tally_actions(policy_set := PolicySet(snapshot, 1, self.job.device))
+        (policy,), simulator = policy_set.policies.values(), self._opened()
+        for episode in play_batches(BatchPolicy(policy), simulator, seeds, length_limit(simulator, self.job.config)):
+            self.played_frames += episode.length
+            self.shared.cells.eval_frames[self.job.index] += episode.length
+            self.shared.count_nonfinite(self.job.index, policy.bad_observations, simulator.bad_rewards)
+            policy.bad_observations = simulator.bad_rewards = 0
+            yield episode
+
+    def play_randomly(self, seeds: range) -> Iterator[Episode]:
+        simulator, config = self._opened(), self.job.config
+        return play_batches(
+            BatchBaseline(simulator, None, config.seed), simulator, seeds, length_limit(simulator, config)
+        )
+
+    @property
+    def frames(self) -> int:
+        return self.played_frames
+
+    def close(self) -> None:
+        if self.simulator:
+            self.simulator.close()

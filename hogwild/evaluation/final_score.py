@@ -13,10 +13,12 @@ from hogwild.utils import SPOILT_SCORE
 LEAST_EPISODES, USUAL_EPISODES, MOST_EPISODES = 3, 20, 200
 # The usual number is played if it costs no more than these frames, or a quarter of those trained.
 CHEAP_FRAMES, USUAL_SHARE = 5000, 0.25
-SLOW_SHARE = 0.1
+SLOW_SHARE, MOST_IN_BATCH = 0.1, 1024
 
 
 def episodes_wanted(runner: EpisodeRunner) -> int:
+    if runner.batched:  # where a round of episodes takes no longer than one
+        return max(min(runner.eval_envs.most_open, MOST_IN_BATCH), USUAL_EPISODES)
     steps, frames = runner.shared.frames, max(runner.episode_frames, 1)
     usual = min(USUAL_EPISODES * frames, max(USUAL_SHARE * steps, CHEAP_FRAMES))
     allowance = SLOW_SHARE * steps if runner.slow else max(race.final_allowance(steps), usual)

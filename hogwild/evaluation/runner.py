@@ -9,10 +9,9 @@ from collections.abc import Callable, Generator, Iterator
 from hogwild.environment import choose_backend
 from hogwild.envs.checks import probes
 from hogwild.envs.task_id import TaskId
-from hogwild.evaluation.baseline import Baseline
 from hogwild.evaluation.confirmation import Confirmation
-from hogwild.evaluation.episodes import Episode, play_episodes
-from hogwild.evaluation.eval_envs import EvalEnvs
+from hogwild.evaluation.episodes import Episode
+from hogwild.evaluation.eval_envs import EvalBatch, EvalEnvs
 from hogwild.shared.heartbeat import Heartbeat
 from hogwild.shared.job import Job
 from hogwild.shared.messages import Notice, Tally
@@ -32,7 +31,8 @@ class EpisodeRunner:
     def __init__(self, job: Job, shared: SharedState, send: Callable[[object], None] | None = None) -> None:
         self.job, self.send = job, send
         self.shared, self.heartbeat = shared, Heartbeat(shared, job.index, Phase.STOPPING)
-        self.eval_envs, self.confirmation = EvalEnvs(job, shared, self.heartbeat), Confirmation(shared)
+        self.batched, self.confirmation = job.config.facts.batched, Confirmation(shared)
+        self.eval_envs = (EvalBatch if self.batched else EvalEnvs)(job, shared, self.heartbeat)
         self.confirmation.close()  # a predecessor may have died with one open
         # Far above the seeds that people pass to `eval`, and low enough for numpy.random.seed.
         self.next_seed = 2**30 + job.seed(Stream.EVALUATION) % 2**31
@@ -49,6 +49,8 @@ class EpisodeRunner:
 
     def prepare(self) -> None:
         """Find out how many copies of the environment to play at once."""
+        if self.batched:
+            return
         (env,) = self.eval_envs.open(1)
         if self.job.config.training.max_seconds or self.job.config.eval.step_share:
             self.slow = probes.seconds_per_step(env) > SLOW_STEP_SECONDS
@@ -71,13 +73,12 @@ class EpisodeRunner:
 
     def measure_random_play(self) -> Tally:
         """What the diagnosis compares with. In a slow simulator it costs one episode."""
-        (env,), rewards, frames = self.eval_envs.open(1), [], 0
-        env.frame_skip, began, tally = 1, time.monotonic(), Tally()
-        for episode in play_episodes(Baseline(env, None, self.job.config.seed), [env], range(RANDOM_EPISODES)):
+        rewards, frames, began, tally = [], 0, time.monotonic(), Tally()
+        for episode in self.eval_envs.play_randomly(range(RANDOM_EPISODES)):
             rewards.append(episode.reward)
             frames += episode.length
             slow = time.monotonic() - began > max(SLOW_STEP_SECONDS * frames, 1)
-            if frames >= RANDOM_FRAMES or slow or self.shared.phase >= Phase.OUT_OF_TIME:
+            if not self.batched and (frames >= RANDOM_FRAMES or slow or self.shared.phase >= Phase.OUT_OF_TIME):
                 break
         self.shared.cells.eval_frames[self.job.index] += frames
         self.random_frames = frames
@@ -93,7 +94,7 @@ class EpisodeRunner:
             return None
         # A helper opens copies beside those that it trains on.
         limited = config.eval.num_envs or config.num_envs == 1
-        if config.cluster.address or self.seed_ignored:
+        if config.cluster.address or self.seed_ignored or self.batched:
             return 0
         return (
             0

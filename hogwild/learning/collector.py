@@ -8,6 +8,7 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.batches.interface import BatchEnv, Step
+from hogwild.envs.goals import goal_parts
 from hogwild.learning.engines.plain import Engine
 from hogwild.learning.exploration import Explorer
 from hogwild.learning.rewards.novelty import Novelty
@@ -47,7 +48,12 @@ class Collector:
         self.novelties = {
             name: Novelty(item.policy.observations, weight) for name, item in self.writers.items() if weight
         }
-        self.normalizers = {name: RewardNormalizer(config, len(writer.ended)) for name, writer in self.writers.items()}
+        self.normalizers = {}
+        for name, writer in self.writers.items():
+            relabelled = (
+                name in self.destinations and config.replay.hindsight and goal_parts(writer.policy.observations)
+            )
+            self.normalizers[name] = RewardNormalizer(config, len(writer.ended), bool(relabelled))
 
     def note_frames(self, frames: int) -> None:
         """Those of the whole run."""

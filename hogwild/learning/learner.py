@@ -1,8 +1,5 @@
 """What learners share: the state that they keep, and for those on-policy, the targets and one step down the loss."""
 
-from hogwild.learning.penalties import Penalties
-from hogwild.learning.engines.compiled import CompiledEngine
-from hogwild.learning.engines.agreement import Agreement
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +9,9 @@ from torch import Tensor
 
 from hogwild.config.schema import Config
 from hogwild.learning import losses
+from hogwild.learning.engines.agreement import Agreement
+from hogwild.learning.engines.compiled import CompiledEngine
+from hogwild.learning.penalties import Penalties
 from hogwild.learning.replica import Replica
 from hogwild.learning.rollout import Rollout
 from hogwild.learning.schedule import scheduled_rate
@@ -75,7 +75,12 @@ class Learner:
         """For the compiled loss."""
         barrier, cost = self.penalise.weights(progress) if isinstance(self.penalise, Penalties) else (0, 0)
         agent = self.config.agent
-        return {"value_coeff": agent.value_coeff, "entropy_coeff": agent.entropy_coeff, "barrier": barrier, "action_cost": cost}
+        return {
+            "value_coeff": agent.value_coeff,
+            "entropy_coeff": agent.entropy_coeff,
+            "barrier": barrier,
+            "action_cost": cost,
+        }
 
     def rate(self, progress: float) -> float:
         return scheduled_rate(self.config, progress)

@@ -1,7 +1,7 @@
 """What a collector records."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class Experience:
     bad_observations: int = 0
     bad_rewards: int = 0
     timeouts: dict[str, list[bool]] = field(default_factory=dict)  # for each episode that ended
-    endings: list[dict[str, float]] = field(default_factory=list)  # each episode's length and last numbers
+    endings: list[dict[str, Any]] = field(default_factory=list)  # each episode's length and last numbers
 
     def totals_with(self, later: "Experience") -> "Experience":
         """The counts, episodes and moments of both, without their rollouts."""

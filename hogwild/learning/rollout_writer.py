@@ -76,7 +76,8 @@ class RolloutWriter:
         self.ended, self.restarted[t] = step.terminated | step.truncated, step.restarted
         if self.ended.any():
             self.endings[t] = step.final_observations, copy.copy(self.memory)
-            self.bad_observations += int(np.isnan(step.final_observations[self.ended]).any(1).sum())
+            if np.isnan(step.final_observations.sum()):
+                self.bad_observations += int(np.isnan(step.final_observations[self.ended]).any(1).sum())
             reported = self.ended & step.acted & step.whole
             self.episode_rewards += self.totals[reported].tolist()
             self.timeouts += step.truncated[reported].tolist()
@@ -88,7 +89,8 @@ class RolloutWriter:
 
     def finish(self, steps: int) -> dict[str, Moments]:
         """The moments of what the first `steps` steps saw."""
-        return {"observations": Moments.of(self.measurements[:steps][self.rollout.valid[:steps]])}
+        seen, valid = self.measurements[:steps], self.rollout.valid[:steps]
+        return {"observations": Moments.of(seen.reshape(valid.size, seen.shape[2]) if valid.all() else seen[valid])}
 
     def bootstrap(self, rollout: Rollout) -> None:
         """Fill in the value of what follows the rollout's last step, and each step that it calls truncated."""

@@ -1,11 +1,11 @@
 """Running statistics of observations and returns, and the scaling that follows from them."""
 
-from hogwild import kernel
 from dataclasses import dataclass
 
 import numpy as np
 from gymnasium import spaces
 
+from hogwild import kernel
 from hogwild.config.schema import EnvConfig
 from hogwild.envs.spaces import ObservationCodec
 
@@ -82,7 +82,9 @@ class Normalizer:
         fits = encoded.dtype == np.float64 and encoded.flags.c_contiguous and encoded.shape[-1] == len(self.mean)
         if fits and encoded.size > KERNEL_VALUES and (compiled := kernel.library()):
             arrays = (scaled := np.empty(encoded.shape, np.float32)), encoded, self.mean, self.scale
-            compiled.standardise(*(item.ctypes.data for item in arrays), encoded.size // len(self.mean), len(self.mean), self.clip)
+            compiled.standardise(
+                *(item.ctypes.data for item in arrays), encoded.size // len(self.mean), len(self.mean), self.clip
+            )
             return scaled
         scaled = np.minimum(np.maximum((encoded - self.mean) * self.scale, -self.clip), self.clip)
         scaled[np.isnan(scaled)] = 0

@@ -12,6 +12,8 @@ from typing import Any
 
 from hogwild.config import loading
 from hogwild.config.schema import Layer
+from hogwild.envs.batches.first_copy import FirstCopy
+from hogwild.envs.creation import create_simulator
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.scenario import STATIONARY, read_scenario
 from hogwild.envs.sources import EnvSource, absolute_id, came_from_python, named_code, names_code
@@ -19,6 +21,7 @@ from hogwild.envs.spaces.fit import check_fit
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY, Code, code_name, factory_id
 from hogwild.errors import UsageError
+from hogwild.evaluation.batch_episodes import MOST_COPIES, BatchPolicy, length_limit, play_batches
 from hogwild.evaluation.episodes import Episode, play_episodes
 from hogwild.player_util import Player, PolicySet, pass_encoder
 from hogwild.reporting.console import Console
@@ -163,6 +166,16 @@ class PlayRequest:
             check_fit(model.specs, env.adapter.spaces, path, source.id)
             limits, wrappers = TaskId.of(config).limits, [*map(str, source.wrappers)]
             yield env, TaskId(source.id, source.kwargs, source.scenario, limits, wrappers)
+
+    def batch_size(self, env: MultiAgentEnv) -> int | None:
+        """The copies to play at once, if the environment is a batch."""
+        return min(self.num_episodes, MOST_COPIES) if isinstance(env.adapter.first, FirstCopy) else None
+
+    def batch_episodes(self, model: Checkpoint, size: int) -> Iterator[Episode]:
+        check_gpus(loading.build({"training.gpu_ids": self.gpu_id}))
+        (policy,) = PolicySet(model, device="cpu" if self.gpu_id < 0 else f"cuda:{self.gpu_id}").policies.values()
+        with contextlib.closing(create_simulator(self.source(model), model.config, size)) as simulator:
+            yield from play_batches(BatchPolicy(policy), simulator, self.seeds, length_limit(simulator, model.config))
 
     def episodes(self, model: Checkpoint, env: MultiAgentEnv) -> Iterator[Episode]:
         # One at a time, so that the actions are exactly those of Agent.act.

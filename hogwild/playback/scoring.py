@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from hogwild.config.schema import Config
+from hogwild.envs.creation import create_simulator
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError, suggestion
 from hogwild.evaluation.baseline import comparison, play_baseline
+from hogwild.evaluation.batch_episodes import BatchBaseline, length_limit, play_batches
 from hogwild.evaluation.episodes import Episode, summarise
 from hogwild.evaluation.robustness import scenario_summary
 from hogwild.playback.request import Named, PlayRequest, as_rule
@@ -35,8 +37,17 @@ class Onlooker:
     def played(self, episode: Episode) -> None: ...
 
 
-def _baseline_episodes(source: EnvSource, config: Config, rule: Code | None, seeds: list[int]) -> list[Episode]:
+def _baseline_episodes(
+    source: EnvSource, config: Config, rule: Code | None, seeds: list[int], batch_size: int | None
+) -> list[Episode]:
     seed_globals(seeds[0] % 2**63)
+    if batch_size:
+        with contextlib.closing(create_simulator(source, config, batch_size)) as simulator:
+            return list(
+                play_batches(
+                    BatchBaseline(simulator, rule, seeds[0]), simulator, seeds, length_limit(simulator, config)
+                )
+            )
     with opened_env(source, config) as env:
         return play_baseline(env, rule, seeds)
 
@@ -48,15 +59,21 @@ def score_model(request: PlayRequest, baseline: Named | None, onlooker: Onlooker
         rule, (model, path), played = as_rule(baseline, "baseline"), request.open_model(["eval"]), []
         with request.opened(model, path, onlooker.render_mode) as (env, task):
             onlooker.opened(model, path, env, task)
-            for episode in request.episodes(model, env):
+            batch_size = None if onlooker.render_mode else request.batch_size(env)
+            for episode in () if batch_size else request.episodes(model, env):
                 played.append((episode, getattr(env.adapter.first, "changes", 0) if task.scenario.parameters else 0))
                 onlooker.played(episode)
+        for episode in request.batch_episodes(model, batch_size) if batch_size else ():
+            played.append((episode, 0))
+            onlooker.played(episode)
         episodes = [episode for episode, _ in played]
         report = {"env": task.env_id, "task": str(task), "env_kwargs": task.kwargs, "seed": request.seed} | summarise(
             episodes
         )
         if apart:
-            theirs = apart(_baseline_episodes, request.source(model), model.config, rule, list(request.seeds))
+            theirs = apart(
+                _baseline_episodes, request.source(model), model.config, rule, list(request.seeds), batch_size
+            )
             report["baseline"] = comparison(rule, episodes, theirs)
     return report | scenario_summary(task.env_id, task.scenario, played) if task.scenario.parameters else report
 

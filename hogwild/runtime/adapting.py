@@ -17,7 +17,7 @@ from hogwild.runtime.preflight import Task, measure_dynamics
 
 HELD_FRAMES, LONG_HELD_FRAMES = 2, 4
 HELD_UPDATES = 1.0
-UNBUDGETED_DECAY_FRAMES = 1_000_000
+UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
 WAITING_WORKERS = 4
 SURE_FRAMES_A_SECOND = 2000
 LOOK_FRAMES, SCREEN_FRAMES = 8000, 40_000
@@ -101,9 +101,14 @@ def adapt(
     found = Adaptation(packaged(config.algo, config.env_id, task.pixels, config.network.model) | given)
     if not config.training.adapt:
         return found
+    if task.batched and not (task.pixels or config.training.load):
+        found.add_trait("batch", "since the simulator steps many copies at once")
+        if not (config.collector.total_frames or config.training.max_seconds):
+            found.choose("agent.lr_decay_frames", UNBUDGETED_BATCH_FRAMES, "there is no budget")
+        return found
     if config.algorithm.replay and task.waits:
         found.choose("collector.workers", max(config.workers, WAITING_WORKERS), "the simulator mostly waits")
-    if task.pixels or config.network.model == "CONV":
+    if task.pixels or task.batched or config.network.model == "CONV":
         return found
     codecs = [ObservationCodec(spec.observation_space, False, 4) for spec in task.specs.values()]
     parts, whole = [part for codec in codecs for part in codec.parts], all(codec.whole for codec in codecs)

@@ -19,6 +19,7 @@ from hogwild.errors import UsageError, require
 from hogwild.runtime import resources
 from hogwild.runtime.adapting import Adaptation, adapt, fit_long_episodes
 from hogwild.runtime.check_process import CheckProcess
+from hogwild.runtime.planning.batches import fit_batch
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.settings import ignored_settings, presets_for, sized_for_machine
 from hogwild.runtime.planning.start import check_encoder, check_model_fits, first_state, load_model, refuse_changes
@@ -62,6 +63,10 @@ def _inspect(config: Config, request: Request, call: Callable[..., Any], find_ma
 def _complete(config: Config, source: EnvSource, task: Task, request: Request) -> None:
     """Fill in what depends on the task or the machine, and check that the whole can run."""
     algorithm_of(config).check(config, task.action_kinds)
+    config.facts.batched, config.facts.batch_size = task.batched, task.batch_size
+    if task.batch_size and request.layer.get("collector.num_envs") not in (None, task.batch_size):
+        raise UsageError(f"{source.id} has {task.batch_size} copies, and takes no num_envs by which to change that.")
+    config.collector.num_envs = task.batch_size or config.collector.num_envs
     request.bind(config)
     config.env.id, config.facts.fingerprint = source.id, run_fingerprint(source, config)
     config.facts.episode_frames, config.facts.info_shapes = task.episode_frames, task.info_shapes
@@ -116,6 +121,8 @@ def plan_new(request: Request) -> Plan:
         source, task = _inspect(trial, request, call, find_mask=not loaded)
         trial.facts.mask_source = task.mask_source
         adaptation = adapt(trial, source, task, decided, call)
+    if task.batched:
+        fit_batch(adaptation, settings(task.pixels, adaptation), task, decided)
     if task.episode_frames:
         fit_long_episodes(adaptation, settings(task.pixels, adaptation), task, decided)
     config = settings(task.pixels, adaptation)

@@ -19,10 +19,11 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.batches.envpool import make_pool
+from hogwild.envs.batches.first_copy import FirstCopy
 from hogwild.envs.checks import probes
 from hogwild.envs.checks.dynamics import Dynamics, measure
 from hogwild.envs.checks.probes import ONE_COPY_REMEDY, seconds_per_step
-from hogwild.envs.creation import create_env
+from hogwild.envs.creation import create_env, create_simulator
 from hogwild.envs.goals import info_shapes
 from hogwild.envs.masks import Masked, mask_source
 from hogwild.envs.multi_agent import MultiAgentEnv
@@ -42,7 +43,7 @@ from hogwild.errors import UsageError, one_line
 
 # Starting a simulator may take far longer than stepping it.
 CREATION_PATIENCE = 10
-WAITING_STEP_SECONDS = 0.004
+WAITING_STEP_SECONDS, TRIAL_COPIES = 0.004, 14
 LONG_EPISODE_FRAMES, LONGEST_PROBED_FRAMES = 1000, 120_000
 PACKAGE = Path(__file__).parents[1]
 
@@ -61,6 +62,9 @@ class Task:
     """For a task with goals, the numbers in a step's `info`."""
     episode_frames: int | None = None
     """How long an episode of random play was, if it was long and its end was seen."""
+    batched: bool = False
+    batch_size: int | None = None
+    """The copies of a batch that has a size of its own."""
 
     @property
     def action_kinds(self) -> set[str]:
@@ -208,15 +212,43 @@ def inspect_task(
             began = time.process_time()
             if config.algorithm.replay and (seconds := seconds_per_step(env)) > WAITING_STEP_SECONDS:
                 task.waits = time.process_time() - began < seconds
+        task.batched = _wants_batch(env, source, config)
         with _trial(config):
-            task.episode_frames = _long_episode(env, source, config)
-        if config.num_envs > 1 and source.is_users:
+            task.episode_frames = None if task.batched else _long_episode(env, source, config)
+        if config.num_envs > 1 and source.is_users and not task.batched:
             _check_second_copy(env, source, config)
         threshold = getattr(getattr(env.adapter.first, "spec", None), "reward_threshold", None)
+    if task.batched:
+        config.facts.mask_source = masks
+        task.batch_size = _check_batch(source, config)
     task.reward_threshold = None if threshold is None else float(threshold)
     for spec in specs.values():
         spec.observation_space, spec.action_space = map(stored.plain, (spec.observation_space, spec.action_space))
     return task
+
+
+def _wants_batch(env: MultiAgentEnv, source: EnvSource, config: Config) -> bool:
+    """An id may have both forms. Gymnasium's own are stepped singly unless asked, as their presets were tuned so."""
+    if isinstance(env.adapter.first, FirstCopy):
+        return True
+    plain = not (source.wrappers or source.scenario.parameters) and config.multi_agent.copies == 1
+    if config.env.backend == "vector" and not (plain and source.has_own_batch):
+        raise UsageError("--env-backend vector needs a batch, or an id with a vector_entry_point and no wrappers.")
+    return config.env.backend == "vector" or (
+        config.env.backend == "auto" and plain and source.is_users and source.has_own_batch
+    )
+
+
+def _check_batch(source: EnvSource, config: Config) -> int | None:
+    """Returns the batch's size, if that is its own."""
+    with _trial(config), contextlib.closing(create_simulator(source, config, TRIAL_COPIES)) as simulator:
+        if probes.replay_one_stream(simulator):
+            raise UsageError(
+                f"The {simulator.size} copies of {source.id} all replay one random stream, so they are worth only one. "
+                "Draw a value for each copy, or give each a seed of its own."
+            )
+        return None if simulator.size == TRIAL_COPIES and "num_envs" not in source.kwargs else simulator.size
+    return None
 
 
 def _long_episode(env: MultiAgentEnv, source: EnvSource, config: Config) -> int | None:

@@ -42,6 +42,7 @@ def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
         rollout = block.size_of(rollout_layout(policy, steps, slots))
         widths = sum(config.network.hidden_sizes) + sum(config.network.value_sizes) + 6 * policy.state_size
         activations = 0 if config.algorithm.minibatches else 12 * steps * slots * widths
+        rollout += 8 * steps * slots * policy.observations.size  # the observations in full precision, twice in all
         # Workers hold weights, gradients and scratch; the supervisor and the evaluator hold whole snapshots.
         needed += workers * (4 * weights + 2 * rollout + activations) + 16 * weights
     if needed > (memory := usable_memory()):

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import pytest
+from hogwild.envs.fingerprint import same_code
 
 from hogwild.config import loading
-from hogwild.envs.fingerprint import same_code
 from hogwild.runtime.plan import Request, run_fingerprint
 from hogwild.runtime.resume import task_change
 from hogwild.storage.checkpoint import Checkpoint

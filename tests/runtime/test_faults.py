@@ -164,8 +164,8 @@ def test_children_die_with_the_parent_and_a_live_folder_is_refused(refused):
             assert "in use by a live run" in refused(*words)
         Path("trigger").write_text(str(run.child("Train Agent: 0").pid))
         wait_for(lambda: Path("trigger").read_text() == "fired")
-        run.process.kill()
         assert sum(map(running, run.seen)) == 3
+        run.process.kill()
         run.finish()
     assert not Path("run/summary.json").exists()
     assert Trainer(resume="run", timesteps=2000).run().status == "finished"

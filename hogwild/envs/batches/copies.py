@@ -11,7 +11,7 @@ from hogwild.envs.batches.restarts import EarlyRestarts
 from hogwild.envs.creation import create_env
 from hogwild.envs.goals import pack_info
 from hogwild.envs.masks import attribute
-from hogwild.envs.multi_agent import Watch
+from hogwild.envs.multi_agent import Outcome, Watch
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
 from hogwild.errors import UnusableEnvironment
@@ -32,6 +32,9 @@ class GymnasiumBatch:
             name: [(index, agent) for index in range(config.num_envs) for agent in spec.agents]
             for name, spec in specs.items()
         }
+        agents = [(name, agent) for name, spec in specs.items() for agent in spec.agents]
+        self.alone, self.nobody = agents[0] if len(agents) == 1 else None, np.zeros(config.num_envs, bool)
+        """The policy and the agent, if there is only one."""
 
     def _encode(self, name: str, observations: list[Any]) -> np.ndarray:
         """Encode the observations that are present; the other rows are zero."""
@@ -63,12 +66,31 @@ class GymnasiumBatch:
         return {name: self._observe(name) for name in self.slots}
 
     def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        if self.alone:
+            name, agent = self.alone
+            decoded = self.codecs[name][1].decode(actions[name])
+            outcomes = [env.step({agent: action}) for env, action in zip(self.envs, decoded, strict=True)]
+            seen, rewards, terminated, truncated = zip(*[outcome[agent] for outcome in outcomes], strict=True)
+            if not (any(terminated) or any(truncated)):  # as in most steps, which then need no more passes
+                self._count()
+                encoded, no, infos = self.codecs[name][0].encode(seen), self.nobody, self._infos(self.slots[name])
+                return {name: Step(encoded, np.array(rewards), no, no, encoded, ~no, infos=infos)}
+            return self._gather(outcomes)
         moves: list[dict[str, Any]] = [{} for _ in self.envs]
         for name, slots in self.slots.items():
             for (index, agent), action in zip(slots, self.codecs[name][1].decode(actions[name]), strict=True):
                 if agent in self.envs[index].observations:
                     moves[index][agent] = action
-        outcomes = [env.step(move) for env, move in zip(self.envs, moves, strict=True)]
+        return self._gather([env.step(move) for env, move in zip(self.envs, moves, strict=True)])
+
+    def _count(self) -> None:
+        self.frames = self.bad_rewards = 0
+        for env in self.envs:
+            self.frames += env.frames
+            self.bad_rewards += env.bad_rewards
+
+    def _gather(self, outcomes: list[dict[str, Outcome]]) -> dict[str, Step]:
+        """Sorts the outcomes by policy, and restarts the episodes that are over."""
         results, whole = {}, [bool(env.observations) or self.restarts.is_whole(i) for i, env in enumerate(self.envs)]
         for name, slots in self.slots.items():
             own = [outcomes[index].get(agent) for index, agent in slots]
@@ -91,8 +113,7 @@ class GymnasiumBatch:
                     self.endings[-1]["episode_length"] = env.length
                 self.restarts.begin(index)
                 env.reset()
-        self.frames = sum(env.frames for env in self.envs)
-        self.bad_rewards = sum(env.bad_rewards for env in self.envs)
+        self._count()
         return {name: Step(self._observe(name), *result) for name, result in results.items()}
 
     def call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:

@@ -24,12 +24,15 @@ class Step(NamedTuple):
 
 
 class BatchEnv(Protocol):
-    """Environments that reset at once, so no step is spent on resetting. Dictionaries are keyed by policy."""
+    """Environments that reset by themselves; a step spent on that has not `acted`. Dictionaries are by policy."""
 
     frames: int
-    bad_rewards: int
-    endings: list[dict[str, float]]
-    """For each episode that has ended, its length and the numbers in its last `info`. The reader empties it."""
+    endings: list[dict[str, Any]]
+    """For each episode that has ended, its length and the numbers in its last `info`; or arrays of those for several.
+    The reader empties it."""
+
+    @property
+    def bad_rewards(self) -> int: ...
 
     def note_frames(self, frames: int) -> None:
         """Those of the whole run."""

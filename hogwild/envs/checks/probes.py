@@ -9,13 +9,17 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
+from hogwild.envs.adapters import Copies
+from hogwild.envs.batches.simulator import Simulator
 from hogwild.envs.multi_agent import MultiAgentEnv
+from hogwild.envs.spaces import leaves, pick
 
 PROBE_SECONDS, LENGTH_SECONDS = 0.25, 8.0
-SHARING_STEPS, SEEDING_STEPS = 16, 50
+SHARING_STEPS, SEEDING_STEPS, DRAWN_ACTIONS = 16, 50, 97
 # Some physics engines now and then replay a seed inexactly, so one difference proves nothing.
 SEEDING_TRIALS = 5
 MAX_OBJECTS_SEARCHED = 2000
@@ -135,11 +139,40 @@ def episode_frames(env: MultiAgentEnv, least: float, most: float) -> int | None:
     """
     draws, began = np.random.default_rng(0), time.monotonic()
     env.frame_skip, env.limit = 1, None
+    drawn: deque[dict[str, Any]] = deque(maxlen=DRAWN_ACTIONS)
+    reusable = isinstance(env.adapter, Copies) and len(env.adapter.envs) == 1
     env.reset(0)
     while env.observations:
         seconds = time.monotonic() - began
         too_slow = seconds > PROBE_SECONDS and seconds * least > LENGTH_SECONDS * env.length
         if env.length >= most or seconds > LENGTH_SECONDS or too_slow:
             return None
-        env.step(env.random_actions(draws))
+        # Drawing actions would cost more than a quick simulator does, so a few are used in turn where they can be.
+        if len(drawn) < DRAWN_ACTIONS or not reusable:
+            drawn.append(env.random_actions(draws))
+        else:
+            drawn.rotate()
+        env.step(drawn[-1])
     return env.length
+
+
+def replay_one_stream(simulator: Simulator, steps: int = SEEDING_STEPS) -> bool:
+    """Whether a batch's copies are always alike although its episodes are not. A batch with no randomness is sound."""
+
+    def play(seed: int) -> bytes | None:
+        draws, seen, deadline = np.random.default_rng(0), [], time.monotonic() + 4 * PROBE_SECONDS
+        observations = simulator.reset(seed)
+        for _ in range(steps):
+            leaf_values = [np.asarray(pick(observations, route)) for route, _ in leaves(simulator.observation_space)]
+            if not all(np.array_equal(values[1:], values[:-1], equal_nan=True) for values in leaf_values):
+                return None
+            seen += [values[0].tobytes() for values in leaf_values]
+            step = simulator.step(simulator.random_actions(draws, 1).repeat(simulator.size, 0))
+            if (step.rewards != step.rewards[0]).any() or time.monotonic() > deadline:
+                return None
+            observations = step.observations
+            seen.append(step.rewards.tobytes())
+        return b"".join(seen)
+
+    first = play(0) if simulator.size > 1 else None
+    return first is not None and play(1) not in (None, first)

@@ -92,16 +92,25 @@ class ActionCodec:
     def decode(self, actions: np.ndarray) -> list[Any]:
         """One action of the environment's own space for each row."""
         parts = self.decode_parts(actions)
+        if isinstance(self.space, spaces.Discrete):
+            return parts[0].tolist()
+        if isinstance(self.space, Leaf) and self.space.shape:
+            return list(parts[0])
         return [_assemble(self.space, (part[row, ...] for part in parts)) for row in range(len(actions))]
 
+    def assemble_batch(self, parts: list[np.ndarray]) -> Any:
+        return _assemble(self.space, iter(parts), batched=True)
 
-def _assemble(space: spaces.Space, values: Iterator[np.ndarray]) -> Any:
-    if isinstance(space, spaces.Box):
-        return next(values)
-    if isinstance(space, spaces.Discrete):
+    def decode_batch(self, actions: np.ndarray) -> Any:
+        """For a batched simulator: arrays with a row for each copy, in the space's nesting."""
+        return self.assemble_batch(self.decode_parts(actions))
+
+
+def _assemble(space: spaces.Space, values: Iterator[np.ndarray], batched: bool = False) -> Any:
+    if isinstance(space, spaces.Discrete) and not batched:
         return int(next(values))
     if isinstance(space, spaces.Dict):
-        return {key: _assemble(child, values) for key, child in space.items()}
+        return {key: _assemble(child, values, batched) for key, child in space.items()}
     if isinstance(space, spaces.Tuple):
-        return tuple(_assemble(child, values) for child in space)
+        return tuple(_assemble(child, values, batched) for child in space)
     return next(values)

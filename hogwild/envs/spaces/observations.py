@@ -153,11 +153,20 @@ class ObservationCodec:
 
         Every unusable value becomes NaN.
         """
-        count = len(observations)
-        encoded = np.zeros((count, self.size))
-        for part in self.parts:
-            route, leaf = part.route, part.leaf
-            batch = np.asarray([pick(item, route) for item in observations] if route else observations)
+        batches = [
+            np.asarray([pick(item, p.route) for item in observations] if p.route else observations) for p in self.parts
+        ]
+        return self._encode(batches, len(observations))
+
+    def encode_batch(self, observations: Any) -> np.ndarray:
+        """The same, for arrays with a row for each copy, in the space's nesting."""
+        batches = [pick(observations, part.route) for part in self.parts]
+        return self._encode(batches, len(batches[0]))
+
+    def _encode(self, batches: list[np.ndarray], count: int) -> np.ndarray:
+        encoded = np.empty((count, self.size))
+        for part, batch in zip(self.parts, batches, strict=True):
+            leaf = part.leaf
             if batch.size != count * size_of(leaf):
                 raise UsageError(f"An observation has shape {batch.shape[1:]}, but its space has {shape_of(leaf)}.")
             if part.one_hot_offsets is None:

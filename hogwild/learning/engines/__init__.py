@@ -1,7 +1,7 @@
 """An engine runs a policy: forward for acting, and forward and backward for learning. All give the same numbers."""
 
-from hogwild.learning.engines.compiled import CompiledEngine, can_compile
 from hogwild.config.schema import Config
+from hogwild.learning.engines.compiled import CompiledEngine, can_compile
 from hogwild.learning.engines.dense import ACTIVATIONS, DenseEngine
 from hogwild.learning.engines.plain import Engine
 from hogwild.model import Policy

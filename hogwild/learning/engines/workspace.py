@@ -44,10 +44,16 @@ class Workspace:
 
         size, widest = policy.state_size, max(array.shape[1] for array in self.kept if array.ndim == 2)
         net.input_size, net.state_size = policy.input_size, size
-        self.inputs, self.outputs, self.keep = aligned(rows, policy.input_size), aligned(rows, policy.actor.size), aligned(rows)
+        self.inputs, self.outputs, self.keep = (
+            aligned(rows, policy.input_size),
+            aligned(rows, policy.actor.size),
+            aligned(rows),
+        )
         self.before, self.after = aligned(2, rows, size), aligned(2, rows, size)
         net.inputs, net.outputs, net.keep = (array.ctypes.data for array in (self.inputs, self.outputs, self.keep))
-        net.hidden_before, net.cell_before, net.hidden, net.cell = (part.ctypes.data for part in (*self.before, *self.after))
+        net.hidden_before, net.cell_before, net.hidden, net.cell = (
+            part.ctypes.data for part in (*self.before, *self.after)
+        )
         widths = {"of_outputs": policy.actor.size, "of_values": 1, "of_gates": 4 * size, "carried": 2 * size}
         for name, width in (widths | dict.fromkeys(("of_features", "scratch", "other_scratch"), widest)).items():
             setattr(net, name, self._own(aligned(rows, width)))
@@ -67,7 +73,9 @@ class Workspace:
     def _stack(self, module: nn.Module, linear_end: bool) -> structures.Stack:
         linears = [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
         layers = [
-            self._layer(layer.weight, layer.bias, 0 if linear_end and layer is linears[-1] else self.activation, self.rows)
+            self._layer(
+                layer.weight, layer.bias, 0 if linear_end and layer is linears[-1] else self.activation, self.rows
+            )
             for layer in linears
         ]
         return structures.Stack(len(layers), (structures.Layer * len(layers))(*layers))
@@ -75,7 +83,10 @@ class Workspace:
     def _describe_actions(self, policy: Policy) -> None:
         net, codec, mask = self.network, policy.actions, policy.observations.mask
         net.continuous, net.choices, net.logits = codec.continuous, len(codec.choices), sum(codec.choices)
-        net.options, net.bounded = self._own(np.array(codec.choices, np.int64)), self._own(np.array(codec.bounded, np.float32))
+        net.options, net.bounded = (
+            self._own(np.array(codec.choices, np.int64)),
+            self._own(np.array(codec.bounded, np.float32)),
+        )
         net.head = structures.HEADS.get(policy.actor.kind, -1)
         net.mask_at = -1 if mask is None else policy.input_size - policy.observations.size + mask.start
         if (log_std := policy.actor.log_std) is not None:

@@ -1,6 +1,7 @@
 """Advantage actor-critic (Mnih et al., 2016), as A3C and A2C use it."""
 
 from torch import Tensor
+
 from hogwild.learning.learner import Learner, Metrics
 from hogwild.learning.rollout import Rollout
 from hogwild.nets.distributions import Distribution
@@ -22,7 +23,9 @@ class ActorCritic(Learner):
             assert self.compiled
             values = self.compiled.unroll(rollout.inputs, rollout.state, rollout.starts)
             advantages, returns = (item.numpy() for item in self.targets(rollout, self.tensor(values)))
-            return self.compiled.rollout_gradient(rollout.actions, advantages, returns, rollout.valid, self.coefficients(progress))
+            return self.compiled.rollout_gradient(
+                rollout.actions, advantages, returns, rollout.valid, self.coefficients(progress)
+            )
 
         if self.compiled and self.fast_agrees(fast, lambda: self.objective(*self.terms(rollout), progress)[0]):
             return self.follow_engine(fast(), progress)

@@ -1,7 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,7 +57,11 @@ class PPO(Learner):
             order = "starts", "inputs", "state", "actions", "advantages", "returns", "old_log_probs", "valid"
             self.compiled.load_sequences(*(getattr(sequences, name).numpy() for name in order))
         for epoch in range(1, self.config.ppo.num_epochs + 1):  # noqa: B007
-            latest = [step for chosen in self._minibatches(sequences, shuffler) if (step := self._step(sequences, chosen, progress))]
+            latest = [
+                step
+                for chosen in self._minibatches(sequences, shuffler)
+                if (step := self._step(sequences, chosen, progress))
+            ]
             if not latest:
                 return {}
             steps += latest
@@ -96,7 +99,11 @@ class PPO(Learner):
             clip = {"clip_epsilon": self.config.ppo.clip_epsilon}
             return self.compiled.minibatch_gradient(chosen, self.coefficients(progress) | clip)
 
-        if self.compiled and not self.kl_coeff and self.fast_agrees(fast, lambda: self.objective(*terms(), progress)[0]):
+        if (
+            self.compiled
+            and not self.kl_coeff
+            and self.fast_agrees(fast, lambda: self.objective(*terms(), progress)[0])
+        ):
             metrics = self.follow_engine(fast(), progress)
         else:
             metrics = (learnt := self.optimise(*terms(), progress)) and learnt | self.drift

@@ -8,7 +8,9 @@ from hogwild.nets.normalizer import CLIP, Moments, reward_divisor
 
 
 class RewardNormalizer:
-    def __init__(self, config: Config, slots: int) -> None:
+    def __init__(self, config: Config, slots: int, relabelled: bool = False) -> None:
+        """Hindsight makes a rare reward common, so `relabelled` rewards are not scaled up for their rarity."""
+        self.relabelled = relabelled
         self.config, self.discounted = config, np.zeros(slots)
         self.lowest = self.highest = 0.0
 
@@ -35,5 +37,8 @@ class RewardNormalizer:
         kept, discounted = self.config.agent.gamma * ~rollout.starts, np.empty_like(rewards)
         for t in range(len(rewards)):
             discounted[t] = self.discounted = self.discounted * kept[t] + rewards[t]
-        moments = Moments.of(discounted[rollout.valid][:, None])
-        return rollout._replace(rewards=self.scale(rewards, spoilt, returns)), moments
+        moments = Moments.of((discounted.ravel() if rollout.valid.all() else discounted[rollout.valid])[:, None])
+        scaled = self.scale(rewards, spoilt, returns)
+        if self.relabelled:
+            moments = Moments(moments.count, moments.mean, moments.var + (self.highest - self.lowest) ** 2)
+        return rollout._replace(rewards=scaled), moments

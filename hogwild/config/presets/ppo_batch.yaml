@@ -1,0 +1,14 @@
+match: {algo: ppo, trait: batch}
+collector:
+  num_envs: 256
+  num_steps: 32
+network:
+  log_std_init: -1.0
+agent:
+  lr: 3e-3
+  lr_min: 1e-5
+  gamma: 0.98
+  gae_lambda: 0.85
+ppo:
+  num_epochs: 2
+  sub_batch_size: 2048

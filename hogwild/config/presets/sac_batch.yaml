@@ -1,0 +1,2 @@
+match: {algo: sac, trait: batch}
+extends: dqn_batch

@@ -1,0 +1,126 @@
+"""A worker's batch where the simulator steps all copies in one call. Nothing here runs once for each copy."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hogwild.config.schema import Config
+from hogwild.envs.batches.interface import Step, policy_codecs
+from hogwild.envs.batches.simulator import to_numpy
+from hogwild.envs.creation import create_simulator
+from hogwild.envs.goals import pack_info
+from hogwild.envs.multi_agent import Watch
+from hogwild.envs.sources import EnvSource
+from hogwild.envs.spaces import PolicySpec
+from hogwild.errors import UnusableEnvironment
+
+
+class VectorBatch:
+    def __init__(
+        self, source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch
+    ) -> None:
+        ((self.name, spec),) = specs.items()
+        self.simulator, self.codec = (
+            create_simulator(source, config, config.num_envs, watch),
+            policy_codecs(spec, config)[0],
+        )
+        if self.simulator.size != config.num_envs:
+            raise UnusableEnvironment(f"{source.id} made {self.simulator.size} copies, and not {config.num_envs}.")
+        self.config, self.seeds, self.frames = config, np.random.default_rng(seed), 0
+        self.lengths, self.unpaid = np.zeros(config.num_envs, int), np.zeros(config.num_envs)
+        self.endings: list[dict[str, Any]] = []
+
+    @property
+    def bad_rewards(self) -> int:
+        return self.simulator.bad_rewards
+
+    def note_frames(self, frames: int) -> None:
+        """These never restart early."""
+
+    def _encode(self, observations: Any) -> np.ndarray:
+        return self.codec.encode_batch(observations)
+
+    def reset(self) -> dict[str, np.ndarray]:
+        self.lengths[:] = self.unpaid[:] = 0
+        # Below 2^31 with room for each copy's, because home-made simulators hand it to numpy.random.seed.
+        return {self.name: self._encode(self.simulator.reset(int(self.seeds.integers(2**30))))}
+
+    def _note_endings(self, rows: np.ndarray) -> None:
+        numbers = {f"info/{key}": values[~np.isnan(values)] for key, values in self.simulator.numbers(rows).items()}
+        self.endings.append(numbers | {"episode_length": self.lengths[rows]})
+        self.lengths[rows] = 0
+
+    def _infos(self) -> np.ndarray | None:
+        shapes, info = self.config.facts.info_shapes, self.simulator.info
+        if not (shapes and isinstance(info, Mapping)):
+            return np.array([pack_info(own, shapes) for own in info]) if shapes else None
+        size = self.simulator.size
+        return np.hstack(
+            [to_numpy(info.get(key, np.zeros((size, *shape)))).reshape(size, -1) for key, shape in shapes.items()]
+        )
+
+    def _frame(self, actions: np.ndarray) -> Step:
+        raw = self.simulator.step(actions)
+        self.lengths += raw.acted
+        self.frames += int(np.count_nonzero(raw.acted))
+        observations = finals = self._encode(raw.observations)
+        if len(rows := np.flatnonzero(raw.terminated | raw.truncated)):
+            self._note_endings(rows)
+            if raw.finals is not None:
+                finals = observations.copy()
+                finals[rows] = self._encode(raw.finals)
+        step = Step(observations, raw.rewards, raw.terminated, raw.truncated, finals, raw.acted, infos=self._infos())
+        limit = self.config.collector.max_frames_per_traj
+        return self._start_over(step, limit) if limit and self.lengths.max() >= limit else step
+
+    def _start_over(self, step: Step, limit: int) -> Step:
+        """One copy cannot be reset alone, so at our own limit all are, and the younger episodes go unreported."""
+        due, running = self.lengths >= limit, step.acted & ~(step.terminated | step.truncated)
+        self._note_endings(np.flatnonzero(due))
+        early = running & ~due
+        return step._replace(
+            observations=self.reset()[self.name], truncated=step.truncated | running, whole=~early, restarted=early
+        )
+
+    def _still_legal(self, actions: np.ndarray) -> bool:
+        codec, masks = self.simulator.actions, self.simulator.masks
+        chosen = actions[:, codec.continuous :].astype(int) + codec.first_choices
+        return masks is None or bool(np.take_along_axis(masks, chosen, 1).all())
+
+    def _hold(self, step: Step, actions: np.ndarray) -> Step:
+        """A copy cannot wait for the others. If its episode ends, the next one begins under the old action."""
+        step = step._replace(rewards=step.rewards + self.unpaid * step.acted)
+        self.unpaid[step.acted] = 0
+        for _ in range(self.config.env.frame_skip - 1):
+            going = step.acted & ~(step.terminated | step.truncated)
+            if not (going.any() and self._still_legal(actions)):
+                break
+            more = self._frame(actions)
+            self.unpaid = np.where(going | more.terminated | more.truncated, 0, self.unpaid + more.rewards)
+            step = Step(
+                more.observations,
+                step.rewards + np.where(going, more.rewards, 0),
+                np.where(going, more.terminated, step.terminated),
+                np.where(going, more.truncated, step.truncated),
+                np.where(going[:, None], more.final_observations, step.final_observations),
+                step.acted,
+                np.where(going, more.whole, step.whole),
+                np.where(going, more.restarted, step.restarted),
+                more.infos,
+            )
+        return step
+
+    def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        step = self._frame(actions[self.name])
+        if self.config.env.frame_skip > 1:
+            step = self._hold(step, actions[self.name])
+        # A reset step counts as an ending, so that the policy forgets it.
+        return {self.name: step._replace(terminated=step.terminated | ~step.acted)}
+
+    def call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self.simulator.call(name, *copy.deepcopy(arguments), **copy.deepcopy(keywords))
+
+    def close(self) -> None:
+        self.simulator.close()

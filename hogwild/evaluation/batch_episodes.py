@@ -1,0 +1,103 @@
+"""Greedy episodes in a batched simulator."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from hogwild.config.schema import Config
+from hogwild.envs.batches.simulator import Simulator, each_array
+from hogwild.envs.masks import is_legal
+from hogwild.envs.rules import Rule
+from hogwild.envs.spaces import pick
+from hogwild.errors import UnusableEnvironment
+from hogwild.evaluation.episodes import Episode
+from hogwild.player_util import GreedyPolicy
+from hogwild.utils import SPOILT_SCORE
+
+MOST_COPIES = 256
+AGENT = "agent_0"
+
+
+class BatchPlayer(Protocol):
+    def reset(self) -> None: ...
+
+    def act(self, observations: Any, playing: np.ndarray) -> list[np.ndarray]:
+        """For every copy, the decoded parts of a legal action. Only those that are `playing` count."""
+
+
+class BatchPolicy:
+    def __init__(self, policy: GreedyPolicy) -> None:
+        self.policy = policy
+
+    def reset(self) -> None:
+        self.state: tuple[np.ndarray, ...] | None = None
+
+    def act(self, observations: Any, playing: np.ndarray) -> list[np.ndarray]:
+        network = self.policy.policy
+        actions, self.state = self.policy.decide(network.observations.encode_batch(observations), self.state, None)
+        if self.policy.tally:
+            self.policy.tally.add(actions[playing])
+        return network.actions.decode_parts(actions)
+
+
+class BatchBaseline:
+    """Each copy has an instance of the rule. Without one, play is random."""
+
+    def __init__(self, simulator: Simulator, rule: Callable[[Any], Any] | None, seed: int) -> None:
+        self.simulator, self.random = simulator, np.random.default_rng([seed, 1])
+        self.rules = [Rule(rule, simulator.action_space) for _ in range(simulator.size)] if rule else []
+
+    def reset(self) -> None:
+        for rule in self.rules:
+            rule.reset()
+
+    def act(self, observations: Any, playing: np.ndarray) -> list[np.ndarray]:
+        simulator, codec = self.simulator, self.simulator.actions
+        parts = codec.decode_parts(simulator.random_actions(self.random, simulator.size))
+        for row in np.flatnonzero(playing) if self.rules else ():
+            action = self.rules[row](each_array(operator.itemgetter(row), simulator.raw))
+            if simulator.masks is not None and not is_legal(action, simulator.masks[row], codec):
+                raise UnusableEnvironment(f"The rule {self.rules[row].name} chose an action that the mask forbids.")
+            for part, place in zip(parts, codec.parts, strict=True):
+                part[row] = pick(action, place.route)
+        return parts
+
+
+def length_limit(simulator: Simulator, config: Config) -> float:
+    declared = getattr(getattr(simulator.env, "spec", None), "max_episode_steps", None)
+    return config.collector.max_frames_per_traj or (declared + 1 if declared else config.greedy_limit)
+
+
+def play_batches(player: BatchPlayer, simulator: Simulator, seeds: Sequence[int], limit: float) -> Iterator[Episode]:
+    """Each round resets the batch with its first seed, and takes only each copy's first episode.
+
+    Taking the first to end, or a copy's later ones, would favour those that are short.
+    """
+    for first in range(0, len(seeds), simulator.size):
+        yield from _play_round(player, simulator, seeds[first : first + simulator.size], limit)
+
+
+def _play_round(player: BatchPlayer, simulator: Simulator, seeds: Sequence[int], limit: float) -> list[Episode]:
+    observations, playing = simulator.reset(seeds[0]), np.arange(simulator.size) < len(seeds)
+    first = np.hstack([np.reshape(pick(simulator.raw, route), (simulator.size, -1)) for route, _ in simulator.leaves])
+    episodes = [Episode(seed, start=row.tobytes()[:256]) for seed, row in zip(seeds, first, strict=False)]
+    totals, spoilt, length = np.zeros(simulator.size), np.zeros(simulator.size, bool), 0
+    player.reset()
+    while playing.any():
+        step = simulator.step_decoded(simulator.actions.assemble_batch(player.act(observations, playing)))
+        observations, length, finite = step.observations, length + 1, np.isfinite(step.rewards)
+        totals += np.where(playing & finite, step.rewards, 0)
+        spoilt |= playing & ~finite
+        ended = step.terminated | step.truncated
+        if len(rows := np.flatnonzero(playing & (ended | (length >= limit)))):
+            numbers, playing[rows] = simulator.numbers(rows), False
+            for index, row in enumerate(rows.tolist()):
+                episode = episodes[row]
+                episode.finite_total, episode.length, episode.hit_limit = float(totals[row]), length, not ended[row]
+                episode.agent_rewards[AGENT] = SPOILT_SCORE if spoilt[row] else max(episode.finite_total, SPOILT_SCORE)
+                episode.info = {
+                    key: float(values[index]) for key, values in numbers.items() if not np.isnan(values[index])
+                }
+    return episodes
