@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,8 +14,14 @@ from hogwild.nets.critics import TwinCritics
 from hogwild.nets.distributions import IMPOSSIBLE, ActionHead
 from hogwild.nets.encoders import LEAKY_SLOPE, Encoder, dense_layers
 from hogwild.nets.lstm import unroll
+from hogwild.nets.normalizer import CLIP
 from hogwild.nets.own_encoder import OwnEncoder
+from hogwild.nets.rows import Rows, find_table
 from hogwild.utils import own_torch_settings
+
+MOST_RECALLED_CHOICES = 32
+# A row's place in the table counts for this much beside its contents, so that it is learnt only where it matters.
+SLOT_WEIGHT = 0.1
 
 
 class Policy(nn.Module):
@@ -26,13 +33,18 @@ class Policy(nn.Module):
         network, self.stack = config.network, config.env.frame_stack
         self.observations = ObservationCodec.configured(spec.observation_space, config.env, config.facts)
         self.actions = ActionCodec(spec.action_space)
-        self.input_size = self.stack * self.observations.size
+        plain = network.model != "CONV" and not (network.encoder or config.algorithm.replay)
+        self._plan_recall(network.last_action and plain)
+        self.input_size = self.recalled + self.stack * self.observations.size
+        has_rows = network.row_size and plain and network.hidden_sizes
+        self.table = find_table(self.observations, self.actions) if has_rows else None
+        self.rows = self.table and Rows(self.table, self.observations.size, network)
         self.state_size = network.hidden_size if network.recurrent else 0
 
         def encoder() -> Encoder | OwnEncoder:
             if network.encoder:
                 return OwnEncoder(spec.observation_space, self.observations, config)
-            return Encoder(self.observations, self.stack, network)
+            return Encoder(self.observations, self.stack, network, self.recalled + (self.rows.size if self.rows else 0))
 
         self.encoder = encoder()
         self.lstm = nn.LSTMCell(self.encoder.features, self.state_size) if network.recurrent else None
@@ -49,6 +61,21 @@ class Policy(nn.Module):
         else:
             self.critic, features = dense_layers(features, network.value_sizes, network)
             self.critic.append(nn.Linear(features, 1))
+
+    def _plan_recall(self, recalls: bool) -> None:
+        """How the last action is shown among the inputs. One of very many choices is not."""
+        codec = self.actions
+        choices = codec.choices if sum(codec.choices) <= MOST_RECALLED_CHOICES else []
+        self.recalled = codec.continuous + sum(choices) if recalls else 0
+        self.recall_limits = np.where(codec.bounded, 1, CLIP).astype(np.float32)
+        self.recall_choices = (
+            codec.continuous + np.repeat(np.arange(len(choices)), choices),
+            np.array([option for count in choices for option in range(count)]),
+        )
+        """For each one-hot input, the column of the action that it stands for, and the option that sets it."""
+
+    def _shown(self, inputs: Tensor) -> Tensor:
+        return self.rows.with_summary(inputs) if self.rows else inputs
 
     @property
     def own_encoders(self) -> list[OwnEncoder]:
@@ -67,10 +94,12 @@ class Policy(nn.Module):
 
     def head(self, inputs: Tensor, features: Tensor) -> Tensor:
         """The action head's outputs, in which an illegal choice is impossible."""
-        outputs = self.actor(features)
+        outputs, first = self.actor(features), 2 * self.actor.continuous
+        if self.rows:
+            logits = SLOT_WEIGHT * outputs[..., first:] + self.rows.scores(inputs, features)
+            outputs = torch.cat([outputs[..., :first], logits], -1) if first else logits
         if (legal := self.masks(inputs)) is None:
             return outputs
-        first = 2 * self.actor.continuous
         return torch.cat([outputs[..., :first], torch.where(legal, outputs[..., first:], IMPOSSIBLE)], -1)
 
     def initialise(self, activation: str) -> None:
@@ -88,6 +117,8 @@ class Policy(nn.Module):
         if self.twins:
             self.twins.initialise()
         self.actor.initialise()
+        if self.rows:
+            nn.init.orthogonal_(self.rows.score.weight, 0.1)
         if self.lstm:
             nn.init.zeros_(self.lstm.bias_ih)
             nn.init.zeros_(self.lstm.bias_hh)
@@ -97,7 +128,7 @@ class Policy(nn.Module):
 
     def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """One step for acting: inputs [B, D] give the heads' features and the next state."""
-        features = self.encoder(inputs)
+        features = self.encoder(self._shown(inputs))
         if self.lstm is None:
             return features, state
         hidden, cell = self.lstm(features, (state[0], state[1]))
@@ -110,14 +141,14 @@ class Policy(nn.Module):
         if self.twins:
             return self.twins(self.critic_inputs(inputs), self.actor.greedy(self.actor(features))).amin(0)
         if self.critic_encoder:
-            own = self.critic_encoder(inputs)
+            own = self.critic_encoder(self._shown(inputs))
             features = torch.cat([own, features], 1) if self.lstm else own
         return self.critic(features).squeeze(-1)
 
     def forward(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Inputs [T, B, D] give the action head's outputs [T, B, P], values [T, B] and the last state."""
         rows = inputs.flatten(0, 1)
-        features = self.encoder(rows)
+        features = self.encoder(self._shown(rows))
         if self.lstm:
             hiddens, state = unroll(self.lstm, features.unflatten(0, starts.shape), state, starts)
             features = hiddens.flatten(0, 1)

@@ -15,10 +15,10 @@ from hogwild.envs.spaces.action_mix import ActionTally
 from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
 from hogwild.learning.engines import create_engine
-from hogwild.learning.recurrent_state import RecurrentState
+from hogwild.learning.recurrent_state import RecurrentState, with_action, with_frame
 from hogwild.model import Policy, restore_policy
 from hogwild.nets.distributions import Sampler
-from hogwild.nets.normalizer import Normalizer, reward_divisor
+from hogwild.nets.normalizer import Normalizer, mean_value, reward_divisor
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
 from hogwild.storage.model_store import open_model
 
@@ -38,6 +38,7 @@ class GreedyPolicy:
         self.engine, self.sampler = create_engine(self.policy, config, device), Sampler(self.policy.actor)
         self.normalizer = Normalizer(saved.observations, self.policy.observations.size, config.env)
         self.reward_unit = reward_divisor(saved.returns, config.env) / config.shaping.reward_scale
+        self.mean_value = mean_value(saved.returns) / config.shaping.reward_scale
         self.slots = [(env, agent) for env in range(envs) for agent in saved.spec.agents]
         self.memory = RecurrentState(self.policy, len(self.slots))
         self.frame_skip, self.bad_observations = config.env.frame_skip, 0
@@ -73,9 +74,9 @@ class GreedyPolicy:
         playing, rows, inputs = self._look(views)
         if not playing:
             return
-        self.memory.frames[rows] = inputs
         outputs, self.memory.state[:, rows] = self.engine.step(inputs, self.memory.state[:, rows])
         _, actions = self.sampler(outputs, None)
+        self.memory.frames[rows] = with_action(self.policy, inputs, actions)
         if self.tally:
             self.tally.add(actions)
         for row, action in zip(playing, self.policy.actions.decode(actions), strict=True):
@@ -117,16 +118,17 @@ class GreedyPolicy:
             left[~np.take_along_axis(masks, chosen, 1).all(1)] = 0
         if (due := left[:, 0] == 0).any():
             rows = slice(None) if due.all() else np.flatnonzero(due)
-            frames[rows] = np.concatenate([frames[rows, encoded.shape[1] :], self.normalizer(encoded[rows])], 1)
+            frames[rows] = with_frame(policy, frames[rows], self.normalizer(encoded[rows]))
             outputs, (hidden[rows], cell[rows]) = self.engine.step(frames[rows], np.stack([hidden[rows], cell[rows]]))
             held[rows], left[rows] = self.sampler(outputs, random)[1], self.frame_skip
+            frames[rows] = with_action(policy, frames[rows], held[rows])
         return held, (hidden, cell, frames, held, left - 1)
 
     def values(self, view: dict[str, Any]) -> dict[str, float]:
         playing, rows, frames = self._look([view])
         if not playing:
             return {}
-        values = (self.engine.values(frames, self.memory.state[:, rows]) * self.reward_unit).tolist()
+        values = (self.engine.values(frames, self.memory.state[:, rows]) * self.reward_unit + self.mean_value).tolist()
         return {self.slots[row][1]: value for row, value in zip(playing, values, strict=True)}
 
 

@@ -70,6 +70,7 @@ class EnvConfig:
     warmup_steps: int = setting(256, "Random steps that start the statistics", between(1, 10**8))
     freeze_after: int | None = setting(None, "Observation statistics stop changing at this many samples", FRAMES)
     normalize_reward: bool = setting(True, "Divide training rewards by the spread of the discounted return")
+    centre_reward: bool = setting(False, "Also take their mean away, and let both follow the run's recent rewards")
 
 
 @dataclass
@@ -99,6 +100,7 @@ class AgentConfig:
     gae_lambda: float = setting(0.95, "GAE's lambda for the policy; 1 gives n-step advantages", FRACTION)
     value_lambda: float | None = setting(None, "Lambda for the value targets; null is `gae_lambda`", FRACTION)
     normalize_advantages: bool = setting(False, "Standardise advantages over each rollout")
+    scale_advantages: bool = setting(False, "Divide advantages by their size in recent rollouts")
     entropy_coeff: float = setting(0.01, "The weight of the entropy bonus", NOT_NEGATIVE)
     value_coeff: float = setting(0.5, "The weight of half the squared value error", NOT_NEGATIVE)
 
@@ -117,6 +119,13 @@ class NetworkConfig:
     head: str = setting("bounded", "The distribution of continuous actions", one_of("bounded", "gaussian", "squashed"))
     log_std_init: float = setting(0.0, "The first log deviation of gaussian and squashed heads", between(-10, 2))
     head_scale: float = setting(1.0, "Multiplies the action head's first weights", POSITIVE)
+    action_gain: float = setting(
+        0.0, "Gaussian head: learn each action's scale, this many times as fast as a weight", between(0, 100)
+    )
+    last_action: bool = setting(False, "The MLP also reads the policy's last action")
+    row_size: int = setting(
+        0, "Where the action chooses a row of a table, the width of a network that all rows share", between(0, 4096)
+    )
 
     def __post_init__(self) -> None:
         # Never saved, and set only from what the user passes, so that opening a model imports nothing.
@@ -323,6 +332,10 @@ class Config:
         return self.agent.lr_min is not None or self.agent.lr_decay_frames is not None
 
     @property
+    def centres_rewards(self) -> bool:
+        return self.env.centre_reward and self.env.normalize_reward and not self.algorithm.replay
+
+    @property
     def greedy_limit(self) -> int:
         """Where greedy episodes are cut if nothing else ends them. The default makes room for a long episode."""
         given = self.eval.max_episode_frames
@@ -406,6 +419,10 @@ ARCHITECTURE_KEYS = (
     "network.activation",
     "network.use_layer_norm",
     "network.head",
+    "network.action_gain",
+    "network.last_action",
+    "network.row_size",
+    "env.centre_reward",
     "multi_agent.copies",
     "multi_agent.policies",
 )

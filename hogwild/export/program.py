@@ -11,7 +11,7 @@ from torch import nn
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import LUMINANCE, MASK, ImageFormat, ObservationPart, leaves, size_of
 from hogwild.errors import UsageError
-from hogwild.model import restore_policy
+from hogwild.model import SLOT_WEIGHT, restore_policy
 from hogwild.nets.distributions import IMPOSSIBLE
 from hogwild.nets.encoders import LEAKY_SLOPE, Encoder
 from hogwild.nets.normalizer import Normalizer
@@ -66,13 +66,18 @@ class Program:
         self.mask = self.inputs[MASK,] if policy.observations.mask else None
         self.state = dict.fromkeys(("h", "c") if policy.lstm else (), policy.state_size)
         if policy.stack > 1:
-            self.state["frames"] = policy.input_size - policy.observations.size
+            self.state["frames"] = (policy.stack - 1) * policy.observations.size
+        if policy.recalled:
+            self.state["last_action"] = policy.recalled
         if config.env.frame_skip > 1:
             self.state["held"] = 1 + policy.actions.size  # the frames left, and the action
         self.start, self.hold, self.decide, self.finish = self.blocks = Block(), Block(), Block(), Block()
         self.holding: Vector | None = None
         self._block = self.decide
-        actions = self._choose(self._remember(self._encode(self._observe())))
+        frames = self._observe()
+        actions = self._choose(frames, self._remember(self._encode(self._show(frames))))
+        if policy.recalled:
+            self.decide.updates["last_action"] = self._recall(actions)
         if "held" in self.state:
             actions = self._hold(actions, config.env.frame_skip)
         self._block = self.finish
@@ -146,6 +151,38 @@ class Program:
             self.decide.updates["frames"] = inputs.part(inputs.size - size, size)
         return inputs
 
+    def _row_layer(self, frames: Vector, layer: nn.Linear) -> Vector:
+        """The layer, applied to each row of the table."""
+        rows = self.policy.rows
+        assert rows
+        return self._layers(frames.part(frames.size + rows.first, math.prod(rows.shape)), [layer])
+
+    def _show(self, frames: Vector) -> Vector:
+        """What the encoder reads: the last action, the frames and the mean of the rows."""
+        parts = [Vector("last_action", self.policy.recalled), frames] if self.policy.recalled else [frames]
+        if rows := self.policy.rows:
+            described = self._layers(self._row_layer(frames, rows.describe), [rows.activation])
+            mean = np.full((1, rows.shape[0]), 1 / rows.shape[0])
+            parts.append(self._linear(self._transpose(described, rows.size), mean))
+        return self._join(parts)
+
+    def _recall(self, actions: Vector) -> Vector:
+        policy, parts = self.policy, []
+        if count := policy.actions.continuous:
+            parts.append(self._each("standardise", actions.part(0, count), 0, 1, policy.recall_limits))
+        if policy.recalled > count:
+            columns, options = policy.recall_choices
+            parts.append(self._each("equal", self._do("take", len(columns), actions, self._constant(columns)), options))
+        return self._join(parts)
+
+    def _score_rows(self, frames: Vector, features: Vector) -> Vector:
+        rows = self.policy.rows
+        assert rows
+        judged, places = self._row_layer(frames, rows.judge), np.tile(np.arange(rows.size), rows.shape[0])
+        context = self._do("take", judged.size, self._layers(features, [rows.context]), self._constant(places))
+        layers = rows.activation, rows.hidden, rows.activation, rows.score
+        return self._layers(self._each("add", judged, context), layers)
+
     def _layers(self, x: Vector, layers: Any, shape: tuple[int, ...] = ()) -> Vector:
         for layer in layers:
             if isinstance(layer, nn.Linear):
@@ -192,15 +229,22 @@ class Program:
         self.decide.updates |= {"h": hidden, "c": cell}
         return hidden
 
-    def _choose(self, features: Vector) -> Vector:
+    def _choose(self, frames: Vector, features: Vector) -> Vector:
         head, codec, parts = self.policy.actor, self.policy.actions, []
-        outputs = self._linear(features, head.linear.weight, head.linear.bias)
+        weight, bias = head.linear.weight.clone(), head.linear.bias.clone()
+        if head.gain is not None:
+            gain = head.log_gain().exp()
+            weight[: codec.continuous] *= gain[:, None]
+            bias[: codec.continuous] = head.origin + gain * (bias[: codec.continuous] - head.origin)
+        outputs = self._linear(features, weight, bias)
         if codec.continuous:
             mean = outputs.part(0, codec.continuous)
             if head.kind != "gaussian":
                 mean = self._each("select", self._each("tanh", mean), mean, codec.bounded)
             parts.append(mean)
         logits = outputs.part(outputs.size - sum(codec.choices), sum(codec.choices))
+        if self.policy.rows:
+            logits = self._each("add", self._each("multiply", logits, SLOT_WEIGHT), self._score_rows(frames, features))
         if self.mask:
             logits = self._each("select", logits, IMPOSSIBLE, self.mask)
         for first, count in zip(codec.first_choices.tolist(), codec.choices, strict=True):

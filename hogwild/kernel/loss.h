@@ -101,7 +101,13 @@ static void run_loss(const Network *net, Loss *loss, long rows) {
             Normal n = normals[i];
             Floats sign = where(n.mean > 0, all(cost), where(n.mean < 0, all(-cost), all(0)));
             Floats of_spread = weight * (of_log_prob * (n.distance * n.distance - 1) - entropy_coeff) * n.spread_slope;
-            store_column(of_outputs + i, width, weight * (of_log_prob * n.distance * n.inverse_std + sign) * n.mean_slope, count);
+            Floats of_mean = weight * (of_log_prob * n.distance * n.inverse_std + sign) * n.mean_slope;
+            if (net->gain) {
+                Floats gain = exponential(log_gain(net, i)), slope = net->bounded[i] ? 1 - 0.5f * gain : all(1);
+                net->gain_gradient[i] += net->gain_rate * total(slope * (of_mean * (n.mean - net->origin[i]) + of_spread));
+                of_mean *= gain;
+            }
+            store_column(of_outputs + i, width, of_mean, count);
             if (net->log_std) net->log_std_gradient[i] += total(of_spread);
             else store_column(of_outputs + continuous + i, width, of_spread, count);
         }

@@ -24,6 +24,10 @@ typedef struct {
     long head;
     const float *log_std; /* or null, if the actor gives the spreads */
     float *log_std_gradient;
+    const float *gain; /* or null; see `ActionHead.log_gain` */
+    float *gain_gradient;
+    const float *origin;
+    double gain_rate;
     long mask_at; /* where the legal choices begin in an input, or -1 */
     float *inputs, *outputs; /* outputs are [means | spreads | logits] */
     float *hidden_before, *cell_before, *hidden, *cell, *keep;
@@ -85,6 +89,11 @@ static void run_body(const Network *net, long first, long steps, long slots) {
     }
 }
 
+INLINE Floats log_gain(const Network *net, long i) {
+    Floats free = all(net->gain_rate * net->gain[i]);
+    return net->bounded[i] ? logarithm(2 / (1 + exponential(-free))) : free;
+}
+
 static void run_actor(const Network *net, long first, long rows) {
     const Layer *layer = net->actor.layers;
     const long count = net->continuous;
@@ -94,6 +103,11 @@ static void run_actor(const Network *net, long first, long rows) {
         const float *legal = net->inputs + row * net->input_size + net->mask_at;
         for (long i = 0; i < 2 * count; i++) *out++ = i >= count && net->log_std ? net->log_std[i - count] : *given++;
         for (long i = 0; i < net->logits; i++, given++) *out++ = net->mask_at < 0 || legal[i] > 0 ? *given : IMPOSSIBLE;
+    }
+    for (long i = 0; net->gain && i < count; i++) {
+        const float shift = log_gain(net, i)[0], gain = exponential(all(shift))[0], origin = net->origin[i];
+        for (float *out = net->outputs + first * output_size(net) + i, *end = out + rows * output_size(net); out < end; out += output_size(net))
+            out[0] = origin + gain * (out[0] - origin), out[count] += shift;
     }
 }
 

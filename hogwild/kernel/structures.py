@@ -30,6 +30,8 @@ class Network(ctypes.Structure):
         ("options bounded", c_void_p),
         ("head", c_long),
         ("log_std log_std_gradient", c_void_p),
+        ("gain gain_gradient origin", c_void_p),
+        ("gain_rate", c_double),
         ("mask_at", c_long),
         ("inputs outputs hidden_before cell_before hidden cell keep", c_void_p),
         ("of_outputs of_values of_features of_gates carried scratch other_scratch", c_void_p),

@@ -13,6 +13,7 @@ from hogwild.learning.engines.agreement import Agreement
 from hogwild.learning.engines.compiled import CompiledEngine
 from hogwild.learning.penalties import Penalties
 from hogwild.learning.replica import Replica
+from hogwild.learning.rewards.scaling import AdvantageScale
 from hogwild.learning.rollout import Rollout
 from hogwild.learning.schedule import scheduled_rate
 from hogwild.nets.distributions import Distribution
@@ -37,6 +38,7 @@ class Learner:
         as_written = type(self).optimise is not Learner.optimise
         self.compiled = engine if isinstance(engine, CompiledEngine) and engine.has_loss and not as_written else None
         """An engine that has the on-policy losses built in."""
+        self.advantage_scale = AdvantageScale()
         self.notices: list[str] = []
         """What the user should be told. The reader empties it."""
         weights = [1, config.agent.value_coeff, -config.agent.entropy_coeff]
@@ -93,9 +95,13 @@ class Learner:
         discounts, ended = agent.gamma * ~rollout.terminated, rollout.terminated | rollout.truncated
         returns = losses.lambda_returns(rollout.rewards, discounts, next_values, ended, agent.gae_lambda)
         advantages = self.tensor(returns - baseline)
+        if agent.scale_advantages:
+            self.advantage_scale.observe(rollout, (returns - baseline)[rollout.valid])
         if agent.value_lambda not in (None, agent.gae_lambda):
             returns = losses.lambda_returns(rollout.rewards, discounts, next_values, ended, agent.value_lambda or 0)
         self.explained = losses.explained_variance(baseline[rollout.valid], returns[rollout.valid])
+        if agent.scale_advantages:
+            advantages = advantages / self.advantage_scale.size
         if agent.normalize_advantages:
             advantages = losses.standardize(advantages, self.tensor(rollout.valid))
         return advantages, self.tensor(returns)

@@ -8,7 +8,7 @@ from hogwild.config.schema import Config
 from hogwild.envs.batches.interface import Step
 from hogwild.learning.engines.plain import Engine
 from hogwild.learning.exploration import Explorer
-from hogwild.learning.recurrent_state import RecurrentState
+from hogwild.learning.recurrent_state import RecurrentState, with_action
 from hogwild.learning.rollout import Rollout, rollout_layout
 from hogwild.nets.normalizer import Moments, Normalizer
 
@@ -53,6 +53,7 @@ class RolloutWriter:
         outputs, memory.state = self.engine.step(memory.frames, memory.state)
         rollout.outputs[t] = outputs
         rollout.actions[t], self.actions = self.choose(outputs)
+        memory.frames = with_action(self.policy, memory.frames, self.actions)
         return self.actions
 
     def choose(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

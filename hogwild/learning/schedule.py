@@ -4,6 +4,7 @@ import math
 
 from hogwild.config.schema import Config
 
+REWARD_MEMORY = 0.1
 SHORT_MEMORY = 40_000
 # Statistics that have grown this far belong to a trained policy, whatever the latest returns. After a resume or a
 # load those are misleading, since the first episodes to end are the failures.
@@ -41,3 +42,10 @@ def statistics_memory(config: Config, count: float, recent_return: float | None)
     if (bar := config.shaping.forget_below) is None or count >= SETTLED_SAMPLES:
         return math.inf
     return SHORT_MEMORY if recent_return is None or recent_return < bar else math.inf
+
+
+def reward_memory(config: Config, frames: int) -> float:
+    """The same for the statistics of returns. With the last tenth of the run, a beginner's huge costs fade."""
+    if not config.centres_rewards:
+        return math.inf
+    return max(REWARD_MEMORY * frames, config.rollout_frames) / config.env.frame_skip

@@ -25,6 +25,7 @@ class ActionHead(nn.Module):
     """
 
     has_bounds: Tensor
+    origin: Tensor
     logit_columns: Tensor
     logit_padding: Tensor
 
@@ -41,6 +42,10 @@ class ActionHead(nn.Module):
         self.log_std = None
         if self.kind != "bounded" and self.continuous and not by_state:
             self.log_std = nn.Parameter(torch.full((self.continuous,), config.log_std_init))
+        self.gain, self.gain_rate = None, config.action_gain
+        if self.kind == "gaussian" and self.log_std is not None and self.gain_rate:
+            self.gain = nn.Parameter(torch.zeros(self.continuous))
+        self.register_buffer("origin", torch.tensor(actions.origin, dtype=torch.float32), persistent=False)
         self.linear = nn.Linear(features, self.size - (0 if self.log_std is None else self.continuous))
         # Choices of uneven sizes are padded to one rectangle, so that one softmax serves them all.
         counts = np.array([] if self.even_choices else actions.choices, np.int64)[:, None]
@@ -62,8 +67,17 @@ class ActionHead(nn.Module):
         outputs = self.linear(features)
         if self.log_std is None:
             return outputs
-        mean = outputs[..., : self.continuous]
-        return torch.cat([mean, self.log_std.expand_as(mean), outputs[..., self.continuous :]], -1)
+        mean, log_std = outputs[..., : self.continuous], self.log_std
+        if self.gain is not None:
+            log_gain = self.log_gain()
+            mean, log_std = self.origin + log_gain.exp() * (mean - self.origin), log_std + log_gain
+        return torch.cat([mean, log_std.expand_as(mean), outputs[..., self.continuous :]], -1)
+
+    def log_gain(self) -> Tensor:
+        """The gain scales an action and its noise about the environment's zero. Within bounds it stays below 2."""
+        assert self.gain is not None
+        free = self.gain_rate * self.gain
+        return torch.where(self.has_bounds, math.log(2) + functional.logsigmoid(free), free)
 
     def squash(self, values: Tensor) -> Tensor:
         return values.tanh() if self.all_bounded else torch.where(self.has_bounds, values.tanh(), values)

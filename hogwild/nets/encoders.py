@@ -53,12 +53,13 @@ def _image_convolutions(channels: int, height: int, width: int, config: NetworkC
 class Encoder(nn.Module):
     """[N, stack * size] to [N, features]. CONV convolves the images if there are any, and else the vector."""
 
-    def __init__(self, observations: ObservationCodec, stack: int, config: NetworkConfig) -> None:
+    def __init__(self, observations: ObservationCodec, stack: int, config: NetworkConfig, more: int = 0) -> None:
+        """An MLP may have `more` inputs than the frames."""
         super().__init__()
         self.stack = stack
         self.branches = nn.ModuleList()
         self.views: list[tuple[slice, tuple[int, ...]]] = []
-        inputs = stack * observations.size
+        inputs = stack * observations.size + more
         if config.model == "CONV":
             inputs, vector = 0, observations.vector_size
             if vector == observations.size:

@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium import spaces
 
 from hogwild import kernel
-from hogwild.config.schema import EnvConfig
-from hogwild.envs.spaces import ObservationCodec
+from hogwild.config.schema import Config, EnvConfig
+from hogwild.envs.spaces import ObservationCodec, ObservationPart, shape_of
 
 CLIP, LEAST_IMAGE_VARIANCE, KERNEL_VALUES = 10.0, 1e-7, 256
 
@@ -95,4 +95,22 @@ def reward_divisor(returns: Moments, config: EnvConfig) -> float:
     """What rewards are divided by in training. A tenth of the mean stands in where returns never vary."""
     if not config.normalize_reward or not returns.count:
         return 1.0
-    return float(np.sqrt(returns.var[0] + 0.01 * returns.mean[0] ** 2)) or 1.0
+    return float(np.sqrt(returns.var[0] + 0.01 * returns.mean[0] ** 2 + (1e-6 * mean_value(returns)) ** 2)) or 1.0
+
+
+def return_columns(config: Config) -> int:
+    """The statistics of returns are those of the discounted return; for centring, also of r and of 1 - discount."""
+    return 3 if config.centres_rewards else 1
+
+
+def mean_value(returns: Moments) -> float:
+    """The value of an average state, which centring takes away: V = r + discount * V, in the mean."""
+    return float(returns.mean[1] / max(returns.mean[2], 1e-4)) if len(returns.mean) > 1 else 0.0
+
+
+def pool_rows(moments: Moments, table: ObservationPart) -> Moments:
+    """Give each column of a table one mean and variance, so that a row looks the same wherever it stands."""
+    mean, var = moments.mean.copy(), moments.var.copy()
+    means, variances = (array[table.columns].reshape(shape_of(table.leaf)) for array in (mean, var))
+    variances[:], means[:] = variances.mean(0) + means.var(0), means.mean(0)
+    return Moments(moments.count, mean, var)

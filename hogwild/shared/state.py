@@ -12,9 +12,9 @@ from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
 from hogwild.learning.registry import LEARNERS
 from hogwild.learning.rollout import Rollout, rollout_layout
-from hogwild.learning.schedule import progress_at, statistics_memory
+from hogwild.learning.schedule import progress_at, reward_memory, statistics_memory
 from hogwild.model import outline_policy
-from hogwild.nets.normalizer import Moments, pool_images
+from hogwild.nets.normalizer import Moments, pool_images, pool_rows, return_columns
 from hogwild.shared import block
 from hogwild.shared.block import Layout
 from hogwild.shared.cells import AppendLog, Mailbox, Seqlock
@@ -51,7 +51,7 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
             tuple(buffer.shape),
             buffer.numpy().dtype.name,
         )
-    for kind, width in (("observations", policy.observations.measured), ("returns", 1)):
+    for kind, width in (("observations", policy.observations.measured), ("returns", return_columns(config))):
         layout[kind] = ((2, 2 + 2 * width), "float64")
         layout[f"new_{kind}"] = ((config.ranks, 2 + 2 * width), "float64")
     layout |= {
@@ -78,7 +78,7 @@ class SharedPolicy:
     def __init__(self, arrays: dict[str, np.ndarray], spec: PolicySpec, config: Config) -> None:
         self.spec, self.config = spec, config
         outline = outline_policy(spec, config)
-        self.observations = outline.observations
+        self.observations, self.table = outline.observations, outline.table
         self.shapes = {name: item.shape for name, item in outline.named_parameters()}
         self.buffers = {name: arrays[f"buffer.{name}"] for name in outline.saved_buffers()}
         self.confirmation_buffers = {name: arrays[f"confirmation_buffer.{name}"] for name in self.buffers}
@@ -101,17 +101,20 @@ class SharedPolicy:
     def statistics(self) -> dict[str, Moments]:
         return {kind: Moments.unpack(seqlock.read()) for kind, seqlock in self.seqlocks.items()}
 
-    def merge_statistics(self, max_count: float | Callable[[float], float]) -> None:
+    def merge_statistics(self, max_count: float | Callable[[float], float], max_returns: float = math.inf) -> None:
         """`max_count` is the most samples that statistics may weigh like, or a function of how many they hold."""
         for kind, moments in self.statistics().items():
             waiting = [packed for mailbox in self.mailboxes[kind] if (packed := mailbox.take()) is not None]
             frozen = self.config.training.load_rms_data or moments.count >= (self.config.env.freeze_after or math.inf)
             if waiting and not (kind == "observations" and frozen):
                 limit = max_count(moments.count) if callable(max_count) else max_count
+                limit = min(limit, max_returns) if kind == "returns" else limit
                 for packed in waiting:
                     moments = moments.merge(Moments.unpack(packed), limit)
                 if kind == "observations" and self.observations.scales_images:
                     moments = pool_images(moments, self.observations)
+                if kind == "observations" and self.table:
+                    moments = pool_rows(moments, self.table)
                 self.seqlocks[kind].post(moments.pack())
 
     def snapshot(self, weights: np.ndarray | None = None) -> PolicyState:
@@ -210,7 +213,9 @@ class SharedState:
         """Fold in the moments that workers have left. Only one process of a run may call this."""
         recent = self.recent_return
         for policy in self.policies.values():
-            policy.merge_statistics(lambda count: statistics_memory(self.config, count, recent))
+            policy.merge_statistics(
+                lambda count: statistics_memory(self.config, count, recent), reward_memory(self.config, self.frames)
+            )
 
     def counters(self) -> Counters:
         nonfinite = dict(zip(NONFINITE_KINDS, self.cells.nonfinite.sum(0).tolist(), strict=True))

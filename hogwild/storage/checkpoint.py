@@ -21,7 +21,7 @@ from hogwild.config.schema import Config
 from hogwild.envs.spaces import ObservationCodec, PolicySpec, stored
 from hogwild.errors import UsageError, one_line
 from hogwild.model import outline_policy
-from hogwild.nets.normalizer import Moments
+from hogwild.nets.normalizer import Moments, return_columns
 from hogwild.utils import SPOILT_SCORE, format_bytes, usable_memory, write_atomically
 
 FORMAT = "hogwild"
@@ -175,7 +175,7 @@ def check_consistent(checkpoint: Checkpoint) -> None:
         measured = ObservationCodec.configured(
             policy.spec.observation_space, checkpoint.config.env, checkpoint.config.facts
         ).measured
-        for moments, width in ((policy.observations, measured), (policy.returns, 1)):
+        for moments, width in ((policy.observations, measured), (policy.returns, return_columns(checkpoint.config))):
             if not moments.mean.shape == moments.var.shape == (width,) or (moments.var < 0).any():
                 raise ValueError("its statistics do not match its observations")
     _require_finite(checkpoint)

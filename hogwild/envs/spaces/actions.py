@@ -62,6 +62,14 @@ class ActionCodec:
             raise UsageError("The action space is empty. Give it at least one value.")
 
     @property
+    def origin(self) -> list[float]:
+        """For each continuous value, where the environment's zero lies, or the bound that is nearest to it."""
+        boxes = [(part.centre, part.radius) for part in self.parts if part.radius is not None]
+        return [
+            zero for centre, radius in boxes for zero in (-centre / np.maximum(radius, 1e-300)).clip(-1, 1).tolist()
+        ]
+
+    @property
     def kind(self) -> str:
         return "mixed" if self.continuous and self.choices else "continuous" if self.continuous else "discrete"
 

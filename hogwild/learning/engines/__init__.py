@@ -9,7 +9,7 @@ from hogwild.model import Policy
 
 def create_engine(policy: Policy, config: Config, device: str) -> Engine:
     network = config.network
-    only_dense = network.model == "MLP" and not (network.encoder or network.use_layer_norm)
+    only_dense = network.model == "MLP" and not (network.encoder or network.use_layer_norm or policy.rows)
     if only_dense and network.activation in ACTIVATIONS and device == "cpu" and not config.training.compile:
         compiled = can_compile(policy) and not config.algorithm.replay  # whose losses the kernel does not have
         return (CompiledEngine if compiled else DenseEngine)(policy, config, device)

@@ -112,6 +112,12 @@ class DenseEngine(Engine):
         if self.log_std is None:
             return outputs
         count = len(self.log_std)
+        if self.policy.actor.gain is not None:
+            origin, log_gain = self.policy.actor.origin.numpy(), self.policy.actor.log_gain().detach().numpy()
+            mean = origin + np.exp(log_gain) * (outputs[:, :count] - origin)
+            return np.concatenate(
+                [mean, (self.log_std + log_gain)[None].repeat(len(outputs), 0), outputs[:, count:]], 1
+            )
         return np.concatenate([outputs[:, :count], self.log_std[None].repeat(len(outputs), 0), outputs[:, count:]], 1)
 
     def _criticise(self, inputs: Array, features: Array) -> tuple[list[Array], list[Array]]:
@@ -167,6 +173,14 @@ class DenseEngine(Engine):
         if (log_std := self.policy.actor.log_std) is not None:
             means, spreads, logits = np.split(of_outputs, [len(log_std), 2 * len(log_std)], axis=1)
             spreads.sum(0, out=self.gradients[log_std])
+            if (head := self.policy.actor).gain is not None:
+                log_gain, offsets = (
+                    head.log_gain(),
+                    self.ends[0].detach().flatten(0, 1)[:, : len(log_std)] - head.origin,
+                )
+                of_log_gain = torch.from_numpy((means * offsets.numpy() + spreads).sum(0))
+                self.gradients[head.gain][:] = torch.autograd.grad(log_gain, head.gain, of_log_gain)[0].numpy()
+                means = means * log_gain.detach().exp().numpy()
             of_outputs = np.concatenate([means, logits], 1)
         of_features = self.actor.backward([self.features], of_outputs, to_inputs=True)
         own, critic = self.critic_traces

@@ -91,3 +91,7 @@ class Workspace:
         net.mask_at = -1 if mask is None else policy.input_size - policy.observations.size + mask.start
         if (log_std := policy.actor.log_std) is not None:
             net.log_std, net.log_std_gradient = log_std.data_ptr(), self.gradients[id(log_std)].ctypes.data
+
+        if (gain := policy.actor.gain) is not None:
+            net.gain, net.gain_gradient = gain.data_ptr(), self.gradients[id(gain)].ctypes.data
+            net.origin, net.gain_rate = policy.actor.origin.data_ptr(), policy.actor.gain_rate

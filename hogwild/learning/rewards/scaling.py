@@ -4,7 +4,11 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.learning.rollout import Rollout
-from hogwild.nets.normalizer import CLIP, Moments, reward_divisor
+from hogwild.nets.normalizer import CLIP, Moments, mean_value, reward_divisor
+
+
+def _moments(columns: list[np.ndarray], valid: np.ndarray) -> Moments:
+    return Moments.of(np.array([column.ravel() if valid.all() else column[valid] for column in columns]).T)
 
 
 class RewardNormalizer:
@@ -33,12 +37,39 @@ class RewardNormalizer:
 
     def __call__(self, rollout: Rollout, spoilt: np.ndarray, returns: Moments) -> tuple[Rollout, Moments]:
         """The rollout scaled by the statistics `returns`, and the moments of its own discounted returns."""
-        rewards = np.where(spoilt, 0, rollout.rewards)
+        rewards, columns = np.where(spoilt, 0, rollout.rewards), []
+        if self.config.centres_rewards:
+            # Taking c from every value takes (1 - discount) * c from each reward, and changes no advantage.
+            columns = [rewards, 1 - self.config.agent.gamma * ~rollout.terminated]
+            known = returns if returns.count else _moments([rewards, *columns], rollout.valid)
+            rewards = rewards - columns[1] * mean_value(known)
         kept, discounted = self.config.agent.gamma * ~rollout.starts, np.empty_like(rewards)
         for t in range(len(rewards)):
             discounted[t] = self.discounted = self.discounted * kept[t] + rewards[t]
-        moments = Moments.of((discounted.ravel() if rollout.valid.all() else discounted[rollout.valid])[:, None])
+        moments = _moments([discounted, *columns], rollout.valid)
         scaled = self.scale(rewards, spoilt, returns)
         if self.relabelled:
             moments = Moments(moments.count, moments.mean, moments.var + (self.highest - self.lowest) ** 2)
         return rollout._replace(rewards=scaled), moments
+
+
+class AdvantageScale:
+    """The size of recent advantages. One rollout's own would belittle exactly those that hold a rare, large cost."""
+
+    DECAY = 0.97
+    # In units of the return's spread. Below this, advantages are mostly the critic's errors, and are left small.
+    LEAST = 0.02
+
+    def __init__(self) -> None:
+        self.squares = self.weight = 0.0
+        self.seen: Rollout | None = None
+
+    def observe(self, rollout: Rollout, advantages: np.ndarray) -> None:
+        """A rollout counts once, however often its loss is worked out."""
+        if rollout is not self.seen and np.isfinite(square := float(advantages @ advantages) / max(len(advantages), 1)):
+            self.squares, self.weight = self.DECAY * self.squares + square, self.DECAY * self.weight + 1
+        self.seen = rollout
+
+    @property
+    def size(self) -> float:
+        return (self.squares / max(self.weight, 1)) ** 0.5 + self.LEAST

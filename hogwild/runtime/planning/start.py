@@ -10,7 +10,7 @@ from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.model import new_policy, restore_policy
-from hogwild.nets.normalizer import Moments
+from hogwild.nets.normalizer import Moments, return_columns
 from hogwild.runtime.preflight import Task
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
@@ -83,7 +83,7 @@ def first_state(config: Config, task: Task, loaded: Checkpoint | None) -> Checkp
             policies[name] = dataclasses.replace(loaded.policies[name], spec=spec, optimizer={}, learner={})
         else:
             policy = new_policy(spec, config, derive_seed(config.seed, Stream.WEIGHTS, index))
-            statistics = Moments.empty(policy.observations.measured), Moments.empty(1)
+            statistics = Moments.empty(policy.observations.measured), Moments.empty(return_columns(config))
             policies[name] = PolicyState(spec, dict(policy.state_dict()), *statistics)
     choice = config.training.load_rms_data
     # A model that is named has its statistics with it. Those in rms_data/ belong to the published one.
