@@ -78,11 +78,16 @@ class Learner:
         barrier, cost = self.penalise.weights(progress) if isinstance(self.penalise, Penalties) else (0, 0)
         agent = self.config.agent
         return {
-            "value_coeff": agent.value_coeff,
+            "value_coeff": agent.value_coeff / self.advantage_size,
             "entropy_coeff": agent.entropy_coeff,
             "barrier": barrier,
             "action_cost": cost,
         }
+
+    @property
+    def advantage_size(self) -> float:
+        """Divides the critic's loss as well as the actor's, so that neither takes over the layers that they share."""
+        return self.advantage_scale.size if self.config.agent.scale_advantages else 1.0
 
     def rate(self, progress: float) -> float:
         return scheduled_rate(self.config, progress)
@@ -111,9 +116,10 @@ class Learner:
     ) -> tuple[Tensor, Metrics]:
         """Policy loss + value_coeff * error^2 / 2 - entropy_coeff * entropy, over the valid samples."""
         terms = [self.penalise(policy_loss, policy, progress), 0.5 * error.square(), policy.entropy()]
+        weights = self.loss_weights / self.tensor(np.array([1, self.advantage_size, 1], np.float32))
         means = torch.stack(terms).flatten(1) @ (valid.flatten() / valid.sum().clamp(min=1))
         metrics = dict(zip(("policy_loss", "value_loss", "policy_entropy"), means.tolist(), strict=True))
-        return means @ self.loss_weights, metrics
+        return means @ weights, metrics
 
     def optimise(
         self, policy: Distribution, policy_loss: Tensor, error: Tensor, valid: Tensor, progress: float

@@ -87,6 +87,7 @@ MODULES = {
     "robustness": "evaluation.robustness",
     "run": "runtime.run trainer",
     "run_folder": "storage.run_folder",
+    "runtime.adapting": "runtime.adapting legacy.constants",
     "runtime.plan": "runtime.plan runtime.planning.start",
     "runtime.supervisor": "runtime.supervisor shared.state",
     "scenario": "envs.scenario",

@@ -23,10 +23,9 @@ SURE_FRAMES_A_SECOND = 2000
 LOOK_FRAMES, SCREEN_FRAMES = 8000, 40_000
 EPISODE_GROWTH = 0.002
 WIDE_ONE_HOT = 16
-NOVELTY, FLAT_NOVELTY = 0.1, 1.0
-LOG_BARRIER = 0.02
+FLAT_NOVELTY = 1.0
 # With more measurements than this, hardly two observations share a bin.
-COUNTABLE_MEASUREMENTS = 4
+COUNTABLE_MEASUREMENTS = 8
 
 
 @dataclass
@@ -125,7 +124,7 @@ def adapt(
         found.choose("shaping.novelty", FLAT_NOVELTY, "the reward gives a beginner no lead")
     if config.algorithm.replay and task.continuous_actions > 1 and not any(map(goal_parts, codecs)):
         _adapt_replay_to_control(found, dynamics())
-    trait = "control" if task.continuous_actions > 1 else "discrete" if task.action_kinds == {"discrete"} else ""
+    trait = {0: "countable" if whole else "discrete", 1: "small"}.get(task.continuous_actions, "control")
     if packaged(config.algo, "", False, None, (trait,)) == packaged(config.algo, "", False):
         return found
     preset = packaged(config.algo, config.env_id, False, config.network.model, (trait,))
@@ -139,10 +138,7 @@ def adapt(
         if stuck and choose_backend(source, config) == "gymnasium":
             found.choose("collector.episode_growth", EPISODE_GROWTH, "a beginner may be stuck for most of an episode")
     else:
-        found.add_trait(trait, "for actions that are choices")
-        if whole:
-            found.choose("shaping.novelty", NOVELTY, "observations can be counted")
-            found.choose("shaping.log_barrier", LOG_BARRIER, "a choice may be right in only a few of them")
+        found.add_trait(trait, "for one continuous action" if task.continuous_actions else "for choices")
     if not (config.collector.total_frames or config.training.max_seconds):
         found.choose("agent.lr_decay_frames", UNBUDGETED_DECAY_FRAMES, "there is no budget")
     return found

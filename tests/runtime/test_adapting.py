@@ -1,5 +1,7 @@
 """Settings that are chosen from what the task shows."""
 
+import time
+
 import gymnasium as gym
 import pytest
 import yaml
@@ -25,7 +27,7 @@ def chosen(env, settings=None):
         (custom("Puck"), {"env.kwargs": {"length": 5}}, (96, 1, 1_000_000)),
         (custom("Puck"), {"env.kwargs": {"length": 900}}, (96, 4, 1_000_000)),
         (awkward("Lopsided"), {}, (96, 1, 1_000_000)),
-        ("Pendulum-v1", {}, (64, 1, None)),
+        ("Pendulum-v1", {}, (32, 1, 1_000_000)),
         ("BipedalWalker-v3", {}, (160, 2, 290_000)),
         ("BipedalWalkerHardcore-v3", {}, (160, 2, 10_000_000)),
         ("BipedalWalker-v3", {"agent.model": "CONV"}, (160, 2, 400_000)),
@@ -63,12 +65,13 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
     [
         ("HalfCheetah-v5", ["control", "episode_growth"]),
         ("Hopper-v5", ["control", "survival", "env.frame_skip=2"]),
-        ("Ant-v5", ["control", "survival", "agent.noise=0.4", "episode_growth"]),
+        ("Ant-v5", ["control", "survival", "noise=0.4", "episode_growth"]),
         ("Swimmer-v5", ["control", "long_horizon", "env.frame_skip=4"]),
-        ("Taxi-v4", ["env.scale_one_hot", "discrete", "agent.novelty", "agent.log_barrier"]),
+        ("Taxi-v4", ["env.scale_one_hot", "countable"]),
+        ("Acrobot-v1", ["novelty=1", "discrete"]),
         ("CartPole-v1", ["discrete"]),
-        ("MountainCarContinuous-v0", ["env.frame_skip=4", "agent.novelty=1"]),
-        ("MountainCar-v0", ["agent.novelty=1", "discrete"]),
+        ("MountainCarContinuous-v0", ["env.frame_skip=4", "novelty=1", "small"]),
+        ("MountainCar-v0", ["novelty=1", "discrete"]),
         ("BipedalWalker-v3", ["control", "env.frame_skip=2"]),
     ],
 )
@@ -93,6 +96,13 @@ def test_each_mechanism_is_chosen_where_it_fits_in_any_units(env, expected, fact
 def test_sac_holds_actions_or_shortens_its_targets(env, expected):
     config = plan_new(Request({"env.id": env, "algo": "sac"})).config
     assert (config.env.frame_skip, config.replay.n_steps, config.replay.least_updates) == expected
+
+
+def test_a_simulator_that_outlasts_the_probe_is_not_called_flat():
+    def make():
+        return gym.wrappers.TransformReward(gym.make("Pendulum-v1"), lambda reward: time.sleep(0.02) or reward)
+
+    assert plan_new(Request({"env.id": "<factory>:make"}, make)).config.shaping.novelty == 0
 
 
 def test_a_loaded_model_keeps_the_general_presets_rates():

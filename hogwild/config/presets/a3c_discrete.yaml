@@ -1,15 +1,14 @@
+# A choice that has become unlikely is no longer tried, so entropy counts for more than with continuous actions.
 match: {algo: a3c, trait: discrete}
+extends: a3c_small
 collector:
-  num_envs: 16
   num_steps: 12
 network:
-  hidden_sizes: [192, 128]
-  hidden_size: 96
+  hidden_sizes: [128, 128]
+  hidden_size: 64
 agent:
-  lr: 2e-3
-  lr_min: 1e-4
-  gae_lambda: 0.9
-  value_lambda: 0.9
-  entropy_coeff: 0.003
-eval:
-  average_frames: 50_000
+  gamma: 0.99
+  entropy_coeff: 0.02
+  value_coeff: 1
+optimizer:
+  betas: [0.7, 0.99]

@@ -86,7 +86,9 @@ def measure(env: MultiAgentEnv, observations: ObservationCodec) -> Dynamics:
     endless = (
         smooth and not any(step.ended for step in steps) and len(play(SPELLS, LONG_EPISODE_STEPS)) == LONG_EPISODE_STEPS
     )
-    rewards, loud = [step.reward for step in play(0, SPELL_STEPS, 0)] or [0], np.mean([step.reward for step in steps])
+    rewards, loud = [step.reward for step in play(0, SPELL_STEPS, 0)], np.mean([step.reward for step in steps])
+    if time.monotonic() >= deadline:  # what was not seen to the end shows nothing
+        return Dynamics(smooth)
     flat = min(rewards) == max(rewards) and not any(step.terminated or step.reward > rewards[0] for step in steps)
     # An ending that always comes at the same step is a time limit by another name.
     fails = any(step.terminated for step in steps) and len(set(map(len, spells))) > 1
