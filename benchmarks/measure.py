@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import os
 import subprocess
 import sys
 import time
@@ -21,7 +22,7 @@ class Measured:
     seconds: float
     """From launch to exit."""
     memory: list[tuple[float, int, int]]
-    """Once a second: the time, the largest process's resident bytes, and the sum over all processes."""
+    """Once a second: the time, the largest process's resident bytes, and the sum of all processes' PSS."""
     folder: Path
 
     @property
@@ -43,15 +44,15 @@ class Measured:
         return round(max(largest for _, largest, _ in self.memory) / 1e6)
 
 
-def measure(command: list[Any], folder: Path) -> Measured:
+def measure(command: list[Any], folder: Path, environment: dict[str, str] | None = None) -> Measured:
     folder.mkdir(parents=True)
     began, memory = time.monotonic(), []
-    process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(list(map(str, command)), cwd=folder, env=environment, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             parent = psutil.Process(process.pid)
-            sizes = [each.memory_info().rss for each in (parent, *parent.children(recursive=True))]
-            memory.append((time.monotonic() - began, max(sizes), sum(sizes)))
+            sizes = [each.memory_full_info() for each in (parent, *parent.children(recursive=True))]
+            memory.append((time.monotonic() - began, max(size.rss for size in sizes), sum(size.pss for size in sizes)))
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(1)
     if process.returncode:
@@ -59,8 +60,10 @@ def measure(command: list[Any], folder: Path) -> Measured:
     return Measured(time.monotonic() - began, memory, folder)
 
 
-def train(folder: Path, *words: Any) -> Measured:
-    return measure([*HOGWILD, "--run-dir", "run", *words], folder)
+def train(folder: Path, *words: Any, checkout: Path | None = None) -> Measured:
+    """With `checkout`, the hogwild in that folder trains, for a comparison with another release."""
+    environment = checkout and os.environ | {"PYTHONPATH": str(checkout.resolve())}
+    return measure([*HOGWILD, "--run-dir", "run", *words], folder, environment)
 
 
 def yardstick(env_id: str, seconds: float = 4) -> dict[str, Any]:

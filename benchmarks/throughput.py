@@ -15,6 +15,7 @@ parser.add_argument("--env", default="BipedalWalker-v3")
 parser.add_argument("--seconds", type=float, default=30)
 parser.add_argument("--scaling", action="store_true", help="also run with one worker on one core")
 parser.add_argument("--keep", type=Path, help="keep the runs in this new folder")
+parser.add_argument("--release", type=Path, help="also run the checkout of another release in this folder")
 args, extra = parser.parse_known_args()
 
 with tempfile.TemporaryDirectory() as scratch:
@@ -29,6 +30,9 @@ with tempfile.TemporaryDirectory() as scratch:
     print(f"largest process: {run.peak_megabytes} MB")
     tenths = [run.memory[len(run.memory) * tenth // 10] for tenth in range(1, 10)]
     print("all processes:", ", ".join(f"{total / 1e6:.0f} MB at {at:.0f} s" for at, _, total in tenths))
+    if args.release:
+        other = train(folder / "release", *words, checkout=args.release).training_rate()
+        print(f"{args.release}: {other:,.0f} steps/s, so this makes {rate / other:.2f} x")
     if args.scaling:
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         alone = train(folder / "one", *words).training_rate()

@@ -88,7 +88,7 @@ def test_nan_observations_are_reported_and_do_not_stop_learning(capsys):
 
 
 def test_workers_quieten_their_exploration():
-    settings = {"agent.head": "gaussian", "agent.final_noise": 0.1, "agent.lr": 1e-9}
+    settings = {"agent.head": "gaussian", "agent.final_noise": 0.1, "agent.lr": 1e-9, "training.adapt": False}
     train("Pendulum-v1", config=settings, timesteps=4000)
     entropy = [record["train/policy_entropy"] for record in records() if "train/policy_entropy" in record][-1]
     # A unit Gaussian has 1.42, and so has each worker's first rollout, which this mean may include.

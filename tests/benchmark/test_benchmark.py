@@ -101,7 +101,7 @@ def test_an_interrupted_benchmark_goes_on_and_reports_beside_stable_baselines(cl
     ]
     assert all(float(row["final_reward"]) > 8 for row in table.values())
     assert table["ppo"]["action_mix"].startswith("0: ")
-    assert "| agent.recurrent | True | False |" in Path("out/results_summary.md").read_text()
+    assert "| network.recurrent | True | False |" in Path("out/results_summary.md").read_text()
     for name in ("reward_curves", "loss_curves", "action_distribution"):
         assert Image.open(f"out/plots/{name}.png").width > 500
     assert not Path("trained_models").exists()

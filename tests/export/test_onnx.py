@@ -15,8 +15,9 @@ from hogwild.envs.spaces import leaves, pick
         (awkward("Lopsided"), {"algo": "ppo", "agent.head": "squashed"}),
         (custom("Everything"), {"env.frame_stack": 2, "env.frame_skip": 3}),
         (custom("Picture"), {"env.grayscale": True, "env.resize": 12}),
+        ("Pendulum-v1", {"network.action_gain": 10}),
     ],
-    ids=["classic-walker", "float64", "nested", "pixels"],
+    ids=["classic-walker", "float64", "nested", "pixels", "last-action"],
 )
 def test_onnx_runtime_matches_the_agent_over_a_whole_episode(cli, env, settings):
     path = saved(env, settings) if settings else CLASSIC

@@ -50,7 +50,7 @@ def test_only_a2c_v2_skips_frames_on_pixels():
 @pytest.mark.parametrize("algo", ["a3c", "a2c", "ppo"])
 def test_a_restored_learner_has_exactly_equal_state_and_makes_the_same_update(algo):
     settings = {"algo": algo, "agent.kl_coeff": 0.2, "optimizer.amsgrad": True, "optimizer.whiten": False}
-    original = Bench("Pendulum-v1", settings)
+    original = Bench("Pendulum-v1", settings := settings | {"agent.scale_advantages": False})
     for _ in range(2):
         original.learn(original.collect())
     rollouts = original.collect()

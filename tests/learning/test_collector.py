@@ -34,7 +34,7 @@ def test_head_scale_changes_only_the_first_weights_of_the_action_head(head):
 
 
 def test_observation_statistics_freeze_while_those_of_returns_go_on():
-    bench = Bench("Pendulum-v1", {"env.freeze_after": 10, "collector.num_envs": 1, "collector.num_steps": 7})
+    bench = Bench("Pendulum-v1", RAW | {"env.freeze_after": 10})
     counts = []
     for _ in range(4):
         bench.collect()

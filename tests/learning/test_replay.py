@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from helpers import FIXTURES, RAW, Bench, collect, custom, evaluate, pitfall, records, summary
-from hogwild.learning.hindsight import Hindsight
-from hogwild.learning.replay import Places
 from pitfalls import ReachAndStop
 
 from hogwild import Agent, Trainer
 from hogwild.config import loading
 from hogwild.envs.goals import GoalReward
 from hogwild.envs.spaces import ObservationCodec, PolicySpec
+from hogwild.learning.off_policy.buffer import Places
+from hogwild.learning.off_policy.hindsight import Hindsight
 from hogwild.shared.replay_file import open_buffers, restore_buffers
 from hogwild.storage import checkpoint
 

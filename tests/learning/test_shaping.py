@@ -47,7 +47,7 @@ def test_each_recent_timeout_waives_a_tenth_of_the_termination_cost(truncate, wa
 
 @pytest.mark.parametrize(("progress", "deviation"), [(0, 1), (0.5, 0.8), (1, 0.2)])
 def test_exploration_quietens_with_progress(progress, deviation):
-    settings = {"agent.lr": 1e-9, "agent.lr_min": 0, "agent.final_noise": 0.2, "agent.head": "gaussian"}
+    settings = {"agent.lr": 1e-9, "agent.lr_min": 0, "agent.final_noise": 0.2, "network.log_std_init": 0}
     bench = Bench("Pendulum-v1", settings | {"collector.num_steps": 200})
     bench.learn(bench.collect(), progress)
     rollout = bench.collect()["default"]

@@ -25,7 +25,7 @@ def names():
     ("words", "expected"),
     [
         ("--env MountainCar-v0 --timesteps 5000 agent.novelty=0", {"same_reward", "no_better_than_random"}),
-        ("--env CartPole-v1 --algo a2c --lr 3 --timesteps 4000", {"entropy_collapsed"}),
+        ("--env CartPole-v1 --algo a2c --lr 3 --timesteps 8000", {"entropy_collapsed"}),
         ("--env Pendulum-v1 --algo a2c --lr 0.5 --timesteps 10000", {"actions_at_bounds"}),
         (f"--env {problem('Noise')} --timesteps 3000", {"critic_explains_nothing"}),
         (f"--env {problem('Ripening')} --algo a2c --timesteps 5000 eval.interval_frames=500", {"still_rising"}),

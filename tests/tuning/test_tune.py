@@ -66,7 +66,7 @@ def test_a_space_reads_as_people_type_it():
     Path("s.yaml").write_text(
         "Agent.LR: {Low: 1e-4, HIGH: '0,01', log: true}\r\n\r\nagent.activation: [ReLU, tanh]\r\n"
     )
-    expected = {"agent.lr": Range(1e-4, 0.01, "log"), "agent.activation": Choices(["relu", "tanh"])}
+    expected = {"agent.lr": Range(1e-4, 0.01, "log"), "network.activation": Choices(["relu", "tanh"])}
     assert read_space(Path("s.yaml"), loading.build()) == expected
 
 

@@ -15,7 +15,7 @@ network:
   row_size: 32
 agent:
   lr: 2e-3
-  lr_min: 1e-5
+  lr_min: 1e-4
   gamma: 0.98
   gae_lambda: 0.9
   value_lambda: 0.9

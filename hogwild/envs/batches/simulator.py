@@ -1,5 +1,6 @@
 """A batched simulator, which steps many copies in one call, behind one interface over its several conventions."""
 
+import contextlib
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -204,6 +205,9 @@ class Simulator:
             }
         found = {}
         for key, column in columns.items():
+            if column.dtype == object:  # as Gymnasium holds NumPy's booleans
+                with contextlib.suppress(TypeError, ValueError):
+                    column = column.astype(float)
             if (
                 column.dtype.kind in "biuf"
                 and key not in (MASK, "TimeLimit.truncated")

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
+from hogwild.config.renamed import label
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.envs.sources import absolute_id, names_code
 from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
@@ -20,7 +21,7 @@ from hogwild.utils import Stream, derive_seed, user_path
 def refuse_changes(config: Config, saved: Config, keys: tuple[str, ...], owner: str) -> None:
     for key in keys:
         if config.get(key) not in (saved.get(key), None):
-            raise UsageError(f"{owner} has {key}={saved.get(key)}, which cannot become {config.get(key)}.")
+            raise UsageError(f"{owner} has {label(key)} = {saved.get(key)}, which cannot become {config.get(key)}.")
 
 
 def check_model_fits(model: Checkpoint, task: Task, name: object, env_id: str) -> None:
