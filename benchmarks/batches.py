@@ -15,7 +15,8 @@ import field
 from contest import by_model, by_rule, mean_return
 from measure import Measured, train
 
-COPIES, STEPS, EPOCHS, MINIBATCH, WIDTH = 512, 32, 4, 4096, 64
+COPIES, STEPS, EPOCHS, MINIBATCH, WIDTH = 512, 32, 2, 2048, 64  # our defaults for a batch, on two cores
+MORE_EPOCHS = 8
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -71,25 +72,37 @@ def stable_baselines_rate() -> float:
 
 
 def float32_rate() -> float:
-    """Operations a second on all cores: NumPy's best on one, for a product that fits in the cache."""
+    """NumPy's operations a second on all cores at once, for a product that fits in the cache."""
     script = (
         "import numpy, timeit; a, b = numpy.ones((256, 128), 'f'), numpy.ones((128, 128), 'f');"
-        "print(min(timeit.repeat(lambda: a @ b, number=1000, repeat=10)))"
+        "print(timeit.timeit(lambda: a @ b, number=20_000))"
     )
-    seconds = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"OMP_NUM_THREADS": "1"})
-    return CORES * 1000 * 2 * 256 * 128 * 128 / float(seconds)
+    options = {"env": os.environ | {"OMP_NUM_THREADS": "1"}, "stdout": subprocess.PIPE}
+    processes = [subprocess.Popen([sys.executable, "-c", script], **options) for _ in range(CORES)]
+    return sum(20_000 * 2 * 256 * 128 * 128 / float(process.communicate()[0]) for process in processes)
+
+
+def ppo_rate(epochs: int) -> float:
+    settings = f"collector.num_steps={STEPS} ppo.num_epochs={epochs} ppo.sub_batch_size={MINIBATCH} ppo.target_kl=null"
+    words = "--algo", "ppo", "--num-envs", COPIES // CORES, f"network.hidden_sizes=[{WIDTH},{WIDTH}]", *settings.split()
+    return run("many", *words, "--max-seconds", 10, "eval.interval_frames=1e9").training_rate()
 
 
 def against_stable_baselines() -> None:
-    settings = f"collector.num_steps={STEPS} ppo.num_epochs={EPOCHS} ppo.sub_batch_size={MINIBATCH} ppo.target_kl=null"
-    words = "--algo", "ppo", "--num-envs", COPIES // CORES, f"network.hidden_sizes=[{WIDTH},{WIDTH}]", *settings.split()
-    rate = run("many", *words, "--max-seconds", 15, "eval.interval_frames=1e9").training_rate()
-    theirs, peak = stable_baselines_rate(), float32_rate()
-    # Two networks run forward once to act. Each epoch runs them forward, and backward for weights and inputs.
-    weights = 2 * (6 + WIDTH) * WIDTH + 3 * WIDTH
-    operations = rate * 2 * (weights + EPOCHS * (3 * weights - 2 * 6 * WIDTH))
+    rate, slower, theirs, peak = (
+        ppo_rate(EPOCHS),
+        ppo_rate(EPOCHS + MORE_EPOCHS),
+        stable_baselines_rate(),
+        float32_rate(),
+    )
     print(f"PPO: {rate:,.0f} steps/s, {rate / theirs:.1f} x Stable-Baselines3's {theirs:,.0f}")
-    print(f"{operations / 1e9:.0f} GFLOPS over the whole run, {operations / peak:.0%} of {peak / 1e9:.0f}")
+    # An epoch runs two networks forward, and backward for their weights and for all inputs but the first layer's.
+    weights = 2 * (6 + WIDTH) * WIDTH + 3 * WIDTH
+    epoch = 2 * (3 * weights - 2 * 6 * WIDTH)
+    learning, overall = MORE_EPOCHS * epoch / (1 / slower - 1 / rate), rate * (2 * weights + EPOCHS * epoch)
+    print(
+        f"of {peak / 1e9:.0f} GFLOPS: {learning / peak:.0%} in the epochs, and {overall / peak:.0%} over the whole run"
+    )
 
 
 def scaling() -> None:

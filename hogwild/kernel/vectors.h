@@ -7,6 +7,7 @@
 #include <immintrin.h>
 #define LANES 16
 #elif defined(__AVX2__)
+#include <immintrin.h>
 #define LANES 8
 #else
 #define LANES 4
@@ -27,6 +28,8 @@ INLINE Floats load(const float *from, long count) {
     if (count >= LANES) memcpy(&x, from, sizeof x);
 #if LANES == 16
     else x = (Floats)_mm512_maskz_loadu_ps((1 << count) - 1, from);
+#elif LANES == 8
+    else x = (Floats)_mm256_maskload_ps(from, (__m256i)((Ints){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
 #else
     else EACH_LANE(lane) x[lane] = lane < count ? from[lane] : 0;
 #endif
@@ -38,6 +41,8 @@ INLINE void store(float *to, Floats x, long count) {
 #if LANES == 16
     else _mm512_mask_storeu_ps(to, (1 << count) - 1, (__m512)x);
 #else
+    else if (count == 1) *to = x[0];
+    else if (count == 2) memcpy(to, &x, 2 * sizeof *to);
     else EACH_LANE(lane) if (lane < count) to[lane] = x[lane];
 #endif
 }
@@ -55,8 +60,13 @@ INLINE void store_column(float *to, long stride, Floats x, long count) {
 
 INLINE Floats where(Ints chosen, Floats a, Floats b) { return (Floats)((chosen & (Ints)a) | (~chosen & (Ints)b)); }
 /* Both keep a NaN in x, so that a spoilt gradient is noticed. */
+#if LANES == 8
+INLINE Floats at_most(Floats x, Floats limit) { return (Floats)_mm256_min_ps((__m256)limit, (__m256)x); }
+INLINE Floats at_least(Floats x, Floats limit) { return (Floats)_mm256_max_ps((__m256)limit, (__m256)x); }
+#else
 INLINE Floats at_most(Floats x, Floats limit) { return where(x > limit, limit, x); }
 INLINE Floats at_least(Floats x, Floats limit) { return where(x < limit, limit, x); }
+#endif
 INLINE Floats clip(Floats x, float low, float high) { return at_most(at_least(x, all(low)), all(high)); }
 INLINE Floats magnitude(Floats x) { return (Floats)((Ints)x & 0x7fffffff); }
 

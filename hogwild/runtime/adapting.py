@@ -23,6 +23,7 @@ SURE_FRAMES_A_SECOND = 2000
 LOOK_FRAMES, SCREEN_FRAMES = 8000, 40_000
 EPISODE_GROWTH = 0.002
 WIDE_ONE_HOT = 16
+SMALL_PROBLEM = 12  # observations times actions
 FLAT_NOVELTY = 1.0
 # With more measurements than this, hardly two observations share a bin.
 COUNTABLE_MEASUREMENTS = 8
@@ -124,7 +125,9 @@ def adapt(
         found.choose("shaping.novelty", FLAT_NOVELTY, "the reward gives a beginner no lead")
     if config.algorithm.replay and task.continuous_actions > 1 and not any(map(goal_parts, codecs)):
         _adapt_replay_to_control(found, dynamics())
-    trait = {0: "countable" if whole else "discrete", 1: "small"}.get(task.continuous_actions, "control")
+    count = task.continuous_actions
+    small = count == 1 or count * max(codec.size for codec in codecs) <= SMALL_PROBLEM
+    trait = ("small" if small else "control") if count else "countable" if whole else "discrete"
     if packaged(config.algo, "", False, None, (trait,)) == packaged(config.algo, "", False):
         return found
     preset = packaged(config.algo, config.env_id, False, config.network.model, (trait,))
@@ -138,7 +141,7 @@ def adapt(
         if stuck and choose_backend(source, config) == "gymnasium":
             found.choose("collector.episode_growth", EPISODE_GROWTH, "a beginner may be stuck for most of an episode")
     else:
-        found.add_trait(trait, "for one continuous action" if task.continuous_actions else "for choices")
+        found.add_trait(trait, "for few observations and actions" if count else "for choices")
     if not (config.collector.total_frames or config.training.max_seconds):
         found.choose("agent.lr_decay_frames", UNBUDGETED_DECAY_FRAMES, "there is no budget")
     return found

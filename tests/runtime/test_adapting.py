@@ -19,14 +19,12 @@ def chosen(env, settings=None):
 @pytest.mark.parametrize(
     ("env", "settings", "expected"),
     [
-        (custom("Puck"), {}, (96, 2, 1_000_000)),
-        (custom("Puck"), {"training.max_seconds": 9}, (96, 2, None)),
-        (custom("Puck"), {"env.frame_skip": 1, "agent.hidden_size": 8, "agent.lr_decay_frames": 5}, (8, 1, 5)),
+        ("Hopper-v5", {}, (96, 2, 1_000_000)),
+        ("Hopper-v5", {"training.max_seconds": 9}, (96, 2, None)),
+        ("Hopper-v5", {"env.frame_skip": 1, "agent.hidden_size": 8, "agent.lr_decay_frames": 5}, (8, 1, 5)),
+        (custom("Puck"), {}, (32, 1, 1_000_000)),
         (custom("Puck"), {"training.adapt": False}, (64, 1, None)),
         (custom("Puck"), {"algo": "ppo"}, (64, 1, None)),
-        (custom("Puck"), {"env.kwargs": {"length": 5}}, (96, 1, 1_000_000)),
-        (custom("Puck"), {"env.kwargs": {"length": 900}}, (96, 4, 1_000_000)),
-        (awkward("Lopsided"), {}, (96, 1, 1_000_000)),
         ("Pendulum-v1", {}, (32, 1, 1_000_000)),
         ("BipedalWalker-v3", {}, (160, 2, 290_000)),
         ("BipedalWalkerHardcore-v3", {}, (160, 2, 10_000_000)),
@@ -43,8 +41,8 @@ def test_a_config_that_version_1_saved_adapts_nothing():
 
 
 def test_the_run_says_what_it_chose(cli):
-    _, output, _ = cli("--env", custom("Puck"), "--timesteps", 500, "--workers", 1)
-    assert "Chose the control preset, for 2 continuous actions; env.frame_skip=2" in output
+    _, output, _ = cli("--env", "Hopper-v5", "--timesteps", 500, "--workers", 1)
+    assert "Chose the control preset, for 3 continuous actions; the survival preset" in output
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3])

@@ -20,7 +20,7 @@ agent:
   gae_lambda: 0.9
   value_lambda: 0.9
   scale_advantages: true
-  entropy_coeff: 0.005
+  entropy_coeff: 0.008
   value_coeff: 3
 optimizer:
   betas: [0.5, 0.99]

@@ -1,6 +1,7 @@
 """Runs dense networks, and the on-policy losses, in the compiled kernel."""
 
 import ctypes
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -16,8 +17,10 @@ from hogwild.model import Policy
 
 # Rows that go through the network together where their activations need not be kept, so that those stay in the cache.
 CHUNK_ROWS = 192
+# A large batch is taped in pieces of about this many rows, so that the backward pass of each stays in the cache.
+TAPE_ROWS = 2048
 # A thread is worth waking for this many multiplications.
-THREAD_WORK = 2_000_000
+THREAD_WORK, WAKING_WORK = 2_000_000, 1_200_000
 # The loss keeps a few vectors on the stack for each.
 MOST_ACTIONS = 1024
 
@@ -42,6 +45,7 @@ class CompiledEngine(DenseEngine):
         self.transposed: dict[int, Array] = {}
         self.packed_version, self.taped_rows, self.taping = -1, 0, False
         self.workspaces: dict[object, Workspace] = {}
+        self.scratch: dict[tuple[str, int], Array] = {}
         self.pool: ThreadPoolExecutor | None = None
         self.has_loss = policy.actor.kind in structures.HEADS or not policy.actor.continuous
 
@@ -49,7 +53,8 @@ class CompiledEngine(DenseEngine):
         """Each thread but the first has a gradient of its own."""
         if purpose not in self.workspaces or self.workspaces[purpose].rows < rows:
             gradient = aligned(len(self.gradient)) if isinstance(purpose, int) and purpose else self.gradient.numpy()
-            self.workspaces[purpose] = Workspace(self.policy, self.activation, rows, gradient, self.transposed)
+            scratch = {} if isinstance(purpose, int) else self.scratch
+            self.workspaces[purpose] = Workspace(self.policy, self.activation, rows, gradient, self.transposed, scratch)
         if self.packed_version != self.weights._version:
             self.packed_version = self.weights._version
             self.kernel.pack(self.workspaces[purpose].address)
@@ -58,7 +63,16 @@ class CompiledEngine(DenseEngine):
     def start_tape(self) -> None:
         self.taping, self.taped_rows = True, 0
 
-    def _act(self, space: Workspace, first: int, inputs: Array, state: Array) -> tuple[Array, Array]:
+    def _tapes(self, steps: int, slots: int) -> list[tuple[slice, Workspace]]:
+        """Each piece's slots, and where their activations are kept."""
+        width = min(max(TAPE_ROWS // steps, CHUNK_ROWS // 4), slots)
+        return [
+            (slice(first, min(first + width, slots)), self._workspace(("tape", first), steps * width))
+            for first in range(0, slots, width)
+        ]
+
+    def _act(self, space: Workspace, step: int, inputs: Array, state: Array) -> tuple[Array, Array]:
+        first = step * len(inputs)
         rows = slice(first, first + len(inputs))
         space.inputs[rows], space.before[:, rows] = inputs, state
         self.kernel.act(space.address, first, 1, len(inputs))
@@ -67,35 +81,58 @@ class CompiledEngine(DenseEngine):
     def step(self, inputs: Array, state: Array) -> tuple[Array, Array]:
         if not self.taping or self.taped_rows >= self.tape_steps * len(inputs):
             return self.step_aside(inputs, state)
-        self.taped_rows += len(inputs)
-        return self._act(
-            self._workspace("tape", self.tape_steps * len(inputs)), self.taped_rows - len(inputs), inputs, state
+        step, self.taped_rows = self.taped_rows // len(inputs), self.taped_rows + len(inputs)
+        tapes = self._tapes(self.tape_steps, len(inputs))
+        if len(tapes) == 1:
+            return self._act(tapes[0][1], step, inputs, state)
+        outputs, states = zip(
+            *(self._act(space, step, inputs[own], state[:, own]) for own, space in tapes), strict=True
         )
+        return np.concatenate(outputs), np.concatenate(states, 1)
 
     def step_aside(self, inputs: Array, state: Array) -> tuple[Array, Array]:
         return self._act(self._workspace("aside", len(inputs)), 0, inputs, state)
 
     def values(self, inputs: Array, state: Array) -> Array:
-        values = np.empty(len(inputs), np.float32)
-        space = self._workspace("aside", min(len(inputs), CHUNK_ROWS))
-        for first in range(0, len(inputs), CHUNK_ROWS):
-            rows, count = slice(first, first + CHUNK_ROWS), min(len(inputs) - first, CHUNK_ROWS)
-            space.inputs[:count], space.before[:, :count] = inputs[rows], state[:, rows]
-            self.kernel.evaluate(space.address, 1, count)
-            values[rows] = space.values[:count]
+        values, threads = np.empty(len(inputs), np.float32), self._threads_for(len(inputs) // 3)
+        spaces = [self._workspace(thread, CHUNK_ROWS) for thread in range(threads)]
+
+        def evaluate(thread: int) -> None:
+            for first in range(thread * CHUNK_ROWS, len(inputs), threads * CHUNK_ROWS):
+                rows, count, space = (
+                    slice(first, first + CHUNK_ROWS),
+                    min(len(inputs) - first, CHUNK_ROWS),
+                    spaces[thread],
+                )
+                space.inputs[:count], space.before[:, :count] = inputs[rows], state[:, rows]
+                self.kernel.evaluate(space.address, 1, count)
+                values[rows] = space.values[:count]
+
+        self._in_threads(evaluate, threads)
         return values
+
+    def _threads_for(self, rows: int) -> int:
+        return max(min(self.threads, rows * len(self.gradient) // THREAD_WORK), 1)
+
+    def _in_threads(self, work: Callable[[int], Any], threads: int) -> list[Any]:
+        self.pool = self.pool or ThreadPoolExecutor(max(self.threads - 1, 1))
+        others = [self.pool.submit(work, thread) for thread in range(1, threads)]
+        return [work(0), *(other.result() for other in others)]
 
     def unroll(self, inputs: Array, state: Array, starts: Array) -> Array:
         """The values [T, B] of a rollout, whose activations `rollout_gradient` then uses. A tape spares the work."""
-        rows, slots = starts.size, starts.shape[1]
-        taped, self.taping = self.taping and self.taped_rows == rows, False
-        space = self._workspace("tape", rows)
-        space.keep[:rows] = ~starts.ravel()
-        if not taped:
-            space.inputs[:rows], space.before[:, :slots] = inputs.reshape(rows, -1), state * ~starts[0, :, None]
-            self.kernel.act(space.address, 0, *starts.shape)
-        self.kernel.criticise(space.address, rows)
-        return space.values[:rows].reshape(starts.shape)
+        taped, self.taping = self.taping and self.taped_rows == starts.size, False
+        values = np.empty(starts.shape, np.float32)
+        for own, space in self._tapes(*starts.shape):
+            kept = ~starts[:, own]
+            space.keep[: kept.size] = kept.ravel()
+            if not taped:
+                space.inputs[: kept.size] = inputs[:, own].reshape(kept.size, -1)
+                space.before[:, : kept.shape[1]] = state[:, own] * kept[0, :, None]
+                self.kernel.act(space.address, 0, *kept.shape)
+            self.kernel.criticise(space.address, kept.size)
+            values[:, own] = space.values[: kept.size].reshape(kept.shape)
+        return values
 
     def _loss(self, arrays: list[Array | None], coefficients: dict[str, float]) -> structures.Loss:
         addresses = (None if array is None else array.ctypes.data for array in arrays)
@@ -105,11 +142,14 @@ class CompiledEngine(DenseEngine):
         self, actions: Array, advantages: Array, returns: Array, valid: Array, coefficients: dict[str, float]
     ) -> dict[str, float]:
         """Fills `gradient` with the actor-critic loss's, and returns the means of its terms."""
-        arrays = [_floats(actions), _floats(advantages), _floats(returns), None, _floats(valid)]
-        loss = self._loss(arrays, coefficients | {"scale": 1 / max(int(np.count_nonzero(valid)), 1)})
-        (space := self.workspaces["tape"]).gradient[:] = 0
-        self.kernel.learn(space.address, ctypes.addressof(loss), *valid.shape)
-        return dict(zip(structures.SUMS[:3], loss.sums, strict=False))
+        coefficients = coefficients | {"scale": 1 / max(int(np.count_nonzero(valid)), 1)}
+        self.gradient.numpy()[:], sums = 0, np.zeros(3)
+        for own, space in self._tapes(*valid.shape):
+            *arrays, weights = (_floats(array[:, own]) for array in (actions, advantages, returns, valid))
+            loss = self._loss([*arrays, None, weights], coefficients)
+            self.kernel.learn(space.address, ctypes.addressof(loss), *weights.shape)
+            sums += loss.sums[:3]
+        return dict(zip(structures.SUMS, sums.tolist(), strict=False))
 
     def load_sequences(self, starts: Array, *arrays: Array) -> None:
         """PPO's inputs, state, actions, advantages, returns, old log probabilities and validity, as [L, N, ...]."""
@@ -123,22 +163,23 @@ class CompiledEngine(DenseEngine):
     def minibatch_gradient(self, chosen: Array, coefficients: dict[str, float]) -> dict[str, float]:
         """Fills `gradient` with that of PPO's loss on these sequences, and returns the means of its terms."""
         steps = self.sequences.steps
-        threads = max(min(self.threads, len(chosen) * steps * len(self.gradient) // THREAD_WORK), 1)
+        threads = self._threads_for(len(chosen) * steps)
         coefficients = coefficients | {"scale": 1 / max(float(self.valid_steps[chosen].sum()), 1)}
         spaces = [self._workspace(thread, self.chunk * steps) for thread in range(threads)]
 
+        # The others take a while to wake, so this thread does more, and then finds them done.
+        share = (len(chosen) - WAKING_WORK // (steps * len(self.gradient))) // threads
+        edges = [0, *(len(chosen) - max(share, 0) * later for later in reversed(range(threads)))]
+
         def learn(thread: int) -> Array:
-            own, loss = chosen[len(chosen) * thread // threads : len(chosen) * (thread + 1) // threads], losses[thread]
+            own, loss = chosen[edges[thread] : edges[thread + 1]], losses[thread]
             spaces[thread].gradient[:] = 0
             addresses = spaces[thread].address, ctypes.addressof(loss), ctypes.addressof(self.sequences)
             self.kernel.learn_sequences(*addresses, own.ctypes.data, len(own), self.chunk)
             return np.array(loss.sums)
 
         losses = [self._loss([*arrays], coefficients) for arrays in self.gathered[:threads]]
-        self.pool = self.pool or ThreadPoolExecutor(max(self.threads - 1, 1))
-        others = [self.pool.submit(learn, thread) for thread in range(1, threads)]
-        sums = learn(0)
-        for space, other in zip(spaces[1:], others, strict=True):
-            sums += other.result()
+        sums = np.sum(self._in_threads(learn, threads), 0)
+        for space in spaces[1:]:
             spaces[0].gradient += space.gradient
         return dict(zip(structures.SUMS, sums.tolist(), strict=True))

@@ -21,10 +21,19 @@ def aligned(*shape: int) -> np.ndarray:
 
 
 class Workspace:
-    """Room for `rows` rows. The kernel adds to `gradient`. `transposed` holds each weight's transpose, by its id."""
+    """Room for `rows` rows. The kernel adds to `gradient`. `transposed` holds each weight's transpose, by its id.
+
+    Workspaces that never go backward at the same time may share their `scratch`.
+    """
 
     def __init__(
-        self, policy: Policy, activation: str, rows: int, gradient: np.ndarray, transposed: dict[int, np.ndarray]
+        self,
+        policy: Policy,
+        activation: str,
+        rows: int,
+        gradient: np.ndarray,
+        transposed: dict[int, np.ndarray],
+        scratch: dict[tuple[str, int], np.ndarray],
     ) -> None:
         self.rows, self.gradient, self.transposed = rows, gradient, transposed
         self.activation = structures.ACTIVATIONS[activation]
@@ -56,7 +65,7 @@ class Workspace:
         )
         widths = {"of_outputs": policy.actor.size, "of_values": 1, "of_gates": 4 * size, "carried": 2 * size}
         for name, width in (widths | dict.fromkeys(("of_features", "scratch", "other_scratch"), widest)).items():
-            setattr(net, name, self._own(aligned(rows, width)))
+            setattr(net, name, self._own(scratch.setdefault((name, rows), aligned(rows, width))))
 
     def _own(self, array: np.ndarray) -> int:
         self.kept.append(array)

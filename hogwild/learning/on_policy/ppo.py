@@ -53,13 +53,14 @@ class PPO(Learner):
         # Seeded by the update count, so that a restored learner shuffles as the original would have.
         shuffler = np.random.default_rng(derive_seed(self.config.seed, Stream.MINIBATCHES, self.replica.updates))
         steps: list[Metrics] = []
+        useful = np.flatnonzero(sequences.valid.sum(0).cpu().numpy())
         if self.compiled:
             order = "starts", "inputs", "state", "actions", "advantages", "returns", "old_log_probs", "valid"
             self.compiled.load_sequences(*(getattr(sequences, name).numpy() for name in order))
         for epoch in range(1, self.config.ppo.num_epochs + 1):  # noqa: B007
             latest = [
                 step
-                for chosen in self._minibatches(sequences, shuffler)
+                for chosen in self._minibatches(useful, len(sequences.valid), shuffler)
                 if (step := self._step(sequences, chosen, progress))
             ]
             if not latest:
@@ -140,7 +141,6 @@ class PPO(Learner):
         pieces = map(cut, (inputs, starts, actions, outputs, log_probs, advantages, returns, valid.float()))
         return Sequences(*pieces, state=state)  # type: ignore[misc]
 
-    def _minibatches(self, sequences: Sequences, shuffler: np.random.Generator) -> list[np.ndarray]:
-        useful = np.flatnonzero(sequences.valid.sum(0).cpu().numpy())
-        count = round(len(useful) * len(sequences.valid) / self.config.ppo.sub_batch_size)
+    def _minibatches(self, useful: np.ndarray, length: int, shuffler: np.random.Generator) -> list[np.ndarray]:
+        count = round(len(useful) * length / self.config.ppo.sub_batch_size)
         return np.array_split(shuffler.permutation(useful), max(1, min(count, len(useful))))
