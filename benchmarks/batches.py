@@ -1,4 +1,4 @@
-"""Training on a batched simulator, as ratios: to one copy, to Stable-Baselines3, to the processor and to a smaller batch.
+"""A batched simulator against one copy, Stable-Baselines3, the processor's own rate and a larger batch.
 
 Each part trains on the contest's `springs`. Needs the `compare` extra, and an idle machine.
 """

@@ -67,7 +67,7 @@ def test_masks_are_found_and_kept(mode, mask):
 def test_a_batch_trains_resumes_and_its_model_plays_one_copy(cli, algo, of, mode):
     words = "--env", BATCH, "--env-kwargs", f"of={of}", f"mode={mode}", "--algo", algo, "--run-dir", "run"
     few = "eval.episodes=8", "eval.screen_episodes=8", "eval.num_envs=8"
-    assert cli(*words, *few, "--timesteps", 28_000)[0] == cli("--resume", "run", "--timesteps", 30_000)[0] == 0
+    assert cli(*words, *few, "--timesteps", 45_000)[0] == cli("--resume", "run", "--timesteps", 47_000)[0] == 0
     assert summary()["final"]["mean_reward"] > 9
     assert evaluate(cli, "run", "--env", f"{TESTS}/awkward.py:{of}", "--num-episodes", 5)["mean_reward"] > 9
     assert cli("export", "run", "--numpy", "policy.py")[0] == 0

@@ -5,7 +5,7 @@ import time
 import gymnasium as gym
 import pytest
 import yaml
-from helpers import FIXTURES, Bench, awkward, custom
+from helpers import FIXTURES, Bench, custom
 
 from hogwild.config import loading
 from hogwild.runtime.plan import Request, plan_new

@@ -5,5 +5,6 @@ collector:
   num_envs: 128
 agent:
   lr: 3e-3
+  value_coeff: 1.5
 eval:
   average_frames: 100_000
