@@ -13,9 +13,9 @@ class Agent(Player):
     A model of several agents takes and returns dictionaries keyed by agent.
     """
 
-    def export(self, path: str | os.PathLike[str], policy: str | None = None) -> Path:
+    def export(self, path: str | os.PathLike[str], policy: str | None = None, int8: bool = False) -> Path:
         """Write it as a C header (.h), a NumPy module (.py) or an ONNX graph (.onnx), checked against `act`."""
         from hogwild.export import formats
 
-        formats.export(self.model, formats.format_of(target := user_path(path)), target, policy)
+        formats.export(self.model, formats.format_of(target := user_path(path)), target, policy, int8)
         return target

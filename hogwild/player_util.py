@@ -45,6 +45,8 @@ class GreedyPolicy:
         self.strict = False
         """Whether to refuse an observation of which nothing is left."""
         self.tally: ActionTally | None = None
+        self.random: np.random.Generator | None = None
+        """With one, actions are drawn as in training."""
 
     def reset(self, env: int) -> None:
         self.memory.forget(np.flatnonzero([index == env for index, _ in self.slots]))
@@ -75,7 +77,7 @@ class GreedyPolicy:
         if not playing:
             return
         outputs, self.memory.state[:, rows] = self.engine.step(inputs, self.memory.state[:, rows])
-        _, actions = self.sampler(outputs, None)
+        _, actions = self.sampler(outputs, self.random)
         self.memory.frames[rows] = with_action(self.policy, inputs, actions)
         if self.tally:
             self.tally.add(actions)

@@ -1,6 +1,7 @@
 """The evaluator process: tests frozen snapshots, keeps the best, and confirms a solve."""
 
 import contextlib
+import dataclasses
 import math
 import time
 from collections.abc import Callable
@@ -10,9 +11,10 @@ import numpy as np
 from hogwild.evaluation.averaging import Averager
 from hogwild.evaluation.best_model import BestModel
 from hogwild.evaluation.episodes import Episode, info_means, score
-from hogwild.evaluation.final_score import episodes_wanted, final_scores
+from hogwild.evaluation.final_score import episodes_for_limits, episodes_wanted, final_scores
 from hogwild.evaluation.runner import EpisodeRunner
-from hogwild.evaluation.solving import SolveSearch
+from hogwild.evaluation.solving import LeadSearch, SolveSearch
+from hogwild.evaluation.steering import Steering
 from hogwild.shared.job import Job
 from hogwild.shared.messages import Evaluated
 from hogwild.shared.state import Phase, SharedState, Stopped
@@ -31,9 +33,14 @@ LEAP = 0.5
 
 class Evaluator:
     def __init__(self, job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
+        job = job.for_scoring()
         self.job, self.shared, self.send, self.config = job, shared, send, job.config.eval
         self.runner, self.averager = EpisodeRunner(job, shared, send), Averager(shared)
-        self.search = SolveSearch(self.runner, send)
+        seeks_lead = self.config.stop_when_solved and self.config.solved_reward is None
+        self.search, self.steering = (
+            (LeadSearch if seeks_lead else SolveSearch)(self.runner, send),
+            Steering(self.runner),
+        )
         self.share = min(self.config.cpu_share * usable_cores(), 1.0)
         self.best_model = BestModel(self.runner, send)
         self.latest_mean = -math.inf
@@ -56,14 +63,18 @@ class Evaluator:
             self._rest(cost)
             last = self.shared.phase != Phase.TRAINING
             snapshot = self.shared.snapshot(self.averager.averages)
-            self.shared.schedule_next_hold()
+            if not self.steering.active:  # or else training waits to be steered, so that a seeded run repeats
+                self.shared.schedule_next_hold()
             if snapshot.counters.steps != self.judged_steps:
                 cost = self._evaluate(snapshot, last)
                 self.judged_steps = snapshot.counters.steps
                 self.shared.cells.closing_seconds = self._closing_seconds()
             if not measured and self.shared.phase < Phase.OUT_OF_TIME and not (self.best and self.best.solved):
                 self.send(self.runner.measure_random_play())
+                self.steering.judge_teacher()
                 measured = True
+            if self.steering.active:
+                self.shared.schedule_next_hold()
             if last:
                 break
         if self.best_model.model and self.best_model.may_race:
@@ -74,7 +85,8 @@ class Evaluator:
 
     def _closing_seconds(self) -> float:
         """What the last evaluation and the final score will take."""
-        return (self.config.screen_episodes + episodes_wanted(self.runner)) * self.runner.episode_seconds
+        screen = max(self.config.screen_episodes, episodes_for_limits(self.runner) // 2)
+        return (screen + episodes_wanted(self.runner)) * self.runner.episode_seconds
 
     def _rest(self, cost: float) -> None:
         """Wait for the next scheduled snapshot, or long enough to keep within the CPU share."""
@@ -121,12 +133,14 @@ class Evaluator:
             cost = time.monotonic() - began
             self.runner.check_seed()
             bar, look = self._bar(), score(episodes)
+            self.steering.observe(look)
             contender = self.search.worth_confirming(snapshot, episodes, bar, last)
             # Early on, each snapshot beats the last. Ranking them all would cost more than looking does.
             may_rank = last or self.config.interval_frames or began >= self.rank_after or self._leaps(episodes)
             ranked = self.best is None and not (last or contender)
-            if not ranked and (contender or (may_rank and self.best_model.beaten_by(look))):
+            if not ranked and (contender or (may_rank and self._worth_screening(look, last))):
                 self._play_on(snapshot, episodes, self._screen_size(len(episodes), in_full=contender or last), last)
+                self._test_limits(snapshot, episodes, last)
                 ranked, self.rank_after = True, time.monotonic() + (time.monotonic() - began - cost) / self.share
         except Stopped:
             self._keep_what_ended(snapshot, episodes, first_seed)
@@ -146,6 +160,22 @@ class Evaluator:
             self._confirm(snapshot, bar, episodes, last)
         self.shared.cells.healthy_frames[self.job.index] = self.runner.eval_envs.frames
         return cost
+
+    def _worth_screening(self, look: Evaluation, last: bool) -> bool:
+        """A race does not confirm limits, so with those the last weights are screened even if they look worse."""
+        return self.best_model.may_be_beaten_by(look) or bool(last and look.limits and not look.shortfall)
+
+    def _test_limits(self, snapshot: Checkpoint, episodes: list[Episode], last: bool) -> None:
+        """A rare breach takes many episodes to rule out. They are played only for what may become the best model."""
+        while not ((kept := score(episodes)).limits_confirmed or kept.shortfall):
+            in_time = self.shared.seconds_left / max(self.runner.episode_seconds, 1e-9) / 2
+            count = int(min(2 * len(episodes), episodes_for_limits(self.runner), len(episodes) + in_time))
+            hopeful = dataclasses.replace(kept, limits={})
+            if count <= len(episodes) or not (
+                self.best_model.beaten_by(hopeful) or (last and self.best_model.too_close_to(hopeful))
+            ):
+                return
+            self._play_on(snapshot, episodes, count, last)
 
     def _screen_size(self, played: int, in_full: bool) -> int:
         count = max(self.config.screen_episodes, self.config.episodes)
@@ -206,7 +236,7 @@ class Evaluator:
 
     def _send(self, report: Evaluated) -> None:
         if self.best:
-            report.metrics["eval/best_reward"] = self.best.mean
+            report.metrics |= {"eval/best_reward": self.best.mean, "eval/best_steps": self.best_steps}
         self.send(report)
 
     def _report(self, snapshot: Checkpoint, episodes: list[Episode], evaluation: Evaluation) -> Evaluated:
@@ -220,6 +250,15 @@ class Evaluator:
             "eval/snapshot_seconds": round(snapshot.counters.seconds, 3),
         }
         metrics |= {"eval/capped_episodes": evaluation.capped} if evaluation.capped else {}
+        if baseline := self.runner.baseline_score:
+            metrics |= {"baseline/reward_mean": baseline.mean} | (
+                {"eval/lead": evaluation.lead[0]} if evaluation.lead else {}
+            )
+        for name, kept in evaluation.limits.items():
+            metrics |= {
+                f"eval/limit/{name}": kept.kept / kept.episodes,
+                f"train/weight/{name}": snapshot.limit_weights[name],
+            }
         metrics |= {f"eval/info/{key}": mean for key, mean in info_means(episodes).items()}
         for name, spec in self.job.specs.items() if len(self.job.specs) > 1 else ():
             own = [reward for item in episodes for agent, reward in item.agent_rewards.items() if agent in spec.agents]

@@ -59,12 +59,15 @@ class Reporter:
             self.shared.cells.recent_return[self.job.index] = sum(self.recent) / len(self.recent)
         self.shared.count_nonfinite(self.job.index, experience.bad_observations, experience.bad_rewards)
 
-    def learnt(self, metrics: dict[str, Metrics], lr: float, rejected: int) -> None:
-        self.shared.count_nonfinite(self.job.index, gradients=rejected)
-        self.tally.add("train/lr", lr)
+    def note(self, metrics: dict[str, Metrics]) -> None:
         for name, values in metrics.items():
             for key, value in values.items():
                 self.tally.add(metric_key("train", name, key, self.job.specs), value)
+
+    def learnt(self, metrics: dict[str, Metrics], lr: float, rejected: int) -> None:
+        self.shared.count_nonfinite(self.job.index, gradients=rejected)
+        self.tally.add("train/lr", lr)
+        self.note(metrics)
         self.useless = 0 if any(metrics.values()) else self.useless + 1
         if self.useless >= MAX_USELESS_ROLLOUTS:
             raise FloatingPointError(
@@ -94,9 +97,10 @@ class Worker:
         self.config, self.shared = config, shared
         self.reporter, self.confirmation = Reporter(job, shared, send), Confirmation(shared)
         cleanup.callback(self.reporter.flush)
-        self.eval_envs = EvalEnvs(job, shared, Heartbeat(shared, job.index, Phase.FINISHING))
-        cleanup.callback(self.eval_envs.close)
-        self.algorithm = algorithm_of(config)(job, shared, lambda: self.eval_envs.open(1)[0])
+        watch = Heartbeat(shared, job.index, Phase.FINISHING)
+        self.eval_envs = cleanup.enter_context(contextlib.closing(EvalEnvs(job.for_scoring(), shared, watch)))
+        own_envs = cleanup.enter_context(contextlib.closing(EvalEnvs(job, shared, watch))) if config.validates else None
+        self.algorithm = algorithm_of(config)(job, shared, lambda: (own_envs or self.eval_envs).open(1)[0])
         self.store, self.calls_made = self.algorithm.store, 0
         self.envs: BatchEnv | None = None
         if self.store.collects:
@@ -132,6 +136,9 @@ class Worker:
         experience = self.collect()
         if batches := self.store.exchange(experience):
             self.learn(batches, experience, self.shared.progress)
+        if self.config.imitates:
+            with own_torch_settings():
+                self.reporter.note(self.algorithm.imitate(experience))
         self.store.commit()
         self.reporter.end_rollout()
 

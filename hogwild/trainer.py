@@ -13,9 +13,11 @@ from hogwild.config import loading
 from hogwild.config.flags import FLAGS
 from hogwild.config.schema import KEYS, Layer
 from hogwild.envs.user_code import code_name, factory_id
+from hogwild.envs.varying import as_variations
 from hogwild.errors import RunFailed, UsageError, suggestion
 from hogwild.reporting.callbacks import Callback
 from hogwild.runtime.planning.request import Request
+from hogwild.runtime.planning.rules import Given, rule_name
 from hogwild.runtime.run import run_request
 from hogwild.runtime.spawning import spares
 from hogwild.storage.run_folder import Result
@@ -38,6 +40,7 @@ def _keyword_layer(keywords: dict[str, Any]) -> Layer:
     layers = []
     for name, value in keywords.items():
         flag = FLAGS.get(name.replace("_", "-"))
+        value = as_variations(value) if name == "vary" and value is not None else value
         if flag and not (name in loading.SECTIONS and isinstance(value, Mapping)):
             if flag.options.get("const") == "auto" and isinstance(value, bool):
                 value = "auto" if value else None
@@ -68,6 +71,9 @@ class Trainer:
     wrappers        classes or functions that wrap the environment, in order, or their names as for --wrapper
     encoder         an `nn.Module` class that takes the observation space, or its name
     opponent        a function from an observation to an action, for the other seats of a turn-based game
+    baseline        the rule to beat: a function, a class, an Agent or a name
+    teacher         the same, to learn from first
+    eval_env        the validation task, given like `env`
     callbacks       functions that are given an `Event` for each record
     keywords        any flag, with underscores (timesteps=100_000), or a section (agent={"lr": 3e-4})
     """
@@ -84,6 +90,9 @@ class Trainer:
         encoder: str | Callable[..., Any] | None = None,
         opponent: str | Callable[[Any], Any] | None = None,
         callbacks: Sequence[Callback] = (),
+        baseline: Given | None = None,
+        teacher: Given | None = None,
+        eval_env: str | Callable[..., Any] | None = None,
         **keywords: Any,
     ) -> None:
         if not (env is None or isinstance(env, str) or callable(env)):
@@ -103,6 +112,10 @@ class Trainer:
             {key: [*map(code_name, items)] if key == "env.wrappers" else code_name(items[0])}
             for key, items in objects.items()
         ]
+        for key, given in (("eval.baseline", baseline), ("imitation.teacher", teacher), ("eval.env", eval_env)):
+            if given is not None:
+                objects[key] = [given]
+                layers.append({key: factory_id(given) if key == "eval.env" and callable(given) else rule_name(given)})
         factory, mapping = env if callable(env) else None, policy_mapping if callable(policy_mapping) else None
         self._request = Request(loading.combine(*layers), factory, mapping, objects=objects, callbacks=callbacks)
         self._resume = bool(resume)

@@ -37,7 +37,13 @@ class Replay(Algorithm):
         if has_goals and attribute(env := open_env().adapter.first, "compute_reward"):
             hindsight = Hindsight(observations, GoalReward(env), self.config)
         seed = self.job.seed(Stream.MINIBATCHES)
-        return TransitionSampler(self.buffers[name], observations.size, self.config, seed, hindsight)
+        sampler = TransitionSampler(self.buffers[name], observations.size, self.config, seed, hindsight)
+        sampler.limit_weights = self.shared.cells.limit_weights
+        if self.job.demos and self.job.demos.rewards is not None:
+            logged = self.job.demos.buffer(self.learners[name].policy, self.config)
+            sampler.demonstrations = TransitionSampler(logged, observations.size, self.config, seed + 1, None)
+            sampler.demonstrations.limit_weights = sampler.limit_weights
+        return sampler
 
     def start_collecting(self, envs: BatchEnv) -> None:
         explorer = SquashedNoise if self.config.algorithm.actions == "continuous" else EpsilonGreedy

@@ -194,18 +194,22 @@ def model_parser(command: str) -> Parser:
         parser.add_argument("--onnx", type=user_path, metavar="FILE", help="Write an ONNX graph")
         parser.add_argument("--c", type=user_path, metavar="FILE", help="Write a C99 header that needs only math.h")
         parser.add_argument("--numpy", type=user_path, metavar="FILE", help="Write a module that needs only NumPy")
+        parser.add_argument("--int8", action="store_true", help="Store the header's weights as bytes, and score that")
         parser.add_argument("--policy", help="Which policy of a multi-agent model")
         return parser
-    for name in ("opponent", "scenario", "notify"):
+    for name in ("opponent", "scenario", "notify", "limit", "smooth", "vary"):
         _add_flag(parser, name)
+    parser.add_argument("--baseline", metavar="RULE", help="Compare with `random`, FILE.py:RULE or another model")
+    parser.add_argument("--sample", action="store_true", help="Draw actions as in training, and not greedily")
     episodes = 100 if command == "eval" else 1
     parser.add_argument("--num-episodes", type=count, default=episodes, metavar="N", help=f"Default: {episodes}")
     parser.add_argument("--seed", type=count, default=42, help="Episode i is reset with seed + i. Default: 42")
     parser.add_argument("--max-episode-length", type=count, metavar="FRAMES", help="Cut episodes at this length")
     if command == "eval":
         parser.add_argument("--json", action="store_true", help="Print one JSON object")
-        parser.add_argument("--baseline", metavar="RULE", help="Compare with `random`, or with FILE.py:RULE")
-        parser.add_argument("--results-dir", type=user_path, default="results", help="For scenarios. Default: results")
+        parser.add_argument(
+            "--results-dir", type=user_path, default="results", help="For scenarios and --vary. Default: results"
+        )
         parser.add_argument("--render", nargs="?", const="true", metavar="BOOL", help="Show the episodes in a window")
         parser.add_argument("--gpu-id", type=int, default=-1, metavar="ID", help="Play on this GPU. Default: the CPU")
         parser.add_argument("--log-dir", type=user_path, metavar="DIR", help="Log each episode to DIR/<env>_mon_log")
@@ -213,6 +217,9 @@ def model_parser(command: str) -> Parser:
             _add_flag(parser, name)
     else:
         parser.add_argument("--video", type=user_path, metavar="FILE", help="Record to .mp4 or .gif, without a window")
+        parser.add_argument(
+            "--trace", type=user_path, metavar="FILE", help="Draw an episode against time, or write .csv"
+        )
     return parser
 
 
@@ -227,7 +234,7 @@ def split_assignments(parser: Parser, words: list[str]) -> tuple[list[str], list
         elif ASSIGNMENT.match(word):
             key, _, text = word.partition("=")
             is_setting = key in KEYS or ("." in key and key.partition(".")[0] in loading.SECTIONS)
-            if flag and flag.dest == "env.kwargs":
+            if flag and flag.dest.endswith("kwargs"):
                 belongs_to_flag = not (values and is_setting)
             else:
                 belongs_to_flag = bool(flag and flag.nargs is None and not values)
@@ -248,9 +255,9 @@ def flag_layer(arguments: argparse.Namespace) -> Layer:
     for key, value in vars(arguments).items():
         if key not in KEYS or value is None:
             continue
-        if key == "env.kwargs":
+        if key.endswith("kwargs"):
             value = parse_env_kwargs(value)
-        elif key == "env.wrappers":
+        elif KEYS[key].type == list[str]:
             pass
         elif isinstance(value, list):
             value = parse_value(key, " ".join(value))

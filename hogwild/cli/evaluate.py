@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hogwild.cli.playing import begin_playing, play_request, prepare_drawing
+from hogwild.cli.playing import begin_playing, play_request, prepare_drawing, short_task
 from hogwild.config.yaml_text import BOOLEANS
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.scenario import packaged_scenarios
@@ -19,9 +19,11 @@ from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.evaluation.episodes import Episode
 from hogwild.evaluation.robustness import write_summary
+from hogwild.playback import varying
 from hogwild.playback.request import episode_line
 from hogwild.playback.scoring import Onlooker, score_model
 from hogwild.reporting.console import Console
+from hogwild.reporting.verdicts import limit_line
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import (
     counted,
@@ -85,14 +87,24 @@ def _lead_words(baseline: dict[str, Any]) -> str:
     return text if baseline["interval"] else f"{text}. There is no interval, since no two episodes differ."
 
 
+def _say_worst_cases(scores: dict[str, Any], console: Console) -> None:
+    lowest = ", ".join(f"{format_score(item['reward'])} (seed {item['seed']})" for item in scores["worst_episodes"])
+    console.say(f"  Lowest returns: {lowest}")
+    if ranges := [f"{key} {low:.4g} to {high:.4g}" for key, (low, high) in scores["info_range"].items()]:
+        console.say(f"  Over all steps: {', '.join(ranges)}")
+    for name, report in scores["limits"].items():
+        console.say(f"  {limit_line(name, report)} Worst seeds: {', '.join(map(str, report['worst_seeds']))}")
+
+
 def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, Any]:
-    summary = score_model(play_request(arguments), arguments.baseline, _Printer(arguments, console))
+    summary = score_model(play_request(arguments), arguments.baseline, printer := _Printer(arguments, console))
     mean, deviation, iqm = (format_score(summary[f"{name}_reward"]) for name in ("mean", "std", "iqm"))
     spread = "" if mean == "-inf" else f", standard deviation {deviation}"
     episodes = counted(arguments.num_episodes, "episode") + format_cut(summary["capped_episodes"])
     console.say(f"{summary['task']}: mean reward {mean}{spread}, interquartile mean {iqm} over {episodes}")
     if summary["info"]:
         console.say(f"Means of the last info: {_numbers(summary['info'])}")
+    _say_worst_cases(summary, console)
     if baseline := summary.get("baseline"):
         console.say(
             f"Baseline {baseline['name']}: mean reward {format_score(baseline['mean_reward'])} on the same seeds"
@@ -100,6 +112,12 @@ def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, 
         )
         if baseline["info"]:
             console.say(f"Means of its last info: {_numbers(baseline['info'])}")
+        _say_worst_cases(baseline, console)
+    if rows := summary.get("vary"):
+        console.say("\n".join(varying.table(rows)))
+        path = arguments.results_dir / f"{env_file_name(printer.task.env_id)}_vary.png"
+        varying.draw(rows, short_task(printer.task), path)
+        console.say(f"Plot: {path}")
     if "aggregate" in summary:
         report = {
             key: summary[key] for key in ("env", "scenario", "notify", "parameters", "aggregate", "per_episode", "task")

@@ -1,16 +1,54 @@
 """hogwild export: writes a model for deployment."""
 
 import argparse
+import dataclasses
+import shlex
 
-from hogwild.cli.playing import open_requested_model
+import numpy as np
+
+from hogwild.cli.playing import open_requested_model, play_request
+from hogwild.envs.limits import episodes_to_confirm
+from hogwild.envs.sources import named_code
 from hogwild.errors import UsageError
+from hogwild.evaluation.scores import mean_interval
 from hogwild.export import formats
 from hogwild.export.checking import check_target
+from hogwild.export.int8 import rounded
+from hogwild.playback.scoring import Onlooker, score_model
+from hogwild.player_util import Player
 from hogwild.reporting.console import Console
+from hogwild.reporting.verdicts import limit_line
+from hogwild.storage.checkpoint import Checkpoint
+from hogwild.utils import format_interval, format_score
+
+
+def _cost_of_bytes(arguments: argparse.Namespace, model: Checkpoint) -> list[str]:
+    """The rounded model's score beside the model's own, on the same seeds."""
+    request = play_request(arguments)
+    if any(
+        not (request.env if flag == "env" else flag == "wrapper" and request.wrappers)
+        for flag, _ in named_code(model.config)
+    ):
+        flags = shlex.join(word for flag, name in named_code(model.config) for word in (f"--{flag}", name))
+        return [f"To see what bytes do to the score, name the task's code: {flags}"]
+    episodes = max(request.num_episodes, episodes_to_confirm(model.config))
+    ours, theirs = (
+        score_model(dataclasses.replace(request, model=Player(item), num_episodes=episodes), None, Onlooker())
+        for item in (rounded(model), model)
+    )
+    changes = np.subtract(ours["episode_rewards"], theirs["episode_rewards"])
+    means = [format_score(scores["mean_reward"]) for scores in (ours, theirs)]
+    change = format_score(changes.mean()) + format_interval(mean_interval(changes.tolist()))
+    return [
+        f"With bytes it scores {means[0]} over {episodes} episodes of {ours['task']}, and with floats {means[1]}.",
+        f"That is a change of {change}.",
+        *(f"With bytes: {limit_line(name, report)}" for name, report in ours["limits"].items()),
+    ]
 
 
 def export(arguments: argparse.Namespace) -> None:
-
+    if arguments.int8 and not arguments.c:
+        raise UsageError("--int8 is for a C header. Add --c policy.h.")
     wanted = {name: target for name in ("onnx", "c", "numpy") if (target := getattr(arguments, name))}
     if not wanted:
         raise UsageError("Say what to write: --onnx policy.onnx, --c policy.h or --numpy policy.py.")
@@ -22,4 +60,6 @@ def export(arguments: argparse.Namespace) -> None:
             raise UsageError(f"--{name} would overwrite the model {path}.")
         check_target(model, target)
     for name, target in wanted.items():
-        Console().say("\n".join(formats.export(model, name, target, arguments.policy)))
+        Console().say("\n".join(formats.export(model, name, target, arguments.policy, arguments.int8 and name == "c")))
+    if arguments.int8:
+        Console().say("\n".join(_cost_of_bytes(arguments, model)))

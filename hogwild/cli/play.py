@@ -4,10 +4,14 @@ import argparse
 import contextlib
 import sys
 
-from hogwild.cli.playing import opened_task, prepare_drawing, requested_episodes
+from hogwild.cli.playing import named_rule, opened_task, play_request, prepare_drawing, requested_episodes, short_task
+from hogwild.envs.limits import limits_of
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.errors import UsageError, one_line
+from hogwild.evaluation.baseline import play_baseline
+from hogwild.export.checking import check_target
 from hogwild.playback.request import episode_line
+from hogwild.playback.trace import Trace, check_destination, write_traces
 from hogwild.reporting import video
 from hogwild.reporting.console import Console
 
@@ -16,15 +20,33 @@ def play(arguments: argparse.Namespace) -> None:
     console, destination = Console(), arguments.video and arguments.video.absolute()
     if destination:
         video.check_destination(destination)
-    prepare_drawing(in_window=not destination)
+    if traced := arguments.trace and arguments.trace.absolute():
+        check_destination(traced)
+    elif arguments.baseline:
+        raise UsageError("play shows a --baseline only in a --trace.")
+    rule, traces = named_rule(arguments.baseline, "baseline"), dict[str, Trace]()
+    prepare_drawing(in_window=not (destination or traced))
     with contextlib.ExitStack() as stack:
-        model, env, task = stack.enter_context(opened_task(arguments, "play", "rgb_array" if destination else "human"))
+        mode = "rgb_array" if destination else None if traced else "human"
+        model, env, task = stack.enter_context(opened_task(arguments, "play", mode))
+        if traced:
+            check_target(model, traced)
+            env.observers.append(traces.setdefault("model", Trace(limits_of(model.config), env)))
         if destination:
             rate = getattr(env.adapter.first, "metadata", {}).get("render_fps") or 30
             add = stack.enter_context(video.recording(destination, rate))
             env.on_frame = lambda: add(_render(env, task.env_id))
         for episode in requested_episodes(arguments, model, env):
             console.say(f"{task}, {episode_line(episode)}")
+    if arguments.baseline:
+        request = play_request(arguments)
+        with request.opened(*request.open_model()) as (env, _):
+            env.observers.append(traces.setdefault("baseline", Trace(limits_of(model.config), env)))
+            for episode in play_baseline(env, rule, list(request.seeds)):
+                console.say(f"Baseline, {episode_line(episode)}")
+    if traced:
+        write_traces(traces, f"{short_task(task)}, seed {arguments.seed}", traced)
+        console.say(f"Trace: {arguments.trace}")
     if destination:
         console.say(f"Video: {arguments.video}")
 

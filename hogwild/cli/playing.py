@@ -20,12 +20,14 @@ from hogwild.evaluation.episodes import Episode
 from hogwild.playback.request import PlayRequest, as_rule
 from hogwild.reporting.console import Console
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.utils import env_file_name
 
 
 def play_request(arguments: argparse.Namespace) -> PlayRequest:
     flags = vars(arguments)
     keys = {"env": "env.id", "wrappers": "env.wrappers", "encoder": "network.encoder", "opponent": "env.opponent"}
     keys |= {"scenario": "scenario.name", "notify": "scenario.notify", "load_model_dir": "output.load_model_dir"}
+    keys |= {"limit": "limits.rules", "smooth": "limits.smooth", "vary": "env.vary"}
     values = {item.name: flags.get(keys.get(item.name, item.name)) for item in dataclasses.fields(PlayRequest)}
     values["env_kwargs"] = parse_env_kwargs(flags.get("env.kwargs"))
     return PlayRequest(**{name: value for name, value in values.items() if value is not None})
@@ -51,6 +53,11 @@ def begin_playing(
     if in_window:
         env.on_frame = _leave_if_closed
     Console(getattr(arguments, "json", False)).say(f"Model: {path}")
+
+
+def short_task(task: TaskId) -> str:
+    """For a title."""
+    return str(dataclasses.replace(task, env_id=env_file_name(task.env_id), limits={}))
 
 
 def named_rule(name: str | None, role: str) -> Code | None:

@@ -63,6 +63,8 @@ class Order:
     saved_progress: float = 0.0
     env_calls: bytes = b""
     buffers: dict[str, Arrays] = field(default_factory=dict)
+    limit_weights: np.ndarray | float = 0.0
+    teacher_standing: int = 0
 
 
 class Hub:
@@ -90,6 +92,7 @@ class Hub:
         confirming = bool(shared.cells.confirmation[0])
         order = Order(shared.phase, shared.frames, shared.seconds, 0 if confirming else shared.cells.hold_at)
         order.saved_progress = shared.cells.saved_progress
+        order.limit_weights, order.teacher_standing = shared.cells.limit_weights.copy(), shared.cells.teacher_standing
         order.env_calls = shared.env_calls.since(env_calls)
         if with_weights:
             order.buffers = {name: copy.deepcopy(policy.buffers) for name, policy in shared.policies.items()}

@@ -61,6 +61,10 @@ class Relay:
     def _follow(self, order: Order) -> None:
         self.shared.cells.phase, self.shared.cells.origin = order.phase, time.monotonic() - order.seconds
         self.shared.cells.saved_progress = order.saved_progress
+        self.shared.cells.limit_weights[:], self.shared.cells.teacher_standing = (
+            order.limit_weights,
+            order.teacher_standing,
+        )
         self.shared.env_calls.append(order.env_calls)
         order.env_calls = b""
         for name, buffers in order.buffers.items():
@@ -152,6 +156,7 @@ class Node:
         config.training.gpu_ids = list(range(len(ray_api().get_gpu_ids()))) or [-1]
         with tempfile.TemporaryDirectory(prefix="hogwild-") as folder:
             source = copy.copy(job.source)
+            source.baseline = source.validation = None  # the evaluator stays on the first machine
             unpack_extras(extra_code(source, config), extras, Path(folder))
             source.id = unpack_environment(source.id, code, Path(folder))
             try:

@@ -77,7 +77,8 @@ def unpack_environment(env_id: str, code: bytes | None, folder: Path) -> str:
 
 
 def extra_code(source: EnvSource, config: Config) -> list[Code]:
-    return [code for code in (*source.wrappers, source.opponent, config.network.encoder_code) if isinstance(code, Code)]
+    named = *source.wrappers, source.opponent, config.network.encoder_code, source.teacher
+    return [code for code in named if isinstance(code, Code)]
 
 
 def unpack_extras(named: list[Code], extras: Sequence[bytes | None], folder: Path) -> None:

@@ -12,8 +12,8 @@ from hogwild.cluster.shipping import pack, pack_environment, unpack, unpack_envi
 from hogwild.config import loading
 from hogwild.config.flags import FLAGS
 from hogwild.config.schema import Layer
-from hogwild.envs.sources import absolute_id, named_code
-from hogwild.envs.user_code import Code
+from hogwild.envs.sources import absolute_id, named_code, training_code
+from hogwild.envs.user_code import NAMED, Code
 from hogwild.errors import UsageError, one_line
 from hogwild.runtime import launch
 from hogwild.storage.run_folder import RunFolder
@@ -25,8 +25,8 @@ def _pack_run(folder: Path) -> bytes:
 
 def _named_code(layer: Layer) -> dict[str, list[Code]]:
     named: dict[str, list[Code]] = {}
-    for flag, name in named_code(loading.build(layer)):
-        if flag != "env":
+    for flag, name in named_code(config := loading.build(layer)) + training_code(config):
+        if flag != "env" and (flag != "eval-env" or NAMED.fullmatch(name)):
             named.setdefault(FLAGS[flag].key, []).append(Code.of(name, flag))
     return named
 

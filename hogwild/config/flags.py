@@ -10,17 +10,31 @@ class Flag(NamedTuple):
 
 
 SWITCH = {"action": "store_const", "const": True}
+ARGUMENTS = {"nargs": "+", "action": "extend", "metavar": "K=V"}
 OPTIONAL_PATH = {"nargs": "?", "const": "auto", "metavar": "PATH"}
 
 GROUPS = {
     "The task": {
         "env": Flag("env.id"),
-        "env-kwargs": Flag("env.kwargs", {"nargs": "+", "action": "extend", "metavar": "K=V"}),
+        "env-kwargs": Flag("env.kwargs", ARGUMENTS),
+        "vary": Flag("env.vary", {"action": "append", "metavar": "K=LOW..HIGH"}),
+        "eval-env": Flag("eval.env"),
+        "eval-env-kwargs": Flag("eval.env_kwargs", ARGUMENTS),
         "wrapper": Flag("env.wrappers", {"action": "append", "metavar": "NAME"}),
         "opponent": Flag("env.opponent", {"metavar": "RULE"}),
         "env-backend": Flag("env.backend"),
         "scenario": Flag("scenario.name"),
         "notify": Flag("scenario.notify", {"metavar": "LEVEL"}),
+    },
+    "Your controller": {
+        "baseline": Flag("eval.baseline", {"metavar": "RULE"}),
+        "teacher": Flag("imitation.teacher", {"metavar": "RULE"}),
+        "demos": Flag("demos.path", {"metavar": "LOG"}),
+    },
+    "What the policy must keep to": {
+        "limit": Flag("limits.rules", {"action": "append", "metavar": "LIMIT"}),
+        "smooth": Flag("limits.smooth", {"metavar": "CHANGE"}),
+        "max-bytes": Flag("network.max_bytes"),
     },
     "When to stop": {
         "timesteps": Flag("collector.total_frames"),

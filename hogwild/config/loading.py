@@ -20,9 +20,19 @@ from hogwild.errors import UsageError, suggestion
 
 PRESETS = Path(__file__).parent / "presets"
 MAX_EXTENDS = 8
+CODE_KEYS = {
+    "env.id",
+    "env.wrappers",
+    "env.opponent",
+    "network.encoder",
+    "eval.env",
+    "eval.baseline",
+    "imitation.teacher",
+}
 SECTIONS = {key.partition(".")[0] for key in FIELDS if "." in key}
 
 SAVED_SECTIONS = ("env", "collector", "agent", "optimizer", "training", "eval", "multi_agent", "output")
+MAIN_KEYS = {"env": "env.id", "demos": "demos.path", "limits": "limits.rules"}  # what a group's name alone sets
 MAPPINGS = [key for key in (*FIELDS, *RENAMED) if typing.get_origin(FIELDS[key].type) is dict]
 
 
@@ -53,8 +63,8 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
             found = {key: value}
         elif key in SECTIONS and isinstance(value, Mapping | None):
             found = flatten(value or {}, key + ".")
-        elif key == "env" and isinstance(value, str):
-            found = {"env.id": value}
+        elif key in MAIN_KEYS and isinstance(value, str | list):
+            found = {MAIN_KEYS[key]: value}
         elif key in SECTIONS:
             raise UsageError(f"{key} is a group of settings, and cannot be set to {value!r}.")
         else:
@@ -116,7 +126,7 @@ def read_file(path: Path, depth: int = 0) -> Layer:
         raise
     except UsageError as error:
         raise UsageError(f"In {path}: {error}") from None
-    for key in layer.keys() & {"env.id", "env.wrappers", "env.opponent", "network.encoder"}:
+    for key in layer.keys() & CODE_KEYS:
         layer[key] = _beside(path.parent, layer[key])
     if parent is None:
         return layer

@@ -52,7 +52,7 @@ def _keep_version_2_behaviour(layer: Layer) -> Layer:
 MIGRATIONS = {
     1: Migration(_keep_version_1_behaviour, _add_progress),
     # Its facts were among the settings, under keys that `renamed` knows.
-    2: Migration(_keep_version_2_behaviour, lambda data: data | {"facts": {}}),
+    2: Migration(_keep_version_2_behaviour, lambda data: data | {"facts": {}, "limit_weights": {}}),
 }
 
 

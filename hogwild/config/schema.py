@@ -71,6 +71,9 @@ class EnvConfig:
     freeze_after: int | None = setting(None, "Observation statistics stop changing at this many samples", FRAMES)
     normalize_reward: bool = setting(True, "Divide training rewards by the spread of the discounted return")
     centre_reward: bool = setting(False, "Also take their mean away, and let both follow the run's recent rewards")
+    vary: list[str] = setting(
+        [], "Arguments to draw anew for each episode, each `name=low..high` or `name=a,b,c`", PATH
+    )
 
 
 @dataclass
@@ -126,6 +129,7 @@ class NetworkConfig:
     row_size: int = setting(
         0, "Where the action chooses a row of a table, the width of a network that all rows share", between(0, 4096)
     )
+    max_bytes: int | None = setting(None, "Narrow the network until its C header fits this much flash", FRAMES)
 
     def __post_init__(self) -> None:
         # Never saved, and set only from what the user passes, so that opening a model imports nothing.
@@ -187,6 +191,28 @@ class TaskFacts:
     info_shapes: dict[str, list[int]] = setting({}, "The numbers in `info` that hindsight keeps")
     batched: bool = setting(False, "Whether the simulator steps many copies in one call")
     batch_size: int | None = setting(None, "The copies of a batch that has a size of its own", COPIES)
+    validation: dict[str, Any] = setting({}, "Those facts in which the validation task may differ")
+
+
+@dataclass
+class ImitationConfig:
+    teacher: str | None = setting(None, "Learn from this rule or `.dat` file first. It is also the baseline.", PATH)
+
+
+@dataclass
+class DemosConfig:
+    path: str | None = setting(None, "Learn from this log first: a CSV or NPZ file, or a Minari data set", PATH)
+    observations: list[str] = setting([], "The CSV's columns that hold the observation, in its order", PATH)
+    actions: list[str] = setting([], "The CSV's columns that hold the action, in its order", PATH)
+
+
+@dataclass
+class LimitsConfig:
+    rules: list[str] = setting(
+        [], "Limits on numbers in each step's `info`, such as `amps<=12` or `sum(cost)<=25`", PATH
+    )
+    share: float = setting(0.99, "The share of episodes that must keep a limit on every step", between(0.01, 0.9999))
+    smooth: float | None = setting(None, "The most that an action may change in a step, in the mean", POSITIVE)
 
 
 @dataclass
@@ -256,6 +282,9 @@ class EvalConfig:
     record_actions: bool = setting(False, "Write each evaluation's action counts to `actions.jsonl`")
     average_frames: int = setting(0, "Evaluate weights averaged over about this many frames", between(0, 10**15))
     num_envs: int | None = setting(None, "The most environments that one process opens to evaluate", COPIES)
+    baseline: str | None = setting(None, "The rule to beat: `file.py:Rule`, a `.dat` file or `random`", PATH)
+    env: str | None = setting(None, "A validation task, which gives all scores and is never trained on", PATH)
+    env_kwargs: dict[str, Any] = setting({}, "Its arguments; without `eval.env`, those that differ from training's")
 
 
 @dataclass
@@ -320,7 +349,39 @@ class Config:
     ppo: PPOConfig = field(default_factory=PPOConfig)
     sac: SACConfig = field(default_factory=SACConfig)
     dqn: DQNConfig = field(default_factory=DQNConfig)
+    imitation: ImitationConfig = field(default_factory=ImitationConfig)
+    demos: DemosConfig = field(default_factory=DemosConfig)
+    limits: LimitsConfig = field(default_factory=LimitsConfig)
     facts: TaskFacts = field(default_factory=TaskFacts)
+
+    @property
+    def baseline(self) -> str | None:
+        return self.eval.baseline or self.imitation.teacher
+
+    @property
+    def imitates(self) -> bool:
+        return bool(self.imitation.teacher or self.demos.path)
+
+    @property
+    def validates(self) -> bool:
+        return bool(self.eval.env or self.eval.env_kwargs)
+
+    @property
+    def limit_count(self) -> int:
+        return len(self.limits.rules) + bool(self.limits.smooth)
+
+    def for_scoring(self) -> "Config":
+        """These settings with the validation task, if there is one, as their environment."""
+        if not self.validates:
+            return self
+        kwargs = self.eval.env_kwargs if self.eval.env else self.env.kwargs | self.eval.env_kwargs
+        vary = [text for text in self.env.vary if not self.eval.env and text.partition("=")[0].strip() not in kwargs]
+        return dataclasses.replace(
+            self,
+            env=dataclasses.replace(self.env, id=self.eval.env or self.env.id, kwargs=kwargs, vary=vary),
+            eval=dataclasses.replace(self.eval, env=None, env_kwargs={}),
+            facts=dataclasses.replace(self.facts, **self.facts.validation),
+        )
 
     @property
     def algorithm(self) -> Algorithm:

@@ -93,6 +93,7 @@ def _untyped(text: str) -> Any:
 
 def parse_value(key: str, text: str) -> Any:
     """Read the value in `key=value`. The value of a text setting is never reinterpreted."""
+    text = re.sub(r"(?i)\s*(i?b|bytes)\s*$", "", text) if key.endswith("_bytes") else text
     return read_typed(key, text, FIELDS[key].type) if key in FIELDS else _untyped(text)
 
 

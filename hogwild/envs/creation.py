@@ -12,6 +12,7 @@ from hogwild.envs.multi_agent import UNWATCHED, MultiAgentEnv, Watch
 from hogwild.envs.scenario import ScenarioEnv
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.turns import Turns
+from hogwild.envs.varying import Varied, read_variations
 from hogwild.errors import UsageError
 
 
@@ -33,20 +34,21 @@ def create_env(
 ) -> MultiAgentEnv:
     """One real environment. With `greedy`, its episodes are certain to end."""
 
+    def make_with(drawn: dict[str, Any]) -> Any:
+        env = source.make(render_mode, drawn=drawn)
+        if is_batched(env) and (source.scenario.parameters or config.multi_agent.copies > 1):
+            raise UsageError(f"Scenarios and multi_agent.copies are for single environments; {source.id} is a batch.")
+        if source.scenario.parameters:
+            env = ScenarioEnv(env, source.scenario, config.scenario.notify)
+        if hasattr(env, "agent_iter"):
+            env = Turns(env, source.opponent)
+        elif source.opponent:
+            raise UsageError(f"--opponent is for turn-based games, and {source.id} is not one.")
+        return FirstCopy(env) if is_batched(env := _wrapped(env, source)) else env
+
     def make() -> Any:
         with watch.creating():
-            env = source.make(render_mode)
-            if is_batched(env) and (source.scenario.parameters or config.multi_agent.copies > 1):
-                raise UsageError(
-                    f"Scenarios and multi_agent.copies are for single environments; {source.id} is a batch."
-                )
-            if source.scenario.parameters:
-                env = ScenarioEnv(env, source.scenario, config.scenario.notify)
-            if hasattr(env, "agent_iter"):
-                env = Turns(env, source.opponent)
-            elif source.opponent:
-                raise UsageError(f"--opponent is for turn-based games, and {source.id} is not one.")
-            return FirstCopy(env) if is_batched(env := _wrapped(env, source)) else env
+            return Varied(make_with, read_variations(config.env.vary)) if config.env.vary else make_with({})
 
     env = make()
     wrapped: Copies | Parallel

@@ -50,7 +50,7 @@ def pack_info(info: Any, shapes: Shapes) -> np.ndarray:
 
 def unpack_infos(rows: np.ndarray, shapes: Shapes) -> np.ndarray:
     """An array of dictionaries, as the goal interface passes them."""
-    columns = np.split(rows, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1], axis=1)
+    columns = np.split(rows, np.cumsum([math.prod(shape) for shape in shapes.values()], dtype=int), axis=1)
     values = {key: part.reshape(-1, *shape) for (key, shape), part in zip(shapes.items(), columns, strict=False)}
     return np.array([{key: column[row] for key, column in values.items()} for row in range(len(rows))])
 

@@ -42,6 +42,15 @@ class Outcome(NamedTuple):
     truncated: bool
 
 
+class Observer:
+    """Is shown every frame of an environment, also those in which an action is held."""
+
+    def began(self, env: "MultiAgentEnv") -> None: ...
+
+    def stepped(self, env: "MultiAgentEnv", actions: dict[str, Any], results: dict[str, Any]) -> None:
+        """`results` hold each agent's observation, reward and endings."""
+
+
 class MultiAgentEnv:
     """Adds frame skip and a time limit to either kind of environment. Every unusable reward becomes -inf."""
 
@@ -54,11 +63,14 @@ class MultiAgentEnv:
         self.length = self.frames = self.bad_rewards = 0
         self.hit_limit = False
         self.on_frame: Callable[[], None] | None = None
+        self.observers: list[Observer] = []
 
     def reset(self, seed: int | None = None) -> None:
         with self.watch:
             self.observations = self.adapter.reset(seed)
         self.length, self.hit_limit = 0, False
+        for observer in self.observers:
+            observer.began(self)
         if self.on_frame:
             self.on_frame()
 
@@ -81,6 +93,8 @@ class MultiAgentEnv:
                     total = self._checked(reward) + (outcomes[agent].reward if agent in outcomes else 0)
                     cut_short = bool(truncated or out_of_time) and not terminated
                     outcomes[agent] = Outcome(observation, total, bool(terminated), cut_short)
+            for observer in self.observers:
+                observer.stepped(self, actions, results)
             if self.on_frame:
                 self.on_frame()
             if self.frame_skip > 1:

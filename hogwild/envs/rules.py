@@ -3,13 +3,16 @@
 import copy
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from hogwild.envs.spaces import categories, leaves, shape_of, size_of
+from hogwild.envs.masks import Masked, is_legal
+from hogwild.envs.multi_agent import MultiAgentEnv
+from hogwild.envs.spaces import MASK, ActionCodec, categories, leaves, shape_of, size_of
 from hogwild.envs.spaces.stored import summarise
 from hogwild.envs.user_code import Code, check_arguments
 from hogwild.errors import UnusableEnvironment, UsageError, one_line
@@ -34,6 +37,7 @@ class Rule:
             remembers = not inspect.isfunction(target)
             self.instance = self._call(copy.deepcopy, target) if remembers else target
             self.choose = functools.partial(self.instance, **arguments)
+        self.codec = ActionCodec(action_space)
         if not callable(self.choose):
             raise UnusableEnvironment(
                 f"The rule {self.name} needs a __call__ method, from an observation to an action."
@@ -55,18 +59,27 @@ class Rule:
         if callable(reset := getattr(owner, "reset", None)):
             self._call(reset)
 
-    def __call__(self, observation: Any) -> Any:
-        """An action that is certain to lie in the space. The rule gets a copy, and so cannot change the simulator."""
+    def act_in(self, env: MultiAgentEnv, agent: str) -> Any:
+        adapter, view = env.adapter, env.observations[agent]
+        if isinstance(adapter, Masked) and agent in adapter.codecs:
+            return self(adapter.raw[agent], view[MASK])
+        return self(view)
+
+    def __call__(self, observation: Any, mask: np.ndarray | None = None) -> Any:
+        """An action that is certain to be legal. The rule gets a copy, and so cannot change the simulator."""
         seen = observation.copy() if isinstance(observation, np.ndarray) else copy.deepcopy(observation)
-        action = self._call(self.choose, seen)
+        action = self._call(self.choose, seen, *[mask] * getattr(self.instance, "takes_action_mask", False))
         try:
-            return _legal(self.space, action)
+            action = _legal(self.space, action)
         except (LookupError, TypeError, ValueError):
             clip = " Clip it, as the policy's is." * any(isinstance(leaf, spaces.Box) for _, leaf in leaves(self.space))
             raise UnusableEnvironment(
                 f"The rule {self.name} chose {action!r:.100}, which is no action of {summarise(self.space)}."
                 f"{clip * (action is not None)}"
             ) from None
+        if mask is not None and not is_legal(action, mask, self.codec):
+            raise UnusableEnvironment(f"The rule {self.name} chose an action that the mask forbids.")
+        return action
 
 
 def _legal(space: spaces.Space, action: Any) -> Any:
@@ -76,6 +89,16 @@ def _legal(space: spaces.Space, action: Any) -> Any:
     if isinstance(space, spaces.Tuple):
         return tuple(_legal(child, part) for child, part in zip(space, action, strict=True))
     ((_, leaf),) = leaves(space)
+    if type(action) is np.ndarray and isinstance(leaf, spaces.Box) and action.shape == leaf.shape:  # the usual case
+        if action.dtype.kind == leaf.low.dtype.kind == "f" and all(
+            low <= value <= high and abs(value) < math.inf
+            for low, value, high in zip(leaf.low.flat, action.flat, leaf.high.flat, strict=True)
+        ):
+            return action.astype(leaf.dtype)
+    elif (
+        isinstance(leaf, spaces.Discrete) and isinstance(action, int | np.integer) and 0 <= action - leaf.start < leaf.n
+    ):
+        return int(action)
     if (values := np.asarray(action)).dtype.kind not in "biuf" or values.size != size_of(leaf):
         raise ValueError
     values = values.astype(float).reshape(shape_of(leaf))

@@ -33,9 +33,15 @@ def named_code(config: Config) -> list[tuple[str, str]]:
     return [(flag, name) for flag, name in (*named, ("encoder", config.network.encoder)) if name and names_code(name)]
 
 
+def training_code(config: Config) -> list[tuple[str, str]]:
+    """The same, for code that only training needs."""
+    named = ("teacher", config.imitation.teacher), ("baseline", config.eval.baseline), ("eval-env", config.eval.env)
+    return [(flag, name) for flag, name in named if name and names_code(name)]
+
+
 def came_from_python(config: Config) -> bool:
     """Whether the run was given objects, which no command line can name."""
-    return any(name.startswith(FACTORY) for _, name in named_code(config))
+    return any(name.startswith(FACTORY) for _, name in named_code(config) + training_code(config))
 
 
 def absolute_id(env_id: str) -> str:
@@ -83,6 +89,10 @@ class EnvSource:
     wrappers: list[Code] = field(default_factory=list)
     opponent: Code | None = None
     """The rule that plays the other seats of a turn-based game, if they are not to play at random."""
+    teacher: Code | None = None
+    baseline: Code | None = None
+    """None is random play, if the run has a baseline at all."""
+    validation: "EnvSource | None" = None
 
     def __post_init__(self) -> None:
         self.spec = self.spec or gym.registry.get(self.id)
@@ -127,7 +137,9 @@ class EnvSource:
         """Whether the id has a `vector_entry_point`. Only a process that may run the user's code can ask."""
         return isinstance(maker := self._maker or self._locate(), EnvSpec) and bool(maker.vector_entry_point)
 
-    def make(self, render_mode: str | None = None, num_envs: int | None = None) -> Any:
+    def make(
+        self, render_mode: str | None = None, num_envs: int | None = None, drawn: dict[str, Any] | None = None
+    ) -> Any:
         """A Gymnasium or PettingZoo environment, or a batch, without its wrappers. `num_envs` asks for a batch."""
         # A simulator may move to a folder of its own, and its next copy must start where the first did.
         self._folder = self._folder or Path.cwd()
@@ -138,14 +150,15 @@ class EnvSource:
         # Located once, so that all copies run the same code even if its file is edited or moved meanwhile.
         self._maker = maker = self._maker or self._locate()
         rendering: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
-        sized: dict[str, Any] = {"num_envs": num_envs or 1} | self.kwargs
+        given = self.kwargs | (drawn or {})
+        sized: dict[str, Any] = {"num_envs": num_envs or 1} | given
         if isinstance(maker, EnvSpec) and maker.vector_entry_point and (num_envs or not maker.entry_point):
             return gym.make_vec(maker, vectorization_mode="vector_entry_point", **sized | rendering)
         if isinstance(maker, EnvSpec):
-            return gym.make(maker, disable_env_checker=True, **self.kwargs | rendering)
-        check_arguments(maker, self.kwargs, self.id)
+            return gym.make(maker, disable_env_checker=True, **given | rendering)
+        check_arguments(maker, given, self.id)
         parameters = inspect.signature(maker).parameters
-        kwargs = sized if "num_envs" in parameters else self.kwargs
+        kwargs = sized if "num_envs" in parameters else given
         if not render_mode:
             return maker(**kwargs)
         if any(item.name == "render_mode" or item.kind is item.VAR_KEYWORD for item in parameters.values()):

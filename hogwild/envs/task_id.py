@@ -5,10 +5,14 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from hogwild.config.schema import KEYS, Config, ScenarioConfig
+from hogwild.config.schema import Config, ScenarioConfig
 from hogwild.utils import env_file_name, safe_name
 
-SCORING_KEYS = ("collector.max_frames_per_traj", "eval.max_episode_frames", "multi_agent.copies", "env.opponent")
+SCORING_KEYS = (
+    *("collector.max_frames_per_traj", "eval.max_episode_frames", "multi_agent.copies", "env.opponent", "env.vary"),
+    *("limits.rules", "limits.share", "limits.smooth", "network.max_bytes"),
+)
+DEFAULTS = Config()
 
 
 def _canonical(value: Any) -> Any:
@@ -34,7 +38,12 @@ class TaskId:
 
     @classmethod
     def of(cls, config: Config) -> "TaskId":
-        limits = {key: config.get(key) for key in SCORING_KEYS if config.get(key) != KEYS[key].default}
+        """The task that a run's scores belong to."""
+        return cls.trained(config.for_scoring())
+
+    @classmethod
+    def trained(cls, config: Config) -> "TaskId":
+        limits = {key: config.get(key) for key in SCORING_KEYS if config.get(key) != DEFAULTS.get(key)}
         return cls(config.env_id, config.env.kwargs, config.scenario, limits, config.env.wrappers)
 
     @property

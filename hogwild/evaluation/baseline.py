@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hogwild.envs.masks import Masked
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.rules import Rule
-from hogwild.errors import UnusableEnvironment
 from hogwild.evaluation.episodes import Episode, play_episodes, summarise
 from hogwild.evaluation.scores import difference_interval, mean_interval, vary
 from hogwild.utils import SPOILT_SCORE
@@ -28,12 +26,8 @@ class Baseline:
     def act(self, views: list[dict[str, Any]]) -> list[dict[str, Any]]:
         if self.rule is None:
             return [self.env.random_actions(self.random)]
-        adapter, (view,) = self.env.adapter, views
-        seen = adapter.raw if isinstance(adapter, Masked) else view
-        moves = {agent: self.rules[agent](seen[agent]) for agent in view}
-        if isinstance(adapter, Masked) and not all(adapter.allows(key, moves[key], view[key]) for key in view):
-            raise UnusableEnvironment(f"The rule {self.rule} chose an action that the mask forbids.")
-        return [moves]
+        with self.env.watch:
+            return [{agent: self.rules[agent].act_in(self.env, agent) for agent in views[0]}]
 
 
 def play_baseline(env: MultiAgentEnv, rule: Callable[[Any], Any] | None, seeds: list[int]) -> list[Episode]:

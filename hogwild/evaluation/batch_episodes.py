@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.envs.batches.simulator import Simulator, each_array
-from hogwild.envs.masks import is_legal
+from hogwild.envs.batches.metering import BatchMeter
+from hogwild.envs.batches.simulator import BatchStep, Simulator, each_array
+from hogwild.envs.limits import Limit, Totals
 from hogwild.envs.rules import Rule
 from hogwild.envs.spaces import pick
-from hogwild.errors import UnusableEnvironment
 from hogwild.evaluation.episodes import Episode
 from hogwild.player_util import GreedyPolicy
 from hogwild.utils import SPOILT_SCORE
@@ -36,7 +36,9 @@ class BatchPolicy:
 
     def act(self, observations: Any, playing: np.ndarray) -> list[np.ndarray]:
         network = self.policy.policy
-        actions, self.state = self.policy.decide(network.observations.encode_batch(observations), self.state, None)
+        actions, self.state = self.policy.decide(
+            network.observations.encode_batch(observations), self.state, self.policy.random
+        )
         if self.policy.tally:
             self.policy.tally.add(actions[playing])
         return network.actions.decode_parts(actions)
@@ -57,9 +59,8 @@ class BatchBaseline:
         simulator, codec = self.simulator, self.simulator.actions
         parts = codec.decode_parts(simulator.random_actions(self.random, simulator.size))
         for row in np.flatnonzero(playing) if self.rules else ():
-            action = self.rules[row](each_array(operator.itemgetter(row), simulator.raw))
-            if simulator.masks is not None and not is_legal(action, simulator.masks[row], codec):
-                raise UnusableEnvironment(f"The rule {self.rules[row].name} chose an action that the mask forbids.")
+            mask = None if simulator.masks is None else simulator.masks[row]
+            action = self.rules[row](each_array(operator.itemgetter(row), simulator.raw), mask)
             for part, place in zip(parts, codec.parts, strict=True):
                 part[row] = pick(action, place.route)
         return parts
@@ -70,16 +71,50 @@ def length_limit(simulator: Simulator, config: Config) -> float:
     return config.collector.max_frames_per_traj or (declared + 1 if declared else config.greedy_limit)
 
 
-def play_batches(player: BatchPlayer, simulator: Simulator, seeds: Sequence[int], limit: float) -> Iterator[Episode]:
+class _Measurements:
+    """For one round: each copy's values of the limits, and `with_ranges` the range of every number in `info`."""
+
+    def __init__(self, simulator: Simulator, limits: Sequence[Limit], with_ranges: bool) -> None:
+        self.meter, self.totals, self.with_ranges = (
+            BatchMeter(limits, simulator),
+            Totals(limits, simulator.size),
+            with_ranges,
+        )
+        self.ranges: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+
+    def add(self, step: BatchStep) -> None:
+        if self.with_ranges or self.meter.limits:
+            self.totals.add(self.meter.read(step)[None])
+        for key, values in self.meter.numbers.items() if self.with_ranges else ():
+            low, high = self.ranges.get(key, (values, values))
+            self.ranges[key] = np.fmin(low, values), np.fmax(high, values)
+
+    def finish(self, episode: Episode, row: int) -> None:
+        episode.limits = self.totals.values(row, episode.length)
+        ranges = {key: (float(low[row]), float(high[row])) for key, (low, high) in self.ranges.items()}
+        episode.ranges = {key: both for key, both in ranges.items() if not np.isnan(both[0])}
+
+
+def play_batches(
+    player: BatchPlayer,
+    simulator: Simulator,
+    seeds: Sequence[int],
+    limit: float,
+    limits: Sequence[Limit] = (),
+    with_ranges: bool = False,
+) -> Iterator[Episode]:
     """Each round resets the batch with its first seed, and takes only each copy's first episode.
 
     Taking the first to end, or a copy's later ones, would favour those that are short.
     """
     for first in range(0, len(seeds), simulator.size):
-        yield from _play_round(player, simulator, seeds[first : first + simulator.size], limit)
+        measurements = _Measurements(simulator, limits, with_ranges)
+        yield from _play_round(player, simulator, seeds[first : first + simulator.size], limit, measurements)
 
 
-def _play_round(player: BatchPlayer, simulator: Simulator, seeds: Sequence[int], limit: float) -> list[Episode]:
+def _play_round(
+    player: BatchPlayer, simulator: Simulator, seeds: Sequence[int], limit: float, measurements: _Measurements
+) -> list[Episode]:
     observations, playing = simulator.reset(seeds[0]), np.arange(simulator.size) < len(seeds)
     first = np.hstack([np.reshape(pick(simulator.raw, route), (simulator.size, -1)) for route, _ in simulator.leaves])
     episodes = [Episode(seed, start=row.tobytes()[:256]) for seed, row in zip(seeds, first, strict=False)]
@@ -91,12 +126,14 @@ def _play_round(player: BatchPlayer, simulator: Simulator, seeds: Sequence[int],
         totals += np.where(playing & finite, step.rewards, 0)
         spoilt |= playing & ~finite
         ended = step.terminated | step.truncated
+        measurements.add(step)
         if len(rows := np.flatnonzero(playing & (ended | (length >= limit)))):
             numbers, playing[rows] = simulator.numbers(rows), False
             for index, row in enumerate(rows.tolist()):
                 episode = episodes[row]
                 episode.finite_total, episode.length, episode.hit_limit = float(totals[row]), length, not ended[row]
                 episode.agent_rewards[AGENT] = SPOILT_SCORE if spoilt[row] else max(episode.finite_total, SPOILT_SCORE)
+                measurements.finish(episode, row)
                 episode.info = {
                     key: float(values[index]) for key, values in numbers.items() if not np.isnan(values[index])
                 }

@@ -1,6 +1,7 @@
 """Keeps best.dat, and plays more episodes wherever a score is too close to call."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Callable
 
@@ -16,10 +17,20 @@ from hogwild.storage.checkpoint import Checkpoint, Evaluation
 
 # What comparing with the published model may cost: a share of the run's time, within these seconds.
 REMATCH_SHARE, REMATCH_SECONDS = 0.05, (3.0, 60.0)
+BATCH_EPISODES, BATCH_ROUNDS = 128, 4
+
+
+def _sharpest(new: Evaluation, old: Evaluation) -> tuple[Evaluation, Evaluation]:
+    """Their leads on the baseline, where those vary less than the scores."""
+    if new.lead and old.lead and new.lead[1] + old.lead[1] < new.std + old.std and not ranking.by_limits(new, old):
+        return new.as_lead, old.as_lead
+    return new, old
 
 
 def _ahead(new: Evaluation, old: Evaluation) -> bool:
-    return ranking.lead(new, old) > 0 if new.spoilt or old.spoilt else new.cautious_mean >= old.cautious_mean
+    new, old = _sharpest(new, old)
+    decided = new.spoilt or old.spoilt or ranking.by_limits(new, old)
+    return ranking.lead(new, old) > 0 if decided else new.cautious_mean >= old.cautious_mean
 
 
 class BestModel:
@@ -31,6 +42,8 @@ class BestModel:
             self.model: Checkpoint | None = checkpoint.load(self.job.best_path)
         except UsageError:
             self.model = None
+        if self.model and self.score and self.model.config.baseline != self.job.config.baseline:
+            self.score.lead = []
         self.raced_until = float(self.shared.frames)
         """The training frames whose share for races is spent."""
         # If an environment keeps killing this process, the races at the end must not be tried for ever.
@@ -52,8 +65,14 @@ class BestModel:
     def beaten_by(self, evaluation: Evaluation) -> bool:
         return self.score is None or (not self.score.solved and _ahead(evaluation, self.score))
 
+    def may_be_beaten_by(self, evaluation: Evaluation) -> bool:
+        """If more episodes were to confirm the limits that it has kept so far."""
+        if self.score and evaluation.limits and not evaluation.shortfall:
+            return self.beaten_by(dataclasses.replace(evaluation, limits={}))
+        return self.beaten_by(evaluation)
+
     def too_close_to(self, evaluation: Evaluation) -> bool:
-        return self.score is not None and not (self.score.solved or ranking.settled(evaluation, self.score))
+        return self.score is not None and not (self.score.solved or ranking.settled(*_sharpest(evaluation, self.score)))
 
     def _play(self, model: Checkpoint, count: int) -> Evaluation:
         return score(list(self.runner.play(model, count)))
@@ -66,25 +85,41 @@ class BestModel:
         if runner.slow and (share := self.job.config.eval.step_share):
             left = min(left, share * steps)
 
-        def play(model: Checkpoint, count: int) -> Evaluation:
+        scores, best = [evaluation, self.score], self.model
+        # A batch plays many episodes in the time of a few.
+        least = (
+            max(min(runner.eval_envs.most_open, BATCH_EPISODES), race.LEAST_EPISODES)
+            if runner.batched
+            else race.LEAST_EPISODES
+        )
+        left = max(left, BATCH_ROUNDS * least * runner.episode_frames) if last and runner.batched else left
+
+        def play_both(count: int) -> list[float]:
             nonlocal left
-            played = self._play(model, count)
-            left -= count * runner.episode_frames
-            self.raced_until += count * runner.episode_frames / race.RUNNING_SHARE
-            return played
+            ours, theirs = list(runner.play(snapshot, count)), list(runner.play_again(best, count))
+            scores[:] = scores[0].merge(score(ours)), scores[1].merge(score(theirs))
+            left -= (frames := sum(episode.length for episode in ours + theirs))
+            self.raced_until += frames / race.RUNNING_SHARE
+            rewards = {episode.seed: episode.reward for episode in theirs}
+            decided = scores[0].spoilt or scores[1].spoilt or ranking.by_limits(*scores)
+            return [] if decided else [episode.reward - rewards[episode.seed] for episode in ours]
 
         def affordable() -> float:
             in_time = self.shared.seconds_left / max(runner.episode_seconds, 1e-9) - 1.5 * episodes_wanted(runner)
             return min(self.may_race * left / runner.episode_frames, in_time / 2)
 
-        scores = [evaluation, self.score]
+        leads = None
         try:
-            race.race([snapshot, self.model], scores, play, affordable)
+            leads = race.paired_race(play_both, affordable, least)
         finally:
             runner.eval_envs.tallies = {}
             new, old = scores
             enough = screened or new.episodes >= min(old.episodes, self.job.config.eval.screen_episodes)
-            if enough and _ahead(new, old):
+            wins = enough and _ahead(new, old)
+            if leads and not (new.spoilt or old.spoilt or ranking.by_limits(new, old)):
+                error = math.hypot(*(item.std / math.sqrt(item.episodes) for item in _sharpest(new, old)))
+                wins = leads.mean >= 0 if leads.std / math.sqrt(leads.episodes) < error else wins
+            if wins:
                 self.save(snapshot, new)
             elif old != self.score:
                 self.save(self.model, old)

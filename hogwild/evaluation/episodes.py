@@ -8,10 +8,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from hogwild.envs.limits import Limit, LimitScore, Meter
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.evaluation.scores import interquartile_mean
 from hogwild.storage.checkpoint import Evaluation
 from hogwild.utils import SPOILT_SCORE
+
+WORST = 3
 
 
 @dataclass
@@ -28,6 +31,12 @@ class Episode:
     """The numbers in its last `info`."""
     start: bytes = b""
     """A digest of its first observations, which shows whether two episodes began alike."""
+    limits: dict[Limit, float] = field(default_factory=dict)
+    """Its value for each."""
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The lowest and the highest of each number in `info`, if those were asked for."""
+    baseline: "Episode | None" = None
+    """The baseline's on the same seed."""
 
     @property
     def reward(self) -> float:
@@ -41,7 +50,42 @@ def score(episodes: list[Episode], solved: bool = False) -> Evaluation:
     finite = [episode.finite_total / max(len(episode.agent_rewards), 1) for episode in episodes]
     evaluation = Evaluation.of([episode.reward for episode in episodes], solved, finite)
     evaluation.capped = sum(episode.hit_limit for episode in episodes)
+    leads = [episode.reward - episode.baseline.reward for episode in episodes if episode.baseline]
+    if len(leads) == len(episodes) and not evaluation.spoilt and max(leads) < -SPOILT_SCORE / 2:
+        evaluation.lead = [(lead := Evaluation.of(leads)).mean, lead.std]
+    for limit in episodes[0].limits:
+        evaluation.limits[limit.text] = LimitScore.of(limit, [episode.limits[limit] for episode in episodes])
     return evaluation
+
+
+def limit_report(limit: Limit, kept: LimitScore) -> dict[str, Any]:
+    report = {
+        "share": kept.kept / kept.episodes,
+        "least_share": kept.least_share,
+        "needed_share": kept.share,
+        "bound": limit.bound,
+        "worst": limit.bound + limit.sign * kept.worst_excess,
+        "mean": limit.bound + limit.sign * kept.mean_excess,
+        "episodes": kept.episodes,
+    }
+    return report | {"kept": not kept.shortfall, "confirmed": kept.confirmed}
+
+
+def limit_reports(episodes: list[Episode]) -> dict[str, dict[str, Any]]:
+    reports = {}
+    for limit in episodes[0].limits:
+        worst = sorted(episodes, key=lambda episode: -limit.sign * episode.limits[limit])
+        reports[limit.text] = limit_report(limit, LimitScore.of(limit, [episode.limits[limit] for episode in episodes]))
+        reports[limit.text] |= {"worst": worst[0].limits[limit], "worst_seeds": [item.seed for item in worst[:WORST]]}
+    return reports
+
+
+def info_ranges(episodes: list[Episode]) -> dict[str, list[float]]:
+    ends: dict[str, list[float]] = {}
+    for episode in episodes:
+        for key, both in episode.ranges.items():
+            ends.setdefault(key, []).extend(both)
+    return {key: [min(values), max(values)] for key, values in ends.items()}
 
 
 def info_means(episodes: list[Episode]) -> dict[str, float]:
@@ -90,6 +134,8 @@ def play_episodes(policy_set: Players, envs: list[MultiAgentEnv], seeds: Iterabl
                 episode.finite_total += outcome.reward if math.isfinite(outcome.reward) else 0
             if not env.observations:
                 episode.length, episode.hit_limit, episode.info = env.length, env.hit_limit, env.last_numbers()
+                for meter in (item for item in env.observers if isinstance(item, Meter)):
+                    episode.limits, episode.ranges = meter.episode_values(env.length), meter.ranges
                 yield playing.pop(index)
                 start(index)
 
@@ -104,6 +150,11 @@ def summarise(episodes: list[Episode]) -> dict[str, Any]:
         "episode_lengths": [episode.length for episode in episodes],
         "capped_episodes": sum(episode.hit_limit for episode in episodes),
         "info": info_means(episodes),
+        "info_range": info_ranges(episodes),
+        "limits": limit_reports(episodes),
+        "worst_episodes": [
+            {"seed": item.seed, "reward": item.reward} for item in sorted(episodes, key=lambda e: e.reward)[:WORST]
+        ],
     }
     agents = sorted({agent for episode in episodes for agent in episode.agent_rewards})
     if len(agents) > 1:

@@ -1,14 +1,22 @@
 """The real environments that a process plays greedy episodes in."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hogwild.envs.batches.simulator import Simulator
 from hogwild.envs.creation import create_env, create_simulator
+from hogwild.envs.limits import Meter, limits_of
 from hogwild.envs.multi_agent import MultiAgentEnv, Watch
 from hogwild.envs.spaces.action_mix import ActionTally
-from hogwild.evaluation.baseline import Baseline
-from hogwild.evaluation.batch_episodes import MOST_COPIES, BatchBaseline, BatchPolicy, length_limit, play_batches
+from hogwild.evaluation.baseline import Baseline, play_baseline
+from hogwild.evaluation.batch_episodes import (
+    MOST_COPIES,
+    BatchBaseline,
+    BatchPlayer,
+    BatchPolicy,
+    length_limit,
+    play_batches,
+)
 from hogwild.evaluation.episodes import Episode, play_episodes
 from hogwild.player_util import PolicySet
 from hogwild.shared.job import Job
@@ -24,6 +32,7 @@ class EvalEnvs:
     def __init__(self, job: Job, shared: SharedState, watch: Watch) -> None:
         self.job, self.shared, self.watch = job, shared, watch
         self.envs: list[MultiAgentEnv] = []
+        self.limits = limits_of(job.config)
         self.most_open = min(
             job.config.eval.num_envs or (1 if job.config.num_envs == 1 else MAX_EVAL_ENVS), MAX_EVAL_ENVS
         )
@@ -32,7 +41,8 @@ class EvalEnvs:
 
     def open(self, count: int) -> list[MultiAgentEnv]:
         while len(self.envs) < count:
-            self.envs.append(create_env(self.job.source, self.job.config, self.watch, greedy=True))
+            self.envs.append(env := create_env(self.job.source, self.job.config, self.watch, greedy=True))
+            env.observers += [Meter(self.limits, env)] if self.limits else []
         return self.envs[:count]
 
     def play(self, snapshot: Checkpoint, seeds: list[int]) -> Iterator[Episode]:
@@ -58,6 +68,9 @@ class EvalEnvs:
         env.frame_skip = 1
         return play_episodes(Baseline(env, None, self.job.config.seed), [env], seeds)
 
+    def play_baseline(self, seeds: list[int]) -> list[Episode]:
+        return play_baseline(self.open(1)[0], self.job.source.baseline, seeds)
+
     def _tally_actions(self, policy_set: PolicySet) -> None:
         for name, policy in policy_set.policies.items() if self.job.config.eval.record_actions else ():
             prefix = "action" if len(policy_set.policies) == 1 else name
@@ -79,6 +92,7 @@ class EvalBatch(EvalEnvs):
         super().__init__(job, shared, watch)
         self.most_open = job.config.facts.batch_size or job.config.eval.num_envs or MOST_COPIES
         self.simulator: Simulator | None = None
+        self.baseline: BatchBaseline | None = None
         self.played_frames = 0
 
     def _opened(self) -> Simulator:
@@ -91,7 +105,7 @@ class EvalBatch(EvalEnvs):
         snapshot.config.network.encoder_code = self.job.config.network.encoder_code
         self._tally_actions(policy_set := PolicySet(snapshot, 1, self.job.device))
         (policy,), simulator = policy_set.policies.values(), self._opened()
-        for episode in play_batches(BatchPolicy(policy), simulator, seeds, length_limit(simulator, self.job.config)):
+        for episode in self._play_with(BatchPolicy(policy), seeds):
             self.played_frames += episode.length
             self.shared.cells.eval_frames[self.job.index] += episode.length
             self.shared.count_nonfinite(self.job.index, policy.bad_observations, simulator.bad_rewards)
@@ -99,10 +113,14 @@ class EvalBatch(EvalEnvs):
             yield episode
 
     def play_randomly(self, seeds: range) -> Iterator[Episode]:
-        simulator, config = self._opened(), self.job.config
-        return play_batches(
-            BatchBaseline(simulator, None, config.seed), simulator, seeds, length_limit(simulator, config)
-        )
+        return self._play_with(BatchBaseline(self._opened(), None, self.job.config.seed), seeds)
+
+    def play_baseline(self, seeds: list[int]) -> list[Episode]:
+        self.baseline = self.baseline or BatchBaseline(self._opened(), self.job.source.baseline, seeds[0])
+        return list(self._play_with(self.baseline, seeds))
+
+    def _play_with(self, player: BatchPlayer, seeds: Sequence[int]) -> Iterator[Episode]:
+        return play_batches(player, self._opened(), seeds, length_limit(self._opened(), self.job.config), self.limits)
 
     @property
     def frames(self) -> int:

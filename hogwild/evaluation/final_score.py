@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from hogwild.envs.limits import episodes_to_confirm
 from hogwild.evaluation import race
-from hogwild.evaluation.episodes import Episode, score
+from hogwild.evaluation.baseline import comparison
+from hogwild.evaluation.episodes import Episode, limit_reports, score
 from hogwild.evaluation.runner import EpisodeRunner
 from hogwild.evaluation.scores import mean_interval
+from hogwild.evaluation.solving import MOST_TIMES
 from hogwild.shared.messages import FinalScore
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import SPOILT_SCORE
@@ -14,9 +17,23 @@ LEAST_EPISODES, USUAL_EPISODES, MOST_EPISODES = 3, 20, 200
 # The usual number is played if it costs no more than these frames, or a quarter of those trained.
 CHEAP_FRAMES, USUAL_SHARE = 5000, 0.25
 SLOW_SHARE, MOST_IN_BATCH = 0.1, 1024
+LIMIT_FRAMES = 50_000
+
+
+def episodes_for_limits(runner: EpisodeRunner) -> int:
+    """The most that one model's limits may be tested on. In a slow simulator, that can be too few to confirm them."""
+    needed, frames = episodes_to_confirm(runner.job.config), max(runner.episode_frames, 1)
+    affordable = (
+        SLOW_SHARE * runner.shared.frames if runner.slow else max(runner.shared.frames, LIMIT_FRAMES)
+    ) / frames
+    return int(min(MOST_TIMES * needed, affordable))
 
 
 def episodes_wanted(runner: EpisodeRunner) -> int:
+    return max(_episodes_for_reward(runner), episodes_for_limits(runner) // 2)
+
+
+def _episodes_for_reward(runner: EpisodeRunner) -> int:
     if runner.batched:  # where a round of episodes takes no longer than one
         return max(min(runner.eval_envs.most_open, MOST_IN_BATCH), USUAL_EPISODES)
     steps, frames = runner.shared.frames, max(runner.episode_frames, 1)
@@ -48,4 +65,8 @@ def final_scores(runner: EpisodeRunner, model: Checkpoint) -> Iterator[FinalScor
             episodes += runner.play(model, int(max(min(owed, affordable) if runner.episode_frames else 1, 1)))
         played, rewards = score(episodes), [episode.reward for episode in episodes]
         interval = _interval(rewards, runner.worst)
-        yield FinalScore(played.mean, played.std, interval, played.episodes, played.capped, model.counters.steps)
+        final = FinalScore(played.mean, played.std, interval, played.episodes, played.capped, model.counters.steps)
+        if theirs := [episode.baseline for episode in episodes if episode.baseline]:
+            final.baseline = comparison(runner.job.source.baseline, episodes, theirs)
+        final.limits = limit_reports(episodes)
+        yield final

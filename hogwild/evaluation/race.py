@@ -30,3 +30,19 @@ def race(
         if count < LEAST_EPISODES:
             return
         scores[behind] = scores[behind].merge(play(models[behind], count))
+
+
+def paired_race(
+    play_both: Callable[[int], list[float]], affordable: Callable[[], float], least: int
+) -> Evaluation | None:
+    """`play_both` gives the first model's lead on each of so many new seeds. The same seeds cancel most luck."""
+    leads: Evaluation | None = None
+    while not (
+        leads and leads.episodes >= 2 * LEAST_EPISODES and ranking.settled(leads, Evaluation(0, 0, MOST_EPISODES))
+    ):
+        played = leads.episodes if leads else 0
+        count = int(min(max(played, least), MOST_EPISODES - played, affordable() / 2))
+        if count < least or not (more := play_both(count)):
+            break
+        leads = leads.merge(Evaluation.of(more)) if leads else Evaluation.of(more)
+    return leads

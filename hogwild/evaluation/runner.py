@@ -10,7 +10,7 @@ from hogwild.environment import choose_backend
 from hogwild.envs.checks import probes
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.confirmation import Confirmation
-from hogwild.evaluation.episodes import Episode
+from hogwild.evaluation.episodes import Episode, score
 from hogwild.evaluation.eval_envs import EvalBatch, EvalEnvs
 from hogwild.shared.heartbeat import Heartbeat
 from hogwild.shared.job import Job
@@ -44,6 +44,11 @@ class EpisodeRunner:
         self.seed_check: probes.SeedCheck | None = None
         self.seed_ignored, self.slow, self.logging = False, False, True
         self.random_frames = 0
+        self.random_play: Evaluation | None = None
+        self.baseline_score: Evaluation | None = None
+        """Over all that the baseline has played."""
+        self.baseline_episodes: dict[int, Episode] = {}
+        """On the latest seeds."""
         self.episode_frames = self.episode_seconds = 0.0
         """What an episode has lately cost."""
 
@@ -82,7 +87,7 @@ class EpisodeRunner:
                 break
         self.shared.cells.eval_frames[self.job.index] += frames
         self.random_frames = frames
-        played = Evaluation.of(rewards)
+        played = self.random_play = Evaluation.of(rewards)
         for key, value in (("reward_mean", played.mean), ("reward_std", played.std), ("episodes", played.episodes)):
             tally.add(f"random/{key}", value)
         return tally
@@ -94,7 +99,7 @@ class EpisodeRunner:
             return None
         # A helper opens copies beside those that it trains on.
         limited = config.eval.num_envs or config.num_envs == 1
-        if config.cluster.address or self.seed_ignored or self.batched:
+        if config.cluster.address or self.seed_ignored or self.batched or config.limit_count:
             return 0
         return (
             0
@@ -102,10 +107,23 @@ class EpisodeRunner:
             else min(config.ranks, usable_cores() - 1)
         )
 
+    def _play_baseline(self, seeds: list[int]) -> None:
+        if self.job.config.baseline and seeds and seeds[0] not in self.baseline_episodes:
+            played = self.eval_envs.play_baseline(seeds)
+            self.shared.cells.eval_frames[self.job.index] += sum(episode.length for episode in played)
+            self.baseline_episodes = {episode.seed: episode for episode in played}
+            self.baseline_score = self.baseline_score.merge(score(played)) if self.baseline_score else score(played)
+
+    def play_again(self, snapshot: Checkpoint, count: int) -> Generator[Episode]:
+        """On the seeds of the last call, which played as many."""
+        self.next_seed -= count
+        return self.play(snapshot, count)
+
     def play(self, snapshot: Checkpoint, count: int, helpers: int | None = None) -> Generator[Episode]:
         """Yields episodes as they end. Unless `helpers` is None, training pauses and that many workers play too."""
         seeds, self.next_seed = list(range(self.next_seed, self.next_seed + count)), self.next_seed + count
         began, frames = time.monotonic(), 0
+        self._play_baseline(seeds if helpers is None else [])
         try:
             episodes = (
                 self.eval_envs.play(snapshot, seeds)
@@ -113,6 +131,7 @@ class EpisodeRunner:
                 else self._play_together(snapshot, seeds, helpers)
             )
             for number, episode in enumerate(episodes, 1):
+                episode.baseline = self.baseline_episodes.get(episode.seed)
                 self._log(snapshot, episode)
                 frames += episode.length
                 self.episode_frames, self.episode_seconds = frames / number, (time.monotonic() - began) / number

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hogwild.envs.limits import episodes_to_confirm
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation import solve_rule
 from hogwild.evaluation.episodes import Episode, score
@@ -21,6 +22,10 @@ from hogwild.utils import format_cut, format_score
 # snapshots are passed over until the run is `eval.patience` times as long as when the first was seen.
 # Until then a screen must lead by this many margins, and a confirmation is dropped if it falls below that many.
 CLEAR_MARGINS, LOST_MARGINS = 1.4, 0.6
+# A run may try many snapshots, so a lead on the baseline needs more than the usual two standard errors.
+LEAD_ERRORS = 3.2
+# A close call gets up to this many times the least number of episodes.
+MOST_TIMES = 4
 
 
 class Confirmed(NamedTuple):
@@ -41,11 +46,25 @@ class SolveSearch:
     def worth_confirming(self, snapshot: Checkpoint, episodes: list[Episode], bar: float, last: bool) -> bool:
         rewards = [episode.reward for episode in episodes]
         lead = float(np.mean(rewards)) - bar
-        if lead < 0 or self.shared.phase == Phase.OUT_OF_TIME or self._cut_unasked(episodes):
+        if lead < 0 or not self._eligible(episodes):
             return False
         self.marginal_since = min(self.marginal_since, snapshot.counters.steps)
         margin = solve_rule.margin(rewards, self.runner.worst, self.config.eval.solved_episodes)
         return lead >= CLEAR_MARGINS * margin or self._settling(snapshot, last)
+
+    def _eligible(self, episodes: list[Episode]) -> bool:
+        return not (self.shared.phase == Phase.OUT_OF_TIME or score(episodes).shortfall or self._cut_unasked(episodes))
+
+    def _keeps_limits(self, snapshot: Checkpoint, episodes: list[Episode]) -> bool:
+        """Adds to `episodes` until they say."""
+        needed = episodes_to_confirm(self.config)
+        while not (
+            (kept := score(episodes)).limits_confirmed or kept.shortfall or len(episodes) >= MOST_TIMES * needed
+        ):
+            episodes += self.runner.play(snapshot, max(needed - len(episodes), len(episodes) // 2, 1))
+        if not kept.limits_confirmed:
+            self.send(Notice(f"Not confirmed: {len(episodes)} episodes do not show that it keeps its limits."))
+        return kept.limits_confirmed
 
     def _cut_unasked(self, episodes: list[Episode]) -> bool:
         """What an episode would have earned after our own cut is unknown, so such a score solves nothing."""
@@ -105,4 +124,31 @@ class SolveSearch:
             result = score(episodes)
             count_words = f"{result.episodes} episodes{format_cut(result.capped)} of {TaskId.of(self.config)}"
             self.send(Notice(f"Not confirmed: {format_score(result.mean)} after {count_words}."))
-        return Confirmed(episodes, verdict == Verdict.SOLVED, complete=len(episodes) == owed)
+        complete, solved = len(episodes) == owed, verdict == Verdict.SOLVED and self._keeps_limits(snapshot, episodes)
+        return Confirmed(episodes, solved and score(episodes).mean >= self.threshold, complete)
+
+
+class LeadSearch(SolveSearch):
+    """Where there is no threshold, the goal is to beat the baseline."""
+
+    def _leads(self, episodes: list[Episode], errors: float) -> bool:
+        played = score(episodes)
+        return bool(played.lead) and played.lead[0] > errors * played.lead[1] / math.sqrt(played.episodes)
+
+    def worth_confirming(self, snapshot: Checkpoint, episodes: list[Episode], bar: float, last: bool) -> bool:
+        return self._leads(episodes, 0 if last else 1) and self._eligible(episodes)
+
+    def confirm(self, snapshot: Checkpoint, bar: float, screen: list[Episode], last: bool) -> Confirmed:
+        count = self.config.eval.solved_episodes
+        self.send(
+            Notice(f"Confirming the lead of the snapshot from step {snapshot.counters.steps:,} on fresh episodes.")
+        )
+        episodes = list(self.runner.play(snapshot, count))
+        while (
+            len(episodes) < MOST_TIMES * count and self._leads(episodes, 1) and not self._leads(episodes, LEAD_ERRORS)
+        ):
+            episodes += self.runner.play(snapshot, count)
+        if not (leads := self._leads(episodes, LEAD_ERRORS)):
+            self.send(Notice(f"Not confirmed: {len(episodes)} episodes show no clear lead on the baseline."))
+        solved = leads and not self._cut_unasked(episodes) and self._keeps_limits(snapshot, episodes)
+        return Confirmed(episodes, solved, complete=True)

@@ -16,10 +16,13 @@ from hogwild.envs.spaces import MASK, pick
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.export.checking import check, write
+from hogwild.export.int8 import rounded, store_as_bytes
 from hogwild.export.program import Block, Program, Step, Vector, portable
 from hogwild.storage.checkpoint import Checkpoint
 
 LARGEST_FLOAT = 3.4e38
+# Measured on a Cortex-M4 with -O2, and rounded up. The first includes what it takes from the maths library.
+BASE_CODE_BYTES, STEP_CODE_BYTES = 2400, 70
 # The operations that work value by value. The others are in operations.h.
 EXPRESSIONS = {
     "add": "{0} + {1}",
@@ -148,10 +151,13 @@ class Header:
         return [*start, *decide, *finish, *self._copy("action", self.program.actions)]
 
     def _constant(self, key: str, values: np.ndarray) -> str:
-        rounded = values.astype(float).clip(-LARGEST_FLOAT, LARGEST_FLOAT).astype(np.float32)
-        words = [f"{value!s}f," for value in rounded]
-        rows = ("    " + " ".join(words[first : first + 8]) for first in range(0, len(words), 8))
-        return "\n".join([f"static const float {self.name}_{key}[{len(values)}] = {{", *rows, "};"])
+        if values.dtype == np.int8:
+            kind, width, words = "signed char", 24, [f"{value}," for value in values]
+        else:
+            floats = values.astype(float).clip(-LARGEST_FLOAT, LARGEST_FLOAT).astype(np.float32)
+            kind, width, words = "float", 8, [f"{value!s}f," for value in floats]
+        rows = ("    " + " ".join(words[first : first + width]) for first in range(0, len(words), width))
+        return "\n".join([f"static const {kind} {self.name}_{key}[{len(values)}] = {{", *rows, "};"])
 
     def _layout(self) -> Iterator[str]:
         program, policy = self.program, self.program.policy
@@ -215,17 +221,26 @@ def _check(model: Checkpoint, policy: str | None, header: Header, text: str, com
     check(model, policy, act)
 
 
-def export_c(model: Checkpoint, path: Path, policy: str | None = None) -> tuple[int, int, bool]:
-    """Returns the bytes of constants and of one state, and whether there was a compiler to check the header with."""
+def flash_bytes(program: Program) -> int:
+    """Its constants, and a generous allowance for its code."""
+    constants = sum(len(values) * (1 if values.dtype == np.int8 else 4) for values in program.constants.values())
+    return constants + BASE_CODE_BYTES + STEP_CODE_BYTES * sum(len(block.steps) for block in program.blocks)
+
+
+def export_c(model: Checkpoint, path: Path, policy: str | None = None, int8: bool = False) -> tuple[int, int, bool]:
+    """Returns the bytes of flash and of one state, and whether there was a compiler to check the header with."""
+    model = rounded(model) if int8 else model
+    program = portable(model, policy, "--c")
+    if int8:
+        store_as_bytes(program)
     name = re.sub(r"\W+", "_", path.stem, flags=re.ASCII).strip("_")
-    header = Header(portable(model, policy, "--c"), name if name[:1].isalpha() else f"policy_{name}".rstrip("_"))
+    header = Header(program, name if name[:1].isalpha() else f"policy_{name}".rstrip("_"))
     text = header.text(TaskId.of(model.config))
     if compiler := shutil.which("cc"):
         _check(model, policy, header, text, compiler)
     write(path, text.encode())
-    program = header.program
     return (
-        4 * sum(map(len, program.constants.values())),
+        flash_bytes(program),
         4 * (header.scratch + sum(program.state.values())),
         bool(compiler),
     )

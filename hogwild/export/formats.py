@@ -18,17 +18,23 @@ def format_of(path: Path) -> str:
     return SUFFIXES[path.suffix.lower()]
 
 
-def export(model: Checkpoint, kind: str, path: Path, policy: str | None = None) -> list[str]:
+def export(model: Checkpoint, kind: str, path: Path, policy: str | None = None, int8: bool = False) -> list[str]:
     check_target(model, path)
-    lines, checked = [], True
+    if int8 and kind != "c":
+        raise UsageError("Only a C header can store its weights as bytes.")
+    lines, checked, size = [], True, None
     if kind == "onnx":
         inputs, outputs = export_onnx(model, path, policy)
         lines.append(f"Inputs: {', '.join(inputs)}. Outputs: {', '.join(outputs)}.")
     elif kind == "c":
-        constants, state, checked = export_c(model, path, policy)
-        lines.append(f"It needs {constants:,} bytes of flash for its constants, and {state:,} of RAM for each state.")
+        flash, state, checked = export_c(model, path, policy, int8)
+        size = f"{flash:,} bytes of flash with its code, and {state:,} of RAM for each state"
     else:
         export_numpy(model, path, policy)
-    verdict = "agrees with Agent.act" if checked else "was not checked, since there is no C compiler named cc"
+    verdict = (
+        f"agrees with Agent.act{' on the rounded weights' * int8}"
+        if checked
+        else "was not checked, since there is no C compiler named cc"
+    )
     label = {"onnx": "Graph", "c": "Header", "numpy": "Module"}[kind]
-    return [*lines, f"It takes {path.stat().st_size:,} bytes, and {verdict}.", f"{label}: {path}"]
+    return [*lines, f"It takes {size or f'{path.stat().st_size:,} bytes'}, and {verdict}.", f"{label}: {path}"]

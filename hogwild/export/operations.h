@@ -21,6 +21,18 @@ static inline void NAME_linear(float *y, long n, const float *x, const float *we
     }
 }
 
+static inline void NAME_linear_bytes(float *y, long n, const float *x, const signed char *weight, const float *scale,
+        const float *bias, long outputs, long inputs) {
+    long i, j;
+    for (i = 0; i < n; i++) {
+        const signed char *row = weight + i % outputs * inputs;
+        const float *values = x + i / outputs * inputs;
+        float sum = 0.0f;
+        for (j = 0; j < inputs; j++) sum += (float)row[j] * values[j];
+        y[i] = bias[i % outputs] + scale[i % outputs] * sum;
+    }
+}
+
 static inline void NAME_convolve(float *y, long n, const float *x, const float *weight, const float *bias, long channels,
         long height, long width, long kernel_rows, long row_padding, long kernel, long padding, long stride) {
     const long rows = (height + 2 * row_padding - kernel_rows) / stride + 1, columns = (width + 2 * padding - kernel) / stride + 1;

@@ -11,6 +11,7 @@ from hogwild.envs.batches.interface import BatchEnv, Step
 from hogwild.envs.goals import goal_parts
 from hogwild.learning.engines.plain import Engine
 from hogwild.learning.exploration import Explorer
+from hogwild.learning.rewards.limit_penalty import penalised
 from hogwild.learning.rewards.novelty import Novelty
 from hogwild.learning.rewards.scaling import RewardNormalizer
 from hogwild.learning.rewards.shaping import RewardShaping
@@ -37,6 +38,7 @@ class Collector:
         destinations: Mapping[str, Destination] | None = None,
     ) -> None:
         self.envs, self.num_steps, self.destinations = envs, config.collector.num_steps, destinations or {}
+        self.limit_weights = np.zeros(config.limit_count)
         self.step_seconds = 0.0
         """The time spent in the environments."""
         self.writers = {
@@ -107,5 +109,8 @@ class Collector:
             rollout, returns = self.normalizers[name](shaped, spoilt, statistics[name]["returns"])
             if name in self.novelties:
                 rollout.rewards[:] += self.novelties[name].bonus(writer.reached[:steps], writer.normalizer)
+            if len(self.limit_weights):
+                costs = np.array([step.costs for *_, step in writer.steps])
+                rollout.rewards[:] = penalised(rollout.rewards, costs, self.limit_weights.copy())
             experience.rollouts[name], experience.moments[name]["returns"] = rollout, returns
         return experience

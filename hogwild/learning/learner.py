@@ -39,6 +39,8 @@ class Learner:
         self.compiled = engine if isinstance(engine, CompiledEngine) and engine.has_loss and not as_written else None
         """An engine that has the on-policy losses built in."""
         self.advantage_scale = AdvantageScale()
+        self.moves_actor, self.rate_share = True, 1.0
+        """While a policy imitates, only its critic learns from rewards. Then the learning rate comes back slowly."""
         self.notices: list[str] = []
         """What the user should be told. The reader empties it."""
         weights = [1, config.agent.value_coeff, -config.agent.entropy_coeff]
@@ -79,7 +81,7 @@ class Learner:
         agent = self.config.agent
         return {
             "value_coeff": agent.value_coeff / self.advantage_size,
-            "entropy_coeff": agent.entropy_coeff,
+            "entropy_coeff": agent.entropy_coeff * self.moves_actor,
             "barrier": barrier,
             "action_cost": cost,
         }
@@ -90,7 +92,7 @@ class Learner:
         return self.advantage_scale.size if self.config.agent.scale_advantages else 1.0
 
     def rate(self, progress: float) -> float:
-        return scheduled_rate(self.config, progress)
+        return scheduled_rate(self.config, progress) * self.rate_share
 
     def targets(self, rollout: Rollout, values: Tensor) -> tuple[Tensor, Tensor]:
         """The advantages for the actor and the returns for the critic."""
@@ -109,14 +111,14 @@ class Learner:
             advantages = advantages / self.advantage_scale.size
         if agent.normalize_advantages:
             advantages = losses.standardize(advantages, self.tensor(rollout.valid))
-        return advantages, self.tensor(returns)
+        return advantages * self.moves_actor, self.tensor(returns)
 
     def objective(
         self, policy: Distribution, policy_loss: Tensor, error: Tensor, valid: Tensor, progress: float
     ) -> tuple[Tensor, Metrics]:
         """Policy loss + value_coeff * error^2 / 2 - entropy_coeff * entropy, over the valid samples."""
         terms = [self.penalise(policy_loss, policy, progress), 0.5 * error.square(), policy.entropy()]
-        weights = self.loss_weights / self.tensor(np.array([1, self.advantage_size, 1], np.float32))
+        weights = self.loss_weights * self.tensor(np.array([1, 1 / self.advantage_size, self.moves_actor], np.float32))
         means = torch.stack(terms).flatten(1) @ (valid.flatten() / valid.sum().clamp(min=1))
         metrics = dict(zip(("policy_loss", "value_loss", "policy_entropy"), means.tolist(), strict=True))
         return means @ weights, metrics

@@ -67,7 +67,8 @@ class ActionHead(nn.Module):
         outputs = self.linear(features)
         if self.log_std is None:
             return outputs
-        mean, log_std = outputs[..., : self.continuous], self.log_std
+        mean = outputs[..., : self.continuous]
+        log_std: Tensor = self.log_std
         if self.gain is not None:
             log_gain = self.log_gain()
             mean, log_std = self.origin + log_gain.exp() * (mean - self.origin), log_std + log_gain

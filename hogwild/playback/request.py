@@ -5,26 +5,31 @@ import copy
 import dataclasses
 import os
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hogwild.config import loading
-from hogwild.config.schema import Layer
+from hogwild.config.schema import Config, Layer
 from hogwild.envs.batches.first_copy import FirstCopy
 from hogwild.envs.creation import create_simulator
-from hogwild.envs.multi_agent import MultiAgentEnv
+from hogwild.envs.limits import Limit, Meter, check_keys, limits_of
+from hogwild.envs.multi_agent import MultiAgentEnv, Observer
 from hogwild.envs.scenario import STATIONARY, read_scenario
 from hogwild.envs.sources import EnvSource, absolute_id, came_from_python, named_code, names_code
 from hogwild.envs.spaces.fit import check_fit
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY, Code, code_name, factory_id
+from hogwild.envs.varying import as_variations, read_variations
 from hogwild.errors import UsageError
 from hogwild.evaluation.batch_episodes import MOST_COPIES, BatchPolicy, length_limit, play_batches
 from hogwild.evaluation.episodes import Episode, play_episodes
 from hogwild.player_util import Player, PolicySet, pass_encoder
 from hogwild.reporting.console import Console
+from hogwild.runtime.planning.rules import Given, find_rule
 from hogwild.runtime.preflight import opened_env
 from hogwild.runtime.resources import check_gpus
 from hogwild.storage.checkpoint import Checkpoint
@@ -40,17 +45,31 @@ def as_code(given: Named, role: str) -> Code:
     return Code.of(code_name(given), role, given if callable(given) else None)
 
 
-def as_rule(given: Named | None, role: str) -> Code | None:
+def as_rule(given: Given | None, role: str) -> Code | None:
     """None stands for random play."""
-    if not given or (isinstance(given, str) and given.lower() == "random"):
-        return None
-    (rule := as_code(given, role)).load()
+    if rule := find_rule(given, role):
+        rule.load()
     return rule
+
+
+def _listed(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
 
 
 def episode_line(episode: Episode) -> str:
     capped = " (cut at the length limit)" if episode.hit_limit else ""
     return f"seed {episode.seed}: reward {format_score(episode.reward)}, length {episode.length}{capped}"
+
+
+class KeyCheck(Observer):
+    """Refuses, at the first step, a limit whose key is not in `info`."""
+
+    def __init__(self, limits: list[Limit]) -> None:
+        self.limits = limits
+
+    def stepped(self, env: MultiAgentEnv, actions: dict[str, Any], results: dict[str, Any]) -> None:
+        check_keys(self.limits, list(env.adapter.infos.values()))
+        self.limits = []
 
 
 @dataclass
@@ -70,6 +89,10 @@ class PlayRequest:
     seed: int = 42
     max_episode_length: int | None = None
     gpu_id: int = -1
+    limit: str | Sequence[str] = ()
+    smooth: float | None = None
+    vary: str | Sequence[str] | Mapping[str, Any] = ()
+    sample: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.num_episodes <= MAX_EPISODES:
@@ -112,7 +135,24 @@ class PlayRequest:
         if command:
             self._require_named_code(model, path, command)
         pass_encoder(model, self.encoder)
+        self._set_task(model.config)
         return model, path
+
+    def _set_task(self, config: Config) -> None:
+        """A model brings its limits and what it was varied over, unless others are given or it plays elsewhere."""
+        given = loading.build({"limits.rules": _listed(self.limit), "limits.smooth": self.smooth}).limits
+        own, limits = env_file_name(self._env_id or config.env_id) == env_file_name(config.env_id), config.limits
+        limits.rules, limits.smooth = given.rules or limits.rules * own, given.smooth or limits.smooth
+        varied = [text for text in config.env.vary * own if text.partition("=")[0].strip() not in self.env_kwargs]
+        config.env.vary = as_variations(self.vary) or varied
+        limits_of(config), read_variations(config.env.vary)
+
+    def _policies(self, model: Checkpoint) -> PolicySet:
+        check_gpus(loading.build({"training.gpu_ids": self.gpu_id}))
+        policy_set = PolicySet(model, device="cpu" if self.gpu_id < 0 else f"cuda:{self.gpu_id}")
+        for index, policy in enumerate(policy_set.policies.values()) if self.sample else ():
+            policy.random = np.random.default_rng([self.seed, 3, index])
+        return policy_set
 
     def _require_named_code(self, model: Checkpoint, path: Path, command: Sequence[str]) -> None:
         """A model names its environment, wrappers, opponent and encoder, but only the user can have them imported."""
@@ -164,7 +204,9 @@ class PlayRequest:
         seed_globals(self.seed % 2**63)
         with opened_env(source, config, render_mode) as env:
             check_fit(model.specs, env.adapter.spaces, path, source.id)
-            limits, wrappers = TaskId.of(config).limits, [*map(str, source.wrappers)]
+            limits, wrappers = TaskId.trained(config).limits, [*map(str, source.wrappers)]
+            env.observers.append(Meter(limits_of(config), env, with_ranges=True))
+            env.observers += [KeyCheck(limits_of(config))] if self.limit else []
             yield env, TaskId(source.id, source.kwargs, source.scenario, limits, wrappers)
 
     def batch_size(self, env: MultiAgentEnv) -> int | None:
@@ -172,15 +214,15 @@ class PlayRequest:
         return min(self.num_episodes, MOST_COPIES) if isinstance(env.adapter.first, FirstCopy) else None
 
     def batch_episodes(self, model: Checkpoint, size: int) -> Iterator[Episode]:
-        check_gpus(loading.build({"training.gpu_ids": self.gpu_id}))
-        (policy,) = PolicySet(model, device="cpu" if self.gpu_id < 0 else f"cuda:{self.gpu_id}").policies.values()
+        (policy,), limits = self._policies(model).policies.values(), limits_of(model.config)
         with contextlib.closing(create_simulator(self.source(model), model.config, size)) as simulator:
-            yield from play_batches(BatchPolicy(policy), simulator, self.seeds, length_limit(simulator, model.config))
+            yield from play_batches(
+                BatchPolicy(policy), simulator, self.seeds, length_limit(simulator, model.config), limits, True
+            )
 
     def episodes(self, model: Checkpoint, env: MultiAgentEnv) -> Iterator[Episode]:
         # One at a time, so that the actions are exactly those of Agent.act.
-        check_gpus(loading.build({"training.gpu_ids": self.gpu_id}))
-        policy_set = PolicySet(model, device="cpu" if self.gpu_id < 0 else f"cuda:{self.gpu_id}")
+        policy_set = self._policies(model)
         yield from play_episodes(policy_set, [env], self.seeds)
         if bad := env.bad_rewards + sum(policy.bad_observations for policy in policy_set.policies.values()):
             Console().warn(

@@ -8,20 +8,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hogwild.config.schema import Config
 from hogwild.envs.creation import create_simulator
+from hogwild.envs.limits import Meter, limits_of
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import Code
+from hogwild.envs.varying import as_variations, read_variations
 from hogwild.errors import UsageError, suggestion
 from hogwild.evaluation.baseline import comparison, play_baseline
 from hogwild.evaluation.batch_episodes import BatchBaseline, length_limit, play_batches
 from hogwild.evaluation.episodes import Episode, summarise
 from hogwild.evaluation.robustness import scenario_summary
 from hogwild.playback.request import Named, PlayRequest, as_rule
+from hogwild.playback.varying import sweep
 from hogwild.player_util import Player
 from hogwild.runtime.check_process import CheckProcess
+from hogwild.runtime.planning.rules import Given
 from hogwild.runtime.preflight import opened_env
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import seed_globals
@@ -43,16 +49,27 @@ def _baseline_episodes(
     seed_globals(seeds[0] % 2**63)
     if batch_size:
         with contextlib.closing(create_simulator(source, config, batch_size)) as simulator:
-            return list(
-                play_batches(
-                    BatchBaseline(simulator, rule, seeds[0]), simulator, seeds, length_limit(simulator, config)
-                )
-            )
+            player, length = BatchBaseline(simulator, rule, seeds[0]), length_limit(simulator, config)
+            return list(play_batches(player, simulator, seeds, length, limits_of(config), with_ranges=True))
     with opened_env(source, config) as env:
+        env.observers.append(Meter(limits_of(config), env, with_ranges=True))
         return play_baseline(env, rule, seeds)
 
 
-def score_model(request: PlayRequest, baseline: Named | None, onlooker: Onlooker) -> dict[str, Any]:
+def score_model(request: PlayRequest, baseline: Given | None, onlooker: Onlooker) -> dict[str, Any]:
+    """With `vary`, that holds a table of the scores at chosen points."""
+    report = _score(request, baseline, onlooker)
+    if request.vary:
+
+        def score_at(arguments: dict[str, Any]) -> dict[str, Any]:
+            fixed = dataclasses.replace(request, env_kwargs=request.env_kwargs | arguments, vary=())
+            return _score(fixed, baseline, Onlooker())
+
+        report["vary"] = sweep(read_variations(as_variations(request.vary)), score_at)
+    return report
+
+
+def _score(request: PlayRequest, baseline: Given | None, onlooker: Onlooker) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
         # A process of its own gives the baseline the environment as the model found it, whatever that remembers.
         apart: Callable[..., Any] | None = stack.enter_context(CheckProcess("the baseline")) if baseline else None
@@ -60,6 +77,9 @@ def score_model(request: PlayRequest, baseline: Named | None, onlooker: Onlooker
         with request.opened(model, path, onlooker.render_mode) as (env, task):
             onlooker.opened(model, path, env, task)
             batch_size = None if onlooker.render_mode else request.batch_size(env)
+            if batch_size and request.limit:
+                env.reset(request.seed)
+                env.step(env.random_actions(np.random.default_rng(0)))  # for the limits' keys to be checked
             for episode in () if batch_size else request.episodes(model, env):
                 played.append((episode, getattr(env.adapter.first, "changes", 0) if task.scenario.parameters else 0))
                 onlooker.played(episode)
@@ -81,14 +101,14 @@ def score_model(request: PlayRequest, baseline: Named | None, onlooker: Onlooker
 def evaluate(
     model: str | os.PathLike[str] | Player | None = None,
     env: Named | None = None,
-    baseline: Named | None = None,
+    baseline: Given | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Score a model over greedy episodes, and return what `hogwild eval --json` prints.
 
     model     a .dat file, a run folder or an Agent; by default, the published model of `env`
     env       an id or a function that makes the environment; by default the model's own, if that is an id
-    baseline  "random", a rule, or its name
+    baseline  "random", a rule, another model, or the name of either
     options   eval's flags, with underscores: num_episodes, seed, env_kwargs, wrappers, encoder and so on
     """
     known = [item.name for item in dataclasses.fields(PlayRequest)]

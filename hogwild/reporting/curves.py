@@ -26,6 +26,8 @@ from hogwild.utils import SPOILT_SCORE, env_file_name, format_score, user_path
 PANELS = {
     "train/reward_mean": "training return",
     "eval/reward_sum": "greedy return",
+    "eval/lead": "lead on the baseline, seed by seed",
+    "train/imitation_loss": "imitation loss",
     "train/episode_length": "episode length",
     "train/policy_entropy": "entropy",
     "train/policy_loss": "policy loss",
@@ -33,6 +35,7 @@ PANELS = {
     "train/explained_variance": "explained variance",
 }
 MAX_OWN_PANELS, MAX_FINDINGS, MAX_RUNS = 9, 8, 200
+EARLY_SHARE = 0.2
 
 
 def _notes(summary: dict[str, Any], records: list[Record]) -> list[str]:
@@ -115,27 +118,65 @@ def group_seeds(runs: list[LoggedRun]) -> Groups:
     return dict(zip(labels, groups.values(), strict=True))
 
 
-def _levels(axes: Axes, runs: list[LoggedRun]) -> None:
-    random = [score.mean for run in runs if (score := random_play(run.records))]
-    levels = {"solved at": runs[0].config.eval.solved_reward, "random play": float(np.mean(random)) if random else None}
-    for (name, level), (style, side) in zip(levels.items(), (("--", 0.01), (":", 0.99)), strict=True):
-        if level is not None and level > SPOILT_SCORE / 1e6:
-            axes.axhline(level, color="grey", linestyle=style, linewidth=1)
-            place: dict[str, Any] = {
-                "transform": axes.get_yaxis_transform(),
-                "ha": "right" if side > 0.5 else "left",
-                "va": "bottom",
-            }
-            axes.text(side, level, f"{name} {format_score(level)}", color="dimgrey", fontsize=8, **place)
+def _last(run: LoggedRun, key: str) -> float | None:
+    return next((record[key] for record in reversed(run.records) if key in record), None)
+
+
+def _frame(axes: Axes, runs: list[LoggedRun], key: str, goals: list[float]) -> None:
+    """A beginner's scores can be a thousand times a trained policy's, and would flatten all that matters."""
+    curves = [[point for point in series(run.records, key) if point.value > SPOILT_SCORE] for run in runs]
+    values = [point.value for curve in curves for point in curve]
+    later = [point.value for curve in curves for point in curve if point.steps >= EARLY_SHARE * curve[-1].steps]
+    if len(later) < 3:
+        return
+    low, high = min(float(np.quantile(later, 0.05)), *goals, math.inf), max(values + goals)
+    if (span := high - low) > 0 and high - axes.get_ylim()[0] > 4 * span:
+        axes.set_ylim(low - span, high + 0.2 * span)
+
+
+def _levels(axes: Axes, runs: list[LoggedRun], key: str) -> None:
+    def mean(values: list[float | None]) -> float | None:
+        known = [value for value in values if value is not None and value > SPOILT_SCORE / 1e6]
+        return float(np.mean(known)) if known else None
+
+    levels = {
+        ("solved at", "--", "left"): runs[0].config.eval.solved_reward,
+        ("baseline", "-", "center"): mean([_last(run, "baseline/reward_mean") for run in runs]),
+        ("random play", ":", "right"): mean([score.mean for run in runs if (score := random_play(run.records))]),
+    }
+    shown = {look: level for look, level in levels.items() if level is not None}
+    for (_, style, _), level in shown.items():
+        axes.axhline(level, color="grey", linestyle=style, linewidth=1)
     axes.margins(y=0.1)
+    _frame(axes, runs, key, [level for (name, *_), level in shown.items() if name != "random play"])
+    for (name, _, side), level in shown.items():
+        height, text = max(level, axes.get_ylim()[0]), f"{name} {format_score(level)}"
+        place: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "ha": side, "va": "bottom"}
+        across = {"left": 0.01, "center": 0.5, "right": 0.99}[side]
+        axes.text(across, height, text + ", below this axis" * (height > level), color="dimgrey", fontsize=8, **place)
+
+
+def _mark_best(axes: Axes, groups: Groups) -> None:
+    for index, runs in enumerate(groups.values()):
+        for run in runs:
+            place = _last(run, "eval/best_steps"), _last(run, "eval/best_reward")
+            if place[0] is not None and place[1] is not None and place[1] > SPOILT_SCORE:
+                axes.plot(
+                    place[0], place[1], "*", color=f"C{index}", markersize=13, markeredgecolor="black", clip_on=False
+                )
+                axes.set_title(f"{PANELS['eval/reward_sum']} (★ best.dat)")
 
 
 def _panel(axes: Axes, groups: Groups, key: str) -> None:
     for index, runs in enumerate(groups.values()):
         curves = [[point for point in series(run.records, key) if point.value > SPOILT_SCORE] for run in runs]
         band(axes, curves, "steps", f"C{index}")
-    axes.set(title=PANELS.get(key, key)[:45], xlabel="steps", xlim=(0, None))
+    title = PANELS.get(key, key.replace("eval/limit/", "share of episodes with "))
+    axes.set(title=title[:45], xlabel="steps", xlim=(0, None))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if key == "eval/lead":
+        axes.axhline(0, color="grey", linewidth=1)
+        _frame(axes, [run for runs in groups.values() for run in runs], key, [0])
     if key == "train/explained_variance":
         axes.set_ylim(-0.55, 1.05)
 
@@ -158,6 +199,7 @@ def draw_page(groups: Groups, path: Path, with_findings: bool = True) -> None:
         (key for key in keys if key.startswith(("train/info/", "eval/info/"))),
         key=lambda key: (key.split("/", 2)[2], key),
     )
+    own = [key for key in keys if key.startswith("eval/limit/")] + own
     shown = [key for index, key in enumerate(PANELS) if index < 2 or key in keys] + own[:MAX_OWN_PANELS]
     tasks = dict.fromkeys(
         str(TaskId.of(run.config)).replace(run.config.env_id, env_file_name(run.config.env_id)) for run in runs
@@ -174,8 +216,11 @@ def draw_page(groups: Groups, path: Path, with_findings: bool = True) -> None:
                 grid[0, 3 * index : 3 * index + 3] if index < 2 else grid[row, 2 * column : 2 * column + 2]
             )
             _panel(axes, groups, key)
-            if index < 2 and len(tasks) == 1:
-                _levels(axes, runs)
+            if index == 1:
+                _mark_best(axes, groups)
+            # With validation, the levels are of another task than the training return.
+            if index < 2 and len(tasks) == 1 and (index or not runs[0].config.validates):
+                _levels(axes, runs, key)
         notes = figure.add_subplot(grid[-1, :])
         notes.axis("off")
         notes.text(0, 1, "\n".join(lines), va="top", fontsize=8.5, in_layout=False)

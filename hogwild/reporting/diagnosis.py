@@ -163,7 +163,7 @@ def _score_fell(run: Run) -> str | None:
     best, recent = _greedy([run.best] if run.best else []), _greedy(run.looks[-3:] if not run.ended else run.looks[-1:])
     if not (run.overdue and run.latest and best and recent and run.random and best.lead(run.random, 3) > 0):
         return None
-    if best.lead(recent) <= (best.mean - run.random.mean) / 2:
+    if best.lead(recent) <= (best.mean - run.random.mean) / 2 or _validation_fell(run):
         return None
     return (
         f"The score fell from {format_score(best.mean)} to {format_score(recent.mean)}; "
@@ -190,7 +190,7 @@ def _saved(run: Run) -> Score | None:
 
 
 def _best_is_untrained(run: Run) -> str | None:
-    if not (run.final and (saved := _saved(run))) or run.config.training.load:
+    if not (run.final and (saved := _saved(run))) or run.config.training.load or run.config.imitates:
         return None
     if run.final.steps > UNTRAINED_SHARE * run.steps:
         return None
@@ -212,7 +212,7 @@ def _best_is_untrained(run: Run) -> str | None:
 def _greedy_is_worse(run: Run) -> str | None:
     exploring, greedy = _training(run.between(0.8, 1)), _saved(run)
     cut = run.looks and run.looks[-1].get("eval/capped_episodes") and not run.config.collector.max_frames_per_traj
-    if not (run.ended and exploring and greedy and run.random) or cut:
+    if not (run.ended and exploring and greedy and run.random) or cut or run.config.validates or run.config.limit_count:
         return None
     gain = max(exploring.mean - run.random.mean, run.random.std)
     if exploring.lead(greedy) <= GREEDY_LOSS * gain:
@@ -253,7 +253,43 @@ def _still_rising(run: Run) -> str | None:
     return f"The score was still rising when the budget ended. Go on with: {command}"
 
 
+def _worse_than_baseline(run: Run) -> str | None:
+    baseline = run.final and run.final.baseline
+    if not baseline or baseline["difference"] is None or max(baseline["interval"] or [baseline["difference"]]) >= 0:
+        return None
+    ours, theirs = (format_score(baseline["mean_reward"] + lead) for lead in (baseline["difference"], 0))
+    text = f"The model ({ours}) loses to the baseline ({theirs})."
+    if baseline["name"] in ("random", run.config.imitation.teacher):
+        return f"{text} Train for longer."
+    if came_from_python(run.config):
+        return f"{text} To learn from it first, pass it to your Trainer as teacher=."
+    command = ["hogwild", "--config", str(run.folder / "config.yaml"), "--teacher", baseline["name"]]
+    return f"{text} Learn from it first: {shlex.join(command)}"
+
+
+def _validation_fell(run: Run) -> str | None:
+    if not (run.config.validates and run.overdue and run.best and run.latest and (best := _greedy([run.best]))):
+        return None
+    # Pooled around the best look, which by itself was lucky.
+    at = (run.best["steps"] - run.first_step) / max(run.steps - run.first_step, 1)
+    around, late = run.between(at - 0.1, at + 0.05), run.between(0.75, 1)
+    scores = _greedy(around), _greedy(late), _training(around), _training(late)
+    if at > 0.7 or not (scores[0] and scores[1] and scores[2] and scores[3]):
+        return None
+    if scores[0].lead(scores[1]) <= 0 or scores[3].lead(scores[2]) <= 0:
+        return None
+    return (
+        f"The training return rose from {format_score(scores[2].mean)} to {format_score(scores[3].mean)}, "
+        f"while validation fell from {format_score(best.mean)} to {format_score(scores[1].mean)}. "
+        "The policy is fitting what only the "
+        "training task has. best.dat keeps the better model. Train on more varied data, or --vary the task."
+    )
+
+
+EVEN_IF_SOLVED = ("worse_than_baseline",)
 CHECKS: dict[str, Callable[[Run], str | None]] = {
+    "worse_than_baseline": _worse_than_baseline,
+    "validation_fell": _validation_fell,
     "same_reward": _same_reward,
     "entropy_collapsed": _entropy_collapsed,
     "actions_at_bounds": _actions_at_bounds,
@@ -270,10 +306,11 @@ CHECKS: dict[str, Callable[[Run], str | None]] = {
 def diagnose(
     records: list[Record], config: Config, folder: Path, ended: bool, final: FinalScore | None = None
 ) -> list[dict[str, str]]:
-    """`ended` says that the run reached its end. A solved run has no findings."""
+    """`ended` says that the run reached its end. A solved run can only have lost to its baseline."""
     records, threshold = of_last_task(records), config.eval.solved_reward
     solves = [record["eval/reward_sum"] for record in records if record.get("eval/solved")]
-    if not records or any(threshold is None or mean >= threshold for mean in solves):
+    if not records:
         return []
+    names = EVEN_IF_SOLVED if any(threshold is None or mean >= threshold for mean in solves) else CHECKS
     run = Run(records, config, folder, ended, final)
-    return [{"name": name, "message": message} for name, check in CHECKS.items() if (message := check(run))]
+    return [{"name": name, "message": message} for name in names if (message := CHECKS[name](run))]

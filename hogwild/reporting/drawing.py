@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hogwild.errors import UsageError
 from hogwild.storage.metrics import Point
 from hogwild.utils import write_atomically
 
@@ -53,3 +54,12 @@ def save(figure: Figure, path: Path) -> None:
     image = io.BytesIO()
     figure.savefig(image, format=path.suffix[1:].lower(), dpi=100)
     write_atomically(path, image.getvalue())
+
+
+def save_to(figure: Figure, path: Path) -> None:
+    """For a path that the user named."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        save(figure, path)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

@@ -6,10 +6,13 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from hogwild.config.schema import Config
+from hogwild.envs.limits import limits_of
 from hogwild.envs.sources import came_from_python, named_code
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY
+from hogwild.evaluation.episodes import limit_report
 from hogwild.reporting.console import Console
+from hogwild.reporting.verdicts import baseline_line, limit_line
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.metrics import Point, Record, in_order
@@ -48,6 +51,11 @@ def account(folder: RunFolder, state: Checkpoint, best: Checkpoint | None) -> Re
         nonfinite=counters.nonfinite,
         eval_steps=counters.eval_steps,
         task=str(TaskId.of((best or state).config)),
+        limits={
+            limit.text: limit_report(limit, evaluation.limits[limit.text])
+            for limit in limits_of(state.config)
+            if evaluation and limit.text in evaluation.limits
+        },
     )
 
 
@@ -128,6 +136,12 @@ def announce(result: Result, console: Console, closing: Sequence[str] = (), told
     console.say(text + ".", {"solved": "green", "failed": "red", "interrupted": "yellow"}.get(result.status))
     if line := score_line(result):
         console.say(line)
+    if result.baseline:
+        console.say(baseline_line(result.baseline))
+    for name, report in result.limits.items():
+        console.say(limit_line(name, report))
+    if any(report["kept"] for report in result.limits.values()):
+        console.say("That is statistical evidence from the simulator, and no guarantee.")
     if result.steps and (result.best_reward is not None or not result.error):
         for line in closing:
             console.say(line)

@@ -58,6 +58,7 @@ class Recorder:
         self.history: deque[tuple[int, float]] = deque([self.recorded])
         self.latest_eval: float | None = None
         self.latest_capped = 0
+        self.baseline: float | None = None
         self.success: float | None = None
         self.warned: set[str] = set()
 
@@ -71,6 +72,7 @@ class Recorder:
             (self.console.warn if message.warning else self.console.say)(message.text)
         elif isinstance(message, Evaluated):
             self.latest_eval, self.latest_capped = message.evaluation.mean, message.evaluation.capped
+            self.baseline = message.metrics.get("baseline/reward_mean")
             self._write(self._training_record() | message.metrics)
             if message.actions:
                 record = {"steps": message.steps, "actions": [dataclasses.asdict(item) for item in message.actions]}
@@ -141,6 +143,8 @@ class Recorder:
         rewards = {"reward": self.shared.recent_return, "greedy": self.latest_eval}
         parts += [f"{name} {format_score(value)}" for name, value in rewards.items() if value is not None]
         parts[-1] += " (cut)" * bool(self.latest_capped)
+        if self.baseline is not None:
+            parts.append(f"baseline {format_score(self.baseline)}")
         if self.success is not None:
             parts.append(f"success {self.success:.0%}")
         if math.isfinite(left):

@@ -14,17 +14,25 @@ from hogwild.config import loading, worker_scaling
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.environment import choose_backend
 from hogwild.envs.checks.fingerprint import run_fingerprint
+from hogwild.envs.limits import limits_of
 from hogwild.envs.sources import EnvSource
+from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
+from hogwild.envs.varying import read_variations
 from hogwild.errors import UsageError, require
+from hogwild.learning.imitation.demos import Demos
 from hogwild.runtime import resources
 from hogwild.runtime.adapting import Adaptation, adapt, fit_long_episodes
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.batches import fit_batch
+from hogwild.runtime.planning.needs import fit_flash, settings_for_needs
 from hogwild.runtime.planning.request import Request
+from hogwild.runtime.planning.rules import model_of
 from hogwild.runtime.planning.settings import ignored_settings, presets_for, sized_for_machine
 from hogwild.runtime.planning.start import check_encoder, check_model_fits, first_state, load_model, refuse_changes
 from hogwild.runtime.preflight import CREATION_PATIENCE, Task, check_pool, inspect_task
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.demos import read_demos
+from hogwild.utils import user_path
 
 EVALUATIONS_PER_BUDGET = 20
 INTERVAL_RANGE = (10_000, 100_000)
@@ -42,6 +50,7 @@ class Plan:
     """What was chosen from what the task showed."""
     resumed: Checkpoint | None = None
     """The saved state that this run goes on from, with the settings that it had."""
+    demos: Demos | None = None
 
 
 @contextlib.contextmanager
@@ -57,7 +66,28 @@ def _inspect(config: Config, request: Request, call: Callable[..., Any], find_ma
     if config.wandb.enabled:
         require("wandb", "wandb", "wandb.enabled")
     source = request.bind(config)
-    return source, call(inspect_task, source, config, request.policy_mapping, find_mask)
+    limits_of(config), read_variations(config.env.vary)  # bad text is refused before any of the user's code runs
+    task = call(inspect_task, source, config, request.policy_mapping, find_mask)
+    for rule in (source.teacher, source.baseline):
+        if model := model_of(rule):
+            check_fit(model.specs, spaces_by_agent(task.specs), rule, source.id)
+    if source.validation:
+        config.facts.mask_source = task.mask_source
+        task.validation = call(inspect_task, source.validation, config.for_scoring(), request.policy_mapping, False)
+        check_fit(task.specs, spaces_by_agent(task.validation.specs), f"A policy for {source.id}", source.validation.id)
+    return source, task
+
+
+def _read_demos(config: Config, task: Task) -> Demos | None:
+    if not config.demos.path:
+        return None
+    if len(task.specs) > 1 or config.env.frame_skip > 1:
+        raise UsageError(
+            "A log has an action for each step of one policy, so --demos needs one policy and env.frame_skip=1."
+        )
+    if (path := user_path(config.demos.path)).exists():
+        config.demos.path = str(path.resolve())
+    return read_demos(config, next(iter(task.specs.values())))
 
 
 def _complete(config: Config, source: EnvSource, task: Task, request: Request) -> None:
@@ -70,20 +100,26 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
     request.bind(config)
     config.env.id, config.facts.fingerprint = source.id, run_fingerprint(source, config)
     config.facts.episode_frames, config.facts.info_shapes = task.episode_frames, task.info_shapes
+    scored = task.validation or task
+    own_facts = ("batched", "batch_size", "episode_frames") if task.validation else ()
+    config.facts.validation = {name: getattr(scored, name) for name in own_facts}
     if request.layer.get("collector.num_envs") and not request.layer.get("eval.num_envs"):
         config.eval.num_envs = config.collector.num_envs  # a simulator may allow no more copies than that
     learner_stays_here = config.cluster.address and config.dedicated_learner and config.training.learner_gpu is None
     if learner_stays_here and config.cluster.gpus_per_worker and torch.cuda.device_count():
         config.training.learner_gpu = 0  # it needs a GPU more than the workers do
-    config.network.model = config.network.model or ("CONV" if task.pixels else "MLP")
     if request.policy_mapping:
         config.multi_agent.policies = {agent: name for name, spec in task.specs.items() for agent in spec.agents}
     if config.scenario.notify != "notify-none" and not config.scenario.parameters:
         raise UsageError("--notify needs a --scenario.")
     if config.eval.solved_reward is None:
-        config.eval.solved_reward = task.reward_threshold
-    if config.eval.solved_reward is None and (config.eval.stop_when_solved or config.eval.check_solved):
-        raise UsageError(f"{source.id} has no reward_threshold. Say what counts as solved with --solved-reward.")
+        config.eval.solved_reward = scored.reward_threshold
+    seeks = (config.eval.stop_when_solved and not config.baseline) or config.eval.check_solved
+    if config.eval.solved_reward is None and seeks:
+        raise UsageError(
+            f"{source.id} has no reward_threshold. Say what counts as solved with --solved-reward, "
+            "or use --stop-when-solved with a --baseline to beat."
+        )
     if config.algorithm.repeatable and not config.eval.interval_frames:
         low, high = INTERVAL_RANGE
         config.eval.interval_frames = min(
@@ -125,12 +161,17 @@ def plan_new(request: Request) -> Plan:
         fit_batch(adaptation, settings(task.pixels, adaptation), task, decided)
     if task.episode_frames:
         fit_long_episodes(adaptation, settings(task.pixels, adaptation), task, decided)
+    needs = settings_for_needs(settings(task.pixels, adaptation), source)
+    adaptation.layer |= needs
+    adaptation.reasons = [text for text in adaptation.reasons if text.partition("=")[0] not in needs]
     config = settings(task.pixels, adaptation)
     if loaded:
         check_model_fits(loaded.model, task, loaded.path, config.env_id)
         refuse_changes(config, loaded.model.config, ARCHITECTURE_KEYS, f"The model {loaded.path}")
     else:
         _first_facts(config, task, request.layer)
+    config.network.model = config.network.model or ("CONV" if task.pixels else "MLP")
+    adaptation.reasons += filter(None, [fit_flash(config, task, decided)])
     _complete(config, source, task, request)
     if loaded:
         check_encoder(loaded.model, config, loaded.path)
@@ -139,7 +180,7 @@ def plan_new(request: Request) -> Plan:
     if task.left_out:
         warnings.append(f"The policy does not see {', '.join(task.left_out)}, which cannot be encoded as numbers.")
     start, elastic = first_state(config, task, loaded.model if loaded else None), not given.collector.workers
-    return Plan(config, source, start, elastic, warnings, adaptation.reasons)
+    return Plan(config, source, start, elastic, warnings, adaptation.reasons, demos=_read_demos(config, task))
 
 
 def plan_resume(request: Request, config: Config, state: Checkpoint) -> Plan:
@@ -153,10 +194,13 @@ def plan_resume(request: Request, config: Config, state: Checkpoint) -> Plan:
     with _checks(config) as call:
         source, task = _inspect(config, request, call, find_mask=False)
     check_model_fits(state, task, f"The run in {config.run_dir}", config.env_id)
+    config.network.model = config.network.model or state.config.network.model
+    fit_flash(config, task, dict.fromkeys(ARCHITECTURE_KEYS))
     _complete(config, source, task, request)
     check_encoder(state, config, f"The run in {config.run_dir}")
     counters = dataclasses.replace(state.counters, resumes=state.counters.resumes + 1)
     # Progress only goes back for a new schedule, or where a rate of 0 would leave a longer budget useless.
     afresh = config.agent.lr_decay_frames != state.config.agent.lr_decay_frames or config.agent.lr_min == 0
-    start = Checkpoint(config, state.policies, counters, progress=0.0 if afresh else state.progress)
-    return Plan(config, source, start, elastic, ignored_settings(config, request.layer), resumed=state)
+    start = Checkpoint(config, state.policies, counters, None, 0.0 if afresh else state.progress, state.limit_weights)
+    warnings = ignored_settings(config, request.layer)
+    return Plan(config, source, start, elastic, warnings, resumed=state, demos=_read_demos(config, task))

@@ -25,9 +25,11 @@ from hogwild.envs.checks.dynamics import Dynamics, measure
 from hogwild.envs.checks.probes import ONE_COPY_REMEDY, seconds_per_step
 from hogwild.envs.creation import create_env, create_simulator
 from hogwild.envs.goals import info_shapes
+from hogwild.envs.limits import check_keys, limits_of
 from hogwild.envs.masks import Masked, mask_source
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.policy_assignment import assign_policies
+from hogwild.envs.rules import Rule
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import (
     ActionCodec,
@@ -65,6 +67,7 @@ class Task:
     batched: bool = False
     batch_size: int | None = None
     """The copies of a batch that has a size of its own."""
+    validation: "Task | None" = None
 
     @property
     def action_kinds(self) -> set[str]:
@@ -207,6 +210,10 @@ def inspect_task(
         masks = _find_mask(env, config) if looking else config.facts.mask_source
         specs = assign_policies(env, mapping or config.multi_agent.policies)
         peaks = _try_one_step(env, specs, config)
+        if env.length:  # or else the step failed, which the workers will report
+            check_keys(limits_of(config), list(env.adapter.infos.values()))
+        for rule in filter(None, (source.teacher, source.baseline)):
+            Rule(rule, next(iter(specs.values())).action_space)
         task = Task(specs, None, peaks, masks, env.adapter.left_out, info_shapes=info_shapes(env))
         with _trial(config):
             began = time.process_time()
@@ -229,9 +236,13 @@ def inspect_task(
 
 def _wants_batch(env: MultiAgentEnv, source: EnvSource, config: Config) -> bool:
     """An id may have both forms. Gymnasium's own are stepped singly unless asked, as their presets were tuned so."""
+    if config.env.vary and isinstance(env.adapter.first.current, FirstCopy):
+        raise UsageError(
+            "A batch takes its arguments once for all copies, so it cannot --vary. Draw them in its reset."
+        )
     if isinstance(env.adapter.first, FirstCopy):
         return True
-    plain = not (source.wrappers or source.scenario.parameters) and config.multi_agent.copies == 1
+    plain = not (source.wrappers or source.scenario.parameters or config.env.vary) and config.multi_agent.copies == 1
     if config.env.backend == "vector" and not (plain and source.has_own_batch):
         raise UsageError("--env-backend vector needs a batch, or an id with a vector_entry_point and no wrappers.")
     return config.env.backend == "vector" or (

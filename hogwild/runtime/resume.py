@@ -6,7 +6,7 @@ from hogwild.config import loading
 from hogwild.config.flags import FLAGS
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config
 from hogwild.envs.checks.fingerprint import run_fingerprint, same_code
-from hogwild.envs.sources import named_code
+from hogwild.envs.sources import named_code, training_code
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY
 from hogwild.errors import UsageError
@@ -42,9 +42,10 @@ def task_change(best: Checkpoint | None, config: Config, encoder: bool = True) -
     """What has changed since a model was saved. A change of `encoder` spoils scores, but not transitions."""
     if best is None:
         return None
-    before, now = TaskId.of(best.config), TaskId.of(config)
-    if before.variant != now.variant:
-        return f"The task has changed from {before} to {now}"
+    for task in (TaskId.of, TaskId.trained):
+        before, now = task(best.config), task(config)
+        if (before.variant, env_file_name(before.env_id)) != (now.variant, env_file_name(now.env_id)):
+            return f"The task has changed from {before} to {now}"
     prints = best.config.facts.fingerprint, config.facts.fingerprint
     if not same_code(*prints, encoder=False):
         return f"The code of {config.env_id} has changed"
@@ -54,8 +55,10 @@ def task_change(best: Checkpoint | None, config: Config, encoder: bool = True) -
 
 
 def aims_higher(best: Checkpoint | None, config: Config) -> bool:
-    evaluation, threshold = best and best.evaluation, config.eval.solved_reward
-    return bool(evaluation and evaluation.solved and threshold is not None and evaluation.mean < threshold)
+    if not (best and best.evaluation and best.evaluation.solved):
+        return False
+    threshold = config.eval.solved_reward
+    return best.config.baseline != config.baseline if threshold is None else best.evaluation.mean < threshold
 
 
 def withdraw_stale_claims(folder: RunFolder, config: Config, console: Console) -> None:
@@ -80,7 +83,11 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
     """The run's settings with the user's changes. They come from config.yaml, since a .dat may not name code."""
     if folder.config.exists():
         saved = loading.read_file(folder.config)
-    elif flags := [flag for flag, _ in named_code(state.config) if FLAGS[flag].key not in request.layer]:
+    elif flags := [
+        flag
+        for flag, _ in named_code(state.config) + training_code(state.config)
+        if FLAGS[flag].key not in request.layer
+    ]:
         raise UsageError(f"{folder.config} is missing. Name the run's code with --{flags[0]} to resume.")
     else:
         saved = loading.as_layer(state.config)

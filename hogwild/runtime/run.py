@@ -48,9 +48,11 @@ def _describe(plan: Plan, folder: RunFolder) -> str:
     config, steps = plan.config, plan.start.counters.steps
     text = (
         f"{f'Resuming from step {steps:,}:' if plan.start.counters.resumes else 'Training'} {config.algo} on "
-        f"{TaskId.of(config)} with {config.workers} x {config.num_envs} {choose_backend(plan.source, config)} "
+        f"{TaskId.trained(config)} with {config.workers} x {config.num_envs} {choose_backend(plan.source, config)} "
         f"environments, in {folder.path}"
     )
+    if config.validates:
+        text += f"\nAll scores are of {TaskId.of(config)}, which is not trained on."
     if plan.choices:
         text += f"\nChose {'; '.join(plan.choices)}. training.adapt=false turns that off."
     bounded = config.collector.total_frames or config.training.max_seconds or config.eval.stop_when_solved
@@ -83,6 +85,7 @@ def _launch(
         shared = SharedState(memory, specs, config)
         shared.restore(plan.start)
         job = Job(config, plan.source, specs, folder.best, log_path, memory, resumes=plan.start.counters.resumes)
+        job.demos = plan.demos
         job.publish_path = model_store.task_path(config.output.save_model_dir, TaskId.of(config)).absolute()
         if plan.start.counters.resumes and folder.env_calls.exists():
             job.old_calls = folder.env_calls.stat().st_size
@@ -135,7 +138,8 @@ def run_request(request: Request, resume: bool) -> Result:
             console.warn(f"{folder.best} is damaged. The next evaluation will replace it.")
         config = resumed_config(request, folder, state)
         best = folder.load_best()
-        stale = task_change(best, config) or (aims_higher(best, config) and not config.eval.stop_when_solved)
+        refused = config.eval.stop_when_solved and config.eval.solved_reward is not None
+        stale = task_change(best, config) or (aims_higher(best, config) and not refused)
         if not stale and (result := finished_result(folder, config, state)):
             console.say("This run is complete, so there is nothing to do.")
             announce(result, console)

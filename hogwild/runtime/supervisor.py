@@ -1,6 +1,7 @@
 """Runs a prepared run from start to end: signals, budgets, checkpoints and the final account."""
 
 import dataclasses
+import json
 import math
 import shlex
 import time
@@ -11,8 +12,10 @@ from hogwild.envs.task_id import TaskId
 from hogwild.errors import one_line
 from hogwild.reporting.callbacks import Callback
 from hogwild.reporting.console import Console
+from hogwild.reporting.diagnosis import EVEN_IF_SOLVED
 from hogwild.reporting.outcome import account, announce, next_steps, publish
 from hogwild.reporting.recorder import Recorder
+from hogwild.reporting.verdicts import broken_limits
 from hogwild.runtime.pool import ProcessPool, RecurringFault
 from hogwild.shared.messages import Evaluated, FinalScore
 from hogwild.shared.state import LAST_LOOK_SECONDS, Phase, SharedState
@@ -141,13 +144,20 @@ class Supervisor:
         result = account(self.folder, self.shared.snapshot(), best)
         final = self.final if best and self.final and self.final.steps == best.counters.steps else None
         if final:
-            result.final = dataclasses.asdict(final) | {"interval": final.interval and list(final.interval)}
+            result.final = json.loads(json.dumps(dataclasses.asdict(final)))
+            result.baseline, result.limits = result.final.pop("baseline"), result.final.pop("limits")
+        broken = broken_limits(result.limits)
+        if broken and result.solved:  # later episodes have belied the confirmation
+            result.status = "finished"
         if error:
             result = dataclasses.replace(result, status="failed", error=error)
         elif interrupted and not (result.solved and self.config.eval.stop_when_solved):
             result = dataclasses.replace(result, status="interrupted", signal=self.signals[0])
-        if not (error or result.solved):
-            result = dataclasses.replace(result, findings=self.recorder.findings(not interrupted, final))
+        findings = [] if error else self.recorder.findings(not interrupted, final)
+        result.findings = broken + [item for item in findings if not result.solved or item["name"] in EVEN_IF_SOLVED]
+        if broken:  # before anything else that the end of the run says
+            self.console.warn(broken[0]["message"])
+            self.recorder.warned.add(broken[0]["name"])
         if not (best or error):
             result = dataclasses.replace(result, note=self._why_no_score(interrupted))
         if best and not error and (best.counters.steps or self.config.training.load):

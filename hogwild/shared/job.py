@@ -1,11 +1,12 @@
 """What a child process is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hogwild.config.schema import Config
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
+from hogwild.learning.imitation.demos import Demos
 from hogwild.utils import Stream, derive_seed
 
 
@@ -28,6 +29,11 @@ class Job:
     publish_path: Path | None = None
     old_calls: int = 0
     """The bytes of the callbacks' calls that were made before this start of the run."""
+    demos: Demos | None = None
+
+    def for_scoring(self) -> "Job":
+        """With the validation task, if there is one, as its environment."""
+        return replace(self, config=self.config.for_scoring(), source=self.source.validation or self.source)
 
     @property
     def is_evaluator(self) -> bool:

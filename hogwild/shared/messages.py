@@ -1,6 +1,7 @@
 """What child processes report to the supervisor."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from hogwild.envs.spaces import PolicySpec
 from hogwild.envs.spaces.action_mix import Dimension
@@ -46,6 +47,8 @@ class FinalScore:
     capped_episodes: int
     steps: int
     """Those that the model had been trained for."""
+    baseline: dict[str, Any] | None = None
+    limits: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass

@@ -30,9 +30,8 @@ def replay_layout(specs: dict[str, PolicySpec], config: Config, shape: Shape | N
     envs, rows = shape or _shape(config)
     layout: Layout = {"shape": ((2,), "int64")}
     for index, spec in enumerate(specs.values()):
-        own = buffer_layout(
-            *policy_codecs(spec, config), envs * len(spec.agents), rows, info_size(config.facts.info_shapes)
-        )
+        numbers = info_size(config.facts.info_shapes) + config.limit_count  # each limit's cost follows the info
+        own = buffer_layout(*policy_codecs(spec, config), envs * len(spec.agents), rows, numbers)
         layout |= {f"{index}/{name}": kind for name, kind in own.items()}
     return layout
 

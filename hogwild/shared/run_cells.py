@@ -70,6 +70,9 @@ class RunCells:
     """The frames at which training waits for a snapshot to be taken."""
     closing_seconds = Scalar(float)
     """What the last evaluation is expected to take."""
+    teacher_standing = Scalar(int)
+    limit_weights: np.ndarray
+    """What each limit's cost is charged at."""
     confirmed: np.ndarray
     """The episodes that a confirmation has played, and those that it needs."""
     confirmation: np.ndarray
@@ -93,6 +96,7 @@ class RunCells:
             "recent_return": ((ranks,), "float64"),
             "heartbeats": ((processes, 8), "int64"),
             "nonfinite": ((processes, len(NONFINITE_KINDS)), "int64"),
+            "limit_weights": ((config.limit_count,), "float64"),
             "confirmed": ((2,), "int64"),
             "confirmation": ((3,), "int64"),
             "confirmation_results": ((config.eval.solved_episodes, 4), "float64"),

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from hogwild.config.schema import Config
+from hogwild.envs.limits import limits_of
 from hogwild.envs.spaces import PolicySpec
 from hogwild.learning.registry import LEARNERS
 from hogwild.learning.rollout import Rollout, rollout_layout
@@ -26,6 +27,7 @@ from hogwild.storage.checkpoint import Checkpoint, Counters, PolicyState
 LAST_LOOK_SECONDS = 5.0
 # If it needs longer, training ends early by up to this share of that time.
 MOST_CLOSING_SHARE = 0.2
+FIRST_LIMIT_WEIGHT = 0.1
 
 
 class Phase(enum.IntEnum):
@@ -147,7 +149,7 @@ class SharedPolicy:
 class SharedState:
     def __init__(self, descriptor: int, specs: dict[str, PolicySpec], config: Config) -> None:
         self.config, self.arrays = config, block.attach(descriptor, run_layout(specs, config))
-        self.cells = RunCells(self.arrays)
+        self.cells, self.limit_names = RunCells(self.arrays), [limit.text for limit in limits_of(config)]
         self.policies = {}
         for index, (name, spec) in enumerate(specs.items()):
             prefix = f"{index}/"
@@ -225,7 +227,8 @@ class SharedState:
     def snapshot(self, weights: dict[str, np.ndarray] | None = None) -> Checkpoint:
         """A frozen copy of the run, optionally with other weights than the master's."""
         policies = {name: policy.snapshot(weights[name] if weights else None) for name, policy in self.policies.items()}
-        return Checkpoint(self.config, policies, self.counters(), progress=self.progress)
+        limit_weights = dict(zip(self.limit_names, self.cells.limit_weights.tolist(), strict=True))
+        return Checkpoint(self.config, policies, self.counters(), progress=self.progress, limit_weights=limit_weights)
 
     def restore(self, saved: Checkpoint) -> None:
         for name, policy in self.policies.items():
@@ -242,4 +245,5 @@ class SharedState:
         self.cells.origin = time.monotonic() - counters.seconds
         self.cells.warm[:] = all(policy.returns.count for policy in saved.policies.values())
         self.cells.recent_return[:] = np.nan
+        self.cells.limit_weights[:] = [saved.limit_weights.get(name, FIRST_LIMIT_WEIGHT) for name in self.limit_names]
         self.schedule_next_hold()

@@ -18,6 +18,7 @@ from torch import Tensor
 from hogwild.config import loading
 from hogwild.config.migrations import VERSION, NewerVersion, migrate_model, migrate_settings
 from hogwild.config.schema import Config
+from hogwild.envs.limits import LimitScore
 from hogwild.envs.spaces import ObservationCodec, PolicySpec, stored
 from hogwild.errors import UsageError, one_line
 from hogwild.model import outline_policy
@@ -62,6 +63,26 @@ class Evaluation:
     """With spoilt episodes, the mean that leaves such rewards out. It only ranks one such score against another."""
     capped: int = 0
     """The episodes that were cut at a length limit of ours, before the environment ended them."""
+    lead: list[float] = field(default_factory=list)
+    """The mean and the deviation of its lead on the baseline, seed by seed."""
+    limits: dict[str, LimitScore] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.limits = {key: LimitScore(**item) if isinstance(item, dict) else item for key, item in self.limits.items()}
+
+    @property
+    def as_lead(self) -> "Evaluation":
+        """The score less the baseline's, which takes away the luck that both had."""
+        return Evaluation(self.lead[0], self.lead[1], self.episodes)
+
+    @property
+    def shortfall(self) -> float:
+        """0 if these episodes kept all limits."""
+        return sum(item.shortfall for item in self.limits.values())
+
+    @property
+    def limits_confirmed(self) -> bool:
+        return all(item.confirmed for item in self.limits.values())
 
     @classmethod
     def of(cls, rewards: list[float], solved: bool = False, finite_rewards: list[float] | None = None) -> "Evaluation":
@@ -82,9 +103,12 @@ class Evaluation:
             (s.episodes - 1) * s.std**2 + s.episodes * (m - mean) ** 2 for s, m in zip(pair, means, strict=True)
         )
         spread, spoilt = math.sqrt(squares / (count - 1)), self.spoilt + other.spoilt
+        limits = {key: item.merge(other.limits[key]) for key, item in self.limits.items() if key in other.limits}
         if spoilt:
-            return Evaluation(SPOILT_SCORE, spread, count, False, spoilt, mean, self.capped + other.capped)
-        return Evaluation(mean, spread, count, capped=self.capped + other.capped)
+            return Evaluation(SPOILT_SCORE, spread, count, False, spoilt, mean, self.capped + other.capped, [], limits)
+        lead = self.as_lead.merge(other.as_lead) if self.lead and other.lead else None
+        capped = self.capped + other.capped
+        return Evaluation(mean, spread, count, capped=capped, lead=[lead.mean, lead.std] if lead else [], limits=limits)
 
     @property
     def cautious_mean(self) -> float:
@@ -99,6 +123,7 @@ class Checkpoint:
     counters: Counters = field(default_factory=Counters)
     evaluation: Evaluation | None = None
     progress: float = 0.0
+    limit_weights: dict[str, float] = field(default_factory=dict)
 
     @property
     def specs(self) -> dict[str, PolicySpec]:
@@ -118,7 +143,7 @@ def _evaluation_to_data(evaluation: Evaluation) -> dict[str, Any]:
     return {
         key: value
         for key, value in data.items()
-        if key in ("mean", "std", "episodes", "solved") or value not in (0, None) or evaluation.spoilt
+        if key in ("mean", "std", "episodes", "solved") or value not in (0, None, [], {}) or evaluation.spoilt
     }
 
 
@@ -191,6 +216,7 @@ def to_bytes(checkpoint: Checkpoint) -> bytes:
         "settings": settings,
         "counters": dataclasses.asdict(checkpoint.counters),
         "progress": checkpoint.progress,
+        "limit_weights": checkpoint.limit_weights,
         "evaluation": checkpoint.evaluation and _evaluation_to_data(checkpoint.evaluation),
         "policies": {name: _policy_to_data(policy) for name, policy in checkpoint.policies.items()},
     }
@@ -256,6 +282,7 @@ def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
             _record(Counters, data["counters"]),
             data["evaluation"] and _record(Evaluation, data["evaluation"]),
             min(max(0.0, float(data["progress"])), 1.0),
+            {str(name): float(weight) for name, weight in data["limit_weights"].items()},
         )
         check_consistent(checkpoint)
     except NewerVersion:

@@ -54,6 +54,10 @@ class Result:
     it, and its `steps`. None if the run was stopped before any had ended."""
     best_capped: int = 0
     """How many of `best_episodes` were cut at a length limit."""
+    baseline: dict[str, Any] | None = None
+    """Its scores on the seeds of `final`, and the model's lead, as in `eval --json`."""
+    limits: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each, the `share` of episodes that kept it and the `worst` value, as in `eval --json`."""
 
     @property
     def solved(self) -> bool:

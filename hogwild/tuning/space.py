@@ -17,6 +17,7 @@ NOT_SEARCHED = (
     *("scenario", "multi_agent", "cluster", "output", "wandb", "facts", "seed", "run_dir", *SCORING_KEYS),
     *("env.id", "env.kwargs", "env.wrappers", "env.action_mask", "facts.mask_source", "facts.fingerprint"),
     *("collector.total_frames", "training.max_seconds", "training.load", "training.load_rms_data"),
+    *("limits", "demos", "imitation", "eval.baseline", "eval.env", "eval.env_kwargs"),
     *("eval.stop_when_solved", "eval.check_solved", "eval.solved_reward"),
 )
 

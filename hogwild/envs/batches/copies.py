@@ -8,12 +8,15 @@ import numpy as np
 from hogwild.config.schema import Config
 from hogwild.envs.batches.interface import Step, policy_codecs
 from hogwild.envs.batches.restarts import EarlyRestarts
+from hogwild.envs.batches.teaching import LABELLED_COPIES, Teacher, encode_labels
 from hogwild.envs.creation import create_env
 from hogwild.envs.goals import pack_info
+from hogwild.envs.limits import Meter, limits_of, step_costs
 from hogwild.envs.masks import attribute
 from hogwild.envs.multi_agent import Outcome, Watch
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
+from hogwild.envs.varying import Varied
 from hogwild.errors import UnusableEnvironment
 from hogwild.utils import derive_seed
 
@@ -35,6 +38,19 @@ class GymnasiumBatch:
         agents = [(name, agent) for name, spec in specs.items() for agent in spec.agents]
         self.alone, self.nobody = agents[0] if len(agents) == 1 else None, np.zeros(config.num_envs, bool)
         """The policy and the agent, if there is only one."""
+        self.limits, self.teacher = limits_of(config), source.teacher
+        self.meters = [Meter(self.limits, env) for env in self.envs if self.limits]
+        self.teachers: list[Teacher] = []
+
+    def ask_teacher(self, wanted: bool) -> None:
+        if wanted == bool(self.teachers) or not self.teacher:
+            return
+        for env, teacher in zip(self.envs, self.teachers, strict=False):
+            env.observers.remove(teacher)
+        self.teachers = [Teacher(self.teacher, env) for env in self.envs[:LABELLED_COPIES] if wanted]
+        for env, teacher in zip(self.envs, self.teachers, strict=False):
+            env.observers.append(teacher)
+            teacher.began(env)
 
     def _encode(self, name: str, observations: list[Any]) -> np.ndarray:
         """Encode the observations that are present; the other rows are zero."""
@@ -59,13 +75,37 @@ class GymnasiumBatch:
         self.restarts.run_frames = frames
 
     def reset(self) -> dict[str, np.ndarray]:
+        for env, meter in zip(self.envs, self.meters, strict=False):
+            env.observers = [meter]
         for index, env in enumerate(self.envs):
             self.restarts.begin(index)
             # 31 bits, because home-made environments often hand their seed to numpy.random.seed.
             env.reset(derive_seed(self.seed, index) >> 32)
         return {name: self._observe(name) for name in self.slots}
 
+    def _labels(self, name: str) -> np.ndarray:
+        chosen = [self.teachers[i].actions.get(agent) for i, agent in self.slots[name] if i < len(self.teachers)]
+        return encode_labels(self.codecs[name][1], chosen)
+
+    def _costs(self) -> np.ndarray:
+        """[environments, limits]"""
+        each = [meter.take() for meter in self.meters]
+        costs = step_costs(self.limits, np.array([row for rows in each for row in rows]))
+        return np.add.reduceat(costs, np.cumsum([0, *map(len, each[:-1])]))
+
     def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        if not (self.teachers or self.limits):
+            return self._step(actions)
+        labels = {name: self._labels(name) for name in self.slots if self.teachers}
+        steps, costs = self._step(actions), self._costs() if self.limits else None
+        return {
+            name: step._replace(
+                labels=labels.get(name), costs=None if costs is None else costs.repeat(len(step.acted) // len(costs), 0)
+            )
+            for name, step in steps.items()
+        }
+
+    def _step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
         if self.alone:
             name, agent = self.alone
             decoded = self.codecs[name][1].decode(actions[name])
@@ -123,6 +163,8 @@ class GymnasiumBatch:
                     raise UnusableEnvironment(f"A callback called {name!r}, but the environment has no such method.")
                 with env.watch:
                     method(*copy.deepcopy(arguments), **copy.deepcopy(keywords))
+                if isinstance(inner, Varied):
+                    inner.calls.append((name, arguments, keywords))
 
     def close(self) -> None:
         for env in self.envs:

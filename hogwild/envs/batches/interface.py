@@ -21,6 +21,8 @@ class Step(NamedTuple):
     whole: np.ndarray | np.bool_ = np.True_  # false where an episode that ended is not to be reported
     restarted: np.ndarray | np.bool_ = np.False_  # true where training cut an episode that had time left
     infos: np.ndarray | None = None  # for hindsight, the numbers in each `info`
+    costs: np.ndarray | None = None  # [slots, limits], over the frames of this step
+    labels: np.ndarray | None = None  # what the teacher would have done in this step, for the first slots
 
 
 class BatchEnv(Protocol):
@@ -36,6 +38,9 @@ class BatchEnv(Protocol):
 
     def note_frames(self, frames: int) -> None:
         """Those of the whole run."""
+
+    def ask_teacher(self, wanted: bool) -> None:
+        """Start or stop labelling steps. A teacher that starts in mid-episode has no memory of the rest."""
 
     def reset(self) -> dict[str, np.ndarray]: ...
 
@@ -57,6 +62,9 @@ class NativeBatch:
 
     def note_frames(self, frames: int) -> None:
         """These never restart early."""
+
+    def ask_teacher(self, wanted: bool) -> None:
+        """These have none."""
 
     def note_endings(self, ended: np.ndarray) -> None:
         self.endings += [{"episode_length": length} for length in self.lengths[ended].tolist()]

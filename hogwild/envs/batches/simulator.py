@@ -35,6 +35,15 @@ def _converter_like(array: Any) -> Callable[[np.ndarray], Any] | None:
     return sys.modules["jax"].numpy.asarray if type(array).__module__.startswith("jax") else None
 
 
+def _with_final(info: dict[str, Any], ended: np.ndarray) -> dict[str, Any]:
+    """The copies that `ended` tell of their last step under `final_info`, and the others in `info` itself."""
+    merged = dict(info)
+    for key, final in info.get("final_info", {}).items():
+        both = getattr(info.get(key), "shape", None) == getattr(final, "shape", ()) == ended.shape
+        merged[key] = np.where(ended, to_numpy(final), to_numpy(info[key])) if both else final
+    return merged
+
+
 class BatchStep(NamedTuple):
     observations: Any
     """What the next actions are chosen from."""
@@ -126,6 +135,7 @@ class Simulator:
         return self.step_decoded(self.actions.decode_batch(actions))
 
     def step_decoded(self, actions: Any) -> BatchStep:
+        self.sent = actions
         with self.watch:
             result = self.env.step(each_array(self.convert, actions) if self.convert else actions)
         if len(result) != 5 - self.is_sb3:
@@ -168,7 +178,7 @@ class Simulator:
                 else info
             )
         elif self.mode == "samestep":
-            given, self.info = info.get("final_obs"), info | info.get("final_info", {})
+            given, self.info = info.get("final_obs"), _with_final(info, ended)
             one_by_one = isinstance(given, list) or getattr(given, "dtype", None) == object  # noqa: E721
             given = [given[row] for row in rows] if one_by_one else given
         else:

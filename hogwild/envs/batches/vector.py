@@ -8,9 +8,12 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.batches.interface import Step, policy_codecs
+from hogwild.envs.batches.metering import BatchMeter
 from hogwild.envs.batches.simulator import to_numpy
+from hogwild.envs.batches.teaching import BatchTeacher
 from hogwild.envs.creation import create_simulator
 from hogwild.envs.goals import pack_info
+from hogwild.envs.limits import limits_of, step_costs
 from hogwild.envs.multi_agent import Watch
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
@@ -31,6 +34,17 @@ class VectorBatch:
         self.config, self.seeds, self.frames = config, np.random.default_rng(seed), 0
         self.lengths, self.unpaid = np.zeros(config.num_envs, int), np.zeros(config.num_envs)
         self.endings: list[dict[str, Any]] = []
+        self.meter, self.rule = BatchMeter(limits_of(config), self.simulator), source.teacher
+        self.teacher: BatchTeacher | None = None
+
+    def ask_teacher(self, wanted: bool) -> None:
+        if wanted != bool(self.teacher) and self.rule:
+            self.teacher = BatchTeacher(self.rule, self.simulator) if wanted else None
+            self._ask(np.ones(self.simulator.size, bool))
+
+    def _ask(self, began: np.ndarray) -> None:
+        if self.teacher:
+            self.teacher.ask(began)
 
     @property
     def bad_rewards(self) -> int:
@@ -43,9 +57,11 @@ class VectorBatch:
         return self.codec.encode_batch(observations)
 
     def reset(self) -> dict[str, np.ndarray]:
-        self.lengths[:] = self.unpaid[:] = 0
+        self.lengths[:] = self.unpaid[:] = self.meter.going[:] = 0
         # Below 2^31 with room for each copy's, because home-made simulators hand it to numpy.random.seed.
-        return {self.name: self._encode(self.simulator.reset(int(self.seeds.integers(2**30))))}
+        observations = self._encode(self.simulator.reset(int(self.seeds.integers(2**30))))
+        self._ask(self.lengths == 0)
+        return {self.name: observations}
 
     def _note_endings(self, rows: np.ndarray) -> None:
         numbers = {f"info/{key}": values[~np.isnan(values)] for key, values in self.simulator.numbers(rows).items()}
@@ -72,6 +88,10 @@ class VectorBatch:
                 finals = observations.copy()
                 finals[rows] = self._encode(raw.finals)
         step = Step(observations, raw.rewards, raw.terminated, raw.truncated, finals, raw.acted, infos=self._infos())
+        if self.meter.limits:
+            step = step._replace(costs=step_costs(self.meter.limits, self.meter.read(raw)) * raw.acted[:, None])
+        if self.teacher:
+            self.teacher.ask(self.lengths == 0)
         limit = self.config.collector.max_frames_per_traj
         return self._start_over(step, limit) if limit and self.lengths.max() >= limit else step
 
@@ -109,15 +129,17 @@ class VectorBatch:
                 np.where(going, more.whole, step.whole),
                 np.where(going, more.restarted, step.restarted),
                 more.infos,
+                None if step.costs is None or more.costs is None else step.costs + more.costs * going[:, None],
             )
         return step
 
     def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        labels = self.teacher.labels if self.teacher else None
         step = self._frame(actions[self.name])
         if self.config.env.frame_skip > 1:
             step = self._hold(step, actions[self.name])
         # A reset step counts as an ending, so that the policy forgets it.
-        return {self.name: step._replace(terminated=step.terminated | ~step.acted)}
+        return {self.name: step._replace(terminated=step.terminated | ~step.acted, labels=labels)}
 
     def call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         self.simulator.call(name, *copy.deepcopy(arguments), **copy.deepcopy(keywords))

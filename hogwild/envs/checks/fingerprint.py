@@ -77,6 +77,8 @@ def run_fingerprint(source: EnvSource, config: Config) -> str | None:
         (source.id, source.factory),
         *((code.id, code.target) for code in (*source.wrappers, source.opponent) if code),
     ]
+    if source.validation:
+        named.append((source.validation.id, source.validation.factory))
     if source.spec and source.is_users and not source.factory:
         entry = source.spec.entry_point
         named.append((entry, None) if isinstance(entry, str) else ("", entry))

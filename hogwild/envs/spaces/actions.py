@@ -13,6 +13,7 @@ from hogwild.envs.spaces.parts import (
     Route,
     categories,
     leaves,
+    pick,
     size_of,
 )
 from hogwild.errors import UsageError
@@ -106,12 +107,29 @@ class ActionCodec:
             return list(parts[0])
         return [_assemble(self.space, (part[row, ...] for part in parts)) for row in range(len(actions))]
 
+    def flatten(self, actions: Any, count: int) -> list[np.ndarray]:
+        """For each leaf, the values [count, size] of actions that are in the space's nesting and units."""
+        return [np.reshape(pick(actions, part.route), (count, -1)).astype(float) for part in self.parts]
+
+    def encode_parts(self, parts: list[np.ndarray]) -> np.ndarray:
+        """The inverse of `decode_parts`."""
+        encoded = np.empty((len(parts[0]), self.size), np.float32)
+        for part, values in zip(self.parts, parts, strict=True):
+            radius = 1 if part.radius is None else np.maximum(part.radius, 1e-300)
+            encoded[:, part.columns] = (values.reshape(len(encoded), -1) - part.centre) / radius
+        return encoded
+
     def assemble_batch(self, parts: list[np.ndarray]) -> Any:
-        return _assemble(self.space, iter(parts), batched=True)
+        return nest_batch(self.space, parts)
 
     def decode_batch(self, actions: np.ndarray) -> Any:
         """For a batched simulator: arrays with a row for each copy, in the space's nesting."""
         return self.assemble_batch(self.decode_parts(actions))
+
+
+def nest_batch(space: spaces.Space, parts: list[np.ndarray]) -> Any:
+    """One array for each leaf, put into the space's nesting."""
+    return _assemble(space, iter(parts), batched=True)
 
 
 def _assemble(space: spaces.Space, values: Iterator[np.ndarray], batched: bool = False) -> Any:

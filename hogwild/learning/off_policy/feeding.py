@@ -21,7 +21,9 @@ class BufferFeeder:
         for t, (observations, actions, step) in enumerate(steps):
             valid, terminated, truncated = shaped.valid[t], shaped.terminated[t], shaped.truncated[t]
             following = np.where((terminated | truncated)[:, None], step.final_observations, step.observations)
-            rows: list[Any] = [slots, observations, actions, rewards[t], following, terminated, truncated, step.infos]
+            numbers = [array for array in (step.infos, step.costs) if array is not None]
+            infos = np.hstack(numbers) if numbers else None
+            rows: list[Any] = [slots, observations, actions, rewards[t], following, terminated, truncated, infos]
             if not valid.all():
                 self.buffer.cut(slots[~valid])
                 rows = [None if array is None else array[valid] for array in rows]

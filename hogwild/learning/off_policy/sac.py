@@ -63,7 +63,8 @@ class SAC(OffPolicy):
         return Engine.backward(self.replica.engine, loss)  # the loss ran on the module, whatever the engine
 
     def gradient(self, batch: Transitions) -> tuple[Tensor, Metrics]:
-        engine, dense, with_actor = self.replica.engine, self.dense, self.replica.updates % ACTOR_EVERY == 0
+        engine, dense = self.replica.engine, self.dense
+        with_actor = self.moves_actor and self.replica.updates % ACTOR_EVERY == 0
         if dense and self.fast_agrees(lambda: dense(batch, with_actor), lambda: self.loss(batch, with_actor)[0]):
             return engine.gradient, dense(batch, with_actor)
         with engine.learning():

@@ -7,6 +7,7 @@ import numpy as np
 from hogwild.config.schema import Config
 from hogwild.learning.off_policy.buffer import Places, ReplayBuffer
 from hogwild.learning.off_policy.hindsight import Hindsight
+from hogwild.learning.rewards.limit_penalty import penalised
 from hogwild.learning.rewards.scaling import RewardNormalizer
 from hogwild.nets.normalizer import Moments, Normalizer
 
@@ -27,6 +28,9 @@ class TransitionSampler:
     def __init__(self, buffer: ReplayBuffer, size: int, config: Config, seed: int, hindsight: Hindsight | None) -> None:
         self.buffer, self.size, self.config, self.hindsight = buffer, size, config, hindsight
         self.random, self.rewards = np.random.default_rng(seed), RewardNormalizer(config, 0)
+        self.limit_weights = np.zeros(config.limit_count)
+        self.demonstrations: TransitionSampler | None = None
+        """They then make up half of each batch, as in RLPD (Ball et al., 2023)."""
         # Later rewards would belong to the old goal.
         self.steps = 1 if hindsight else config.replay.n_steps
 
@@ -43,8 +47,14 @@ class TransitionSampler:
         return np.concatenate(frames[::-1], 1) if len(frames) > 1 else frames[0]
 
     def sample(self, statistics: dict[str, Moments]) -> Transitions | None:
+        size = self.config.replay.batch_size
+        logged = self.demonstrations.draw(size // 2, statistics) if self.demonstrations and size > 1 else None
+        own = self.draw(size - size // 2 if logged else size, statistics)
+        return Transitions(*map(np.concatenate, zip(own, logged, strict=True))) if own and logged else own
+
+    def draw(self, count: int, statistics: dict[str, Moments]) -> Transitions | None:
         buffer, gamma = self.buffer, self.config.agent.gamma
-        if (places := buffer.draw(self.config.replay.batch_size, self.random)) is None:
+        if (places := buffer.draw(count, self.random)) is None:
             return None
         ahead = places.later(np.arange(self.steps)[:, None])
         counted = np.logical_and.accumulate(buffer.at("acted", ahead))
@@ -54,6 +64,8 @@ class TransitionSampler:
         if self.hindsight and goals is not None and len(goals):
             rewards[0, : len(goals)], terminated[: len(goals)] = self.hindsight.relabel(buffer, places, goals)
         scaled = self.rewards.scale(rewards, ~np.isfinite(rewards), statistics["returns"])
+        if limits := len(self.limit_weights):
+            scaled = penalised(scaled, buffer.at("infos", ahead)[..., -limits:], self.limit_weights.copy())
         normalizer = Normalizer(statistics["observations"], self.size, self.config.env)
         return Transitions(
             self._inputs(places, normalizer, goals),

@@ -1,5 +1,6 @@
 """What the user asked for."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,8 +9,10 @@ from hogwild.config import loading
 from hogwild.config.schema import Config, Layer
 from hogwild.envs.sources import EnvSource, absolute_id
 from hogwild.envs.user_code import Code
+from hogwild.errors import UsageError
 from hogwild.reporting.callbacks import Callback
 from hogwild.runtime.placement import Placement
+from hogwild.runtime.planning.rules import find_rule
 
 
 @dataclass
@@ -21,7 +24,7 @@ class Request:
     policy_mapping: Callable[[str], str] | None = None
     placement: Placement = field(default_factory=Placement)
     objects: dict[str, Sequence[Any]] = field(default_factory=dict)
-    """By key, the wrappers, opponent and encoder as Python gave them: objects, or their names."""
+    """By key, the wrappers, encoder, rules and validation task as Python gave them: objects, or their names."""
     callbacks: Sequence[Callback] = ()
 
     def __post_init__(self) -> None:
@@ -40,6 +43,24 @@ class Request:
         if network.encoder:
             (network.encoder_code,) = self._code("network.encoder", [network.encoder])
             network.encoder = str(network.encoder_code)
-        return EnvSource(
+        source = EnvSource(
             absolute_id(config.env_id), env.kwargs, self.factory, None, config.scenario, wrappers, opponent
         )
+        source.teacher = self._rule("imitation.teacher", config)
+        if config.imitation.teacher and not source.teacher:
+            raise UsageError("Random play has nothing to teach. Name a rule or a model as the teacher.")
+        source.baseline = self._rule("eval.baseline", config) if config.eval.baseline else source.teacher
+        config.imitation.teacher = source.teacher and str(source.teacher)  # type: ignore[assignment]
+        config.eval.baseline = config.eval.baseline and str(source.baseline or "random")
+        if config.validates:
+            config.eval.env = config.eval.env and absolute_id(config.eval.env)
+            (factory,), scored = self.objects.get("eval.env", [None]), config.for_scoring().env
+            source.validation = dataclasses.replace(
+                source, id=config.eval.env or source.id, kwargs=scored.kwargs, spec=None
+            )
+            if config.eval.env:
+                source.validation.factory = factory if callable(factory) else None
+        return source
+
+    def _rule(self, key: str, config: Config) -> Code | None:
+        return find_rule(self.objects.get(key, [config.get(key)])[0], key.partition(".")[2])

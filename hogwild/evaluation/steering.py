@@ -1,0 +1,65 @@
+"""What greedy episodes tell training: how much each limit must weigh, and how the policy stands to its teacher.
+
+Training's own episodes cannot say, since their noise breaks limits and loses reward that the policy would not.
+"""
+
+import math
+
+import numpy as np
+
+from hogwild.envs.limits import LimitScore
+from hogwild.evaluation.runner import EpisodeRunner
+from hogwild.learning.imitation.schedule import Standing
+from hogwild.storage import ranking
+from hogwild.storage.checkpoint import Evaluation
+
+WEIGHT_RANGE = (1e-3, 30.0)
+# A weight's logarithm moves by up to this over a whole run, and by up to 1 for one look.
+GAIN = 60
+# Training aims inside a limit, so that there is room to confirm it: at this share of the breaches that are allowed,
+# and at a mean that is this share of the bound away.
+BREACH_SHARE, CUSHION = 0.25, 0.03
+STANDING_ERRORS, STANDING_EPISODES = 2.5, 12
+
+
+def pressure(kept: LimitScore) -> float:
+    """From -1 to 1: whether the limit must weigh less or more."""
+    if kept.share is None:
+        cushion = CUSHION * kept.scale * (kept.mean_excess != 0) + 0.15 * kept.deviation
+        return float(np.clip(5 * (kept.mean_excess + cushion) / kept.scale, -1, 1))
+    allowed = (1 - kept.share) * kept.episodes
+    room = max(-kept.worst_excess / kept.scale - 0.1, 0)
+    return float(np.clip((kept.episodes - kept.kept - BREACH_SHARE * allowed) / max(allowed, 1) - 3 * room, -1, 1))
+
+
+class Steering:
+    def __init__(self, runner: EpisodeRunner) -> None:
+        self.runner, self.shared, config = runner, runner.shared, runner.job.config
+        self.taught = bool(config.imitation.teacher) and config.baseline == config.imitation.teacher
+        self.active = self.taught or bool(config.limit_count)
+        self.frames = self.shared.frames
+        self.leads: Evaluation | None = None
+        """On the teacher, since the last verdict."""
+
+    def observe(self, look: Evaluation) -> None:
+        shared, frames = self.shared, max(self.shared.frames, 1)
+        elapsed, self.frames = (frames - self.frames) / frames * (shared.progress or 1), frames
+        for index, name in enumerate(shared.limit_names):
+            factor = math.exp(min(GAIN * elapsed, 1) * pressure(look.limits[name]))
+            shared.cells.limit_weights[index] = np.clip(shared.cells.limit_weights[index] * factor, *WEIGHT_RANGE)
+        if self.taught and look.lead:
+            self.leads = self.leads.merge(look.as_lead) if self.leads else look.as_lead
+            self.judge_teacher()
+
+    def judge_teacher(self) -> None:
+        teacher, random, leads = self.runner.baseline_score, self.runner.random_play, self.leads
+        if not (self.taught and teacher and random and min(teacher.episodes, random.episodes) >= 4):
+            return
+        if ranking.lead(Evaluation(teacher.mean, teacher.std, teacher.episodes), random) < 1:
+            self.shared.cells.teacher_standing = Standing.USELESS_TEACHER
+        elif leads and leads.episodes >= STANDING_EPISODES:
+            errors, self.leads = ranking.lead(leads, Evaluation(0, 0, leads.episodes)), None
+            clear = abs(errors) >= STANDING_ERRORS and abs(leads.mean) > 0.02 * abs(teacher.mean)
+            self.shared.cells.teacher_standing = Standing(int(np.sign(errors)) * clear)
+        elif self.shared.cells.teacher_standing == Standing.USELESS_TEACHER:
+            self.shared.cells.teacher_standing = Standing.LEVEL

@@ -1,0 +1,48 @@
+"""When a run imitates: first alone, then as an anchor for learning from rewards, and then not at all."""
+
+import enum
+import math
+from typing import NamedTuple
+
+from hogwild.config.schema import Config
+from hogwild.envs.batches.teaching import LABELLED_COPIES
+
+# The first stage lasts for this many labelled steps, or for this share of the budget if that is less.
+LABELS, REPLAY_LABELS, MOST_SHARE = 40_000, 3000, 0.35
+LEAST_RATE_SHARE = 0.1
+
+
+class Standing(enum.IntEnum):
+    """Of the policy against its teacher, as the evaluator last found it."""
+
+    BEHIND = -1
+    LEVEL = 0
+    AHEAD = 1
+    USELESS_TEACHER = 2  # no better than random play
+
+
+class Stage(NamedTuple):
+    cloned: float
+    """How much of the first stage is done."""
+    anchor: float
+    """After it, the strength of the pull towards the teacher."""
+    rate_share: float
+    """Of the rate at which the policy learns from rewards."""
+
+
+def stage_at(config: Config, frames: int, seconds: float, standing: int) -> Stage:
+    if standing == Standing.USELESS_TEACHER or not config.imitates:
+        return Stage(1, 0, 1)
+    frames_a_label = max(config.num_envs / LABELLED_COPIES, 1) * (
+        config.workers if config.algorithm.shared_batch else 1
+    )
+    stages = frames / frames_a_label / (REPLAY_LABELS if config.algorithm.replay else LABELS)
+    spent = max(
+        frames / (config.collector.total_frames or math.inf), seconds / (config.training.max_seconds or math.inf)
+    )
+    if (cloned := max(stages, spent / MOST_SHARE)) < 1:
+        return Stage(cloned, 1, 1)
+    anchor = 0 if standing == Standing.AHEAD else min(max(3 - stages, 0), 1)
+    if standing == Standing.BEHIND:  # this fades too, since a policy may be unable to match its teacher
+        anchor = max(anchor, max(1 - spent, 0) ** 2 if spent else 0.3 * (stages < 30))
+    return Stage(1, anchor, min(max(stages - 1, LEAST_RATE_SHARE), 1))

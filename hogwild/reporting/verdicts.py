@@ -1,0 +1,44 @@
+"""Words for how a model stands to its baseline and its limits."""
+
+from typing import Any
+
+from hogwild.utils import counted, format_interval, format_score
+
+
+def baseline_line(baseline: dict[str, Any]) -> str:
+    theirs, lead, interval = baseline["mean_reward"], baseline["difference"], baseline["interval"]
+    name = "random play" if baseline["name"] == "random" else "your rule"
+    scored = f"which scores {format_score(theirs)} on the same seeds"
+    scored += "" if baseline["paired"] else ", though those began differently, so the episodes are not paired"
+    if lead is None:
+        return f"There is no difference to give from {name}, {scored}."
+    sign, word = (1, "better") if lead >= 0 else (-1, "worse")
+    ends = sorted(sign * end for end in interval or ())
+    if abs(lead) >= 10 * abs(theirs):  # a share of nearly nothing says nothing
+        size, spread = format_score(abs(lead)), format_interval(ends)
+    else:
+        shares = [100 * value / abs(theirs) for value in (abs(lead), *ends)]
+        words = [f"{share:.{int(shares[0] < 10)}f}" for share in shares]
+        size, spread = f"{words[0]}%", " (95% interval {} to {})".format(*words[1:]) if ends else ""
+    unclear = " That may be chance." * bool(ends and ends[0] <= 0 <= ends[1] and lead)
+    return f"It is {size} {word} than {name}{spread}, {scored}.{unclear}"
+
+
+def limit_line(name: str, report: dict[str, Any]) -> str:
+    episodes, worst = counted(report["episodes"], "episode"), report["worst"]
+    worst = "not a number" if abs(worst) >= 1e29 else f"{worst:.4g}"
+    if needed := report["needed_share"]:
+        percent = [f"{int(1e4 * share + 1e-6) / 100:g}%" for share in (report["share"], report["least_share"], needed)]
+        facts = "kept in {} of {episodes} (with 95% confidence at least {}, where {} is needed)"
+        facts = facts.format(*percent, episodes=episodes)
+    else:
+        facts = f"a mean of {report['mean']:.4g} over {episodes}"
+    verdict = "holds" if report["confirmed"] else "is not confirmed" if report["kept"] else "is BROKEN"
+    return f"The limit {name} {verdict}: {facts}; the worst was {worst}."
+
+
+def broken_limits(limits: dict[str, dict[str, Any]]) -> list[dict[str, str]]:
+    """As a finding."""
+    lines = [limit_line(name, report) for name, report in limits.items() if not report["kept"]]
+    remedy = "Do not deploy this model. Check that the limit can be kept, and train for longer or from a --teacher."
+    return [{"name": "limit_broken", "message": " ".join([*lines, remedy])}] if lines else []

@@ -1,0 +1,75 @@
+"""Finds the rule that the user names as a baseline or a teacher: code, or a trained model."""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hogwild.envs.user_code import FACTORY, Code
+from hogwild.errors import UsageError
+from hogwild.player_util import Player
+from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.model_store import model_file, open_model
+from hogwild.utils import user_path
+
+Given = str | os.PathLike[str] | Callable[..., Any] | Player
+
+
+class ModelRule:
+    takes_action_mask = True
+
+    def __init__(self, model: Checkpoint) -> None:
+        self.model = model
+
+    @functools.cached_property
+    def player(self) -> Player:
+        return Player(self.model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelRule, (self.model,)
+
+    def __deepcopy__(self, _: object) -> "ModelRule":
+        return ModelRule(self.model)
+
+    def reset(self) -> None:
+        self.player.reset()
+
+    def __call__(self, observation: Any, mask: Any) -> Any:
+        return self.player.act(observation, mask)
+
+
+@dataclass
+class ModelCode(Code):
+    """Its source is the model's file."""
+
+    def __str__(self) -> str:
+        return self.source
+
+
+def rule_name(given: Given) -> str:
+    if isinstance(given, str | os.PathLike):
+        return os.fspath(given)
+    function = getattr(given, "func", given)
+    return f"{FACTORY}:{getattr(function, '__name__', type(function).__name__).strip('<>')}"
+
+
+def find_rule(given: Given | None, role: str) -> Code | None:
+    """None stands for random play."""
+    if not given or (name := rule_name(given)).lower() == "random":
+        return None
+    if isinstance(given, Player):
+        model = given.model
+    elif name.lower().endswith(".dat") or user_path(name).is_dir():
+        model, name = open_model(path := model_file(name)), str(path.resolve())
+    else:
+        return Code.of(name, role, given if callable(given) else None)
+    if len(model.policies) > 1 or (model.config.network.encoder and not model.config.network.encoder_code):
+        raise UsageError(
+            f"As the {role}, a model must have one policy. With its own encoder, pass the Agent from Python."
+        )
+    return ModelCode(name, "model", target=ModelRule(model))
+
+
+def model_of(rule: Code | None) -> Checkpoint | None:
+    return rule.target.model if rule and isinstance(rule.target, ModelRule) else None
