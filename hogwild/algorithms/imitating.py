@@ -58,6 +58,10 @@ class Imitation:
             count = min(int(self.share * stage.cloned) - self.updates, MOST_AT_ONCE)
             rate = FIRST_RATE + (LAST_RATE - FIRST_RATE) * self.updates / self.share
         else:
+            # From here on the noise is for rewards to decide. A new optimizer forgets the pull on it.
+            if self.imitator.noise_weight:
+                noise, self.imitator = self.imitator.noise, Imitator(self.imitator.replica, self.job.config)
+                self.imitator.noise, self.imitator.noise_weight = noise, 0
             count, rate = int(stage.anchor > 0), LAST_RATE * stage.anchor
         size, losses = self.writer.policy.observations.size, []
         normalizer = Normalizer(statistics[self.name]["observations"], size, self.job.config.env)

@@ -89,6 +89,9 @@ class CollectorConfig:
     )
     step_timeout: float = setting(60.0, "Seconds that one `step` or `reset` may take", POSITIVE)
     overlap: bool = setting(False, "Synchronous algorithms: collect the next rollout while learning from this one")
+    stagger: bool = setting(
+        False, "If a worker's episodes all end together, cut the next ones once to put them out of step"
+    )
 
 
 @dataclass
@@ -106,6 +109,9 @@ class AgentConfig:
     scale_advantages: bool = setting(False, "Divide advantages by their size in recent rollouts")
     entropy_coeff: float = setting(0.01, "The weight of the entropy bonus", NOT_NEGATIVE)
     value_coeff: float = setting(0.5, "The weight of half the squared value error", NOT_NEGATIVE)
+    lr_noise: float = setting(
+        0.0, "Once a gaussian head's deviation is below this, the rate falls with it", NOT_NEGATIVE
+    )
 
 
 @dataclass
@@ -157,6 +163,7 @@ class ShapingConfig:
     )
     log_barrier: float = setting(0.0, "Keeps every choice possible, and fades with progress", NOT_NEGATIVE)
     novelty: float = setting(0.0, "A bonus for observations seldom seen", NOT_NEGATIVE)
+    bound_cost: float = setting(0.0, "A penalty on the square of how far a mean action is past its bound", NOT_NEGATIVE)
 
 
 @dataclass

@@ -17,8 +17,6 @@ from hogwild.errors import UsageError, suggestion
 
 GRAMMAR = re.compile(r"(?:(?i:sum)\s*\((?P<summed>[^()]+)\)|(?P<key>[^()<>=]+?))\s*(?P<sign>[<>]=?)(?P<bound>[^<>=]+)")
 CONFIDENCE, LEAST_EPISODES, MAX_LIMITS = 0.95, 10, 32
-# Of a step's cost: for any breach, the most for its size, and for a change of action that is at its bound.
-BREACH_COST, SIZE_COST, CHANGE_COST = 0.2, 1.0, 0.02
 
 
 @dataclass(frozen=True)
@@ -49,15 +47,6 @@ class Limit:
     def scale(self) -> float:
         return abs(self.bound) if abs(self.bound) > 1e-30 else 1.0
 
-    def costs(self, readings: np.ndarray) -> np.ndarray:
-        """What each step is charged in training, free of units."""
-        if self.kind == "step":
-            excess = self.sign * (readings - self.bound) / self.scale
-            costs = np.where(excess <= 0, 0, BREACH_COST + np.minimum(excess, SIZE_COST))
-        else:
-            costs = (self.sign * readings / self.scale * (CHANGE_COST if self.kind == "smooth" else 1)).clip(-10, 10)
-        return np.nan_to_num(costs, nan=BREACH_COST + SIZE_COST)
-
 
 def limits_of(config: Config) -> list[Limit]:
     if len(config.limits.rules) > MAX_LIMITS:
@@ -81,10 +70,6 @@ def check_keys(limits: Sequence[Limit], infos: Sequence[Any]) -> None:
             raise UsageError(f"The limit {limit.text} needs {limit.key!r} in each step's info, which lacks it.{hint}")
         if limit.key and (np.size(value := known[limit.key]) != 1 or isinstance(value, str | Mapping)):
             raise UsageError(f"The limit {limit.text} needs one number in info[{limit.key!r}], not {value!r:.60}.")
-
-
-def step_costs(limits: Sequence[Limit], readings: np.ndarray) -> np.ndarray:
-    return np.stack([limit.costs(readings[:, index]) for index, limit in enumerate(limits)], 1)
 
 
 class Totals:

@@ -14,8 +14,8 @@ from hogwild.storage import ranking
 from hogwild.storage.checkpoint import Evaluation
 
 WEIGHT_RANGE = (1e-3, 30.0)
-# A weight's logarithm moves by up to this over a whole run, and by up to 1 for one look.
-GAIN = 60
+# A weight's logarithm moves by up to this over a whole run, and by up to that for one look.
+GAIN, MOST_STEP = 30, 0.5
 # Training aims inside a limit, so that there is room to confirm it: at this share of the breaches that are allowed,
 # and at a mean that is this share of the bound away.
 BREACH_SHARE, CUSHION = 0.25, 0.03
@@ -45,7 +45,7 @@ class Steering:
         shared, frames = self.shared, max(self.shared.frames, 1)
         elapsed, self.frames = (frames - self.frames) / frames * (shared.progress or 1), frames
         for index, name in enumerate(shared.limit_names):
-            factor = math.exp(min(GAIN * elapsed, 1) * pressure(look.limits[name]))
+            factor = math.exp(min(GAIN * elapsed, MOST_STEP) * pressure(look.limits[name]))
             shared.cells.limit_weights[index] = np.clip(shared.cells.limit_weights[index] * factor, *WEIGHT_RANGE)
         if self.taught and look.lead:
             self.leads = self.leads.merge(look.as_lead) if self.leads else look.as_lead
@@ -60,6 +60,8 @@ class Steering:
         elif leads and leads.episodes >= STANDING_EPISODES:
             errors, self.leads = ranking.lead(leads, Evaluation(0, 0, leads.episodes)), None
             clear = abs(errors) >= STANDING_ERRORS and abs(leads.mean) > 0.02 * abs(teacher.mean)
+            # Keeping a limit may cost reward that the teacher does not pay, so being behind then means nothing.
+            clear &= errors > 0 or not self.shared.limit_names
             self.shared.cells.teacher_standing = Standing(int(np.sign(errors)) * clear)
         elif self.shared.cells.teacher_standing == Standing.USELESS_TEACHER:
             self.shared.cells.teacher_standing = Standing.LEVEL

@@ -8,7 +8,7 @@ typedef struct {
     const float *old_log_probs; /* or null, for the plain policy gradient */
     const float *weights;       /* 0 for a sample that is not valid */
     double scale;               /* multiplies every weight */
-    double value_coeff, entropy_coeff, clip_epsilon, noise, barrier, action_cost;
+    double value_coeff, entropy_coeff, clip_epsilon, noise, barrier, action_cost, bound_cost;
     double sums[SUMS];
 } Loss;
 
@@ -34,6 +34,8 @@ INLINE Normal normal(const Network *net, const Loss *loss, long row, long count,
     n.distance = (load_column(loss->actions + row * size + i, size, count) - n.mean) * n.inverse_std;
     return n;
 }
+
+INLINE Floats beyond_bound(const Network *net, Normal n, long i) { return net->bounded[i] * (n.mean - clip(n.mean, -1, 1)); }
 
 typedef struct {
     Floats log_total, entropy, legal, legal_log_probs, log_prob, chosen;
@@ -74,6 +76,8 @@ static void run_loss(const Network *net, Loss *loss, long rows) {
             Normal n = normals[i] = normal(net, loss, row, count, i);
             log_prob -= 0.5f * n.distance * n.distance + n.log_std + HALF_LOG_TWO_PI;
             entropy += n.log_std + (0.5f + HALF_LOG_TWO_PI), penalty += cost * magnitude(n.mean);
+            Floats beyond = beyond_bound(net, n, i);
+            penalty += (float)loss->bound_cost * beyond * beyond;
         }
         for (long i = 0, first = 0; i < net->choices; first += net->options[i++]) {
             Choice c = choices[i] = choice(net, loss, row, count, i, first);
@@ -100,6 +104,7 @@ static void run_loss(const Network *net, Loss *loss, long rows) {
         for (long i = 0; i < continuous; i++) {
             Normal n = normals[i];
             Floats sign = where(n.mean > 0, all(cost), where(n.mean < 0, all(-cost), all(0)));
+            sign += 2 * (float)loss->bound_cost * beyond_bound(net, n, i);
             Floats of_spread = weight * (of_log_prob * (n.distance * n.distance - 1) - entropy_coeff) * n.spread_slope;
             Floats of_mean = weight * (of_log_prob * n.distance * n.inverse_std + sign) * n.mean_slope;
             if (net->gain) {

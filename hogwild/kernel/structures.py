@@ -41,7 +41,7 @@ class Network(ctypes.Structure):
 class Loss(ctypes.Structure):
     _fields_ = _fields(
         ("actions advantages returns old_log_probs weights", c_void_p),
-        ("scale value_coeff entropy_coeff clip_epsilon noise barrier action_cost", c_double),
+        ("scale value_coeff entropy_coeff clip_epsilon noise barrier action_cost bound_cost", c_double),
         ("sums", c_double * len(SUMS)),
     )
 

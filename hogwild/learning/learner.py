@@ -1,5 +1,6 @@
 """What learners share: the state that they keep, and for those on-policy, the targets and one step down the loss."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -84,6 +85,7 @@ class Learner:
             "entropy_coeff": agent.entropy_coeff * self.moves_actor,
             "barrier": barrier,
             "action_cost": cost,
+            "bound_cost": self.config.shaping.bound_cost * isinstance(self.penalise, Penalties),
         }
 
     @property
@@ -92,7 +94,14 @@ class Learner:
         return self.advantage_scale.size if self.config.agent.scale_advantages else 1.0
 
     def rate(self, progress: float) -> float:
-        return scheduled_rate(self.config, progress) * self.rate_share
+        return scheduled_rate(self.config, progress) * self.rate_share * self._noise_share()
+
+    def _noise_share(self) -> float:
+        """A step that moves the mean action by more than its noise undoes what was learnt, so steps shrink with it."""
+        head, usual = self.policy.actor, self.config.agent.lr_noise
+        if not usual or head.log_std is None:
+            return 1.0
+        return min(math.exp(float(head.log_std.data.mean())) / usual, 1)
 
     def targets(self, rollout: Rollout, values: Tensor) -> tuple[Tensor, Tensor]:
         """The advantages for the actor and the returns for the critic."""

@@ -23,6 +23,11 @@ def action_size(policy: Distribution) -> Tensor:
     return policy.mean.abs().sum(-1)
 
 
+def beyond_bounds(policy: Distribution) -> Tensor:
+    """Far past a bound, every sample is clipped to the same action, and nothing else would bring the mean back."""
+    return ((policy.mean - policy.mean.clamp(-1, 1)) * policy.head.has_bounds).square().sum(-1)
+
+
 class Penalties:
     """`cost_share` gives the share of the action cost that applies now."""
 
@@ -40,4 +45,6 @@ class Penalties:
             loss = loss + barrier * log_barrier(policy)
         if cost and policy.head.continuous:
             loss = loss + cost * action_size(policy)
+        if self.config.shaping.bound_cost and policy.head.continuous:
+            loss = loss + self.config.shaping.bound_cost * beyond_bounds(policy)
         return loss

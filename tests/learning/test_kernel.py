@@ -50,7 +50,10 @@ PPO = {"algo": "ppo", "ppo.num_epochs": 2, "ppo.sub_batch_size": 300, "ppo.targe
         (custom("HalfBounded"), {"network.recurrent": False, "network.activation": "relu", "network.head": "bounded"}),
         (problem("Doors"), {"env.frame_stack": 2}),
         (awkward("Nested"), {"algo": "a2c"}),
-        (custom("HalfBounded"), {"network.action_gain": 5, "collector.num_envs": 100, "collector.num_steps": 50}),
+        (
+            custom("HalfBounded"),
+            {"network.action_gain": 5, "network.head_scale": 900, "collector.num_envs": 100, "collector.num_steps": 50},
+        ),
         (custom("Everything"), PPO),
         (problem("Doors"), PPO | {"network.recurrent": True, "network.separate_critic": False}),
     ],

@@ -5,6 +5,7 @@ env:
 collector:
   num_envs: 16
   num_steps: 16
+  stagger: true
 network:
   hidden_sizes: [64]
   hidden_size: 32
@@ -16,6 +17,7 @@ network:
 agent:
   lr: 2e-3
   lr_min: 1e-4
+  lr_noise: 0.25
   gamma: 0.98
   gae_lambda: 0.9
   value_lambda: 0.9
@@ -27,3 +29,5 @@ optimizer:
   max_grad_norm: null
 eval:
   average_frames: 50_000
+shaping:
+  bound_cost: 0.1

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.schema import Config
+from hogwild.envs.batches.costs import StepCosts
 from hogwild.envs.batches.interface import Step, policy_codecs
 from hogwild.envs.batches.restarts import EarlyRestarts
 from hogwild.envs.batches.teaching import LABELLED_COPIES, Teacher, encode_labels
 from hogwild.envs.creation import create_env
 from hogwild.envs.goals import pack_info
-from hogwild.envs.limits import Meter, limits_of, step_costs
+from hogwild.envs.limits import Meter, limits_of
 from hogwild.envs.masks import attribute
 from hogwild.envs.multi_agent import Outcome, Watch
 from hogwild.envs.sources import EnvSource
@@ -26,7 +27,7 @@ class GymnasiumBatch:
         self, source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch
     ) -> None:
         self.envs = [create_env(source, config, watch) for _ in range(config.num_envs)]
-        self.restarts = EarlyRestarts(self.envs, config.collector.episode_growth)
+        self.restarts = EarlyRestarts(self.envs, config.collector.episode_growth, config.collector.stagger)
         self.seed, self.frames, self.bad_rewards = seed, 0, 0
         self.info_shapes = config.facts.info_shapes
         self.endings: list[dict[str, float]] = []
@@ -40,6 +41,7 @@ class GymnasiumBatch:
         """The policy and the agent, if there is only one."""
         self.limits, self.teacher = limits_of(config), source.teacher
         self.meters = [Meter(self.limits, env) for env in self.envs if self.limits]
+        self.step_costs = StepCosts(self.limits)
         self.teachers: list[Teacher] = []
 
     def ask_teacher(self, wanted: bool) -> None:
@@ -90,7 +92,7 @@ class GymnasiumBatch:
     def _costs(self) -> np.ndarray:
         """[environments, limits]"""
         each = [meter.take() for meter in self.meters]
-        costs = step_costs(self.limits, np.array([row for rows in each for row in rows]))
+        costs = self.step_costs(np.array([row for rows in each for row in rows]))
         return np.add.reduceat(costs, np.cumsum([0, *map(len, each[:-1])]))
 
     def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
@@ -146,6 +148,7 @@ class GymnasiumBatch:
                 np.array([self.restarts.was_cut(index) for index, _ in slots]),
                 self._infos(slots),
             )
+        self.restarts.note_endings()
         for index, env in enumerate(self.envs):
             if not env.observations:
                 if whole[index]:

@@ -1,4 +1,4 @@
-"""Cuts a beginner's episodes short, so that it does not spend them stuck and learn to make the best of that."""
+"""Cuts training episodes short: a beginner's, which it would spend stuck, and those of copies that move in step."""
 
 import math
 
@@ -12,13 +12,20 @@ SPREAD = 0.3
 class EarlyRestarts:
     """The first environment always plays whole episodes, so that there are some to report."""
 
-    def __init__(self, envs: list[MultiAgentEnv], growth: float | None) -> None:
+    def __init__(self, envs: list[MultiAgentEnv], growth: float | None, staggers: bool = False) -> None:
         self.envs, self.growth, self.full_limit = envs, growth, envs[0].limit
         self.run_frames = 0
         """Those of the whole run, which the worker sets."""
-        self.longest = 0
+        self.longest, self.staggers, self.common_length = 0, staggers, 0
+
+    def note_endings(self) -> None:
+        """Call before the restarts. Where all end together, each rollout shows one stage of an episode, and misleads."""
+        together = self.staggers and not any(env.observations for env in self.envs)
+        self.common_length = self.envs[0].length if together else 0
+        self.staggers &= not together
 
     def begin(self, index: int) -> None:
+        self.envs[index].limit = math.ceil(self.common_length * index / len(self.envs)) or self.full_limit
         if self.growth and index:
             share = 1 - SPREAD + 2 * SPREAD * index / len(self.envs)
             limit = math.ceil(share * (FIRST_FRAMES + self.growth * self.run_frames))

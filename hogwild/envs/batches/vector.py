@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.schema import Config
+from hogwild.envs.batches.costs import StepCosts
 from hogwild.envs.batches.interface import Step, policy_codecs
 from hogwild.envs.batches.metering import BatchMeter
 from hogwild.envs.batches.simulator import to_numpy
 from hogwild.envs.batches.teaching import BatchTeacher
 from hogwild.envs.creation import create_simulator
 from hogwild.envs.goals import pack_info
-from hogwild.envs.limits import limits_of, step_costs
+from hogwild.envs.limits import limits_of
 from hogwild.envs.multi_agent import Watch
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
@@ -35,6 +36,7 @@ class VectorBatch:
         self.lengths, self.unpaid = np.zeros(config.num_envs, int), np.zeros(config.num_envs)
         self.endings: list[dict[str, Any]] = []
         self.meter, self.rule = BatchMeter(limits_of(config), self.simulator), source.teacher
+        self.step_costs = StepCosts(self.meter.limits)
         self.teacher: BatchTeacher | None = None
 
     def ask_teacher(self, wanted: bool) -> None:
@@ -89,7 +91,10 @@ class VectorBatch:
                 finals[rows] = self._encode(raw.finals)
         step = Step(observations, raw.rewards, raw.terminated, raw.truncated, finals, raw.acted, infos=self._infos())
         if self.meter.limits:
-            step = step._replace(costs=step_costs(self.meter.limits, self.meter.read(raw)) * raw.acted[:, None])
+            readings = self.meter.read(raw)
+            step = step._replace(costs=(costs := np.zeros_like(readings)))
+            if raw.acted.any():
+                costs[raw.acted] = self.step_costs(readings[raw.acted])
         if self.teacher:
             self.teacher.ask(self.lengths == 0)
         limit = self.config.collector.max_frames_per_traj

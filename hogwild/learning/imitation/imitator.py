@@ -34,6 +34,7 @@ class Imitator:
         weights = replica.optimizer.weights
         moments = {name: torch.zeros_like(weights) for name in ("exp_avg", "exp_avg_sq")}
         self.optimizer = SharedAdam(weights, ADAM, moments | {"step": torch.zeros(1, dtype=torch.int64)})
+        self.noise_weight = 0.05
         self.whitener = Whitener(self.engine.parameters)
         self.sharpness = ACTION_VALUE_SHARPNESS if config.algorithm.replay and self.head.choices else 1
         self.noise = np.full(self.head.continuous, NOISE_RANGE[1], np.float32)
@@ -52,7 +53,7 @@ class Imitator:
                 wanted = torch.where(head.has_bounds, wanted.clamp(-REACHABLE, REACHABLE), wanted)
             mean = head.squash(policy.mean) if head.kind == "squashed" else policy.mean
             errors = functional.huber_loss(mean / noise, wanted / noise, reduction="none")
-            loss = loss + (errors + 0.05 * (policy.log_std - noise.log()).square()).sum(-1)
+            loss = loss + (errors + self.noise_weight * (policy.log_std - noise.log()).square()).sum(-1)
         if head.choices:
             chosen = policy.log_probs.gather(-1, labels[..., count:, None].long()).sum((-2, -1))
             loss = loss - chosen + RANDOM_SHARE * log_barrier(policy)
