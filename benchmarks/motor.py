@@ -37,7 +37,7 @@ class Motor(gym.Env):
 
     def _seen(self) -> np.ndarray:
         noise = self.np_random.normal(0, (0, 0.3, 0.05))
-        return (noise + (self.targets[self.t // 100], self.speed, self.amps)).astype(np.float32)
+        return (noise + np.array((self.targets[self.t // 100], self.speed, self.amps))).astype(np.float32)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

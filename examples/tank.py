@@ -26,3 +26,19 @@ class Tank(gym.Env):
         image[200 - int(2 * self.level) :] = (60, 130, 220)
         image[200 - int(2 * self.target)] = (220, 40, 40)
         return image
+
+
+class Pid:
+    """The controller that the tank's owner has: proportional and integral."""
+
+    def __init__(self, kp=0.3, ki=0.06):
+        self.kp, self.ki = kp, ki
+        self.reset()
+
+    def reset(self):  # called before each episode
+        self.integral = 0.0
+
+    def __call__(self, observation):
+        error = observation[1] - observation[0]
+        self.integral = np.clip(self.integral + self.ki * error, 0, 12)
+        return np.clip([self.kp * error + self.integral], 0, 12)

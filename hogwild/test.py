@@ -163,19 +163,21 @@ class Evaluator:
 
     def _worth_screening(self, look: Evaluation, last: bool) -> bool:
         """A race does not confirm limits, so with those the last weights are screened even if they look worse."""
-        return self.best_model.may_be_beaten_by(look) or bool(last and look.limits and not look.shortfall)
+        return self.best_model.may_be_beaten_by(look) or (last and look.limits_undecided)
 
     def _test_limits(self, snapshot: Checkpoint, episodes: list[Episode], last: bool) -> None:
         """A rare breach takes many episodes to rule out. They are played only for what may become the best model."""
-        while not ((kept := score(episodes)).limits_confirmed or kept.shortfall):
+        while (kept := score(episodes)).limits_undecided:
             in_time = self.shared.seconds_left / max(self.runner.episode_seconds, 1e-9) / 2
-            count = int(min(2 * len(episodes), episodes_for_limits(self.runner), len(episodes) + in_time))
+            most = episodes_for_limits(self.runner) / (1 if last else 2)  # meanwhile, nothing steers the training
+            count = int(min(1.5 * len(episodes) + 20, most, len(episodes) + in_time))
             hopeful = dataclasses.replace(kept, limits={})
             if count <= len(episodes) or not (
                 self.best_model.beaten_by(hopeful) or (last and self.best_model.too_close_to(hopeful))
             ):
                 return
-            self._play_on(snapshot, episodes, count, last)
+            with self.runner.without_baseline():
+                self._play_on(snapshot, episodes, count, last)
 
     def _screen_size(self, played: int, in_full: bool) -> int:
         count = max(self.config.screen_episodes, self.config.episodes)

@@ -50,6 +50,10 @@ def pitfall(name):
     return f"{TESTS / 'pitfalls.py'}:{name}"
 
 
+def plant(name):
+    return f"{TESTS / 'plants.py'}:{name}"
+
+
 def custom(name):
     return f"{TESTS / 'more_envs.py'}:{name}"
 

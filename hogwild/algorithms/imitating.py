@@ -35,7 +35,7 @@ class Imitation:
         self.logged = job.demos.examples(self.writer.policy, self.seed) if job.demos else None
         self.labelled: Examples | None = None
         self.share = UPDATES / len(imitating_ranks(job.config))
-        self.updates = int(self.share * stage.cloned)
+        self.updates = int(self.share * stage.cloned) if job.life or job.resumes else 0
 
     def _keep_labels(self) -> None:
         steps, rollout, policy = self.writer.steps, self.writer.rollout, self.writer.policy

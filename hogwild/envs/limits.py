@@ -121,7 +121,7 @@ class Meter(Observer):
     def _change(self, actions: dict[str, Any]) -> float:
         changes = []
         for agent, action in actions.items():
-            now = [value for route in self.routes[agent] for value in np.ravel(pick(action, route)).tolist()]
+            now = [value for route in self.routes[agent] for value in np.asarray(pick(action, route)).ravel().tolist()]
             changes += [abs(new - old) for new, old in zip(now, self.previous.get(agent, now), strict=True)]
             self.previous[agent] = now
         return sum(changes) / max(len(changes), 1)
@@ -193,6 +193,13 @@ class LimitScore:
         if self.share is None:
             return size
         return 0 if (missing := self.share - self.kept / self.episodes) <= 1e-12 else missing + size
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether more episodes are unlikely to confirm it. One early breach may be bad luck."""
+        if self.share is None:
+            return self.mean_excess > self.deviation / math.sqrt(self.episodes)
+        return self.episodes - self.kept > max((1 - self.share) * self.episodes, 1)
 
     @property
     def confirmed(self) -> bool:

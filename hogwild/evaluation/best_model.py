@@ -20,9 +20,19 @@ REMATCH_SHARE, REMATCH_SECONDS = 0.05, (3.0, 60.0)
 BATCH_EPISODES, BATCH_ROUNDS = 128, 4
 
 
+def _error(*scores: Evaluation) -> float:
+    """The standard error of their difference."""
+    return math.hypot(*(item.std / math.sqrt(item.episodes) for item in scores))
+
+
 def _sharpest(new: Evaluation, old: Evaluation) -> tuple[Evaluation, Evaluation]:
     """Their leads on the baseline, where those vary less than the scores."""
-    if new.lead and old.lead and new.lead[1] + old.lead[1] < new.std + old.std and not ranking.by_limits(new, old):
+    if (
+        new.lead
+        and old.lead
+        and not ranking.by_limits(new, old)
+        and _error(new.as_lead, old.as_lead) < _error(new, old)
+    ):
         return new.as_lead, old.as_lead
     return new, old
 
@@ -67,7 +77,7 @@ class BestModel:
 
     def may_be_beaten_by(self, evaluation: Evaluation) -> bool:
         """If more episodes were to confirm the limits that it has kept so far."""
-        if self.score and evaluation.limits and not evaluation.shortfall:
+        if evaluation.limits_undecided:
             return self.beaten_by(dataclasses.replace(evaluation, limits={}))
         return self.beaten_by(evaluation)
 
@@ -96,7 +106,8 @@ class BestModel:
 
         def play_both(count: int) -> list[float]:
             nonlocal left
-            ours, theirs = list(runner.play(snapshot, count)), list(runner.play_again(best, count))
+            with runner.without_baseline():
+                ours, theirs = list(runner.play(snapshot, count)), list(runner.play_again(best, count))
             scores[:] = scores[0].merge(score(ours)), scores[1].merge(score(theirs))
             left -= (frames := sum(episode.length for episode in ours + theirs))
             self.raced_until += frames / race.RUNNING_SHARE
@@ -117,8 +128,7 @@ class BestModel:
             enough = screened or new.episodes >= min(old.episodes, self.job.config.eval.screen_episodes)
             wins = enough and _ahead(new, old)
             if leads and not (new.spoilt or old.spoilt or ranking.by_limits(new, old)):
-                error = math.hypot(*(item.std / math.sqrt(item.episodes) for item in _sharpest(new, old)))
-                wins = leads.mean >= 0 if leads.std / math.sqrt(leads.episodes) < error else wins
+                wins = leads.mean >= 0 if _error(leads) < _error(*_sharpest(new, old)) else wins
             if wins:
                 self.save(snapshot, new)
             elif old != self.score:
@@ -138,7 +148,7 @@ class BestModel:
 
         if (count := int(min(affordable() / 2, ranking.SOUND_EPISODES))) < race.LEAST_EPISODES:
             return
-        with self.runner.unlogged():
+        with self.runner.unlogged(), self.runner.without_baseline():
             scores = [self._play(model, count) for model in (ours, rival)]
             try:
                 race.race([ours, rival], scores, self._play, affordable)

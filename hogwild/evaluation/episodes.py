@@ -51,8 +51,8 @@ def score(episodes: list[Episode], solved: bool = False) -> Evaluation:
     evaluation = Evaluation.of([episode.reward for episode in episodes], solved, finite)
     evaluation.capped = sum(episode.hit_limit for episode in episodes)
     leads = [episode.reward - episode.baseline.reward for episode in episodes if episode.baseline]
-    if len(leads) == len(episodes) and not evaluation.spoilt and max(leads) < -SPOILT_SCORE / 2:
-        evaluation.lead = [(lead := Evaluation.of(leads)).mean, lead.std]
+    if leads and not evaluation.spoilt and max(leads) < -SPOILT_SCORE / 2:
+        evaluation.lead = Evaluation.of(leads).figures
     for limit in episodes[0].limits:
         evaluation.limits[limit.text] = LimitScore.of(limit, [episode.limits[limit] for episode in episodes])
     return evaluation

@@ -45,6 +45,7 @@ class EpisodeRunner:
         self.seed_ignored, self.slow, self.logging = False, False, True
         self.random_frames = 0
         self.random_play: Evaluation | None = None
+        self.with_baseline, self.baseline_seconds = bool(job.config.baseline), 0.0
         self.baseline_score: Evaluation | None = None
         """Over all that the baseline has played."""
         self.baseline_episodes: dict[int, Episode] = {}
@@ -108,8 +109,9 @@ class EpisodeRunner:
         )
 
     def _play_baseline(self, seeds: list[int]) -> None:
-        if self.job.config.baseline and seeds and seeds[0] not in self.baseline_episodes:
-            played = self.eval_envs.play_baseline(seeds)
+        if self.with_baseline and seeds:
+            began, played = time.monotonic(), self.eval_envs.play_baseline(seeds)
+            self.baseline_seconds = (time.monotonic() - began) / len(seeds)
             self.shared.cells.eval_frames[self.job.index] += sum(episode.length for episode in played)
             self.baseline_episodes = {episode.seed: episode for episode in played}
             self.baseline_score = self.baseline_score.merge(score(played)) if self.baseline_score else score(played)
@@ -122,8 +124,8 @@ class EpisodeRunner:
     def play(self, snapshot: Checkpoint, count: int, helpers: int | None = None) -> Generator[Episode]:
         """Yields episodes as they end. Unless `helpers` is None, training pauses and that many workers play too."""
         seeds, self.next_seed = list(range(self.next_seed, self.next_seed + count)), self.next_seed + count
-        began, frames = time.monotonic(), 0
         self._play_baseline(seeds if helpers is None else [])
+        began, frames = time.monotonic(), 0
         try:
             episodes = (
                 self.eval_envs.play(snapshot, seeds)
@@ -135,6 +137,7 @@ class EpisodeRunner:
                 self._log(snapshot, episode)
                 frames += episode.length
                 self.episode_frames, self.episode_seconds = frames / number, (time.monotonic() - began) / number
+                self.episode_seconds += self.baseline_seconds
                 yield episode
         finally:
             self.confirmation.close()
@@ -159,6 +162,14 @@ class EpisodeRunner:
             yield from arrivals()
         # Workers leave when the budget is spent, and their seeds are still owed.
         yield from self.eval_envs.play(snapshot, sorted(missing))
+
+    @contextlib.contextmanager
+    def without_baseline(self) -> Iterator[None]:
+        before, self.with_baseline = self.with_baseline, False
+        try:
+            yield
+        finally:
+            self.with_baseline = before
 
     @contextlib.contextmanager
     def unlogged(self) -> Iterator[None]:

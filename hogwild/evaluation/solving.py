@@ -58,10 +58,9 @@ class SolveSearch:
     def _keeps_limits(self, snapshot: Checkpoint, episodes: list[Episode]) -> bool:
         """Adds to `episodes` until they say."""
         needed = episodes_to_confirm(self.config)
-        while not (
-            (kept := score(episodes)).limits_confirmed or kept.shortfall or len(episodes) >= MOST_TIMES * needed
-        ):
-            episodes += self.runner.play(snapshot, max(needed - len(episodes), len(episodes) // 2, 1))
+        while (kept := score(episodes)).limits_undecided and len(episodes) < MOST_TIMES * needed:
+            with self.runner.without_baseline():
+                episodes += self.runner.play(snapshot, max(needed - len(episodes), len(episodes) // 2, 1))
         if not kept.limits_confirmed:
             self.send(Notice(f"Not confirmed: {len(episodes)} episodes do not show that it keeps its limits."))
         return kept.limits_confirmed
@@ -133,7 +132,7 @@ class LeadSearch(SolveSearch):
 
     def _leads(self, episodes: list[Episode], errors: float) -> bool:
         played = score(episodes)
-        return bool(played.lead) and played.lead[0] > errors * played.lead[1] / math.sqrt(played.episodes)
+        return bool(played.lead) and played.lead[0] > errors * played.lead[1] / math.sqrt(played.lead[2])
 
     def worth_confirming(self, snapshot: Checkpoint, episodes: list[Episode], bar: float, last: bool) -> bool:
         return self._leads(episodes, 0 if last else 1) and self._eligible(episodes)

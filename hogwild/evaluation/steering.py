@@ -13,9 +13,9 @@ from hogwild.learning.imitation.schedule import Standing
 from hogwild.storage import ranking
 from hogwild.storage.checkpoint import Evaluation
 
-WEIGHT_RANGE = (1e-3, 30.0)
+WEIGHT_RANGE = (0.05, 30.0)
 # A weight's logarithm moves by up to this over a whole run, and by up to that for one look.
-GAIN, MOST_STEP = 30, 0.5
+GAIN, MOST_STEP = 25, 0.3
 # Training aims inside a limit, so that there is room to confirm it: at this share of the breaches that are allowed,
 # and at a mean that is this share of the bound away.
 BREACH_SHARE, CUSHION = 0.25, 0.03
@@ -44,8 +44,10 @@ class Steering:
     def observe(self, look: Evaluation) -> None:
         shared, frames = self.shared, max(self.shared.frames, 1)
         elapsed, self.frames = (frames - self.frames) / frames * (shared.progress or 1), frames
+        # Late in a run, the policy learns too slowly to follow.
+        step = min(GAIN * elapsed, MOST_STEP) * (1 - 0.8 * shared.progress)
         for index, name in enumerate(shared.limit_names):
-            factor = math.exp(min(GAIN * elapsed, MOST_STEP) * pressure(look.limits[name]))
+            factor = math.exp(step * pressure(look.limits[name]))
             shared.cells.limit_weights[index] = np.clip(shared.cells.limit_weights[index] * factor, *WEIGHT_RANGE)
         if self.taught and look.lead:
             self.leads = self.leads.merge(look.as_lead) if self.leads else look.as_lead

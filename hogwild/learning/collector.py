@@ -11,14 +11,14 @@ from hogwild.envs.batches.interface import BatchEnv, Step
 from hogwild.envs.goals import goal_parts
 from hogwild.learning.engines.plain import Engine
 from hogwild.learning.exploration import Explorer
-from hogwild.learning.rewards.limit_penalty import penalised
+from hogwild.learning.rewards.limit_penalty import CostUnit, penalised
 from hogwild.learning.rewards.novelty import Novelty
 from hogwild.learning.rewards.scaling import RewardNormalizer
 from hogwild.learning.rewards.shaping import RewardShaping
 from hogwild.learning.rollout import Experience, Rollout
 from hogwild.learning.rollout_writer import RolloutWriter
 from hogwild.learning.self_play import seat_policy
-from hogwild.nets.normalizer import Moments
+from hogwild.nets.normalizer import Moments, reward_divisor
 
 Statistics = dict[str, dict[str, Moments]]
 Destination = Callable[[list[tuple[np.ndarray, np.ndarray, Step]], Rollout, np.ndarray], None]
@@ -50,7 +50,7 @@ class Collector:
         self.novelties = {
             name: Novelty(item.policy.observations, weight) for name, item in self.writers.items() if weight
         }
-        self.normalizers = {}
+        self.normalizers, self.cost_units = {}, {name: CostUnit() for name in self.writers}
         for name, writer in self.writers.items():
             relabelled = (
                 name in self.destinations and config.replay.hindsight and goal_parts(writer.policy.observations)
@@ -109,8 +109,9 @@ class Collector:
             rollout, returns = self.normalizers[name](shaped, spoilt, statistics[name]["returns"])
             if name in self.novelties:
                 rollout.rewards[:] += self.novelties[name].bonus(writer.reached[:steps], writer.normalizer)
-            if len(self.limit_weights):
+            if len(self.limit_weights) and not randomly:
+                share = self.cost_units[name].share(reward_divisor(statistics[name]["returns"], writer.config.env))
                 costs = np.array([step.costs for *_, step in writer.steps])
-                rollout.rewards[:] = penalised(rollout.rewards, costs, self.limit_weights.copy())
+                rollout.rewards[:] = penalised(rollout.rewards, share * costs, self.limit_weights.copy())
             experience.rollouts[name], experience.moments[name]["returns"] = rollout, returns
         return experience

@@ -161,7 +161,7 @@ def plan_new(request: Request) -> Plan:
         fit_batch(adaptation, settings(task.pixels, adaptation), task, decided)
     if task.episode_frames:
         fit_long_episodes(adaptation, settings(task.pixels, adaptation), task, decided)
-    needs = settings_for_needs(settings(task.pixels, adaptation), source)
+    needs = settings_for_needs(settings(task.pixels, adaptation), source, task)
     adaptation.layer |= needs
     adaptation.reasons = [text for text in adaptation.reasons if text.partition("=")[0] not in needs]
     config = settings(task.pixels, adaptation)

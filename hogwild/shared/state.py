@@ -27,7 +27,7 @@ from hogwild.storage.checkpoint import Checkpoint, Counters, PolicyState
 LAST_LOOK_SECONDS = 5.0
 # If it needs longer, training ends early by up to this share of that time.
 MOST_CLOSING_SHARE = 0.2
-FIRST_LIMIT_WEIGHT = 0.5
+FIRST_LIMIT_WEIGHTS = {"step": 2.0, "sum": 0.5, "smooth": 0.25}
 
 
 class Phase(enum.IntEnum):
@@ -245,5 +245,7 @@ class SharedState:
         self.cells.origin = time.monotonic() - counters.seconds
         self.cells.warm[:] = all(policy.returns.count for policy in saved.policies.values())
         self.cells.recent_return[:] = np.nan
-        self.cells.limit_weights[:] = [saved.limit_weights.get(name, FIRST_LIMIT_WEIGHT) for name in self.limit_names]
+        self.cells.limit_weights[:] = [
+            saved.limit_weights.get(limit.text, FIRST_LIMIT_WEIGHTS[limit.kind]) for limit in limits_of(self.config)
+        ]
         self.schedule_next_hold()

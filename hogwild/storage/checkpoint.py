@@ -64,21 +64,29 @@ class Evaluation:
     capped: int = 0
     """The episodes that were cut at a length limit of ours, before the environment ended them."""
     lead: list[float] = field(default_factory=list)
-    """The mean and the deviation of its lead on the baseline, seed by seed."""
+    """The mean, the deviation and the episodes of its lead on the baseline, seed by seed."""
     limits: dict[str, LimitScore] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.limits = {key: LimitScore(**item) if isinstance(item, dict) else item for key, item in self.limits.items()}
 
     @property
+    def figures(self) -> list[float]:
+        return [self.mean, self.std, self.episodes]
+
+    @property
     def as_lead(self) -> "Evaluation":
         """The score less the baseline's, which takes away the luck that both had."""
-        return Evaluation(self.lead[0], self.lead[1], self.episodes)
+        return Evaluation(self.lead[0], self.lead[1], int(self.lead[2]))
 
     @property
     def shortfall(self) -> float:
         """0 if these episodes kept all limits."""
         return sum(item.shortfall for item in self.limits.values())
+
+    @property
+    def limits_undecided(self) -> bool:
+        return not (self.limits_confirmed or any(item.hopeless for item in self.limits.values()))
 
     @property
     def limits_confirmed(self) -> bool:
@@ -106,9 +114,9 @@ class Evaluation:
         limits = {key: item.merge(other.limits[key]) for key, item in self.limits.items() if key in other.limits}
         if spoilt:
             return Evaluation(SPOILT_SCORE, spread, count, False, spoilt, mean, self.capped + other.capped, [], limits)
-        lead = self.as_lead.merge(other.as_lead) if self.lead and other.lead else None
+        lead = self.as_lead.merge(other.as_lead).figures if self.lead and other.lead else self.lead or other.lead
         capped = self.capped + other.capped
-        return Evaluation(mean, spread, count, capped=capped, lead=[lead.mean, lead.std] if lead else [], limits=limits)
+        return Evaluation(mean, spread, count, capped=capped, lead=lead, limits=limits)
 
     @property
     def cautious_mean(self) -> float:

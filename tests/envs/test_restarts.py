@@ -31,3 +31,9 @@ def test_in_the_end_every_episode_is_whole(settings, length):
     rollout, experience = played(10**5, settings)
     assert rollout.truncated.any(0).all()
     assert [ending["episode_length"] for ending in experience.endings] == [length] * rollout.truncated.sum()
+
+
+def test_copies_that_end_together_are_put_out_of_step_once():
+    rollout, experience = played(0, {"collector.episode_growth": None, "collector.stagger": True})
+    assert [np.flatnonzero(rollout.truncated[:, slot]).tolist() for slot in range(4)] == [[79], [4, 104], [29], [54]]
+    assert [ending["episode_length"] for ending in experience.endings] == [100, 100]

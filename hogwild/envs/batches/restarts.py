@@ -19,7 +19,7 @@ class EarlyRestarts:
         self.longest, self.staggers, self.common_length = 0, staggers, 0
 
     def note_endings(self) -> None:
-        """Call before the restarts. Where all end together, each rollout shows one stage of an episode, and misleads."""
+        """Call before the restarts. Where all end together, a rollout shows only one stage of an episode."""
         together = self.staggers and not any(env.observations for env in self.envs)
         self.common_length = self.envs[0].length if together else 0
         self.staggers &= not together

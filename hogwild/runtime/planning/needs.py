@@ -16,11 +16,11 @@ from hogwild.runtime.preflight import Task
 from hogwild.storage.checkpoint import PolicyState
 
 # Limits are steered by greedy episodes, so there must be more of those.
-LIMIT_EPISODES, LIMIT_CPU_SHARE, LIMIT_STEP_SHARE, LIMIT_LOOKS = 12, 0.05, 0.3, 60
+LIMIT_EPISODES, LIMIT_CPU_SHARE, LIMIT_STEP_SHARE, LIMIT_LOOKS = 10, 0.08, 0.3, 60
 WIDTHS = ("network.hidden_sizes", "network.hidden_size", "network.row_size")
 
 
-def settings_for_needs(config: Config, source: EnvSource) -> Layer:
+def settings_for_needs(config: Config, source: EnvSource, task: Task) -> Layer:
     """`config` holds the presets. What the user gave still wins."""
     layer: Layer = {}
     if config.imitates:  # a policy that is to match another must act as often, and a clone has no use for novelty
@@ -34,6 +34,8 @@ def settings_for_needs(config: Config, source: EnvSource) -> Layer:
         if config.algorithm.repeatable:
             budget = config.collector.total_frames or 0
             layer["eval.interval_frames"] = max(budget // LIMIT_LOOKS, 2 * config.workers * config.rollout_frames)
+    if config.limit_count and config.agent.lr_noise:  # a limit is met precisely only with little noise
+        layer["agent.entropy_coeff"] = config.agent.entropy_coeff / (1 if "discrete" in task.action_kinds else 5)
     if config.limits.smooth and not (config.algorithm.replay or config.training.load):
         layer["network.last_action"] = True
     return layer

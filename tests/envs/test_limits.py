@@ -1,0 +1,180 @@
+"""Limits, smoothness, varied arguments, traces and the flash budget."""
+
+import csv
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import Bench, evaluate, plant, saved, slow, summary
+
+import hogwild
+from hogwild.envs.limits import Limit, LimitScore
+from hogwild.envs.varying import Variation
+from hogwild.storage import checkpoint, ranking
+from hogwild.storage.checkpoint import Evaluation
+
+THROTTLE, RUN = plant("Throttle"), ("--run-dir", "run", "--workers", 1)
+LIMITS = "--limit", "heat<=0.85", "--limit", "sum(heat)>=4", "--smooth", 0.05
+
+
+@pytest.mark.parametrize("text", ["amps<=12.5", " amps <= 12,5 ", "amps ≤ 1.25e1"])
+def test_a_limit_reads_as_people_type_it(text):
+    assert Limit.parse(text, 0.9) == Limit("amps<=12.5", "step", "amps", 1, 12.5, 0.9)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--limit", "heat=1"], "reads like"),
+        (["--limit", "haet<=1"], "Did you mean heat"),
+        (["--vary", "gain"], "name=low..high"),
+        (["--vary", "gian=1..2"], "no argument 'gian'"),
+        (["--max-bytes", "1kB"], "the header needs"),
+    ],
+)
+def test_a_need_that_makes_no_sense_is_refused_at_the_start(refused, words, cause):
+    assert cause in refused("--env", THROTTLE, *words)
+
+
+def test_299_clean_episodes_confirm_99_percent():
+    limit = Limit.parse("heat<=1", 0.99)
+    assert [LimitScore.of(limit, [0] * count).confirmed for count in (298, 299)] == [False, True]
+    assert LimitScore.of(limit, [0] * 99 + [2]).least_share == pytest.approx(0.9534, abs=1e-4)
+
+
+def test_a_model_that_keeps_its_limits_outranks_any_that_does_not():
+    limit = Limit.parse("heat<=1", 0.99)
+    broken, kept, confirmed = (
+        Evaluation(mean, 0, len(values), limits={limit.text: LimitScore.of(limit, values)})
+        for mean, values in ((9, [0] * 9 + [2]), (5, [0] * 10), (1, [0] * 300))
+    )
+    assert (ranking.displaces(kept, broken), ranking.displaces(confirmed, kept)) == (True, True)
+    assert not ranking.displaces(broken, confirmed)
+
+
+@pytest.mark.parametrize("env", ["Throttle", "throttles", "throttles mode=NextStep"])
+def test_eval_gives_the_worst_cases(cli, env):
+    name, *arguments = env.split()
+    words = "--env", plant(name), *(["--env-kwargs", *arguments] if arguments else []), "--baseline", plant("Ramp")
+    report = evaluate(cli, saved(THROTTLE), *words, *LIMITS, "--num-episodes", 12)["baseline"]
+    assert report["info_range"] == {"heat": [0, pytest.approx(0.9)], "step": [1, 10]}
+    found = {text: (item["share"], round(item["worst"], 5), item["kept"]) for text, item in report["limits"].items()}
+    assert found == {"heat<=0.85": (0, 0.9, False), "sum(heat)>=4": (1, 4.5, True), "smooth<=0.05": (0, 0.1, False)}
+
+
+def test_a_nan_is_a_breach():
+    report = hogwild.evaluate(saved(THROTTLE), THROTTLE, env_kwargs={"spoilt": True}, limit="heat<=9", num_episodes=2)
+    assert report["limits"]["heat<=9"]["share"] == 0
+
+
+@pytest.mark.parametrize("env", ["Throttle", "throttles"])
+def test_a_breach_in_a_held_frame_costs_too(env):
+    bench = Bench(plant(env), {"limits.rules": ["step>=2"], "env.frame_skip": 5, "collector.num_envs": 2})
+    bench.collect()
+    costs = [step.costs[0, 0] for *_, step in bench.worker.collector.writers["default"].steps[:4]]
+    assert (min(costs[::2]) > 0.2, costs[0] > costs[1], costs[2] > costs[3]) == (True, True, True)
+
+
+@pytest.mark.parametrize(
+    ("env", "algo", "limit", "steps"),
+    [
+        ("Throttle", "a3c", "heat<=0.5", 40_000),
+        slow("throttles", "a3c", "sum(heat)<=5", 400_000),
+        slow("Throttle", "ppo", "heat<=0.5", 100_000),
+        slow("Throttle", "sac", "heat<=0.5", 8000),
+    ],
+)
+def test_training_keeps_a_limit_and_resumes_with_its_weight(cli, env, algo, limit, steps):
+    _, output, _ = cli("--env", plant(env), "--algo", algo, "--limit", limit, "--timesteps", steps, *RUN)
+    assert (summary()["limits"][limit]["kept"], "no guarantee" in output) == (True, True)
+    assert 2 < summary()["final"]["mean_reward"] <= 5
+    state = checkpoint.load(Path("run/latest.dat"))
+    bench = Bench(THROTTLE, {"limits.rules": [limit]})
+    bench.shared.restore(
+        checkpoint.Checkpoint(bench.config, bench.plan.start.policies, limit_weights=state.limit_weights)
+    )
+    assert bench.shared.cells.limit_weights.tolist() == [state.limit_weights[limit]] != [2]
+
+
+def test_a_limit_that_cannot_be_kept_is_said_first_and_solves_nothing(cli):
+    words = "--limit", "step<=5", "--stop-when-solved", "--solved-reward", 0, "--timesteps", 4000
+    _, _, error = cli("--env", THROTTLE, *words, *RUN)
+    assert (summary()["status"], summary()["findings"][0]["name"]) == ("finished", "limit_broken")
+    assert (summary()["limits"]["step<=5"]["worst"], "is BROKEN" in error) == (10, True)
+
+
+def test_solved_needs_enough_episodes_for_the_share():
+    options = {"limit": "heat<=2", "stop_when_solved": True, "solved_reward": 0, "max_seconds": 60, "workers": 1}
+    result = hogwild.Trainer(THROTTLE, **options).run()
+    assert (result.status, result.best_episodes >= 299) == ("solved", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("m=0.7..1.3", (0.7, 1.3)),
+        (" m = 1,3 .. -2", (-2, 1.3)),
+        ("m=0, 1,2", (0, 1, 2)),
+        ("m=[dry,wet]", ("dry", "wet")),
+    ],
+)
+def test_a_variation_reads_as_people_type_it(text, values):
+    assert Variation.parse(text).values == values
+
+
+def test_each_episode_draws_its_arguments_from_its_seed():
+    options = {"vary": {"pay": [1, 2]}, "num_episodes": 20, "baseline": plant("Ramp")}
+    report = hogwild.evaluate(saved(THROTTLE), THROTTLE, **options)
+    theirs = np.round(report["baseline"]["episode_rewards"], 3)
+    assert set(theirs) == {4.5, 9}
+    assert np.corrcoef(theirs, report["episode_rewards"])[0, 1] > 0.9
+
+
+def test_training_meets_the_whole_range():
+    bench = Bench(THROTTLE, {"env.vary": ["gain=2..3"], "collector.num_envs": 4})
+    gains = [bench.collect() and env.adapter.first.gain for env in bench.envs.envs * 3]
+    assert (len(set(gains)), min(gains) >= 2, max(gains) <= 3) == (12, True, True)
+
+
+def test_eval_tabulates_each_argument_and_the_corners(cli):
+    words = "--vary", "gain=1..2", "--vary", "pay=1,3", "--limit", "heat<=1", "--baseline", plant("Ramp")
+    rows = evaluate(cli, saved(THROTTLE), "--env", THROTTLE, *words, "--num-episodes", 2)["vary"]
+    corners = [
+        (
+            *row["arguments"].values(),
+            round(row["baseline"]["mean_reward"], 3),
+            row["baseline"]["limits"]["heat<=1"]["kept"],
+        )
+        for row in rows[7:]
+    ]
+    assert corners == [(1, 1, 4.5, True), (1, 3, 13.5, True), (2, 1, 4.5, False), (2, 3, 13.5, False)]
+    assert Path("results/plants-Throttle_vary.png").stat().st_size
+
+
+def test_a_trace_needs_no_render_and_holds_both_players(cli):
+    words = "play", saved(THROTTLE), "--env", THROTTLE, "--baseline", plant("Ramp"), *LIMITS, "--trace"
+    assert cli(*words, "trace.csv")[0] == cli(*words, "trace.png")[0] == 0
+    rows = list(csv.DictReader(Path("trace.csv").read_text().splitlines()))
+    assert [row["observation"] for row in rows[:10]] == [row["observation"] for row in rows[10:]]
+    assert [round(float(row["action"]), 3) for row in rows[10:]] == [step / 10 for step in range(10)]
+
+
+def test_the_header_fits_its_budget_and_bytes_shrink_it(cli):
+    words, sizes = ("export", saved("Pendulum-v1", {"network.max_bytes": "16k"}), "--c", "policy.h"), []
+    for flags in ([], ["--int8"]):
+        _, output, _ = cli(*words, *flags)
+        sizes.append(int(re.search(r"([\d,]+) bytes of flash", output)[1].replace(",", "")))
+        if shutil.which("arm-none-eabi-gcc"):
+            Path("main.c").write_text(
+                '#include "policy.h"\nvoid act(policy_state *s, float *x) { policy_act(s, x, x + 3); }'
+            )
+            build = (
+                "arm-none-eabi-gcc -O2 -mcpu=cortex-m4 -mthumb -mfpu=fpv4-sp-d16 -mfloat-abi=hard -nostartfiles -e act"
+            )
+            subprocess.run([*build.split(), "main.c", "-lm", "-Wl,--gc-sections"], check=True)
+            assert int(subprocess.check_output(["arm-none-eabi-size", "a.out"]).split()[6]) <= sizes[-1]
+    assert 14_000 < sizes[0] <= 16_000
+    assert (sizes[1] < 0.6 * sizes[0], "With bytes it scores" in output) == (True, True)

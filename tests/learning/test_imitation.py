@@ -1,0 +1,112 @@
+"""A run that starts from a baseline, a teacher or a validation task."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import Bench, evaluate, plant, records, saved, slow, summary
+from plants import Ramp, Throttle
+
+import hogwild
+from hogwild.config import loading
+from hogwild.learning.imitation.schedule import Standing, stage_at
+from hogwild.reporting.verdicts import baseline_line
+from hogwild.storage import checkpoint
+
+RUN = "--run-dir", "run", "--workers", 1
+
+
+@pytest.fixture(autouse=True)
+def _few_updates(monkeypatch):
+    monkeypatch.setattr("hogwild.algorithms.imitating.UPDATES", 300)
+
+
+@pytest.mark.parametrize(
+    ("env", "words"),
+    [
+        ("Secret", []),
+        ("secrets", ["eval.episodes=8", "eval.screen_episodes=8", "eval.num_envs=8"]),
+        slow("Secret", ["--algo", "ppo", "env.frame_stack=2"]),
+        slow("Secret", ["--algo", "a2c", "network.recurrent=true"]),
+        slow("Secret", ["--algo", "dqn", "env.frame_stack=2"]),
+    ],
+)
+def test_a_teacher_with_a_memory_teaches_what_rewards_cannot(cli, env, words):
+    assert cli("--env", plant(env), "--teacher", plant("Knows"), "--timesteps", 6000, *RUN, *words)[0] == 0
+    assert summary()["final"]["mean_reward"] > 0.9
+    assert summary()["baseline"]["mean_reward"] == 1
+    assert cli("export", "run", "--numpy", "policy.py")[0] == 0
+
+
+@pytest.mark.parametrize("env", ["Secret", "secrets"])
+def test_each_label_belongs_to_the_observation_beside_it(env):
+    bench = Bench(plant(env), {"imitation.teacher": plant("Knows delay=0"), "collector.num_envs": 3})
+    bench.collect()
+    for seen, _, step in bench.worker.collector.writers["default"].steps:
+        assert (seen[:, :4].argmax(1) == step.labels[:, 0])[step.acted].all()
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("illegal", "mask forbids"), ("raise", "ZeroDivisionError")])
+def test_a_faulty_teacher_ends_the_run_saved(cli, fault, cause):
+    code, _, error = cli(
+        "--env", plant("Secret"), "--teacher", plant(f"Knows fault={fault}"), "--timesteps", 9000, *RUN
+    )
+    assert (code, summary()["status"], cause in error) == (1, "failed", True)
+    assert checkpoint.load(Path("run/latest.dat")).counters.steps
+
+
+def test_a_model_can_teach_and_must_fit(refused):
+    teacher = saved(plant("Throttle"), {"env.frame_skip": 2})
+    bench = Bench(plant("Throttle"), {"imitation.teacher": str(teacher), "collector.num_envs": 1})
+    bench.collect()
+    agent, (seen, _, step) = hogwild.Agent.load(teacher), bench.worker.collector.writers["default"].steps[0]
+    assert (bench.config.env.frame_skip, step.labels[0]) == (2, pytest.approx(2 * agent.act(seen[0]) - 1, abs=1e-5))
+    assert "does not fit" in refused("--env", "CartPole-v1", "--teacher", teacher)
+
+
+def test_imitation_lets_go_of_a_teacher_that_is_beaten_or_useless():
+    config = loading.build({"imitation.teacher": "a:b", "collector.num_envs": 16, "collector.total_frames": 10**6})
+    assert stage_at(config, 20_000, 0, Standing.LEVEL) == (0.5, 1, 1)
+    assert stage_at(config, 60_000, 0, Standing.LEVEL) == (1, 1, 0.5)
+    assert stage_at(config, 60_000, 0, Standing.AHEAD) == (1, 0, 0.5)
+    assert stage_at(config, 500_000, 0, Standing.LEVEL) == stage_at(config, 9, 0, Standing.USELESS_TEACHER) == (1, 0, 1)
+    assert stage_at(config, 500_000, 0, Standing.BEHIND).anchor == 0.25
+
+
+def test_losing_to_the_baseline_is_a_finding(cli):
+    words = "--env", plant("Throttle"), "--baseline", plant("constant level=1"), "--lr", 1e-9, "--timesteps", 2000
+    _, output, error = cli(*words, *RUN)
+    assert (summary()["baseline"]["mean_reward"], summary()["findings"][0]["name"]) == (10, "worse_than_baseline")
+    assert "50% worse than your rule" in output
+    assert "--teacher" in error
+    assert cli("plot", "run")[0] == 0
+
+
+def test_a_confirmed_lead_solves_a_task_without_a_threshold():
+    result = hogwild.Trainer(Throttle, baseline=Ramp, stop_when_solved=True, max_seconds=60, workers=1).run()
+    assert (result.status, result.baseline["mean_reward"]) == ("solved", pytest.approx(4.5))
+    assert result.baseline["interval"][0] > 0
+
+
+def test_a_lead_is_given_as_a_share_of_the_rules_score():
+    baseline = {"name": "a:b", "mean_reward": -200, "difference": 24, "interval": [18, 30], "paired": True}
+    assert "12% better than your rule (95% interval 9 to 15)" in baseline_line(baseline)
+
+
+def test_validation_gives_every_score_and_chooses_the_model(cli):
+    words = "--env", plant("Throttle"), "--eval-env-kwargs", "pay=-1", "--algo", "a2c", "eval.interval_frames=1000"
+    assert cli(*words, "--timesteps", 20_000, *RUN)[0] == 0
+    training = [record["train/reward_mean"] for record in records() if "train/reward_mean" in record]
+    assert (min(training) > 0, summary()["final"]["mean_reward"] < 0, "pay=-1" in summary()["task"]) == (True,) * 3
+    assert summary()["final"]["steps"] < 5000
+    assert "validation_fell" in [finding["name"] for finding in summary()["findings"]]
+    assert evaluate(cli, "run", "--env", plant("Throttle"), "--num-episodes", 2)["mean_reward"] > 0
+
+
+def test_a_validation_task_must_fit(refused):
+    assert "does not fit" in refused("--env", plant("Throttle"), "--eval-env", "CartPole-v1")
+
+
+def test_a_batch_can_be_validated_on_one_copy():
+    result = hogwild.Trainer(plant("throttles"), eval_env=lambda: Throttle(pay=100), timesteps=2000, workers=1).run()
+    assert np.isclose(result.final["mean_reward"], 750, atol=300)

@@ -1,0 +1,141 @@
+"""Logs, as people save them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from helpers import Bench, plant, slow, summary
+
+from hogwild import UsageError
+from hogwild.config import loading
+from hogwild.envs.spaces import PolicySpec
+from hogwild.storage.demos import read_demos
+
+SPEC = PolicySpec(["agent_0"], spaces.Box(0, 100, (2,)), spaces.Box(0, 10, (1,)))
+CLEAN = "episode,level,target,flow,reward\n1,10.5,20,5,-1\n1,11,20,10,-2\n2,12,30,0,-3\n"
+
+
+def read(content, settings=None, name="log.csv"):
+    if content is not None:
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_demos(loading.build({"demos.path": name} | (settings or {})), SPEC)
+
+
+def assert_clean(demos):
+    assert demos.observations.tolist() == [[10.5, 20], [11, 20], [12, 30]]
+    assert (demos.actions.ravel().tolist(), demos.rewards.tolist()) == ([0, 1, -1], [-1, -2, -3])
+    assert demos.starts.tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.upper().replace("\n", "\r\n\r\n"),
+        "sep=;\n" + CLEAN.replace(",", ";").replace(".", ",") + ";;;;\n",
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("level", "level (°C)").replace("\n", ",\r").encode("cp1252"),
+        "# a logger\n" + CLEAN.replace(",", ", "),
+        CLEAN.replace(",", "  "),
+        CLEAN.replace("10.5", '"10,5"').replace("level", '"level, cm"'),
+        ",episode,level,target,flow,reward\n0,a,10.5,20,5,-1\n1,a,11,20,10,-2\n2,b,12,30,0,-3",
+    ],
+)
+def test_a_csv_as_it_is_saved_reads_like_a_clean_one(content):
+    assert_clean(read(content))
+
+
+def test_columns_can_be_named():
+    content = "time,flow,Target,level,reward,episode\n0:00,5,20,10.5,-1,1\n0:01,10,20,11,-2,1\n0:02,0,30,12,-3,2"
+    assert_clean(read(content, {"demos.observations": "level,target", "demos.actions": ["flow"]}))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.replace("11,", ","), "Row 3, column 'level' of log.csv is empty"),
+        (CLEAN.replace("11,", "NaN,"), "Row 3, column 'level'"),
+        (CLEAN.replace("30", "n/a"), "Row 4, column 'target' of log.csv is 'n/a'"),
+        (
+            CLEAN.replace(",10,", ",12,"),
+            "Row 3, column 'flow' of log.csv is 12, and must be a finite number from 0 up to 10",
+        ),
+        (CLEAN.replace("reward", "time"), "demos.observations"),
+        (CLEAN.replace("11,", '"1,100",'), "thousands or decimals"),
+        (CLEAN + "2,1,1,1,1,1", "Row 5 of log.csv has 6 values"),
+        (CLEAN.partition("\n")[2], "must be a header"),
+        ("", "needs a header"),
+    ],
+)
+def test_what_does_not_fit_is_named(content, cause):
+    with pytest.raises(UsageError, match=cause):
+        read(content)
+
+
+def test_a_log_past_the_limit_is_refused_unread():
+    with Path("log.csv").open("wb") as file:
+        file.truncate(2**28)
+    with pytest.raises(UsageError, match="too large"):
+        read(None)
+
+
+def test_an_npz_reads_like_a_csv():
+    arrays = {"observations": [[10.5, 20], [11, 20], [12, 30]], "actions": [5, 10, 0], "rewards": [-1, -2, -3]}
+    np.savez("log.npz", truncations=[False, True, False], **arrays)
+    assert_clean(read(None, name="log.npz"))
+    np.savez("log.npz", **arrays | {"actions": [[5, 5]] * 3})
+    with pytest.raises(UsageError, match="must be 3 rows of 1"):
+        read(None, name="log.npz")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_minari_data_set_is_read_by_its_id(monkeypatch):
+    minari = pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path.cwd()))
+    episodes = [([[10.5, 20], [11, 20], [0, 0]], [[5], [10]], [-1, -2]), ([[12, 30], [0, 0]], [[0]], [-3])]
+    buffers = [
+        minari.data_collector.EpisodeBuffer(
+            observations=np.float32(seen),
+            actions=np.float32(taken),
+            rewards=paid,
+            terminations=[False] * len(paid),
+            truncations=[False] * len(paid),
+        )
+        for seen, taken, paid in episodes
+    ]
+    minari.create_dataset_from_buffers(
+        "tank/pid-v0", buffers, observation_space=SPEC.observation_space, action_space=SPEC.action_space
+    )
+    assert_clean(read(None, name="tank/pid-v0"))
+
+
+def test_replay_learns_only_from_steps_whose_sequel_is_known():
+    demos = read("level,target,flow,reward,terminated,episode\n1,1,0,1,0,1\n2,2,0,2,1,1\n3,3,0,3,0,2\n4,4,0,4,0,2")
+    bench = Bench(plant("Throttle"), {"training.adapt": False})
+    policy = bench.store.replicas["default"].engine.policy
+    buffer = demos._replace(observations=demos.observations[:, :1]).buffer(policy, bench.config)
+    places = buffer.draw(200, np.random.default_rng(0))
+    found = zip(
+        buffer.at("rewards", places),
+        buffer.at("terminated", places),
+        buffer.observations(places.later(1))[:, 0],
+        strict=True,
+    )
+    assert set(found) == {(1, False, 2), (2, True, 0), (3, False, 4)}
+
+
+@pytest.mark.parametrize("algo", ["a3c", slow("sac")])
+def test_a_run_starts_from_a_log(cli, algo, monkeypatch):
+    monkeypatch.setattr("hogwild.algorithms.imitating.UPDATES", 200)
+    seen = np.random.default_rng(0).uniform(-1, 1, 300)
+    np.savez(
+        "log.npz",
+        observations=seen,
+        actions=0.95 + 0 * seen,
+        rewards=0.95 + 0 * seen,
+        truncations=np.arange(300) % 10 == 9,
+    )
+    words = "--env", plant("Throttle"), "--algo", algo, "--demos", "log.npz", "--timesteps", 3000, "--lr", 1e-6
+    assert cli(*words, "--run-dir", "run", "--workers", 1)[0] == 0
+    assert summary()["final"]["mean_reward"] == pytest.approx(9.5, abs=0.4)
