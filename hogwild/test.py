@@ -22,7 +22,7 @@ from hogwild.storage import ranking
 from hogwild.storage.checkpoint import Checkpoint, Evaluation
 from hogwild.utils import Stream, make_gpu_repeatable, seed_globals, usable_cores
 
-LEAST_REST_SECONDS, STALE = 0.5, 2
+LEAST_REST_SECONDS, STEERING_REST_SECONDS, STALE = 0.5, 0.1, 2
 # A run is promising once it has come this far from its worst score towards the threshold.
 PROMISING = 0.8
 PROMISING_BOOST = 4
@@ -106,7 +106,8 @@ class Evaluator:
         if frames <= max(self.judged_steps, self.job.config.env.warmup_steps):
             return False
         share = self.share * (PROMISING_BOOST if self._promising() else 1)
-        within_time = seconds >= max(cost * (1 / share - 1), LEAST_REST_SECONDS)
+        least = STEERING_REST_SECONDS if self.job.config.limit_count else LEAST_REST_SECONDS
+        within_time = seconds >= max(cost * (1 / share - 1), least)
         if not self.config.step_share:
             return within_time
         within_steps = (

@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 
 class Throttle(gym.Env):
-    """Pays `pay` times the action, and heats by `gain` times it. With heat at most 0.5, the best return is 5."""
+    """Pays `pay` times the action, and heats by `gain` times it. An episode has ten steps."""
 
     observation_space, action_space = spaces.Box(-1, 1, (1,)), spaces.Box(0, 1, (1,))
 

@@ -13,7 +13,8 @@ from hogwild.learning.imitation.schedule import Standing
 from hogwild.storage import ranking
 from hogwild.storage.checkpoint import Evaluation
 
-WEIGHT_RANGE = (0.05, 30.0)
+WEIGHT_RANGE = (0.05, 300.0)
+MOST_HASTE, PROPORTIONAL = 3, 0.7
 # A weight's logarithm moves by up to this over a whole run, and by up to that for one look.
 GAIN, MOST_STEP = 25, 0.3
 # Training aims inside a limit, so that there is room to confirm it: at this share of the breaches that are allowed,
@@ -38,6 +39,9 @@ class Steering:
         self.taught = bool(config.imitation.teacher) and config.baseline == config.imitation.teacher
         self.active = self.taught or bool(config.limit_count)
         self.frames = self.shared.frames
+        self.pressures: dict[str, float] = {}
+        self.failures: dict[str, int] = {}
+        """For each limit, the looks in a row in which no episode kept it."""
         self.leads: Evaluation | None = None
         """On the teacher, since the last verdict."""
 
@@ -47,7 +51,12 @@ class Steering:
         # Late in a run, the policy learns too slowly to follow.
         step = min(GAIN * elapsed, MOST_STEP) * (1 - 0.8 * shared.progress)
         for index, name in enumerate(shared.limit_names):
-            factor = math.exp(step * pressure(look.limits[name]))
+            kept = look.limits[name]
+            self.failures[name] = self.failures.get(name, 0) + 1 if kept.shortfall and not kept.kept else 0
+            change = step * pressure(kept) * min(max(self.failures[name] / 2, 1), MOST_HASTE)
+            if kept.share is None:  # a weight that only adds errors up overshoots, so it also answers the latest
+                change += PROPORTIONAL * (pressure(kept) - self.pressures.get(name, 0))
+            factor, self.pressures[name] = math.exp(change), pressure(kept)
             shared.cells.limit_weights[index] = np.clip(shared.cells.limit_weights[index] * factor, *WEIGHT_RANGE)
         if self.taught and look.lead:
             self.leads = self.leads.merge(look.as_lead) if self.leads else look.as_lead

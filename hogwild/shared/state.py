@@ -27,7 +27,7 @@ from hogwild.storage.checkpoint import Checkpoint, Counters, PolicyState
 LAST_LOOK_SECONDS = 5.0
 # If it needs longer, training ends early by up to this share of that time.
 MOST_CLOSING_SHARE = 0.2
-FIRST_LIMIT_WEIGHTS = {"step": 2.0, "sum": 0.5, "smooth": 0.25}
+FIRST_LIMIT_WEIGHTS = {"step": 2.0, "sum": 1.0, "smooth": 0.25}
 
 
 class Phase(enum.IntEnum):

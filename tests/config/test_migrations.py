@@ -32,7 +32,7 @@ def test_a_version_1_model_gives_the_actions_that_it_gave(name):
         np.testing.assert_allclose(agent.act(observation), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["walker1", "version2"])
+@pytest.mark.parametrize("name", ["walker1", "version2", "version3"])
 def test_a_stored_run_resumes_at_its_progress_and_never_raises_its_rate(name):
     shutil.copytree(FIXTURES / name, "run")
     before, logged = checkpoint.load(Path("run/latest.dat")), len(records())

@@ -81,22 +81,22 @@ def test_a_breach_in_a_held_frame_costs_too(env):
 @pytest.mark.parametrize(
     ("env", "algo", "limit", "steps"),
     [
-        ("Throttle", "a3c", "heat<=0.5", 40_000),
-        slow("throttles", "a3c", "sum(heat)<=5", 400_000),
-        slow("Throttle", "ppo", "heat<=0.5", 100_000),
-        slow("Throttle", "sac", "heat<=0.5", 8000),
+        ("Throttle", "a3c", "heat<=0.75", 40_000),
+        slow("throttles", "a3c", "sum(heat)<=7.5", 600_000),
+        slow("Throttle", "ppo", "heat<=0.75", 100_000),
+        slow("Throttle", "sac", "heat<=0.75", 8000),
     ],
 )
 def test_training_keeps_a_limit_and_resumes_with_its_weight(cli, env, algo, limit, steps):
     _, output, _ = cli("--env", plant(env), "--algo", algo, "--limit", limit, "--timesteps", steps, *RUN)
     assert (summary()["limits"][limit]["kept"], "no guarantee" in output) == (True, True)
-    assert 2 < summary()["final"]["mean_reward"] <= 5
+    assert 5.3 < summary()["final"]["mean_reward"] <= 7.6  # an untrained policy earns 5
     state = checkpoint.load(Path("run/latest.dat"))
     bench = Bench(THROTTLE, {"limits.rules": [limit]})
     bench.shared.restore(
         checkpoint.Checkpoint(bench.config, bench.plan.start.policies, limit_weights=state.limit_weights)
     )
-    assert bench.shared.cells.limit_weights.tolist() == [state.limit_weights[limit]] != [2]
+    assert bench.shared.cells.limit_weights.tolist() == [state.limit_weights[limit]] not in ([1], [2])
 
 
 def test_a_limit_that_cannot_be_kept_is_said_first_and_solves_nothing(cli):

@@ -17,15 +17,18 @@ class StepCosts:
     def __init__(self, limits: Sequence[Limit]) -> None:
         self.limits, self.count = limits, 0
         self.means, self.variances = [0.0] * len(limits), [0.0] * len(limits)
-        """Of how far recent steps were beyond each limit."""
+        """Of recent steps: how far they were beyond a limit, or what they added to a sum."""
 
-    def _near(self, index: int, excess: np.ndarray, share: float) -> np.ndarray:
-        if len(known := excess[excess == excess]):
+    def _deviation(self, index: int, values: np.ndarray, share: float) -> float:
+        if len(known := values[values == values]):
             shift = float(known.sum()) / len(known) - self.means[index]
             self.means[index] += share * shift
             centred = known - self.means[index]
             self.variances[index] += share * (float(centred @ centred) / len(known) - self.variances[index])
-        deviation = max(self.variances[index] ** 0.5, 1e-30)
+        return max(self.variances[index] ** 0.5, 1e-30)
+
+    def _near(self, index: int, excess: np.ndarray, share: float) -> np.ndarray:
+        deviation = self._deviation(index, excess, share)
         # The usual step must stay free, or a policy would gain by ending its episode.
         zone = min(deviation, -self.means[index] / 2)
         inside = np.square((1 + excess / zone).clip(0, 1)) if zone > 0 else excess > 0
@@ -37,6 +40,9 @@ class StepCosts:
         for index, (limit, values) in enumerate(zip(self.limits, readings.T, strict=True)):
             if limit.kind == "step":
                 costs[:, index] = self._near(index, limit.sign * (values - limit.bound), len(readings) / self.count)
+            elif limit.kind == "sum":
+                spread = max(self._deviation(index, values, len(readings) / self.count), abs(self.means[index]) / 4)
+                costs[:, index] = values * (limit.sign * BREACH_COST / spread)
             else:
-                costs[:, index] = values * (limit.sign / limit.scale * (CHANGE_COST if limit.kind == "smooth" else 1))
+                costs[:, index] = values * (CHANGE_COST / limit.scale)
         return np.fmax(np.fmin(costs, MOST_COST), -MOST_COST)  # which also makes a NaN cost the most
