@@ -70,7 +70,10 @@ def test_an_agent_that_has_left_is_masked_out():
 
 @pytest.mark.parametrize("value", ["nan", "-inf", "1e300"])
 def test_bad_values_are_counted_and_kept_out(value):
-    bench = Bench(custom("Spoilt"), {"env.kwargs": {"value": value, "every": 7}, "collector.num_steps": 20})
+    bench = Bench(
+        custom("Spoilt"),
+        {"collector.stagger": False, "env.kwargs": {"value": value, "every": 7}, "collector.num_steps": 20},
+    )
     experience = bench.experience = bench.worker.collect()
     assert experience.bad_observations == experience.bad_rewards == 3 * bench.config.num_envs
     assert all(np.isfinite(array).all() for array in experience.rollouts["default"])

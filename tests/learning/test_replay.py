@@ -100,7 +100,7 @@ class Tenfold(gym.Wrapper):
 def test_a_relabelled_step_pays_and_ends_as_the_real_one_would(wrap, paid):
     env, random = wrap(ReachAndStop(effort=True)), np.random.default_rng(0)
     specs = {"": PolicySpec(["agent_0"], env.observation_space, env.action_space)}
-    config = loading.build({"collector.num_envs": 1, "replay.size": 4000, "env.info_shapes": {"effort": []}})
+    config = loading.build({"collector.num_envs": 1, "replay.size": 4000, "facts.info_shapes": {"effort": []}})
     restore_buffers(PATH, specs, config, None)
     buffer, codec = open_buffers(PATH, specs, config)[""], ObservationCodec(env.observation_space, False, 84)
     seen = env.reset(seed=0)[0]

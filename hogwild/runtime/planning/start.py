@@ -21,7 +21,8 @@ from hogwild.utils import Stream, derive_seed, user_path
 def refuse_changes(config: Config, saved: Config, keys: tuple[str, ...], owner: str) -> None:
     for key in keys:
         if config.get(key) not in (saved.get(key), None):
-            raise UsageError(f"{owner} has {label(key)} = {saved.get(key)}, which cannot become {config.get(key)}.")
+            had = f"{key}={saved.get(key)}{label(key).removeprefix(key)}"
+            raise UsageError(f"{owner} has {had}, which cannot become {config.get(key)}.")
 
 
 def check_model_fits(model: Checkpoint, task: Task, name: object, env_id: str) -> None:
