@@ -1,11 +1,12 @@
 """Python does what the commands do."""
 
+import re
 import runpy
 from pathlib import Path
 
 import gymnasium as gym
 import pytest
-from helpers import CARTPOLE, evaluate
+from helpers import CARTPOLE, ROOT, evaluate
 from pitfalls import Countdown, Echo
 
 import hogwild
@@ -44,3 +45,10 @@ def test_a_lambda_is_named_after_what_it_makes():
 def test_a_key_that_the_algorithm_ignores_gets_a_warning():
     layer = {"env.id": "CartPole-v1", "algo": "dqn", "agent.novelty": 1, "ppo.num_epochs": 10, "dqn.epsilon": 0.1}
     assert plan_new(Request(layer)).warnings == ["dqn ignores shaping.novelty, which is for a3c, a2c, a2c_v2, ppo."]
+
+
+def test_the_python_page_runs():
+    exec(
+        re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1].replace("20_000", "2000")
+    )
+    assert (Path("curves.png").exists(), Path("policy.h").exists()) == (True, True)

@@ -1,10 +1,12 @@
 """A run that starts from a baseline, a teacher or a validation task."""
 
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import Bench, evaluate, plant, records, saved, slow, summary
+from helpers import ROOT, Bench, evaluate, plant, records, saved, slow, summary
 from plants import Ramp, Throttle
 
 import hogwild
@@ -110,3 +112,12 @@ def test_a_validation_task_must_fit(refused):
 def test_a_batch_can_be_validated_on_one_copy():
     result = hogwild.Trainer(plant("throttles"), eval_env=lambda: Throttle(pay=100), timesteps=2000, workers=1).run()
     assert np.isclose(result.final["mean_reward"], 750, atol=300)
+
+
+def test_the_docs_take_a_pid_to_a_better_header(cli):
+    page = (ROOT / "docs/beat-your-controller.md").read_text()
+    assert re.search(r"```python\n(.*?)```", page, re.DOTALL)[1] in (ROOT / "examples/tank.py").read_text()
+    for line in re.search(r"```bash\n(.*?)```", page, re.DOTALL)[1].splitlines():
+        assert cli(*shlex.split(line.replace("examples/", f"{ROOT}/examples/"))[1:])[0] == 0
+    assert (summary("runs/pid")["status"], summary("runs/pid")["baseline"]["difference"] > 0) == ("solved", True)
+    assert Path("tank.h").exists()
