@@ -153,7 +153,9 @@ def _levels(axes: Axes, runs: list[LoggedRun], key: str) -> None:
         height, text = max(level, axes.get_ylim()[0]), f"{name} {format_score(level)}"
         place: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "ha": side, "va": "bottom"}
         across = {"left": 0.01, "center": 0.5, "right": 0.99}[side]
-        axes.text(across, height, text + ", below this axis" * (height > level), color="dimgrey", fontsize=8, **place)
+        axes.text(
+            across, height, text + ", below this axis" * bool(height > level), color="dimgrey", fontsize=8, **place
+        )
 
 
 def _mark_best(axes: Axes, groups: Groups) -> None:

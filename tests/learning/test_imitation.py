@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import ROOT, Bench, evaluate, plant, records, saved, slow, summary
+from matplotlib.figure import Figure
 from plants import Ramp, Throttle
 
 import hogwild
 from hogwild.config import loading
 from hogwild.learning.imitation.schedule import Standing, stage_at
+from hogwild.reporting import curves
 from hogwild.reporting.verdicts import baseline_line
 from hogwild.storage import checkpoint
 
@@ -121,3 +123,16 @@ def test_the_docs_take_a_pid_to_a_better_header(cli):
         assert cli(*shlex.split(line.replace("examples/", f"{ROOT}/examples/"))[1:])[0] == 0
     assert (summary("runs/pid")["status"], summary("runs/pid")["baseline"]["difference"] > 0) == ("solved", True)
     assert Path("tank.h").exists()
+
+
+def test_a_plot_is_scaled_to_what_matters():
+    steps = [
+        {"steps": step, "seconds": step, "eval/reward_sum": -1e5 if step < 2 else -10 - 9 / step}
+        for step in range(1, 30)
+    ]
+    levels = {"steps": 30, "seconds": 30, "baseline/reward_mean": -12, "random/reward_mean": -1e5, "random/episodes": 9}
+    run, axes = curves.LoggedRun(Path(), loading.build(), [*steps, levels], []), Figure().subplots()
+    curves._panel(axes, {"": [run]}, "eval/reward_sum")
+    curves._levels(axes, [run], "eval/reward_sum")
+    assert -15 < axes.get_ylim()[0] < -12 < -10.3 < axes.get_ylim()[1] < -9
+    assert [text.get_text() for text in axes.texts] == ["baseline -12.00", "random play -100000.00, below this axis"]
