@@ -27,7 +27,7 @@ class Transitions(NamedTuple):
 class TransitionSampler:
     def __init__(self, buffer: ReplayBuffer, size: int, config: Config, seed: int, hindsight: Hindsight | None) -> None:
         self.buffer, self.size, self.config, self.hindsight = buffer, size, config, hindsight
-        self.random, self.rewards = np.random.default_rng(seed), RewardNormalizer(config, 0)
+        self.random, self.rewards = np.random.default_rng(seed), RewardNormalizer(config, 0, bool(hindsight))
         self.limit_weights = np.zeros(config.limit_count)
         self.demonstrations: TransitionSampler | None = None
         """They then make up half of each batch, as in RLPD (Ball et al., 2023)."""

@@ -20,7 +20,9 @@ class RewardNormalizer:
 
     def _scale(self, rewards: np.ndarray, returns: Moments) -> np.ndarray:
         env = self.config.env
-        return (rewards / reward_divisor(returns, env)).clip(-CLIP, CLIP) if env.normalize_reward else rewards
+        # Values that were learnt at a larger scale would outlast it, and make it pay to put the goal off.
+        divisor = max(reward_divisor(returns, env), (self.highest - self.lowest) * self.relabelled)
+        return (rewards / divisor).clip(-CLIP, CLIP) if env.normalize_reward else rewards
 
     def _penalty(self, returns: Moments) -> float:
         """Worse than getting the lowest finite reward for ever."""
