@@ -36,6 +36,7 @@ _ON_POLICY = (
     *("network.row_size", "agent.lr_noise", "shaping.bound_cost"),
 )
 _HOGWILD = (
+    "agent.reuse",
     "shaping.noise",
     "shaping.final_noise",
     "shaping.waive_on_timeout",

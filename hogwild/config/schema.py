@@ -112,6 +112,7 @@ class AgentConfig:
     lr_noise: float = setting(
         0.0, "Once a gaussian head's deviation is below this, the rate falls with it", NOT_NEGATIVE
     )
+    reuse: float = setting(0.0, "A3C: further updates on recent rollouts, for each new one", between(0, 100))
 
 
 @dataclass

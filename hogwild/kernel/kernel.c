@@ -27,6 +27,17 @@ void evaluate(const Network *net, long steps, long slots) {
     run_critic(net, steps * slots);
 }
 
+/* Of the loss's actions, after `act` on the same rows. */
+void log_probs(const Network *net, const Loss *loss, float *into, long rows) {
+    for (long row = 0; row < rows; row += LANES) {
+        Floats sum = {0};
+        for (long i = 0; i < net->continuous; i++) sum += log_density(normal(net, loss, row, rows - row, i));
+        for (long i = 0, first = 0; i < net->choices; first += net->options[i++])
+            sum += choice(net, loss, row, rows - row, i, first).log_prob;
+        store(into + row, sum, rows - row);
+    }
+}
+
 /* After `act` and `criticise` on the same rows. */
 void learn(const Network *net, Loss *loss, long steps, long slots) {
     run_loss(net, loss, steps * slots);

@@ -35,6 +35,8 @@ INLINE Normal normal(const Network *net, const Loss *loss, long row, long count,
     return n;
 }
 
+INLINE Floats log_density(Normal n) { return -(0.5f * n.distance * n.distance + n.log_std + HALF_LOG_TWO_PI); }
+
 INLINE Floats beyond_bound(const Network *net, Normal n, long i) { return net->bounded[i] * (n.mean - clip(n.mean, -1, 1)); }
 
 typedef struct {
@@ -74,7 +76,7 @@ static void run_loss(const Network *net, Loss *loss, long rows) {
         Floats log_prob = {0}, entropy = {0}, penalty = {0};
         for (long i = 0; i < continuous; i++) {
             Normal n = normals[i] = normal(net, loss, row, count, i);
-            log_prob -= 0.5f * n.distance * n.distance + n.log_std + HALF_LOG_TWO_PI;
+            log_prob += log_density(n);
             entropy += n.log_std + (0.5f + HALF_LOG_TWO_PI), penalty += cost * magnitude(n.mean);
             Floats beyond = beyond_bound(net, n, i);
             penalty += (float)loss->bound_cost * beyond * beyond;

@@ -12,6 +12,7 @@ from hogwild.config.schema import Config
 from hogwild.learning import losses
 from hogwild.learning.engines.agreement import Agreement
 from hogwild.learning.engines.compiled import CompiledEngine
+from hogwild.learning.on_policy.reuse import Correction
 from hogwild.learning.penalties import Penalties
 from hogwild.learning.replica import Replica
 from hogwild.learning.rewards.scaling import AdvantageScale
@@ -40,6 +41,8 @@ class Learner:
         self.compiled = engine if isinstance(engine, CompiledEngine) and engine.has_loss and not as_written else None
         """An engine that has the on-policy losses built in."""
         self.advantage_scale = AdvantageScale()
+        self.correction: Correction | None = None
+        """Set while the rollout is one that an older policy played."""
         self.moves_actor, self.rate_share = True, 1.0
         """While a policy imitates, only its critic learns from rewards. Then the learning rate comes back slowly."""
         self.notices: list[str] = []
@@ -105,21 +108,31 @@ class Learner:
 
     def targets(self, rollout: Rollout, values: Tensor) -> tuple[Tensor, Tensor]:
         """The advantages for the actor and the returns for the critic."""
-        agent, baseline = self.config.agent, values.detach().cpu().numpy()
+        agent, baseline, correction = self.config.agent, values.detach().cpu().numpy(), self.correction
         next_values = np.concatenate([baseline[1:], rollout.bootstraps[-1:]])
         next_values = np.where(rollout.truncated, rollout.bootstraps, next_values)
         discounts, ended = agent.gamma * ~rollout.terminated, rollout.terminated | rollout.truncated
-        returns = losses.lambda_returns(rollout.rewards, discounts, next_values, ended, agent.gae_lambda)
-        advantages = self.tensor(returns - baseline)
-        if agent.scale_advantages:
-            self.advantage_scale.observe(rollout, (returns - baseline)[rollout.valid])
+        traces = correction.next_traces if correction else 1
+
+        def returns_for(lam: float) -> np.ndarray:
+            return losses.lambda_returns(rollout.rewards, discounts, next_values, ended, lam * traces)
+
+        returns = returns_for(agent.gae_lambda)
+        advantages = self.tensor(gains := returns - baseline)
         if agent.value_lambda not in (None, agent.gae_lambda):
-            returns = losses.lambda_returns(rollout.rewards, discounts, next_values, ended, agent.value_lambda or 0)
-        self.explained = losses.explained_variance(baseline[rollout.valid], returns[rollout.valid])
+            returns = returns_for(agent.value_lambda or 0)
+        if correction:
+            returns = baseline + correction.traces * (returns - baseline)
+        else:
+            self.explained = losses.explained_variance(baseline[rollout.valid], returns[rollout.valid])
+            if agent.scale_advantages:
+                self.advantage_scale.observe(rollout, gains[rollout.valid])
         if agent.scale_advantages:
             advantages = advantages / self.advantage_scale.size
         if agent.normalize_advantages:
             advantages = losses.standardize(advantages, self.tensor(rollout.valid))
+        if correction:
+            advantages = self.tensor(correction.weigh(advantages.cpu().numpy()))
         return advantages * self.moves_actor, self.tensor(returns)
 
     def objective(

@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 def lambda_returns(
-    rewards: np.ndarray, discounts: np.ndarray, next_values: np.ndarray, ended: np.ndarray, lam: float
+    rewards: np.ndarray, discounts: np.ndarray, next_values: np.ndarray, ended: np.ndarray, lam: float | np.ndarray
 ) -> np.ndarray:
     """G[t] = r[t] + d[t] * ((1 - lam) * V[t+1] + lam * G[t+1]). All arrays are [T, B].
 

@@ -138,6 +138,16 @@ class CompiledEngine(DenseEngine):
         addresses = (None if array is None else array.ctypes.data for array in arrays)
         return structures.Loss(*addresses, noise=self.policy.actor.noise, **coefficients)
 
+    def log_probs(self, actions: Array) -> Array:
+        """Of the actions [T, B, A] of the rollout that was last unrolled."""
+        pieces = []
+        for own, space in self._tapes(*actions.shape[:2]):
+            taken = _floats(actions[:, own])
+            loss, piece = self._loss([taken], {}), np.empty(taken.shape[:2], np.float32)
+            self.kernel.log_probs(space.address, ctypes.addressof(loss), piece.ctypes.data, piece.size)
+            pieces.append(piece)
+        return np.concatenate(pieces, 1)
+
     def rollout_gradient(
         self, actions: Array, advantages: Array, returns: Array, valid: Array, coefficients: dict[str, float]
     ) -> dict[str, float]:

@@ -1,27 +1,50 @@
 """Advantage actor-critic (Mnih et al., 2016), as A3C and A2C use it."""
 
+import numpy as np
 from torch import Tensor
 
-from hogwild.learning.learner import Learner, Metrics
+from hogwild.config.schema import Config
+from hogwild.learning.learner import Learner, Metrics, Penalty
+from hogwild.learning.on_policy.reuse import Correction, RecentRollouts
+from hogwild.learning.replica import Replica
 from hogwild.learning.rollout import Rollout
 from hogwild.nets.distributions import Distribution
+from hogwild.utils import Stream, derive_seed
 
 
 class ActorCritic(Learner):
-    """One policy-gradient step for each rollout."""
+    """One policy-gradient step for each rollout, and then `agent.reuse` more on recent ones."""
+
+    def __init__(self, replica: Replica, config: Config, penalise: Penalty = lambda loss, *_: loss) -> None:
+        super().__init__(replica, config, penalise)
+        self.reuse, self.reuses_due = config.agent.reuse * config.algorithm.local_updates, 0.0
+        self.recent = RecentRollouts(derive_seed(config.seed, Stream.MINIBATCHES, replica.updates))
+        self.log_probs = np.zeros(0)
+        """Of the latest new rollout's actions."""
+        self.old_log_probs: np.ndarray | None = None
+        """Those that a rollout was played with, while it is reused."""
+
+    def _note(self, rollout: Rollout, log_probs: np.ndarray) -> None:
+        if self.old_log_probs is None:
+            self.log_probs = log_probs
+        else:
+            self.correction = Correction.between(log_probs, self.old_log_probs, rollout.valid)
 
     def terms(self, rollout: Rollout) -> tuple[Distribution, Tensor, Tensor, Tensor]:
         """The policy, and for each sample its loss, the critic's error and whether it counts."""
         outputs, values = self.forward(*map(self.tensor, (rollout.inputs, rollout.state, rollout.starts)))
-        advantages, returns = self.targets(rollout, values)
         policy = Distribution(self.policy.actor, outputs)
-        policy_loss = -policy.log_prob(self.tensor(rollout.actions)) * advantages
-        return policy, policy_loss, returns - values, self.tensor(rollout.valid)
+        log_probs = policy.log_prob(self.tensor(rollout.actions))
+        self._note(rollout, log_probs.detach().cpu().numpy())
+        advantages, returns = self.targets(rollout, values)
+        return policy, -log_probs * advantages, returns - values, self.tensor(rollout.valid)
 
-    def update(self, rollout: Rollout, progress: float) -> Metrics:
+    def _step(self, rollout: Rollout, progress: float) -> Metrics:
         def fast() -> Metrics:
             assert self.compiled
             values = self.compiled.unroll(rollout.inputs, rollout.state, rollout.starts)
+            if self.reuse:
+                self._note(rollout, self.compiled.log_probs(rollout.actions))
             advantages, returns = (item.numpy() for item in self.targets(rollout, self.tensor(values)))
             return self.compiled.rollout_gradient(
                 rollout.actions, advantages, returns, rollout.valid, self.coefficients(progress)
@@ -30,3 +53,17 @@ class ActorCritic(Learner):
         if self.compiled and self.fast_agrees(fast, lambda: self.objective(*self.terms(rollout), progress)[0]):
             return self.follow_engine(fast(), progress)
         return self.optimise(*self.terms(rollout), progress)
+
+    def update(self, rollout: Rollout, progress: float) -> Metrics:
+        metrics = self._step(rollout, progress)
+        if self.reuse and metrics:
+            self.recent.add(rollout, self.log_probs)
+            self.reuses_due += self.reuse * self.recent.ready
+        while self.reuses_due >= 1:
+            self.reuses_due -= 1
+            again, self.old_log_probs = self.recent.sample()
+            if again.valid.any():
+                self.replica.pull()
+                self._step(again, progress)
+        self.old_log_probs = self.correction = None
+        return metrics
