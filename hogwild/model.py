@@ -14,12 +14,13 @@ from hogwild.nets.critics import TwinCritics
 from hogwild.nets.distributions import IMPOSSIBLE, ActionHead
 from hogwild.nets.encoders import LEAKY_SLOPE, Encoder, dense_layers
 from hogwild.nets.lstm import unroll
-from hogwild.nets.normalizer import CLIP
 from hogwild.nets.own_encoder import OwnEncoder
 from hogwild.nets.rows import Rows, find_table
 from hogwild.utils import own_torch_settings
 
 MOST_RECALLED_CHOICES = 32
+# An action with no bounds may be of any size, and would then drown the other inputs.
+RECALLED_UNBOUNDED = 2
 # A row's place in the table counts for this much beside its contents, so that it is learnt only where it matters.
 SLOT_WEIGHT = 0.1
 
@@ -67,7 +68,7 @@ class Policy(nn.Module):
         codec = self.actions
         choices = codec.choices if sum(codec.choices) <= MOST_RECALLED_CHOICES else []
         self.recalled = codec.continuous + sum(choices) if recalls else 0
-        self.recall_limits = np.where(codec.bounded, 1, CLIP).astype(np.float32)
+        self.recall_limits = np.where(codec.bounded, 1, RECALLED_UNBOUNDED).astype(np.float32)
         self.recall_choices = (
             codec.continuous + np.repeat(np.arange(len(choices)), choices),
             np.array([option for count in choices for option in range(count)]),

@@ -43,6 +43,7 @@ class Hogwild(OnPolicy):
             assert self.collector
             self.collector.writers[name].explorer.schedule_noise(progress)
             self.shapings[name].observe(experience.timeouts[name])
+            self.shapings[name].trial.observe(experience.episodes.get(name, []))
         return metrics
 
 

@@ -37,6 +37,8 @@ _ON_POLICY = (
 )
 _HOGWILD = (
     "agent.reuse",
+    "agent.reuse_clip",
+    "training.on_trial",
     "shaping.noise",
     "shaping.final_noise",
     "shaping.waive_on_timeout",

@@ -11,6 +11,7 @@ from hogwild.config.renamed import RENAMED, ByKey, label
 from hogwild.errors import UsageError
 
 ALGORITHMS = tuple(REGISTRY)
+TESTABLE = ("collector.episode_growth", "shaping.novelty", "shaping.termination_cost")
 NOTIFY_LEVELS = ("notify-none", "notify-change", "notify-full")
 
 
@@ -113,6 +114,7 @@ class AgentConfig:
         0.0, "Once a gaussian head's deviation is below this, the rate falls with it", NOT_NEGATIVE
     )
     reuse: float = setting(0.0, "A3C: further updates on recent rollouts, for each new one", between(0, 100))
+    reuse_clip: float | None = setting(None, "A3C: how far those may move an action's probability ratio", POSITIVE)
 
 
 @dataclass
@@ -130,7 +132,7 @@ class NetworkConfig:
     log_std_init: float = setting(0.0, "The first log deviation of gaussian and squashed heads", between(-10, 2))
     head_scale: float = setting(1.0, "Multiplies the action head's first weights", POSITIVE)
     action_gain: float = setting(
-        0.0, "Gaussian head: learn each action's scale, this many times as fast as a weight", between(0, 100)
+        0.0, "Gaussian head: seek an unused action's scale, this many times as fast as a weight", between(0, 100)
     )
     last_action: bool = setting(False, "The MLP also reads the policy's last action")
     row_size: int = setting(
@@ -250,6 +252,7 @@ class TrainingConfig:
         None, "Load these statistics (or `auto`, from `rms_data/`) and freeze them", PATH
     )
     adapt: bool = setting(True, "Choose settings that were not given from what the task shows")
+    on_trial: list[str] = setting([], "A3C: settings that apply only while episodes bear them out", one_of(*TESTABLE))
 
 
 @dataclass

@@ -47,8 +47,9 @@ class Collector:
         }
         seat_policy(envs, next(iter(self.writers.values())))
         self.shaping, weight = RewardShaping(config), config.shaping.novelty
+        on_trial = "shaping.novelty" in config.training.on_trial
         self.novelties = {
-            name: Novelty(item.policy.observations, weight) for name, item in self.writers.items() if weight
+            name: Novelty(item.policy.observations, weight, on_trial) for name, item in self.writers.items() if weight
         }
         self.normalizers, self.cost_units = {}, {name: CostUnit() for name in self.writers}
         for name, writer in self.writers.items():
@@ -92,6 +93,7 @@ class Collector:
         for name, writer in writers:
             experience.rollouts[name], experience.moments[name] = writer.rollout.first(steps), writer.finish(steps)
             experience.episode_rewards[name], experience.timeouts[name] = writer.episode_rewards, writer.timeouts
+            experience.episodes[name] = writer.episodes
             experience.bad_observations += writer.bad_observations
         return experience
 
@@ -108,6 +110,7 @@ class Collector:
             self.keep(name, shaped, spoilt)
             rollout, returns = self.normalizers[name](shaped, spoilt, statistics[name]["returns"])
             if name in self.novelties:
+                self.novelties[name].observe(writer.timeouts)
                 rollout.rewards[:] += self.novelties[name].bonus(writer.reached[:steps], writer.normalizer)
             if len(self.limit_weights) and not randomly:
                 share = self.cost_units[name].share(reward_divisor(statistics[name]["returns"], writer.config.env))

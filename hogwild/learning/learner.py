@@ -125,6 +125,8 @@ class Learner:
             returns = baseline + correction.traces * (returns - baseline)
         else:
             self.explained = losses.explained_variance(baseline[rollout.valid], returns[rollout.valid])
+            if self.replica.gain_search:
+                self.replica.gain_search.observe(rollout, self.moves_actor)
             if agent.scale_advantages:
                 self.advantage_scale.observe(rollout, gains[rollout.valid])
         if agent.scale_advantages:
@@ -132,7 +134,7 @@ class Learner:
         if agent.normalize_advantages:
             advantages = losses.standardize(advantages, self.tensor(rollout.valid))
         if correction:
-            advantages = self.tensor(correction.weigh(advantages.cpu().numpy()))
+            advantages = self.tensor(correction.weigh(advantages.cpu().numpy(), agent.reuse_clip))
         return advantages * self.moves_actor, self.tensor(returns)
 
     def objective(

@@ -11,6 +11,7 @@ from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
 from hogwild.learning.engines import create_engine
 from hogwild.learning.engines.whitening import Whitener
+from hogwild.learning.on_policy.gain import GainSearch
 from hogwild.model import Policy
 from hogwild.shared_optim import OPTIMIZERS
 
@@ -46,6 +47,7 @@ class Replica:
         weights = self.engine.weights if self.resident else self.shared_weights
         self.optimizer = OPTIMIZERS[self.config.name](weights, self.config, state)
         self.whitener = Whitener(self.engine.parameters) if self.config.whiten else None
+        self.gain_search = None if self.engine.policy.actor.gain is None else GainSearch(self.engine)
         self._rejected = 0
         self._load()
 
@@ -80,6 +82,8 @@ class Replica:
         if not math.isfinite(norm + loss):
             self._rejected += 1
             return False
+        if self.gain_search:
+            self.gain_search.steer(gradient, self.updates)
         if self.config.max_grad_norm and norm > self.config.max_grad_norm:
             gradient.mul_(self.config.max_grad_norm / norm)
         if self.whitener:

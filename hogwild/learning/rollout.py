@@ -51,6 +51,7 @@ class Experience:
     bad_rewards: int = 0
     timeouts: dict[str, list[bool]] = field(default_factory=dict)  # for each episode that ended
     endings: list[dict[str, Any]] = field(default_factory=list)  # each episode's length and last numbers
+    episodes: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # steps and return, of those not cut
 
     def totals_with(self, later: "Experience") -> "Experience":
         """The counts, episodes and moments of both, without their rollouts."""

@@ -13,7 +13,7 @@ from hogwild.envs.checks.dynamics import Dynamics
 from hogwild.envs.goals import goal_parts
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
-from hogwild.runtime.preflight import Task, measure_dynamics
+from hogwild.runtime.preflight import Task, probe_dynamics
 
 HELD_FRAMES, LONG_HELD_FRAMES = 2, 4
 HELD_UPDATES = 1.0
@@ -21,7 +21,7 @@ UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
 WAITING_WORKERS = 4
 SURE_FRAMES_A_SECOND = 2000
 LOOK_FRAMES, SCREEN_FRAMES = 8000, 40_000
-EPISODE_GROWTH = 0.002
+EPISODE_GROWTH, TERMINATION_COST = 0.002, 10.0
 WIDE_ONE_HOT = 16
 SMALL_PROBLEM = 12  # observations times actions
 FLAT_NOVELTY = 1.0
@@ -46,17 +46,22 @@ class Adaptation:
             self.layer[key] = value
             self.reasons.append(f"{key}={str(value).lower()}, since {reason}")
 
+    def try_out(self, key: str, value: Any, reason: str) -> None:
+        """For a choice that could hold a policy back. The run drops it where its episodes speak against it."""
+        self.choose(key, value, f"{reason} (on trial)")
+        if key in self.layer:
+            self.layer.setdefault("training.on_trial", []).append(key)
 
-def _adapt_to_control(found: Adaptation, dynamics: Dynamics, task: Task) -> None:
-    found.add_trait("control", f"for {task.continuous_actions} continuous actions")
+
+def _adapt_to_control(found: Adaptation, dynamics: Dynamics, may_cut: bool) -> None:
     if dynamics.endless:
         found.add_trait("long_horizon", "since episodes are long and do not fail")
-    if dynamics.survival:
-        found.add_trait("survival", "since going on earns a steady reward")
+        return
+    found.try_out("shaping.termination_cost", TERMINATION_COST, "an ending may be a failure")
+    if may_cut:
+        found.try_out("collector.episode_growth", EPISODE_GROWTH, "a beginner may get stuck")
     if dynamics.smooth:
-        found.choose(
-            "env.frame_skip", LONG_HELD_FRAMES if dynamics.endless else HELD_FRAMES, "observations change slowly"
-        )
+        found.choose("env.frame_skip", HELD_FRAMES, "observations change slowly")
     if dynamics.noise < 1:
         found.choose("shaping.noise", dynamics.noise, "louder noise would cost more than going on pays")
 
@@ -112,17 +117,17 @@ def adapt(
         return found
     codecs = [ObservationCodec(spec.observation_space, False, 4) for spec in task.specs.values()]
     parts, whole = [part for codec in codecs for part in codec.parts], all(codec.whole for codec in codecs)
-    dynamics = functools.cache(lambda: call(measure_dynamics, source, config, task))
+    dynamics = functools.cache(lambda: call(probe_dynamics, source, config, task))
     if (
         any(part.one_hot and part.one_hot[1].size > WIDE_ONE_HOT * (part.one_hot[0].max() + 1) for part in parts)
         and not config.network.encoder
     ):
         found.choose("env.scale_one_hot", True, "an observation is one of many choices")
-    if config.algorithm.local_updates and task.continuous_actions == 1 and dynamics().endless:
+    if config.algorithm.local_updates and task.continuous_actions and dynamics().endless:
         found.choose("env.frame_skip", LONG_HELD_FRAMES, "episodes are long and observations change slowly")
     countable = not whole and all(codec.measured <= COUNTABLE_MEASUREMENTS for codec in codecs)
     if config.algorithm.local_updates and countable and dynamics().flat:
-        found.choose("shaping.novelty", FLAT_NOVELTY, "the reward gives a beginner no lead")
+        found.try_out("shaping.novelty", FLAT_NOVELTY, "the reward gives a beginner no lead")
     if config.algorithm.replay and task.continuous_actions > 1 and not any(map(goal_parts, codecs)):
         _adapt_replay_to_control(found, dynamics())
     count = task.continuous_actions
@@ -134,14 +139,10 @@ def adapt(
     # A preset's rates suit its own network, which a loaded model may not have.
     if config.training.load and config.network.hidden_sizes != preset.get("network.hidden_sizes"):
         return found
+    found.add_trait(trait, f"for {count} continuous action{'s' * (count > 1)}" if count else "for choices")
     if trait == "control":
-        _adapt_to_control(found, dynamics(), task)
-        # Where a reward may come late, episodes are needed whole.
-        stuck = dynamics().stuck and not (dynamics().endless or dynamics().flat or config.training.load)
-        if stuck and choose_backend(source, config) == "gymnasium":
-            found.choose("collector.episode_growth", EPISODE_GROWTH, "a beginner may be stuck for most of an episode")
-    else:
-        found.add_trait(trait, "for few observations and actions" if count else "for choices")
+        may_cut = not config.training.load and choose_backend(source, config) == "gymnasium"
+        _adapt_to_control(found, dynamics(), may_cut)
     if not (config.collector.total_frames or config.training.max_seconds):
         found.choose("agent.lr_decay_frames", UNBUDGETED_DECAY_FRAMES, "there is no budget")
     return found

@@ -274,7 +274,7 @@ def _long_episode(env: MultiAgentEnv, source: EnvSource, config: Config) -> int 
     return frames if frames and frames > LONG_EPISODE_FRAMES else None
 
 
-def measure_dynamics(source: EnvSource, config: Config, task: Task) -> Dynamics:
+def probe_dynamics(source: EnvSource, config: Config, task: Task) -> Dynamics:
     observations = ObservationCodec.configured(
         next(iter(task.specs.values())).observation_space, config.env, config.facts
     )

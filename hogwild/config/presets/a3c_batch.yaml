@@ -5,6 +5,7 @@ collector:
   num_envs: 128
 agent:
   lr: 3e-3
+  reuse: 0
   value_coeff: 1.5
 eval:
   average_frames: 100_000

@@ -10,11 +10,14 @@ env:
 collector:
   num_envs: 16
   num_steps: 10
+  episode_growth: null
 network:
   hidden_sizes: [320, 160]
   hidden_size: 160
   value_sizes: [160]
 agent:
+  reuse: 0
+  gamma: 0.98
   lr_decay_frames: 290_000
   lr_decay_reward: 240
 eval:

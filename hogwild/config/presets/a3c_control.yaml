@@ -11,7 +11,9 @@ network:
 agent:
   lr: 2.4e-3
   lr_min: 2.6e-4
-  gamma: 0.98
+  reuse: 2
+  reuse_clip: 0.3
+  gamma: 0.99
   gae_lambda: 0.8
   value_coeff: 0.4
   entropy_coeff: 0.001

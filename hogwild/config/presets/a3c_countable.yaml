@@ -9,6 +9,7 @@ network:
 agent:
   lr: 2e-3
   lr_min: 1e-4
+  reuse: 2
   gae_lambda: 0.9
   value_lambda: 0.9
   entropy_coeff: 0.003

@@ -12,12 +12,14 @@ network:
   value_sizes: [64]
   head: gaussian
   log_std_init: -0.7
+  action_gain: 30
   last_action: true
   row_size: 32
 agent:
   lr: 2e-3
   lr_min: 1e-4
   lr_noise: 0.25
+  reuse: 2
   gamma: 0.98
   gae_lambda: 0.9
   value_lambda: 0.9

@@ -28,6 +28,7 @@ class GymnasiumBatch:
     ) -> None:
         self.envs = [create_env(source, config, watch) for _ in range(config.num_envs)]
         self.restarts = EarlyRestarts(self.envs, config.collector.episode_growth, config.collector.stagger)
+        self.tests_restarts = "collector.episode_growth" in config.training.on_trial
         self.seed, self.frames, self.bad_rewards = seed, 0, 0
         self.info_shapes = config.facts.info_shapes
         self.endings: list[dict[str, float]] = []
@@ -96,8 +97,13 @@ class GymnasiumBatch:
         return np.add.reduceat(costs, np.cumsum([0, *map(len, each[:-1])]))
 
     def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
-        if not (self.teachers or self.limits):
-            return self._step(actions)
+        age = self.envs[0].length
+        steps = self._measured_step(actions) if self.teachers or self.limits else self._step(actions)
+        if self.tests_restarts and self.restarts.growth:
+            self.restarts.note_reward(age, float(next(iter(steps.values())).rewards[0]))
+        return steps
+
+    def _measured_step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
         labels = {name: self._labels(name) for name in self.slots if self.teachers}
         steps, costs = self._step(actions), self._costs() if self.limits else None
         return {

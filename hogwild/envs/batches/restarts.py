@@ -7,6 +7,8 @@ from hogwild.envs.multi_agent import MultiAgentEnv
 FIRST_FRAMES = 25
 # Limits are spread over this share either way, or all environments would be at the same stage of an episode.
 SPREAD = 0.3
+# A late reward is news if it lies outside the range of the early ones by this many times that range.
+NEWS = 5
 
 
 class EarlyRestarts:
@@ -16,7 +18,19 @@ class EarlyRestarts:
         self.envs, self.growth, self.full_limit = envs, growth, envs[0].limit
         self.run_frames = 0
         """Those of the whole run, which the worker sets."""
+        self.early_rewards = math.inf, -math.inf
         self.longest, self.staggers, self.common_length = 0, staggers, 0
+
+    def note_reward(self, age: int, reward: float) -> None:
+        """Of the first environment, `age` frames into its episode. Cuts end for good if they hide something."""
+        low, high = self.early_rewards
+        if age < self._limit(1):
+            self.early_rewards = min(low, reward), max(high, reward)
+        elif not low - NEWS * (high - low) <= reward <= high + NEWS * (high - low):
+            self.growth = None
+
+    def _limit(self, share: float) -> int:
+        return math.ceil(share * (FIRST_FRAMES + (self.growth or 0) * self.run_frames))
 
     def note_endings(self) -> None:
         """Call before the restarts. Where all end together, a rollout shows only one stage of an episode."""
@@ -27,8 +41,7 @@ class EarlyRestarts:
     def begin(self, index: int) -> None:
         self.envs[index].limit = math.ceil(self.common_length * index / len(self.envs)) or self.full_limit
         if self.growth and index:
-            share = 1 - SPREAD + 2 * SPREAD * index / len(self.envs)
-            limit = math.ceil(share * (FIRST_FRAMES + self.growth * self.run_frames))
+            limit = self._limit(1 - SPREAD + 2 * SPREAD * index / len(self.envs))
             self.envs[index].limit = min(limit, self.full_limit or limit)
 
     def was_cut(self, index: int) -> bool:

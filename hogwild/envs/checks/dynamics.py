@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ SPELLS, SPELL_STEPS, LEAST_STEPS, MOST_SECONDS = 6, 100, 32, 3.0
 SMOOTH = 0.75
 # In a short episode every decision counts.
 LEAST_EPISODE_STEPS = 12
-SLOW_FAILURE_STEPS, LONG_EPISODE_STEPS = 50, 500
+LONG_EPISODE_STEPS = 500
 # Uniform actions have this share of the deviation that a new policy's noise has.
 UNIFORM_NOISE, LEAST_NOISE = 0.77, 0.2
 # A reward is steady if its mean is this many times its deviation.
@@ -30,14 +30,14 @@ class Dynamics:
     """Most measurements correlate closely with their values a step before."""
     endless: bool = False
     """No episode failed, and one went on for hundreds of steps."""
-    survival: bool = False
-    """Keeping still earns a steady reward, and random play ends episodes."""
     noise: float = 1.0
     """The share of the usual noise that costs half of what keeping still earns."""
-    stuck: bool = False
-    """A bad episode drags on: nothing ends it, or random play is slow to and staying in it pays."""
     flat: bool = False
     """No episode failed, keeping still always earns the same, and nothing that was tried earns more."""
+    spells: list[list["_Step"]] = field(default_factory=list, compare=False, repr=False)
+    """The random play, if there was time for all of it."""
+    wage: float | None = None
+    """What keeping still earns in a step, if that is steady and above 0."""
 
 
 class _Step(NamedTuple):
@@ -90,11 +90,7 @@ def measure(env: MultiAgentEnv, observations: ObservationCodec) -> Dynamics:
     if time.monotonic() >= deadline:  # what was not seen to the end shows nothing
         return Dynamics(smooth)
     flat = min(rewards) == max(rewards) and not any(step.terminated or step.reward > rewards[0] for step in steps)
-    # An ending that always comes at the same step is a time limit by another name.
-    fails = any(step.terminated for step in steps) and len(set(map(len, spells))) > 1
-    if (still := np.mean(rewards)) <= STEADY * np.std(rewards):
-        return Dynamics(smooth, endless, stuck=not fails, flat=flat)
+    wage = float(np.mean(rewards)) if np.mean(rewards) > STEADY * np.std(rewards) else None
     # If noise costs more than that wage, a beginner does best to end the episode.
-    noise = UNIFORM_NOISE * math.sqrt(still / 2 / (still - loud)) if 0 > loud > -math.inf else 1.0
-    stuck = not fails or len(steps) >= SLOW_FAILURE_STEPS * sum(step.terminated for step in steps)
-    return Dynamics(smooth, endless, fails, max(round(noise, 2), LEAST_NOISE), stuck, flat)
+    noise = UNIFORM_NOISE * math.sqrt(wage / 2 / (wage - loud)) if wage and 0 > loud > -math.inf else 1.0
+    return Dynamics(smooth, endless, max(round(noise, 2), LEAST_NOISE), flat, spells, wage)

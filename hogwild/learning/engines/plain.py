@@ -26,6 +26,11 @@ class Engine:
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
+    def span(self, parameter: Tensor) -> slice:
+        """Where a parameter lies in the flat weights and gradient."""
+        start = parameter.storage_offset() - self.weights.storage_offset()
+        return slice(start, start + parameter.numel())
+
     def start_tape(self) -> None:
         """Promise that the next `forward` is over exactly the coming steps, with the same weights."""
 

@@ -69,6 +69,8 @@ class Imitator:
         examples.memory.state = state.detach().cpu().numpy()
         loss = masked_mean(torch.where(valid, self.loss(outputs, labels), 0), valid)
         gradient = Engine.backward(engine, loss).cpu()  # the loss ran on the module, whatever the engine
+        if self.head.gain is not None:  # it would move far too fast
+            gradient[engine.span(self.head.gain)] = 0
         if 0 < (norm := float(gradient.norm())) < math.inf:
             self.whitener(gradient.div_(max(norm, 1)))
             self.optimizer.step(gradient.to(self.optimizer.weights.device), rate)

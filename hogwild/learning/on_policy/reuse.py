@@ -8,8 +8,7 @@ from hogwild.learning.rollout import Rollout
 
 # Older rollouts than these were played by too different a policy, and scaled by other statistics.
 KEPT_ROLLOUTS, KEPT_BYTES, LEAST_ROLLOUTS = 48, 2**26, 4
-# As in PPO, an action stops counting once its probability has moved by this factor the way that its advantage points.
-TRUSTED_RATIO, MOST_RATIO = 1.3, 2.0
+MOST_RATIO = 2.0
 
 
 class RecentRollouts:
@@ -61,6 +60,9 @@ class Correction(NamedTuple):
     def next_traces(self) -> np.ndarray:
         return np.roll(self.traces, -1, 0)
 
-    def weigh(self, advantages: np.ndarray) -> np.ndarray:
-        trusted = np.where(advantages > 0, self.ratios < TRUSTED_RATIO, self.ratios > 1 / TRUSTED_RATIO)
+    def weigh(self, advantages: np.ndarray, clip: float | None) -> np.ndarray:
+        """With a `clip`, as in PPO, an action stops counting once it has moved that far the way that it should."""
+        if clip is None:
+            return advantages * np.minimum(self.ratios, 1)
+        trusted = np.where(advantages > 0, self.ratios < 1 + clip, self.ratios > 1 / (1 + clip))
         return advantages * self.ratios * trusted

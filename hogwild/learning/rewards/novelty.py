@@ -1,8 +1,11 @@
 """A count-based bonus (Strehl and Littman, 2008), which leads a policy on until it finds a sparse reward."""
 
+from collections import deque
+
 import numpy as np
 
 from hogwild.envs.spaces import ObservationCodec
+from hogwild.learning.rollout import RECENT_EPISODES
 from hogwild.nets.normalizer import Normalizer
 
 CELLS = 2**20
@@ -13,10 +16,15 @@ BINS = 3
 class Novelty:
     """Each worker counts for itself, by a hash of the observation. The counts are not saved."""
 
-    def __init__(self, observations: ObservationCodec, weight: float) -> None:
-        self.whole = observations.whole
+    def __init__(self, observations: ObservationCodec, weight: float, on_trial: bool = False) -> None:
+        self.whole, self.on_trial = observations.whole, on_trial
+        self.timeouts = deque([True] * RECENT_EPISODES, RECENT_EPISODES)
         self.weight, self.counts = weight, np.zeros(CELLS, np.float32)
         self.multipliers = np.random.default_rng(0).integers(CELLS, size=observations.size).astype(float)
+
+    def observe(self, timeouts: list[bool]) -> None:
+        """On trial, the bonus fades as episodes reach an end of their own. The reward then leads, and it distracts."""
+        self.timeouts.extend(timeouts if self.on_trial else ())
 
     def bonus(self, observations: np.ndarray, normalizer: Normalizer) -> np.ndarray:
         """For encoded observations [T, B, D]. It is centred, so that it pays nothing for merely going on."""
@@ -24,5 +32,5 @@ class Novelty:
             observations = np.floor(BINS * normalizer(observations))
         cells = (np.nan_to_num(observations @ self.multipliers) % CELLS).astype(int) % CELLS
         np.add.at(self.counts, cells, 1)
-        bonus = self.weight / np.sqrt(self.counts[cells])
+        bonus = self.weight * (sum(self.timeouts) / RECENT_EPISODES) / np.sqrt(self.counts[cells])
         return bonus - bonus.mean()

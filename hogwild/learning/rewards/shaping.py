@@ -1,5 +1,6 @@
 """Small named parts that change rewards and endings. Each is on if its key under `shaping:` is set."""
 
+import math
 from collections import deque
 from typing import Any
 
@@ -86,6 +87,27 @@ class WaiveOnTimeout(RewardPart):
         return cost * self.share()
 
 
+class WhileGoingOnPays(RewardPart):
+    """An ending is only known to be a failure while longer episodes earn more. Otherwise it costs nothing."""
+
+    EPISODES, LEAST_EPISODES, CORRELATION = 30, 6, 0.7
+
+    def __init__(self) -> None:
+        self.episodes: deque[tuple[int, float]] = deque(maxlen=self.EPISODES)
+        self.pays = False
+
+    def observe(self, episodes: list[tuple[int, float]]) -> None:
+        self.episodes.extend(episode for episode in episodes if math.isfinite(episode[1]))
+        if episodes and len(self.episodes) >= self.LEAST_EPISODES:
+            lengths, returns = np.array(self.episodes).T
+            if np.ptp(lengths):  # episodes of one length say nothing new
+                related = np.ptp(returns) and np.corrcoef(lengths, returns)[0, 1] > self.CORRELATION
+                self.pays = bool(related and returns.mean() > 0)
+
+    def ending_cost(self, cost: float, progress: float) -> float:
+        return cost * self.pays
+
+
 # In the order in which they apply.
 PARTS: dict[str, type[RewardPart]] = {
     "timeout_reward": TimeoutReward,
@@ -105,6 +127,8 @@ class RewardShaping:
         self.config, settings = config, {name: getattr(config.shaping, name) for name in PARTS}
         self.parts = [PARTS[name](value) for name, value in settings.items() if value != getattr(ShapingConfig, name)]
         self.waiver = next((part for part in self.parts if isinstance(part, WaiveOnTimeout)), WaiveOnTimeout(False))
+        self.trial = WhileGoingOnPays()
+        self.parts += [self.trial] * ("shaping.termination_cost" in config.training.on_trial)
 
     def reshape(self, raw: Rollout, restarted: np.ndarray | None = None) -> Rollout:
         """An episode that was `restarted` early did not run out of time, so the parts do not see it as truncated."""

@@ -1,0 +1,35 @@
+"""Finds the scale of continuous actions, where their range is far wider than its useful part or has no bounds."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hogwild.learning.engines.plain import Engine
+from hogwild.learning.rollout import Rollout
+
+# A policy has begun to use an action once its mean varies by this share of its noise.
+USED_SHARE = 0.3
+# Noise that is too loud shows at once, and noise that is too faint never. So without bounds, it gets this entropy
+# bonus for the run's first updates.
+GROWTH, GROWING_UPDATES = 0.055, 240
+
+
+class GainSearch:
+    """An action's gain moves fast, and so only while the policy has found no use for that action."""
+
+    def __init__(self, engine: Engine) -> None:
+        head = engine.policy.actor
+        assert head.gain is not None
+        self.count, self.span = head.continuous, engine.span(head.gain)
+        self.growth = GROWTH * head.gain_rate * ~head.has_bounds.cpu()
+        self.searching = torch.zeros(self.count)
+
+    def observe(self, rollout: Rollout, moves_actor: bool) -> None:
+        if len(outputs := rollout.outputs[rollout.valid]):
+            means, noise = outputs[:, : self.count], np.exp(outputs[0, self.count : 2 * self.count])
+            self.searching = torch.from_numpy((means.std(0) < USED_SHARE * noise) & moves_actor)
+
+    def steer(self, gradient: Tensor, updates: int) -> None:
+        """Edits the flat gradient."""
+        own = gradient[self.span].cpu() - self.growth * (updates < GROWING_UPDATES)
+        gradient[self.span] = (own * self.searching).to(gradient.device)
