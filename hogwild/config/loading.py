@@ -13,7 +13,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from hogwild.config.migrations import VERSION, NewerVersion, check_version, migrate_settings
 from hogwild.config.renamed import RENAMED, ByKey, label
-from hogwild.config.schema import FIELDS, KEYS, Config, Layer, validate
+from hogwild.config.schema import FIELDS, KEYS, Config, Layer
+from hogwild.config.validation import validate
 from hogwild.config.values import parse_value
 from hogwild.config.yaml_text import MAX_YAML_DEPTH, Route, dump_yaml, is_yaml_name, read_mapping, read_scalar
 from hogwild.errors import UsageError, suggestion

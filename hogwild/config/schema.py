@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hogwild.config.algorithms import REGISTRY, Algorithm
-from hogwild.config.renamed import RENAMED, ByKey, label
+from hogwild.config.renamed import RENAMED, ByKey
 from hogwild.errors import UsageError
 
 ALGORITHMS = tuple(REGISTRY)
@@ -498,30 +498,6 @@ ARCHITECTURE_KEYS = (
     "multi_agent.copies",
     "multi_agent.policies",
 )
-
-
-def validate(config: Config) -> None:
-    for key, declaration in FIELDS.items():
-        value, rule = config.get(key), declaration.metadata["rule"]
-        for item in value if isinstance(value, list) else [value]:
-            if isinstance(value, list) and declaration.type != list[str] and not isinstance(item, int | float):
-                raise UsageError(f"{label(key)} must be a flat list of numbers, not {value!r}.")
-            if isinstance(item, float) and not math.isfinite(item):
-                raise UsageError(f"{label(key)} must be a finite number, not {item}.")
-            if item is not None and rule and not rule.holds(item):
-                raise UsageError(f"{label(key)} must be {rule.wording}, not {item!r}.")
-    if len(config.optimizer.betas) != 2:
-        raise UsageError(f"optimizer.betas must be two numbers, not {config.optimizer.betas}.")
-    if max(len(config.network.hidden_sizes), len(config.network.value_sizes)) > MAX_LAYERS:
-        raise UsageError(f"network.hidden_sizes and network.value_sizes may list at most {MAX_LAYERS} layers each.")
-    gpu_ids = config.training.gpu_ids
-    if not gpu_ids or (-1 in gpu_ids and len(gpu_ids) > 1):
-        raise UsageError(f"training.gpu_ids must be GPU numbers, or -1 alone for the CPU, not {gpu_ids}.")
-    if config.training.learner_gpu is not None and config.algorithm.local_updates:
-        raise UsageError(f"Each of {config.algo}'s workers is a learner, so use --gpu-ids, not --learner-gpu.")
-    if config.collector.overlap and not config.algorithm.shared_batch:
-        others = ", ".join(name for name, algorithm in REGISTRY.items() if algorithm.shared_batch)
-        raise UsageError(f"collector.overlap is for {others}; {config.algo}'s workers never wait for a learner.")
 
 
 Layer = dict[str, Any]

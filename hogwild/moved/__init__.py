@@ -32,6 +32,7 @@ MODULES = {
     "config": "config config.schema",
     "console": "reporting.console",
     "crew": "runtime.pool",
+    "config.schema": "config.schema config.validation",
     "crowding": "config.worker_scaling",
     "distributions": "nets.distributions",
     "engine": "learning.engine",
