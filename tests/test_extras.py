@@ -22,11 +22,23 @@ COMMANDS = {
     "nsgym": [f"--scenario cartpole {SHORT}"],
     "fast": [f"--env BipedalWalker-v3 --env-backend envpool {SHORT}"],
     "tune": [f"tune --env CartPole-v1 --trials 1 --confirm-seeds 2 {SHORT}"],
+    "minari": [f"--env CartPole-v1 --demos pole/log-v0 {SHORT}"],
     "export": [f"export {ROOT}/trained_models/CartPole-v1.dat --onnx policy.onnx"],
     "wandb": [f"--env CartPole-v1 wandb.enabled=true wandb.mode=offline {SHORT}"],
     "ray": [f"--env CartPole-v1 --ray-address local {SHORT}"],
     "compare": [f"benchmark --env CartPole-v1 --trainers {ROOT}/examples/sb3/trainers.yaml --seeds 1 --timesteps 600"],
 }
+
+
+LOG = """
+import gymnasium, minari
+env = minari.DataCollector(gymnasium.make("CartPole-v1"))
+for _ in range(3):
+    env.reset()
+    while not env.step(env.action_space.sample())[2]:
+        pass
+env.create_dataset("pole/log-v0")
+"""
 
 
 def new_venv(folder, *requirements, base=None):
@@ -46,8 +58,11 @@ def base(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("extra", COMMANDS)
-def test_an_extra_is_enough_by_itself(extra, base, tmp_path):
+def test_an_extra_is_enough_by_itself(extra, base, tmp_path, monkeypatch):
     new_venv(tmp_path / "venv", f"{ROOT}[{extra}]", base=base)
+    if extra == "minari":
+        monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+        subprocess.run([*loopback_only(), sys.executable, "-c", LOG], check=True)
     for words in COMMANDS[extra]:
         command = [*loopback_only(), tmp_path / "venv/bin/python", "-m", "hogwild", *words.split()]
         done = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -227,7 +227,9 @@ class Benchmark:
         folder.mkdir(parents=True)
         config = loading.build(layer)
         values = {"env": config.env_id, "timesteps": config.collector.total_frames, "seed": run.seed}
-        evaluation = {"eval_episodes": config.eval.episodes, "eval_interval": config.eval.interval_frames}
+        # Unlike our own, such a trainer need not evaluate at its end.
+        interval = min(filter(None, (config.eval.interval_frames, config.collector.total_frames)), default=None)
+        evaluation = {"eval_episodes": config.eval.episodes, "eval_interval": interval}
         return self.trainers[run.name].arguments({**values, **evaluation, "run_dir": folder.absolute()})
 
     def _conclude(self, run: Run, code: int) -> None:
