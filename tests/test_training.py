@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import HOGWILD, ROOT, awkward, custom, records, slow, summary
+from helpers import HOGWILD, ROOT, awkward, custom, pitfall, records, slow, summary
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from hogwild import Agent, Trainer
@@ -78,6 +78,13 @@ def test_the_launcher_solves_cartpole_and_writes_everything():
 def test_the_defaults_learn(env, bar):
     result = train(env, timesteps=150_000, solved_reward=bar * 1.05, stop_when_solved=True)
     assert score(result, env) > bar
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("bound", "size"), [(1, 1), (100, 1), (float("inf"), 50)])
+def test_the_range_of_actions_does_not_matter(bound, size):
+    result = train(pitfall("Echo"), timesteps=100_000, env_kwargs={"bound": bound, "size": size})
+    assert result.final["mean"] > -3
 
 
 def test_nan_observations_are_reported_and_do_not_stop_learning(capsys):

@@ -46,7 +46,7 @@ PPO = {"algo": "ppo", "ppo.num_epochs": 2, "ppo.sub_batch_size": 300, "ppo.targe
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
-        (custom("Everything"), {"shaping.noise": 0.5, "network.head": "bounded"}),
+        (custom("Everything"), {"shaping.noise": 0.5, "network.head": "bounded", "agent.reuse_clip": 0.3}),
         (custom("HalfBounded"), {"network.recurrent": False, "network.activation": "relu", "network.head": "bounded"}),
         (problem("Doors"), {"env.frame_stack": 2}),
         (awkward("Nested"), {"algo": "a2c"}),
@@ -71,7 +71,7 @@ def test_every_update_is_that_of_the_loss_as_written(build, env, settings, monke
         return True
 
     monkeypatch.setattr(agreement.Agreement, "holds", holds)
-    for _ in range(3):
+    for _ in range(5 if bench.config.agent.reuse else 3):
         rollout = bench.collect()["default"]
         plain = Engine(copy.deepcopy(engine.policy), bench.config, "cpu")
         for call in ("step_aside", "values"):

@@ -42,7 +42,7 @@ def test_a_config_that_version_1_saved_adapts_nothing():
 
 def test_the_run_says_what_it_chose(cli):
     _, output, _ = cli("--env", "Hopper-v5", "--timesteps", 500, "--workers", 1)
-    assert "Chose the control preset, for 3 continuous actions; the survival preset" in output
+    assert "Chose the control preset, for 3 continuous actions; shaping.termination_cost=10.0" in output
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
@@ -61,16 +61,16 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
 @pytest.mark.parametrize(
     ("env", "expected"),
     [
-        ("HalfCheetah-v5", ["control", "episode_growth"]),
-        ("Hopper-v5", ["control", "survival", "env.frame_skip=2"]),
-        ("Ant-v5", ["control", "survival", "noise=0.4", "episode_growth"]),
-        ("Swimmer-v5", ["control", "long_horizon", "env.frame_skip=4"]),
+        ("HalfCheetah-v5", ["control", "termination_cost", "episode_growth"]),
+        ("Hopper-v5", ["control", "termination_cost", "episode_growth", "env.frame_skip=2"]),
+        ("Ant-v5", ["control", "termination_cost", "episode_growth", "noise=0.4"]),
+        ("Swimmer-v5", ["env.frame_skip=4", "control", "long_horizon"]),
         ("Taxi-v4", ["env.scale_one_hot", "countable"]),
         ("Acrobot-v1", ["novelty=1", "discrete"]),
         ("CartPole-v1", ["discrete"]),
         ("MountainCarContinuous-v0", ["env.frame_skip=4", "novelty=1", "small"]),
         ("MountainCar-v0", ["novelty=1", "discrete"]),
-        ("BipedalWalker-v3", ["control", "env.frame_skip=2"]),
+        ("BipedalWalker-v3", ["control", "termination_cost", "episode_growth", "env.frame_skip=2"]),
     ],
 )
 @pytest.mark.parametrize("factor", [1e-3, 1e3])

@@ -1,0 +1,94 @@
+"""Choices that could hold a policy back apply only while the run's episodes bear them out."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import Bench, custom
+
+from hogwild.config import loading
+from hogwild.learning.rewards.shaping import RewardShaping
+from hogwild.runtime.plan import Request, plan_new
+
+LENGTHS = range(10, 100, 3)
+
+
+@pytest.mark.parametrize(
+    ("episodes", "cost"),
+    [
+        ([], 0),
+        ([(steps, 2.0 * steps) for steps in LENGTHS], 10),
+        ([(steps, 2.0 * steps) for steps in LENGTHS] + [(500, 1000.0 + steps) for steps in LENGTHS] * 2, 10),
+        ([(steps, 100.0 - steps) for steps in LENGTHS], 0),  # the ending is a success
+        ([(steps, 1.0) for steps in LENGTHS], 0),
+        ([(steps, 2.0 * steps) for steps in LENGTHS] + [(500, 5.0)] * 9, 0),  # it has learnt to linger
+    ],
+)
+def test_an_ending_costs_only_while_longer_episodes_earn_more(episodes, cost):
+    shaping = RewardShaping(
+        loading.build({"shaping.termination_cost": 10, "training.on_trial": ["shaping.termination_cost"]})
+    )
+    for episode in episodes:
+        shaping.trial.observe([episode])
+    assert shaping.ending_cost(1) == cost
+
+
+@pytest.mark.parametrize(("env", "cost"), [("CartPole-v1", 10), ("FrozenLake-v1", 0)])
+def test_a_worker_judges_by_its_own_episodes(env, cost):
+    settings = {"shaping.termination_cost": 10, "training.on_trial": ["shaping.termination_cost"]}
+    bench = Bench(env, settings | {"training.adapt": False})
+    for _ in range(8):
+        bench.learn(bench.collect())
+    assert bench.worker.algorithm.shapings["default"].ending_cost(1) == cost
+
+
+class Harvest(gym.Env):
+    observation_space = action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, payoff):
+        self.payoff = payoff
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        self.t += 1
+        reward = self.np_random.uniform(-1, 1) + self.payoff * (self.t == 100)
+        return self.observation_space.sample(), reward, False, self.t == 100, {}
+
+
+@pytest.mark.parametrize(
+    ("payoff", "on_trial", "cut"), [(0, True, True), (50, True, False), (-50, True, False), (50, False, True)]
+)
+def test_early_restarts_end_once_they_are_seen_to_hide_a_payoff(payoff, on_trial, cut):
+    settings = {"training.adapt": False, "collector.num_steps": 130, "collector.episode_growth": 1e-9}
+    settings |= {"training.on_trial": ["collector.episode_growth"] * on_trial, "env.kwargs": {"payoff": payoff}}
+    bench = Bench(f"{__file__}:Harvest", settings)
+    for _ in range(2):
+        bench.collect()
+    assert bench.worker.collector.writers["default"].restarted.any() == cut
+
+
+@pytest.mark.parametrize(("on_trial", "share"), [(True, 0.3), (False, 1)])
+def test_novelty_fades_as_episodes_reach_their_goal(on_trial, share):
+    def bonus(timeouts):
+        bench = Bench(custom("Puck"), {"shaping.novelty": 1, "training.on_trial": ["shaping.novelty"] * on_trial})
+        novelty, writer = bench.worker.collector.novelties["default"], bench.worker.collector.writers["default"]
+        novelty.observe(timeouts)
+        seen = np.zeros((5, 1, writer.policy.observations.size))
+        seen[0] = 1
+        return novelty.bonus(seen, lambda observations: observations)[0, 0]
+
+    assert bonus([]) == pytest.approx(0.4)
+    assert bonus([False] * 7) == pytest.approx(0.4 * share)
+
+
+def test_what_the_user_sets_is_not_on_trial():
+    def on_trial(settings):
+        return plan_new(
+            Request({"env.id": "Hopper-v5", "env.backend": "gymnasium"} | settings)
+        ).config.training.on_trial
+
+    assert on_trial({}) == ["shaping.termination_cost", "collector.episode_growth"]
+    assert on_trial({"shaping.termination_cost": 3}) == ["collector.episode_growth"]
