@@ -21,7 +21,7 @@ UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
 WAITING_WORKERS = 4
 SURE_FRAMES_A_SECOND = 2000
 LOOK_FRAMES, SCREEN_FRAMES = 8000, 40_000
-EPISODE_GROWTH, TERMINATION_COST = 0.002, 10.0
+EPISODE_GROWTH, TERMINATION_COST = 0.002, 20.0
 WIDE_ONE_HOT = 16
 SMALL_PROBLEM = 12  # observations times actions
 FLAT_NOVELTY = 1.0
@@ -60,8 +60,6 @@ def _adapt_to_control(found: Adaptation, dynamics: Dynamics, may_cut: bool) -> N
     found.try_out("shaping.termination_cost", TERMINATION_COST, "an ending may be a failure")
     if may_cut:
         found.try_out("collector.episode_growth", EPISODE_GROWTH, "a beginner may get stuck")
-    if dynamics.smooth:
-        found.choose("env.frame_skip", HELD_FRAMES, "observations change slowly")
     if dynamics.noise < 1:
         found.choose("shaping.noise", dynamics.noise, "louder noise would cost more than going on pays")
 

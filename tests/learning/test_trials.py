@@ -70,6 +70,15 @@ def test_early_restarts_end_once_they_are_seen_to_hide_a_payoff(payoff, on_trial
     assert bench.worker.collector.writers["default"].restarted.any() == cut
 
 
+@pytest.mark.parametrize(("env", "cuts"), [("Hopper-v5", False), ("HalfCheetah-v5", True)])
+def test_early_restarts_end_where_episodes_end_by_themselves(env, cuts):
+    bench = Bench(env, {"env.backend": "gymnasium"})
+    bench.shared["frames"][0] = 10_000
+    for _ in range(20):
+        bench.collect()
+    assert bool(bench.envs.restarts.growth) == cuts
+
+
 @pytest.mark.parametrize(("on_trial", "share"), [(True, 0.3), (False, 1)])
 def test_novelty_fades_as_episodes_reach_their_goal(on_trial, share):
     def bonus(timeouts):

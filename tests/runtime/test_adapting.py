@@ -19,9 +19,9 @@ def chosen(env, settings=None):
 @pytest.mark.parametrize(
     ("env", "settings", "expected"),
     [
-        ("Hopper-v5", {}, (96, 2, 1_000_000)),
-        ("Hopper-v5", {"training.max_seconds": 9}, (96, 2, None)),
-        ("Hopper-v5", {"env.frame_skip": 1, "agent.hidden_size": 8, "agent.lr_decay_frames": 5}, (8, 1, 5)),
+        ("Hopper-v5", {}, (96, 1, 1_000_000)),
+        ("Hopper-v5", {"training.max_seconds": 9}, (96, 1, None)),
+        ("Hopper-v5", {"env.frame_skip": 3, "agent.hidden_size": 8, "agent.lr_decay_frames": 5}, (8, 3, 5)),
         (custom("Puck"), {}, (32, 1, 1_000_000)),
         (custom("Puck"), {"training.adapt": False}, (64, 1, None)),
         (custom("Puck"), {"algo": "ppo"}, (64, 1, None)),
@@ -42,7 +42,7 @@ def test_a_config_that_version_1_saved_adapts_nothing():
 
 def test_the_run_says_what_it_chose(cli):
     _, output, _ = cli("--env", "Hopper-v5", "--timesteps", 500, "--workers", 1)
-    assert "Chose the control preset, for 3 continuous actions; shaping.termination_cost=10.0" in output
+    assert "Chose the control preset, for 3 continuous actions; shaping.termination_cost=20.0" in output
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
@@ -62,7 +62,7 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
     ("env", "expected"),
     [
         ("HalfCheetah-v5", ["control", "termination_cost", "episode_growth"]),
-        ("Hopper-v5", ["control", "termination_cost", "episode_growth", "env.frame_skip=2"]),
+        ("Hopper-v5", ["control", "termination_cost", "episode_growth"]),
         ("Ant-v5", ["control", "termination_cost", "episode_growth", "noise=0.4"]),
         ("Swimmer-v5", ["env.frame_skip=4", "control", "long_horizon"]),
         ("Taxi-v4", ["env.scale_one_hot", "countable"]),
@@ -70,7 +70,6 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
         ("CartPole-v1", ["discrete"]),
         ("MountainCarContinuous-v0", ["env.frame_skip=4", "novelty=1", "small"]),
         ("MountainCar-v0", ["novelty=1", "discrete"]),
-        ("BipedalWalker-v3", ["control", "termination_cost", "episode_growth", "env.frame_skip=2"]),
     ],
 )
 @pytest.mark.parametrize("factor", [1e-3, 1e3])

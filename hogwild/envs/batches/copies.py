@@ -100,7 +100,7 @@ class GymnasiumBatch:
         age = self.envs[0].length
         steps = self._measured_step(actions) if self.teachers or self.limits else self._step(actions)
         if self.tests_restarts and self.restarts.growth:
-            self.restarts.note_reward(age, float(next(iter(steps.values())).rewards[0]))
+            self.restarts.put_to_trial(age, next(iter(steps.values())))
         return steps
 
     def _measured_step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:

@@ -1,7 +1,9 @@
 """Cuts training episodes short: a beginner's, which it would spend stuck, and those of copies that move in step."""
 
 import math
+from collections import deque
 
+from hogwild.envs.batches.interface import Step
 from hogwild.envs.multi_agent import MultiAgentEnv
 
 FIRST_FRAMES = 25
@@ -9,6 +11,7 @@ FIRST_FRAMES = 25
 SPREAD = 0.3
 # A late reward is news if it lies outside the range of the early ones by this many times that range.
 NEWS = 5
+WATCHED_EPISODES = 30
 
 
 class EarlyRestarts:
@@ -18,12 +21,18 @@ class EarlyRestarts:
         self.envs, self.growth, self.full_limit = envs, growth, envs[0].limit
         self.run_frames = 0
         """Those of the whole run, which the worker sets."""
-        self.early_rewards = math.inf, -math.inf
+        self.early_rewards, self.cuts = (math.inf, -math.inf), deque([True] * WATCHED_EPISODES, WATCHED_EPISODES)
         self.longest, self.staggers, self.common_length = 0, staggers, 0
 
-    def note_reward(self, age: int, reward: float) -> None:
-        """Of the first environment, `age` frames into its episode. Cuts end for good if they hide something."""
-        low, high = self.early_rewards
+    def put_to_trial(self, age: int, step: Step) -> None:
+        """Cuts end for good once most episodes end without them, or once they are seen to hide something.
+
+        The first environment took this step `age` frames into its episode.
+        """
+        self.cuts.extend(step.truncated[step.terminated | step.truncated])
+        if sum(self.cuts) < WATCHED_EPISODES / 2:
+            self.growth = None
+        (low, high), reward = self.early_rewards, float(step.rewards[0])
         if age < self._limit(1):
             self.early_rewards = min(low, reward), max(high, reward)
         elif not low - NEWS * (high - low) <= reward <= high + NEWS * (high - low):

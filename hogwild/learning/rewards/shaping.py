@@ -90,7 +90,9 @@ class WaiveOnTimeout(RewardPart):
 class WhileGoingOnPays(RewardPart):
     """An ending is only known to be a failure while longer episodes earn more. Otherwise it costs nothing."""
 
-    EPISODES, LEAST_EPISODES, CORRELATION = 30, 6, 0.7
+    EPISODES, LEAST_EPISODES = 30, 6
+    # Between length and return: what it takes to begin charging, and to go on.
+    CORRELATIONS = 0.7, 0.3
 
     def __init__(self) -> None:
         self.episodes: deque[tuple[int, float]] = deque(maxlen=self.EPISODES)
@@ -101,7 +103,7 @@ class WhileGoingOnPays(RewardPart):
         if episodes and len(self.episodes) >= self.LEAST_EPISODES:
             lengths, returns = np.array(self.episodes).T
             if np.ptp(lengths):  # episodes of one length say nothing new
-                related = np.ptp(returns) and np.corrcoef(lengths, returns)[0, 1] > self.CORRELATION
+                related = np.ptp(returns) and np.corrcoef(lengths, returns)[0, 1] > self.CORRELATIONS[self.pays]
                 self.pays = bool(related and returns.mean() > 0)
 
     def ending_cost(self, cost: float, progress: float) -> float:
