@@ -33,7 +33,7 @@ def test_a_seeded_synchronous_run_repeats_bit_for_bit():
     ("env", "bar", "settings"),
     [
         slow(awkward("Nested"), 9, {"algo": "a2c"}),
-        (custom("Picture"), 9, {"algo": "ppo"}),
+        slow(custom("Picture"), 9, {"algo": "ppo"}),
         (awkward("Remember"), 0.9, {"algo": "ppo", "agent.recurrent": True, "collector.overlap": True}),
         slow(awkward("Lopsided"), 8, {"algo": "ppo", "agent.head": "squashed", "agent.use_layer_norm": True}),
     ],

@@ -21,7 +21,7 @@ def contents(folder):
 
 
 def test_one_command_starts_resumes_and_then_does_nothing(cli):
-    words = ("--env", "CartPole-v1", "--timesteps", 30_000, "agent.lr_min=1e-5", "--resume", "run")
+    words = ("--env", "CartPole-v1", "--timesteps", 30_000, "agent.lr_min=1e-5", "agent.reuse=0", "--resume", "run")
     with LiveRun(*words, "--workers", 1) as run:
         run.wait_for_progress()
         run.process.terminate()

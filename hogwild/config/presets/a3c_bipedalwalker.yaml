@@ -3,6 +3,7 @@ extends: a3c_control
 algo: a3c
 env:
   id: BipedalWalker-v3
+  frame_skip: 2
   variance_floor: 1e-4
   # A gait relies on small differences between its inputs, and falls over if their scaling drifts.
   freeze_after: 50_000
