@@ -84,7 +84,7 @@ def test_the_defaults_learn(env, bar):
 @pytest.mark.parametrize(("bound", "size"), [(1, 1), (100, 1), (float("inf"), 50)])
 def test_the_range_of_actions_does_not_matter(bound, size):
     result = train(pitfall("Echo"), timesteps=100_000, env_kwargs={"bound": bound, "size": size})
-    assert result.final["mean"] > -3
+    assert result.final["mean_reward"] > -3
 
 
 def test_nan_observations_are_reported_and_do_not_stop_learning(capsys):

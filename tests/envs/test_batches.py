@@ -62,7 +62,7 @@ def test_masks_are_found_and_kept(mode, mask):
 
 
 @pytest.mark.parametrize(
-    ("algo", "of", "mode"), [("a3c", "Nested", "NextStep"), ("ppo", "Match", "SameStep"), slow("dqn", "Nested", "sb3")]
+    ("algo", "of", "mode"), [("a3c", "Nested", "NextStep"), ("ppo", "Match", "SameStep"), slow("dqn", "Match", "sb3")]
 )
 def test_a_batch_trains_resumes_and_its_model_plays_one_copy(cli, algo, of, mode):
     words = "--env", BATCH, "--env-kwargs", f"of={of}", f"mode={mode}", "--algo", algo, "--run-dir", "run"

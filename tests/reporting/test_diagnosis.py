@@ -24,7 +24,10 @@ def names():
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
-        ("--env MountainCar-v0 --timesteps 5000 agent.novelty=0", {"same_reward", "no_better_than_random"}),
+        (
+            "--env MountainCar-v0 --timesteps 5000 collector.max_frames_per_traj=60",  # too few to reach the goal
+            {"same_reward", "no_better_than_random"},
+        ),
         ("--env CartPole-v1 --algo a2c --lr 3 --timesteps 8000", {"entropy_collapsed"}),
         ("--env Pendulum-v1 --algo a2c --lr 0.5 --timesteps 10000", {"actions_at_bounds"}),
         (f"--env {problem('Noise')} --timesteps 3000", {"critic_explains_nothing"}),
