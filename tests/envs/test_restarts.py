@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import Bench, custom
+from helpers import Bench, custom, pitfall
 
 SETTINGS = {"training.adapt": False, "collector.num_envs": 4, "collector.num_steps": 120}
 
@@ -37,3 +37,8 @@ def test_copies_that_end_together_are_put_out_of_step_once():
     rollout, experience = played(0, {"collector.episode_growth": None, "collector.stagger": True})
     assert [np.flatnonzero(rollout.truncated[:, slot]).tolist() for slot in range(4)] == [[79], [4, 104], [29], [54]]
     assert [ending["episode_length"] for ending in experience.endings] == [100, 100]
+
+
+def test_long_episodes_are_put_out_of_step_from_the_start():
+    bench = Bench(pitfall("Year"), {"collector.num_envs": 4})
+    assert [env.limit for env in bench.envs.envs] == [None, 8760, 17520, 26280]

@@ -27,7 +27,10 @@ class GymnasiumBatch:
         self, source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch
     ) -> None:
         self.envs = [create_env(source, config, watch) for _ in range(config.num_envs)]
-        self.restarts = EarlyRestarts(self.envs, config.collector.episode_growth, config.collector.stagger)
+        collector = config.collector
+        self.restarts = EarlyRestarts(
+            self.envs, collector.episode_growth, collector.stagger, config.facts.episode_frames
+        )
         self.tests_restarts = "collector.episode_growth" in config.training.on_trial
         self.seed, self.frames, self.bad_rewards = seed, 0, 0
         self.info_shapes = config.facts.info_shapes

@@ -17,12 +17,15 @@ WATCHED_EPISODES = 30
 class EarlyRestarts:
     """The first environment always plays whole episodes, so that there are some to report."""
 
-    def __init__(self, envs: list[MultiAgentEnv], growth: float | None, staggers: bool = False) -> None:
+    def __init__(
+        self, envs: list[MultiAgentEnv], growth: float | None, staggers: bool = False, known_length: int | None = None
+    ) -> None:
+        """A run may be over before a long episode is, so with a `known_length` the first ones are staggered."""
         self.envs, self.growth, self.full_limit = envs, growth, envs[0].limit
         self.run_frames = 0
         """Those of the whole run, which the worker sets."""
         self.early_rewards, self.cuts = (math.inf, -math.inf), deque([True] * WATCHED_EPISODES, WATCHED_EPISODES)
-        self.longest, self.staggers, self.common_length = 0, staggers, 0
+        self.longest, self.staggers, self.common_length = 0, staggers, staggers * (known_length or 0)
 
     def put_to_trial(self, age: int, step: Step) -> None:
         """Cuts end for good once most episodes end without them, or once they are seen to hide something.
