@@ -38,6 +38,9 @@ class Hogwild(OnPolicy):
     """The policy that acts is the one that learns, so its noise can be scheduled."""
 
     def learn(self, batches: dict[str, Any], experience: Experience, progress: float) -> dict[str, Metrics]:
+        for learner in self.learners.values() if self.collector else ():
+            assert self.collector
+            learner.step_seconds = self.collector.step_seconds
         metrics = super().learn(batches, experience, progress)
         for name in batches if self.collector else ():
             assert self.collector

@@ -37,6 +37,7 @@ _ON_POLICY = (
 )
 _HOGWILD = (
     "agent.reuse",
+    "agent.reuse_share",
     "agent.reuse_clip",
     "training.on_trial",
     "shaping.noise",

@@ -114,6 +114,9 @@ class AgentConfig:
         0.0, "Once a gaussian head's deviation is below this, the rate falls with it", NOT_NEGATIVE
     )
     reuse: float = setting(0.0, "A3C: further updates on recent rollouts, for each new one", between(0, 100))
+    reuse_share: float | None = setting(
+        None, "A3C: unless the budget is in frames, those take at most this share of the environment's time", POSITIVE
+    )
     reuse_clip: float | None = setting(None, "A3C: how far those may move an action's probability ratio", POSITIVE)
 
 

@@ -41,6 +41,8 @@ class Learner:
         self.compiled = engine if isinstance(engine, CompiledEngine) and engine.has_loss and not as_written else None
         """An engine that has the on-policy losses built in."""
         self.advantage_scale = AdvantageScale()
+        self.step_seconds = math.inf
+        """What the worker has spent in its environments."""
         self.correction: Correction | None = None
         """Set while the rollout is one that an older policy played."""
         self.moves_actor, self.rate_share = True, 1.0

@@ -19,6 +19,17 @@ def test_each_rollout_from_the_fourth_earns_its_share_of_updates(algo, reuse, up
     assert bench.store.replicas["default"].updates == updates
 
 
+@pytest.mark.parametrize(
+    ("budget", "updates"), [({"training.max_seconds": 9}, 9), ({"collector.total_frames": 999}, 18)]
+)
+def test_cheap_steps_are_reused_less_unless_steps_are_what_is_scarce(budget, updates):
+    bench = Bench(custom("Puck"), PLAIN | budget | {"agent.reuse": 2, "agent.reuse_share": 1e-9})
+    rollouts = bench.collect()
+    for _ in range(8):
+        bench.learn(rollouts)
+    assert bench.store.replicas["default"].updates == updates
+
+
 def test_only_recent_sequences_are_drawn_whole_and_without_their_stale_last_step():
     rollout, recent = Bench(custom("Puck"), PLAIN).collect()["default"], RecentRollouts(0)
     rollout.terminated[-1] = False, True

@@ -7,6 +7,7 @@ network:
   hidden_sizes: [128, 128]
   hidden_size: 64
 agent:
+  reuse_share: null
   gamma: 0.99
   entropy_coeff: 0.02
   value_coeff: 1

@@ -20,6 +20,7 @@ agent:
   lr_min: 1e-4
   lr_noise: 0.25
   reuse: 2
+  reuse_share: 0.12
   gamma: 0.98
   gae_lambda: 0.9
   value_lambda: 0.9

@@ -1,5 +1,7 @@
 """Advantage actor-critic (Mnih et al., 2016), as A3C and A2C use it."""
 
+import time
+
 import numpy as np
 from torch import Tensor
 
@@ -18,6 +20,8 @@ class ActorCritic(Learner):
     def __init__(self, replica: Replica, config: Config, penalise: Penalty = lambda loss, *_: loss) -> None:
         super().__init__(replica, config, penalise)
         self.reuse, self.reuses_due = config.agent.reuse * config.algorithm.local_updates, 0.0
+        self.reuse_share = None if config.collector.total_frames else config.agent.reuse_share
+        self.reuse_seconds = 0.0
         self.recent = RecentRollouts(derive_seed(config.seed, Stream.MINIBATCHES, replica.updates))
         self.log_probs = np.zeros(0)
         """Of the latest new rollout's actions."""
@@ -61,9 +65,15 @@ class ActorCritic(Learner):
             self.reuses_due += self.reuse * self.recent.ready
         while self.reuses_due >= 1:
             self.reuses_due -= 1
-            again, self.old_log_probs = self.recent.sample()
-            if again.valid.any():
-                self.replica.pull()
-                self._step(again, progress)
-        self.old_log_probs = self.correction = None
+            # Where time is what counts and steps are cheap, new ones are worth more.
+            if not self.reuse_share or self.reuse_seconds < self.reuse_share * self.step_seconds:
+                self._reuse(progress)
         return metrics
+
+    def _reuse(self, progress: float) -> None:
+        began, (rollout, self.old_log_probs) = time.perf_counter(), self.recent.sample()
+        if rollout.valid.any():
+            self.replica.pull()
+            self._step(rollout, progress)
+        self.old_log_probs = self.correction = None
+        self.reuse_seconds += time.perf_counter() - began
