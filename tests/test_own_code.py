@@ -83,6 +83,7 @@ def test_an_encoder_sees_the_shapes_of_its_space():
     assert Policy(model.specs["default"], model.config).encoder.features == 3
 
 
+@pytest.mark.slow
 def test_a_curriculum_reaches_replacements_and_a_resumed_run():
     def curriculum(event):
         level = event.metrics.get("train/info/level")
@@ -134,6 +135,7 @@ RECIPES = re.findall(r"```(bash|python)\n(.*?)```", (ROOT / "docs/recipes.md").r
 
 
 @pytest.mark.parametrize(("language", "text"), RECIPES, ids=range(len(RECIPES)))
+@pytest.mark.slow
 def test_a_recipe_runs(cli, language, text):
     shutil.copytree(ROOT / "examples", "examples")
     text = re.sub(r"(timesteps[ =])\w+", r"\g<1>1500", text)

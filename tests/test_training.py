@@ -145,6 +145,7 @@ def test_the_300_check_saves_a_solved_model_and_trains_on():
     assert checkpoint.load(result.best_model).counters.steps < 120_000 <= result.steps
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_can_use_its_own_class_and_id():
     Path("script.py").write_text(
         "import gymnasium as gym\n"

@@ -74,6 +74,7 @@ def test_actions_are_counted_and_a_collapse_is_flagged():
     assert not collapsed(tally.dimensions())
 
 
+@pytest.mark.slow
 def test_an_interrupted_benchmark_goes_on_and_reports_beside_stable_baselines(cli, refused):
     words = ["benchmark", "--env", "CartPole-v1", "--algos", "a3c,ppo,sb3_ppo", "--seeds", "4", "--timesteps", "6000"]
     words += [

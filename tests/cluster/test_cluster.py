@@ -40,6 +40,7 @@ def test_an_unreachable_address_is_refused(refused):
     assert "HOST:PORT" in refused("--env", "CartPole-v1", "--ray-address", "somewhere")
 
 
+@pytest.mark.slow
 def test_ray_is_not_imported_unasked():
     script = (
         "import sys; from hogwild import Trainer; import hogwild.cli.sweep, hogwild.benchmark, hogwild.cli.playing\n"

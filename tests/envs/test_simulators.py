@@ -106,6 +106,7 @@ def test_outputs_land_where_the_command_was_typed(cli, tmp_path):
     assert summary("runs/latest")["status"] == "finished"
 
 
+@pytest.mark.slow
 def test_a_simulator_may_spawn_a_process():
     words = ["--env", simulator("SpawnsChild"), "--num-envs", "2", "--solved-reward", "9.5", "--stop-when-solved"]
     command = [sys.executable, ROOT / "main.py", *words, "--timesteps", "50000"]
@@ -120,7 +121,8 @@ def test_a_simulator_keeps_its_torch_settings_and_we_keep_ours(cli, env, algo):
     assert (torch.get_default_dtype(), torch.is_grad_enabled()) == (torch.float32, True)
 
 
-@pytest.mark.parametrize("algo", ["a3c", slow("ppo")])
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["a3c", "ppo"])
 def test_a_grid_of_small_codes_is_learnt(cli, algo):
     assert solve(simulator("SymbolGrid"), algo=algo).solved
     assert evaluated(cli, simulator("SymbolGrid")) > 9

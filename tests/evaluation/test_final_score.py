@@ -26,6 +26,7 @@ def test_the_closing_score_is_of_episodes_that_did_not_choose_the_model(cli):
     assert f"from step {final['steps']:,}, has a mean reward" in output
 
 
+@pytest.mark.slow
 def test_a_slow_simulator_gets_its_final_score_in_time():
     result = Trainer(custom("Sluggish"), max_seconds=3, num_envs=1, run_dir="run").run()
     assert result.final["episodes"] >= 3

@@ -183,6 +183,7 @@ def test_every_way_to_end_a_run_ends_it(words):
     assert (summary()["status"], summary()["best_episodes"]) == ("solved", 100)
 
 
+@pytest.mark.slow
 def test_a_slow_environment_gets_a_score_in_its_own_digits(cli):
     _, output, _ = cli(
         "--env", custom("Sluggish"), "--max-seconds", 4, "--num-envs", 1, "--workers", 1, "--run-dir", "run"
@@ -191,6 +192,7 @@ def test_a_slow_environment_gets_a_score_in_its_own_digits(cli):
     assert "mean reward of 0.001 over" in output
 
 
+@pytest.mark.slow
 def test_a_run_with_no_score_says_why(cli, monkeypatch):
     monkeypatch.setattr("hogwild.runtime.supervisor.LAST_LOOK_SECONDS", 0.5)
     words = ("--env", custom("Sluggish"), "--env-kwargs", "length=9999", "--max-seconds", 1, "--run-dir", "run")
@@ -198,6 +200,7 @@ def test_a_run_with_no_score_says_why(cli, monkeypatch):
     assert "no score" in summary()["note"]
 
 
+@pytest.mark.slow
 def test_the_progress_line_says_when_a_confirmation_pauses_training():
     words = ("--env", custom("Slow"), "--solved-reward", 9, "--stop-when-solved", "eval.solved_episodes=5000")
     with LiveRun(*words, "--workers", 1) as run:

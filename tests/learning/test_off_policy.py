@@ -87,6 +87,7 @@ def test_sac_reaches_sparse_goals_in_hindsight(cli):
     assert summary()["eval_steps"] > 0
 
 
+@pytest.mark.slow
 def test_the_buffer_survives_kills_and_a_resume_with_other_workers(cli):
     def held():
         state = checkpoint.load(Path("run/latest.dat"))
@@ -113,6 +114,7 @@ def test_what_cannot_work_is_refused(refused):
     assert "replay.size" in refused("--env", custom("Picture"), "--algo", "dqn", "replay.size=1e9")
 
 
+@pytest.mark.slow
 def test_a_slow_simulator_is_told_of_once(cli):
     assert (
         cli("--env", custom("Sluggish"), "--max-seconds", 5, "--num-envs", 1, "--num-steps", 4)[2].count("--algo dqn")

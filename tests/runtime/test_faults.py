@@ -107,7 +107,8 @@ def test_a_rare_death_does_not_stop_training():
     check_ending("finished")
 
 
-@pytest.mark.parametrize("title", ["Test Agent", slow("Train Agent: 0")])
+@pytest.mark.parametrize("title", ["Test Agent", "Train Agent: 0"])
+@pytest.mark.slow
 def test_a_half_finished_confirmation_does_not_count(title):
     words = ("--env", custom("Slow"), "--solved-reward", 9, "--stop-when-solved", "eval.solved_episodes=200")
     with LiveRun(*words, "--workers", 1) as run:

@@ -41,6 +41,7 @@ def test_a_check_that_crashes_is_named():
         call(os._exit, 9)
 
 
+@pytest.mark.slow
 def test_a_default_time_out_for_sockets_hangs_nothing():
     script = "import socket, sys, hogwild; socket.setdefaulttimeout(30); hogwild.Trainer(sys.argv[1], **SMALL).run()"
     small = {"timesteps": 30, "workers": 1, "num_envs": 1, "env": {"resize": 8, "warmup_steps": 8}, "run_dir": "run"}
