@@ -111,6 +111,7 @@ class Collector:
             rollout, returns = self.normalizers[name](shaped, spoilt, statistics[name]["returns"])
             if name in self.novelties:
                 self.novelties[name].observe(writer.timeouts)
+                self.novelties[name].notice(raw.rewards)
                 rollout.rewards[:] += self.novelties[name].bonus(writer.reached[:steps], writer.normalizer)
             if len(self.limit_weights) and not randomly:
                 share = self.cost_units[name].share(reward_divisor(statistics[name]["returns"], writer.config.env))
