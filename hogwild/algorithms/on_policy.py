@@ -11,6 +11,7 @@ from hogwild.learning.collector import Collector
 from hogwild.learning.engines.compiled import CompiledEngine
 from hogwild.learning.learner import Metrics
 from hogwild.learning.on_policy.behaviour import behaviour
+from hogwild.learning.on_policy.horizon import HorizonTrial, stretched
 from hogwild.learning.rollout import Experience
 from hogwild.utils import Stream, make_gpu_repeatable
 
@@ -37,10 +38,26 @@ class OnPolicy(Algorithm):
 class Hogwild(OnPolicy):
     """The policy that acts is the one that learns, so its noise can be scheduled."""
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.stretches = {name: item.learner["stretch"] for name, item in self.shared.policies.items() if item.learner}
+        """Shared cells, which only the first worker writes."""
+        gamma, judges = self.config.agent.gamma, self.job.index == 0
+        self.trials = {name: HorizonTrial(gamma, cell.item()) for name, cell in self.stretches.items() if judges}
+
+    def _follow_horizon(self, name: str, collector: Collector) -> None:
+        if trial := self.trials.get(name):
+            trial.observe(collector.writers[name].rollout)
+            self.stretches[name][0] = trial.stretch
+        self.learners[name].stretch = stretch = self.stretches[name].item()
+        collector.normalizers[name].gamma = stretched(self.config.agent.gamma, stretch)
+
     def learn(self, batches: dict[str, Any], experience: Experience, progress: float) -> dict[str, Metrics]:
-        for learner in self.learners.values() if self.collector else ():
+        for name in batches if self.collector else ():
             assert self.collector
-            learner.step_seconds = self.collector.step_seconds
+            self.learners[name].step_seconds = self.collector.step_seconds
+            if name in self.stretches:
+                self._follow_horizon(name, self.collector)
         metrics = super().learn(batches, experience, progress)
         for name in batches if self.collector else ():
             assert self.collector

@@ -11,7 +11,7 @@ from hogwild.config.renamed import RENAMED, ByKey
 from hogwild.errors import UsageError
 
 ALGORITHMS = tuple(REGISTRY)
-TESTABLE = ("collector.episode_growth", "shaping.novelty", "shaping.termination_cost")
+TESTABLE = ("agent.gamma", "collector.episode_growth", "shaping.novelty", "shaping.termination_cost")
 NOTIFY_LEVELS = ("notify-none", "notify-change", "notify-full")
 
 

@@ -12,6 +12,7 @@ from hogwild.config.schema import Config
 from hogwild.learning import losses
 from hogwild.learning.engines.agreement import Agreement
 from hogwild.learning.engines.compiled import CompiledEngine
+from hogwild.learning.on_policy.horizon import stretched
 from hogwild.learning.on_policy.reuse import Correction
 from hogwild.learning.penalties import Penalties
 from hogwild.learning.replica import Replica
@@ -47,6 +48,8 @@ class Learner:
         """Set while the rollout is one that an older policy played."""
         self.moves_actor, self.rate_share = True, 1.0
         """While a policy imitates, only its critic learns from rewards. Then the learning rate comes back slowly."""
+        self.stretch = 1.0
+        """Multiplies the horizon."""
         self.notices: list[str] = []
         """What the user should be told. The reader empties it."""
         weights = [1, config.agent.value_coeff, -config.agent.entropy_coeff]
@@ -113,11 +116,13 @@ class Learner:
         agent, baseline, correction = self.config.agent, values.detach().cpu().numpy(), self.correction
         next_values = np.concatenate([baseline[1:], rollout.bootstraps[-1:]])
         next_values = np.where(rollout.truncated, rollout.bootstraps, next_values)
-        discounts, ended = agent.gamma * ~rollout.terminated, rollout.terminated | rollout.truncated
+        discounts = stretched(agent.gamma, self.stretch) * ~rollout.terminated
+        ended = rollout.terminated | rollout.truncated
         traces = correction.next_traces if correction else 1
 
         def returns_for(lam: float) -> np.ndarray:
-            return losses.lambda_returns(rollout.rewards, discounts, next_values, ended, lam * traces)
+            lams = stretched(lam, self.stretch) * traces
+            return losses.lambda_returns(rollout.rewards, discounts, next_values, ended, lams)
 
         returns = returns_for(agent.gae_lambda)
         advantages = self.tensor(gains := returns - baseline)

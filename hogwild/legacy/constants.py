@@ -1,3 +1,4 @@
-"""Released constants that have become keys of a preset."""
+"""Released constants that no run reads any more."""
 
 NOVELTY, LOG_BARRIER = 0.1, 0.02
+LONG_HELD_FRAMES = 4

@@ -1,6 +1,7 @@
-"""The released measurements of random play. Runs now find `survival` and `stuck` out for themselves."""
+"""The released measurements of random play. Runs now do without `endless`, `survival` and `stuck`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from hogwild.config.schema import Config
 from hogwild.envs.checks import dynamics
@@ -9,7 +10,7 @@ from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
 from hogwild.runtime.preflight import Task, probe_dynamics
 
-SLOW_FAILURE_STEPS = 50
+SLOW_FAILURE_STEPS, LONG_EPISODE_STEPS = 50, 500
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,16 @@ def _released(found: dynamics.Dynamics) -> Dynamics:
     )
     fails = failures > 0 and len(set(lengths)) > 1
     stuck = bool(lengths) and (not fails or bool(found.wage and sum(lengths) >= SLOW_FAILURE_STEPS * failures))
-    return Dynamics(found.smooth, found.endless, fails and bool(found.wage), found.noise, stuck, found.flat)
+    return Dynamics(found.smooth, False, fails and bool(found.wage), found.noise, stuck, found.flat)
 
 
 def measure(env: MultiAgentEnv, observations: ObservationCodec) -> Dynamics:
-    return _released(dynamics.measure(env, observations))
+    found = dynamics.measure(env, observations)
+    unbroken = found.smooth and found.spells and not any(step.ended for spell in found.spells for step in spell)
+    steps = islice(dynamics.random_episode(env, observations, dynamics.SPELLS, 1), LONG_EPISODE_STEPS * bool(unbroken))
+    return replace(_released(found), endless=len(list(steps)) == LONG_EPISODE_STEPS)
 
 
 def measure_dynamics(source: EnvSource, config: Config, task: Task) -> Dynamics:
-    return _released(probe_dynamics(source, config, task))
+    found = probe_dynamics(source, config, task, measure)  # type: ignore[arg-type]
+    return found if isinstance(found, Dynamics) else Dynamics()

@@ -15,8 +15,7 @@ from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
 from hogwild.runtime.preflight import Task, probe_dynamics
 
-HELD_FRAMES, LONG_HELD_FRAMES = 2, 4
-HELD_UPDATES = 1.0
+HELD_FRAMES, HELD_UPDATES = 2, 1.0
 UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
 WAITING_WORKERS = 4
 SURE_FRAMES_A_SECOND = 2000
@@ -52,11 +51,12 @@ class Adaptation:
         if key in self.layer:
             self.layer.setdefault("training.on_trial", []).append(key)
 
+    def try_horizon(self, config: Config) -> None:
+        if config.algorithm.local_updates and not self.given.keys() & {"agent.gamma", "agent.gae_lambda"}:
+            self.layer.setdefault("training.on_trial", []).append("agent.gamma")
+
 
 def _adapt_to_control(found: Adaptation, dynamics: Dynamics, may_cut: bool) -> None:
-    if dynamics.endless:
-        found.add_trait("long_horizon", "since episodes are long and do not fail")
-        return
     found.try_out("shaping.termination_cost", TERMINATION_COST, "an ending may be a failure")
     if may_cut:
         found.try_out("collector.episode_growth", EPISODE_GROWTH, "a beginner may get stuck")
@@ -106,6 +106,7 @@ def adapt(
         return found
     if task.batched and not (task.pixels or config.training.load):
         found.add_trait("batch", "since the simulator steps many copies at once")
+        found.try_horizon(config)
         if not (config.collector.total_frames or config.training.max_seconds):
             found.choose("agent.lr_decay_frames", UNBUDGETED_BATCH_FRAMES, "there is no budget")
         return found
@@ -121,8 +122,6 @@ def adapt(
         and not config.network.encoder
     ):
         found.choose("env.scale_one_hot", True, "an observation is one of many choices")
-    if config.algorithm.local_updates and task.continuous_actions and dynamics().endless:
-        found.choose("env.frame_skip", LONG_HELD_FRAMES, "episodes are long and observations change slowly")
     countable = not whole and all(codec.measured <= COUNTABLE_MEASUREMENTS for codec in codecs)
     if config.algorithm.local_updates and countable and dynamics().flat:
         found.try_out("shaping.novelty", FLAT_NOVELTY, "the reward gives a beginner no lead")
@@ -130,7 +129,10 @@ def adapt(
         _adapt_replay_to_control(found, dynamics())
     count = task.continuous_actions
     small = count == 1 or count * max(codec.size for codec in codecs) <= SMALL_PROBLEM
-    trait = ("small" if small else "control") if count else "countable" if whole else "discrete"
+    trait = ("small" if small else "continuous") if count else "countable" if whole else "discrete"
+    brings_network = config.training.load or "network.head_scale" in packaged(config.algo, config.env_id, False)
+    if trait == "continuous" and brings_network and config.network.head == "bounded":
+        trait = "control"
     if packaged(config.algo, "", False, None, (trait,)) == packaged(config.algo, "", False):
         return found
     preset = packaged(config.algo, config.env_id, False, config.network.model, (trait,))
@@ -138,7 +140,8 @@ def adapt(
     if config.training.load and config.network.hidden_sizes != preset.get("network.hidden_sizes"):
         return found
     found.add_trait(trait, f"for {count} continuous action{'s' * (count > 1)}" if count else "for choices")
-    if trait == "control":
+    found.try_horizon(config)
+    if trait in ("continuous", "control"):
         may_cut = not config.training.load and choose_backend(source, config) == "gymnasium"
         _adapt_to_control(found, dynamics(), may_cut)
     if not (config.collector.total_frames or config.training.max_seconds):

@@ -274,13 +274,13 @@ def _long_episode(env: MultiAgentEnv, source: EnvSource, config: Config) -> int 
     return frames if frames and frames > LONG_EPISODE_FRAMES else None
 
 
-def probe_dynamics(source: EnvSource, config: Config, task: Task) -> Dynamics:
+def probe_dynamics(source: EnvSource, config: Config, task: Task, probe: Callable[..., Dynamics] = measure) -> Dynamics:
     observations = ObservationCodec.configured(
         next(iter(task.specs.values())).observation_space, config.env, config.facts
     )
     with opened_env(source, config) as env, _trial(config), np.errstate(all="ignore"):
         env.frame_skip = 1
-        return measure(env, observations)
+        return probe(env, observations)
     return Dynamics()
 
 

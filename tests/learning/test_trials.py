@@ -6,6 +6,8 @@ import pytest
 from helpers import Bench, custom
 
 from hogwild.config import loading
+from hogwild.envs.spaces import ObservationCodec
+from hogwild.learning.rewards.novelty import Novelty
 from hogwild.learning.rewards.shaping import RewardShaping
 from hogwild.runtime.plan import Request, plan_new
 
@@ -99,5 +101,58 @@ def test_what_the_user_sets_is_not_on_trial():
             Request({"env.id": "Hopper-v5", "env.backend": "gymnasium"} | settings)
         ).config.training.on_trial
 
-    assert on_trial({}) == ["shaping.termination_cost", "collector.episode_growth"]
-    assert on_trial({"shaping.termination_cost": 3}) == ["collector.episode_growth"]
+    assert on_trial({}) == ["agent.gamma", "shaping.termination_cost", "collector.episode_growth"]
+    assert on_trial({"shaping.termination_cost": 3, "agent.gamma": 0.9}) == ["collector.episode_growth"]
+
+
+@pytest.mark.parametrize(("rewards", "left"), [([-1, -1, -1], 10), ([0, 0, 1], 8), ([-0.1, -0.05, 0], 10)])
+def test_novelty_fades_where_a_reward_is_found_in_episodes_that_never_end(rewards, left):
+    novelty = Novelty(ObservationCodec(gym.spaces.Discrete(3), False, 4), 1, on_trial=True)
+    novelty.notice(np.tile(rewards, (2, 1)).T)
+    assert sum(novelty.timeouts) == left
+
+
+class Scripted(gym.Env):
+    """Each episode earns one reward in its first ten steps, and another in the other twenty."""
+
+    observation_space = action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, script, unit, offset):
+        self.script, self.episode = unit * np.array(script) + offset, -1
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.episode = 0, min(self.episode + 1, len(self.script) - 1)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.t += 1
+        return np.zeros(1, np.float32), self.script[self.episode, int(self.t > 10)], False, self.t == 30, {}
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e3, -1e4)])
+@pytest.mark.parametrize(
+    ("script", "stretches"),
+    [
+        ([(0, 0), (1, 1)], (1, 1)),
+        ([(1, 0)], (1, 1)),  # the task pays early, whatever the policy
+        ([(0, 0), *[(2, 0), (0, 0)] * 20], (1, 1)),  # luck
+        ([(0, 0), (1, 0)], (10, 1)),
+        ([(0, 0), *[(1, 0)] * 10, (1, 1)], (10, 10)),
+    ],
+)
+def test_the_horizon_stretches_for_a_shortsighted_policy_and_stays_so_only_if_that_pays(
+    script, stretches, unit, offset
+):
+    settings = {"training.adapt": False, "training.on_trial": ["agent.gamma"], "agent.gamma": 0.9}
+    settings |= {"collector.num_envs": 1, "collector.num_steps": 30, "network.hidden_size": 4}
+    settings |= {"env.kwargs": {"script": [list(item) for item in script], "unit": unit, "offset": offset}}
+    bench = Bench(f"{__file__}:Scripted", settings)
+    for episodes, stretch in zip((8, 30), stretches, strict=True):
+        for _ in range(episodes):
+            bench.learn(bench.collect())
+        assert bench.learners["default"].stretch == stretch
+        assert bench.worker.collector.normalizers["default"].gamma == pytest.approx(1 - 0.1 / stretch)
+    resumed = Bench(f"{__file__}:Scripted", settings, bench.shared.snapshot())
+    resumed.learn(resumed.collect())
+    assert resumed.learners["default"].stretch == stretches[-1]

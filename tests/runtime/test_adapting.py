@@ -19,8 +19,8 @@ def chosen(env, settings=None):
 @pytest.mark.parametrize(
     ("env", "settings", "expected"),
     [
-        ("Hopper-v5", {}, (96, 1, 1_000_000)),
-        ("Hopper-v5", {"training.max_seconds": 9}, (96, 1, None)),
+        ("Hopper-v5", {}, (48, 1, 1_000_000)),
+        ("Hopper-v5", {"training.max_seconds": 9}, (48, 1, None)),
         ("Hopper-v5", {"env.frame_skip": 3, "agent.hidden_size": 8, "agent.lr_decay_frames": 5}, (8, 3, 5)),
         (custom("Puck"), {}, (32, 1, 1_000_000)),
         (custom("Puck"), {"training.adapt": False}, (64, 1, None)),
@@ -42,7 +42,7 @@ def test_a_config_that_version_1_saved_adapts_nothing():
 
 def test_the_run_says_what_it_chose(cli):
     _, output, _ = cli("--env", "Hopper-v5", "--timesteps", 500, "--workers", 1)
-    assert "Chose the control preset, for 3 continuous actions; shaping.termination_cost=20.0" in output
+    assert "Chose the continuous preset, for 3 continuous actions; shaping.termination_cost=20.0" in output
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
@@ -61,14 +61,14 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
 @pytest.mark.parametrize(
     ("env", "expected"),
     [
-        ("HalfCheetah-v5", ["control", "termination_cost", "episode_growth"]),
-        ("Hopper-v5", ["control", "termination_cost", "episode_growth"]),
-        ("Ant-v5", ["control", "termination_cost", "episode_growth", "noise=0.4"]),
-        ("Swimmer-v5", ["env.frame_skip=4", "control", "long_horizon"]),
+        ("HalfCheetah-v5", ["continuous", "termination_cost", "episode_growth"]),
+        ("Hopper-v5", ["continuous", "termination_cost", "episode_growth"]),
+        ("Ant-v5", ["continuous", "termination_cost", "episode_growth", "noise=0.4"]),
+        ("Swimmer-v5", ["continuous", "termination_cost", "episode_growth"]),
         ("Taxi-v4", ["env.scale_one_hot", "countable"]),
         ("Acrobot-v1", ["novelty=1", "discrete"]),
         ("CartPole-v1", ["discrete"]),
-        ("MountainCarContinuous-v0", ["env.frame_skip=4", "novelty=1", "small"]),
+        ("MountainCarContinuous-v0", ["novelty=1", "small"]),
         ("MountainCar-v0", ["novelty=1", "discrete"]),
     ],
 )
@@ -104,3 +104,8 @@ def test_a_simulator_that_outlasts_the_probe_is_not_called_flat():
 
 def test_a_loaded_model_keeps_the_general_presets_rates():
     assert plan_new(Request({"training.load": str(FIXTURES / "version1/best.dat")})).choices == []
+
+
+def test_a_task_with_a_network_of_its_own_takes_nothing_from_the_preset_for_another():
+    config = plan_new(Request({"env.id": "BipedalWalker-v3"})).config
+    assert (config.network.head, config.network.last_action, config.env.centre_reward) == ("bounded", False, False)

@@ -1,4 +1,4 @@
-# Several continuous actions are learnt faster by a wider network, in larger steps, over a shorter horizon.
+# Several continuous actions with the bounded head, which the walkers' presets and format 2's models have.
 match: {algo: a3c, trait: control}
 collector:
   num_envs: 8

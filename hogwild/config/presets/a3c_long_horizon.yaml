@@ -1,4 +1,5 @@
 # Where nothing can fail and everything moves slowly, a move pays off hundreds of steps later.
+# No run chooses this, since each puts its horizon on trial. It stays for those who name it.
 match: {algo: a3c, trait: long_horizon}
 collector:
   num_envs: 4

@@ -17,7 +17,6 @@ SPELLS, SPELL_STEPS, LEAST_STEPS, MOST_SECONDS = 6, 100, 32, 3.0
 SMOOTH = 0.75
 # In a short episode every decision counts.
 LEAST_EPISODE_STEPS = 12
-LONG_EPISODE_STEPS = 500
 # Uniform actions have this share of the deviation that a new policy's noise has.
 UNIFORM_NOISE, LEAST_NOISE = 0.77, 0.2
 # A reward is steady if its mean is this many times its deviation.
@@ -28,8 +27,6 @@ STEADY = 3
 class Dynamics:
     smooth: bool = False
     """Most measurements correlate closely with their values a step before."""
-    endless: bool = False
-    """No episode failed, and one went on for hundreds of steps."""
     noise: float = 1.0
     """The share of the usual noise that costs half of what keeping still earns."""
     flat: bool = False
@@ -48,7 +45,7 @@ class _Step(NamedTuple):
     terminated: bool
 
 
-def _episode(env: MultiAgentEnv, observations: ObservationCodec, seed: int, size: float) -> Iterator[_Step]:
+def random_episode(env: MultiAgentEnv, observations: ObservationCodec, seed: int, size: float) -> Iterator[_Step]:
     ((agent, (_, action_space)),) = env.adapter.spaces.items()
     actions, random = ActionCodec(action_space), np.random.default_rng(seed)
     env.reset(seed)
@@ -76,16 +73,13 @@ def measure(env: MultiAgentEnv, observations: ObservationCodec) -> Dynamics:
     deadline = time.monotonic() + MOST_SECONDS
 
     def play(seed: int, steps: int, size: float = 1) -> list[_Step]:
-        episode = islice(_episode(env, observations, seed, size), steps if time.monotonic() < deadline else 0)
+        episode = islice(random_episode(env, observations, seed, size), steps if time.monotonic() < deadline else 0)
         return list(takewhile(lambda _: time.monotonic() < deadline, episode))
 
     spells = [play(seed, SPELL_STEPS) for seed in range(SPELLS)]
     if len(steps := [step for spell in spells for step in spell]) < LEAST_STEPS:
         return Dynamics()
     smooth = observations.measured == observations.size and _is_smooth(steps)
-    endless = (
-        smooth and not any(step.ended for step in steps) and len(play(SPELLS, LONG_EPISODE_STEPS)) == LONG_EPISODE_STEPS
-    )
     rewards, loud = [step.reward for step in play(0, SPELL_STEPS, 0)], np.mean([step.reward for step in steps])
     if time.monotonic() >= deadline:  # what was not seen to the end shows nothing
         return Dynamics(smooth)
@@ -93,4 +87,4 @@ def measure(env: MultiAgentEnv, observations: ObservationCodec) -> Dynamics:
     wage = float(np.mean(rewards)) if np.mean(rewards) > STEADY * np.std(rewards) else None
     # If noise costs more than that wage, a beginner does best to end the episode.
     noise = UNIFORM_NOISE * math.sqrt(wage / 2 / (wage - loud)) if wage and 0 > loud > -math.inf else 1.0
-    return Dynamics(smooth, endless, max(round(noise, 2), LEAST_NOISE), flat, spells, wage)
+    return Dynamics(smooth, max(round(noise, 2), LEAST_NOISE), flat, spells, wage)

@@ -1,6 +1,7 @@
 """Advantage actor-critic (Mnih et al., 2016), as A3C and A2C use it."""
 
 import time
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -16,6 +17,11 @@ from hogwild.utils import Stream, derive_seed
 
 class ActorCritic(Learner):
     """One policy-gradient step for each rollout, and then `agent.reuse` more on recent ones."""
+
+    @classmethod
+    def first_state(cls, weights: int, config: Config, saved: dict[str, Any]) -> dict[str, np.ndarray]:
+        on_trial = "agent.gamma" in config.training.on_trial
+        return {"stretch": np.array([saved.get("stretch", 1)], float)} if on_trial else {}
 
     def __init__(self, replica: Replica, config: Config, penalise: Penalty = lambda loss, *_: loss) -> None:
         super().__init__(replica, config, penalise)

@@ -17,6 +17,7 @@ class RewardNormalizer:
         self.relabelled = relabelled
         self.config, self.discounted = config, np.zeros(slots)
         self.lowest = self.highest = 0.0
+        self.gamma = config.agent.gamma
 
     def _scale(self, rewards: np.ndarray, returns: Moments) -> np.ndarray:
         env = self.config.env
@@ -27,7 +28,7 @@ class RewardNormalizer:
     def _penalty(self, returns: Moments) -> float:
         """Worse than getting the lowest finite reward for ever."""
         lowest, highest = self._scale(np.array([self.lowest, self.highest]), returns)
-        return float(lowest / max(1 - self.config.agent.gamma, 1e-3) - 2 * (highest - lowest or 1))
+        return float(lowest / max(1 - self.gamma, 1e-3) - 2 * (highest - lowest or 1))
 
     def scale(self, rewards: np.ndarray, spoilt: np.ndarray, returns: Moments) -> np.ndarray:
         rewards = np.where(spoilt, 0, rewards)
@@ -42,10 +43,10 @@ class RewardNormalizer:
         rewards, columns = np.where(spoilt, 0, rollout.rewards), []
         if self.config.centres_rewards:
             # Taking c from every value takes (1 - discount) * c from each reward, and changes no advantage.
-            columns = [rewards, 1 - self.config.agent.gamma * ~rollout.terminated]
+            columns = [rewards, 1 - self.gamma * ~rollout.terminated]
             known = returns if returns.count else _moments([rewards, *columns], rollout.valid)
             rewards = rewards - columns[1] * mean_value(known)
-        kept, discounted = self.config.agent.gamma * ~rollout.starts, np.empty_like(rewards)
+        kept, discounted = self.gamma * ~rollout.starts, np.empty_like(rewards)
         for t in range(len(rewards)):
             discounted[t] = self.discounted = self.discounted * kept[t] + rewards[t]
         moments = _moments([discounted, *columns], rollout.valid)
