@@ -23,7 +23,7 @@ void act(const Network *net, long first, long steps, long slots) {
 void criticise(const Network *net, long rows) { run_critic(net, rows); }
 
 void evaluate(const Network *net, long steps, long slots) {
-    if (!net->critic_encoder.depth) run_body(net, 0, steps, slots);
+    if (!net->critic_encoder.depth || net->joined) run_body(net, 0, steps, slots);
     run_critic(net, steps * slots);
 }
 

@@ -31,7 +31,8 @@ typedef struct {
     long mask_at; /* where the legal choices begin in an input, or -1 */
     float *inputs, *outputs; /* outputs are [means | spreads | logits] */
     float *hidden_before, *cell_before, *hidden, *cell, *keep;
-    float *of_outputs, *of_values, *of_features, *of_gates, *carried, *scratch[2];
+    float *joined; /* [the critic's own features | the hidden state], or null unless it has both */
+    float *of_outputs, *of_values, *of_features, *of_joined, *of_gates, *carried, *scratch[2];
 } Network;
 
 #define IMPOSSIBLE -1e9f
@@ -112,11 +113,17 @@ static void run_actor(const Network *net, long first, long rows) {
 }
 
 static const float *critic_inputs(const Network *net) {
-    return net->critic_encoder.depth ? last_layer(net->critic_encoder)->values : features(net);
+    return net->joined ? net->joined : net->critic_encoder.depth ? last_layer(net->critic_encoder)->values : features(net);
 }
 
 static void run_critic(const Network *net, long rows) {
-    run_stack(net->critic_encoder, net->inputs, 0, rows);
+    const float *own = run_stack(net->critic_encoder, net->inputs, 0, rows);
+    const long size = net->state_size, width = net->critic.layers->inputs - size;
+    float *out = net->joined;
+    for (long row = 0; out && row < rows; row++) {
+        for (long i = 0; i < width; i++) *out++ = *own++;
+        for (long i = 0; i < size; i++) *out++ = net->hidden[row * size + i];
+    }
     run_stack(net->critic, critic_inputs(net), 0, rows);
 }
 
@@ -174,16 +181,35 @@ static void learn_lstm(const Network *net, long steps, long slots) {
     learn_layer(net->lstm.layers + 1, net->hidden_before, net->of_gates, steps * slots);
 }
 
+/* Takes the gradient of `joined` through the critic's encoder, and leaves the hidden states' part in `of_features`. */
+static void learn_joined(const Network *net, const float *of_critic, long rows) {
+    const Layer *own = last_layer(net->critic_encoder);
+    const long size = net->state_size, width = own->outputs;
+    pass_down(net->critic.layers, of_critic, net->of_joined, rows, 0, 0);
+    for (long row = 0; row < rows; row++)
+        for (long i = 0; i < width; i += LANES) {
+            Floats steepness = slope(load(own->values + row * width + i, width - i), own->activation);
+            store(net->of_features + row * width + i, steepness * load(net->of_joined + row * (width + size) + i, width - i), width - i);
+        }
+    learn_stack(net, net->critic_encoder, net->inputs, net->of_features, rows);
+    for (long row = 0; row < rows; row++)
+        for (long i = 0; i < size; i++) net->of_features[row * size + i] = net->of_joined[row * (width + size) + width + i];
+}
+
 /* Adds to the weights' gradients, given `of_values` and, in the actor layer's own columns, `of_outputs`. */
 static void run_backward(const Network *net, long steps, long slots) {
     const long rows = steps * slots;
     const int shared = !net->critic_encoder.depth;
     const Layer *encoded = last_layer(net->encoder);
     const float *of_critic = learn_stack(net, net->critic, critic_inputs(net), net->of_values, rows);
-    pass_down(net->critic.layers, of_critic, net->of_features, rows, 0, shared ? 0 : last_layer(net->critic_encoder));
-    if (!shared) learn_stack(net, net->critic_encoder, net->inputs, net->of_features, rows);
+    if (net->joined) {
+        learn_joined(net, of_critic, rows);
+    } else {
+        pass_down(net->critic.layers, of_critic, net->of_features, rows, 0, shared ? 0 : last_layer(net->critic_encoder));
+        if (!shared) learn_stack(net, net->critic_encoder, net->inputs, net->of_features, rows);
+    }
     learn_layer(net->actor.layers, features(net), net->of_outputs, rows);
-    pass_down(net->actor.layers, net->of_outputs, net->of_features, rows, shared, net->state_size ? 0 : encoded);
+    pass_down(net->actor.layers, net->of_outputs, net->of_features, rows, shared || net->joined, net->state_size ? 0 : encoded);
     if (net->state_size) {
         learn_lstm(net, steps, slots);
         pass_down(net->lstm.layers, net->of_gates, net->of_features, rows, 0, encoded);

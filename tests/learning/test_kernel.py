@@ -54,7 +54,9 @@ PPO = {"algo": "ppo", "ppo.num_epochs": 2, "ppo.sub_batch_size": 300, "ppo.targe
             custom("HalfBounded"),
             {"network.action_gain": 5, "network.head_scale": 900, "collector.num_envs": 100, "collector.num_steps": 50},
         ),
+        (custom("Everything"), {"network.separate_critic": True}),
         (custom("Everything"), PPO),
+        (custom("HalfBounded"), PPO | {"network.recurrent": True}),
         (problem("Doors"), PPO | {"network.recurrent": True, "network.separate_critic": False}),
     ],
 )

@@ -26,9 +26,8 @@ MOST_ACTIONS = 1024
 
 
 def can_compile(policy: Policy) -> bool:
-    plain_critic = not (policy.twins or (policy.critic_encoder and policy.lstm))
     has_layers = next(policy.encoder.parameters(), None) is not None
-    return bool(kernel.library()) and plain_critic and has_layers and policy.actions.size <= MOST_ACTIONS
+    return bool(kernel.library()) and not policy.twins and has_layers and policy.actions.size <= MOST_ACTIONS
 
 
 def _floats(array: Any) -> Array:

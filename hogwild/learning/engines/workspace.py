@@ -64,6 +64,9 @@ class Workspace:
             part.ctypes.data for part in (*self.before, *self.after)
         )
         widths = {"of_outputs": policy.actor.size, "of_values": 1, "of_gates": 4 * size, "carried": 2 * size}
+        if policy.critic_encoder and policy.lstm:
+            widths["of_joined"] = policy.critic_encoder.features + size
+            net.joined = self._own(aligned(rows, widths["of_joined"]))
         for name, width in (widths | dict.fromkeys(("of_features", "scratch", "other_scratch"), widest)).items():
             setattr(net, name, self._own(scratch.setdefault((name, rows), aligned(rows, width))))
 
