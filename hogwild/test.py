@@ -134,7 +134,6 @@ class Evaluator:
             cost = time.monotonic() - began
             self.runner.check_seed()
             bar, look = self._bar(), score(episodes)
-            self.steering.observe(look)
             contender = self.search.worth_confirming(snapshot, episodes, bar, last)
             # Early on, each snapshot beats the last. Ranking them all would cost more than looking does.
             may_rank = last or self.config.interval_frames or began >= self.rank_after or self._leaps(episodes)
@@ -148,6 +147,7 @@ class Evaluator:
             self.runner.heartbeat.check()
             return 0.0
         evaluation = score(episodes)
+        self.steering.observe(evaluation)
         self.latest_mean = evaluation.mean
         if may_rank and not contender and self.best_model.too_close_to(evaluation):
             report = self._report(snapshot, episodes, evaluation)

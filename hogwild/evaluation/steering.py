@@ -19,17 +19,18 @@ MOST_HASTE, PROPORTIONAL = 3, 0.7
 GAIN, MOST_STEP = 25, 0.3
 # Training aims inside a limit, so that there is room to confirm it: at this share of the breaches that are allowed,
 # and at a mean that is this share of the bound away.
-BREACH_SHARE, CUSHION = 0.25, 0.03
+BREACH_SHARE, CUSHION = 0.25, 0.08
 STANDING_ERRORS, STANDING_EPISODES = 2.5, 12
 
 
-def pressure(kept: LimitScore) -> float:
+def pressure(kept: LimitScore, progress: float) -> float:
     """From -1 to 1: whether the limit must weigh less or more."""
     if kept.share is None:
         cushion = CUSHION * kept.scale * (kept.mean_excess != 0) + 0.15 * kept.deviation
         return float(np.clip(5 * (kept.mean_excess + cushion) / kept.scale, -1, 1))
     allowed = (1 - kept.share) * kept.episodes
-    room = max(-kept.worst_excess / kept.scale - 0.1, 0)
+    # Room in a few episodes undoes a beginner's weight quickly. It says little of rare breaches, so it counts ever less.
+    room = max(-kept.worst_excess / kept.scale - 0.1 - 0.2 * progress, 0)
     return float(np.clip((kept.episodes - kept.kept - BREACH_SHARE * allowed) / max(allowed, 1) - 3 * room, -1, 1))
 
 
@@ -49,14 +50,15 @@ class Steering:
         shared, frames = self.shared, max(self.shared.frames, 1)
         elapsed, self.frames = (frames - self.frames) / frames * (shared.progress or 1), frames
         # Late in a run, the policy learns too slowly to follow.
-        step = min(GAIN * elapsed, MOST_STEP) * (1 - 0.8 * shared.progress)
+        step = min(GAIN * elapsed, MOST_STEP) * (1 - 0.5 * shared.progress)
         for index, name in enumerate(shared.limit_names):
             kept = look.limits[name]
             self.failures[name] = self.failures.get(name, 0) + 1 if kept.shortfall and not kept.kept else 0
-            change = step * pressure(kept) * min(max(self.failures[name] / 2, 1), MOST_HASTE)
+            pressed = pressure(kept, shared.progress)
+            change = step * pressed * min(max(self.failures[name] / 2, 1), MOST_HASTE)
             if kept.share is None:  # a weight that only adds errors up overshoots, so it also answers the latest
-                change += PROPORTIONAL * (pressure(kept) - self.pressures.get(name, 0))
-            factor, self.pressures[name] = math.exp(change), pressure(kept)
+                change += PROPORTIONAL * (pressed - self.pressures.get(name, 0))
+            factor, self.pressures[name] = math.exp(change), pressed
             shared.cells.limit_weights[index] = np.clip(shared.cells.limit_weights[index] * factor, *WEIGHT_RANGE)
         if self.taught and look.lead:
             self.leads = self.leads.merge(look.as_lead) if self.leads else look.as_lead
