@@ -11,7 +11,7 @@ from hogwild.envs.batches.interface import BatchEnv, Step
 from hogwild.envs.goals import goal_parts
 from hogwild.learning.engines.plain import Engine
 from hogwild.learning.exploration import Explorer
-from hogwild.learning.rewards.limit_penalty import CostUnit, penalised
+from hogwild.learning.rewards.limit_penalty import CostUnit, NoiseCost, penalised
 from hogwild.learning.rewards.novelty import Novelty
 from hogwild.learning.rewards.scaling import RewardNormalizer
 from hogwild.learning.rewards.shaping import RewardShaping
@@ -52,6 +52,11 @@ class Collector:
             name: Novelty(item.policy.observations, weight, on_trial) for name, item in self.writers.items() if weight
         }
         self.normalizers, self.cost_units = {}, {name: CostUnit() for name in self.writers}
+        self.noise_costs = {
+            name: NoiseCost(writer, config.limits.smooth)
+            for name, writer in self.writers.items()
+            if config.limits.smooth and writer.policy.actions.continuous and name not in self.destinations
+        }
         for name, writer in self.writers.items():
             relabelled = (
                 name in self.destinations and config.replay.hindsight and goal_parts(writer.policy.observations)
@@ -116,6 +121,8 @@ class Collector:
             if len(self.limit_weights) and not randomly:
                 share = self.cost_units[name].share(reward_divisor(statistics[name]["returns"], writer.config.env))
                 costs = np.array([step.costs for *_, step in writer.steps])
+                if name in self.noise_costs:
+                    costs[..., -1] -= self.noise_costs[name](raw)
                 rollout.rewards[:] = penalised(rollout.rewards, share * costs, self.limit_weights.copy())
             experience.rollouts[name], experience.moments[name]["returns"] = rollout, returns
         return experience

@@ -78,6 +78,16 @@ def test_a_breach_in_a_held_frame_costs_too(env):
     assert (min(costs[::2]) > 0.2, costs[0] > costs[1], costs[2] > costs[3]) == (True, True, True)
 
 
+@pytest.mark.parametrize("env", ["Throttle", "throttles"])
+def test_smoothness_charges_nothing_for_exploration_noise(env, monkeypatch):
+    charged = []
+    monkeypatch.setattr("hogwild.learning.collector.penalised", lambda rewards, costs, _: charged.append(costs) or 0)
+    bench = Bench(plant(env), {"limits.smooth": 0.05, "network.head_scale": 1e-6, "collector.stagger": False})
+    bench.collect(), bench.collect()
+    assert max(step.costs.max() for *_, step in bench.worker.collector.writers["default"].steps) > 0.1
+    assert np.abs(charged).max() < 1e-5
+
+
 @pytest.mark.parametrize(
     ("env", "algo", "limit", "steps"),
     [

@@ -17,6 +17,7 @@ from hogwild.storage.checkpoint import PolicyState
 
 # Limits are steered by greedy episodes, so there must be more of those.
 LIMIT_EPISODES, LIMIT_CPU_SHARE, LIMIT_STEP_SHARE, LIMIT_LOOKS = 10, 0.08, 0.3, 60
+LIMIT_AVERAGE_FRAMES = 200_000
 # Features that suit the actor, and a clone above all, hide much from a critic. Its errors then lead the policy astray.
 OWN_CRITIC, CLONE_LAMBDA = {"network.separate_critic": True, "agent.value_lambda": 0.5}, 0.8
 WIDTHS = ("network.hidden_sizes", "network.hidden_size", "network.row_size")
@@ -36,6 +37,8 @@ def settings_for_needs(config: Config, source: EnvSource, task: Task) -> Layer:
         if config.algorithm.repeatable:
             budget = config.collector.total_frames or 0
             layer["eval.interval_frames"] = max(budget // LIMIT_LOOKS, 2 * config.workers * config.rollout_frames)
+    if config.limit_count and config.eval.average_frames:  # steadier weights keep a limit more precisely
+        layer["eval.average_frames"] = LIMIT_AVERAGE_FRAMES
     if (config.imitates or config.limit_count) and config.agent.lr_noise and not config.training.load:
         layer |= OWN_CRITIC | {"network.value_sizes": 2 * config.network.value_sizes}
         if config.imitates:  # a clone needs only small corrections, which a shorter trace finds with less noise
