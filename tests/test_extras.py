@@ -32,12 +32,13 @@ COMMANDS = {
 
 LOG = """
 import gymnasium, minari
-env = minari.DataCollector(gymnasium.make("CartPole-v1"))
-for _ in range(3):
-    env.reset()
-    while not env.step(env.action_space.sample())[2]:
-        pass
-env.create_dataset("pole/log-v0")
+env = gymnasium.make("CartPole-v1")
+first, actions = env.reset(seed=0)[0], [0, 1] * 4
+seen, rewards, terminations, truncations, _ = map(list, zip(*map(env.step, actions)))
+episode = minari.data_collector.EpisodeBuffer(
+    observations=[first, *seen], actions=actions, rewards=rewards, terminations=terminations, truncations=truncations
+)
+minari.create_dataset_from_buffers("pole/log-v0", [episode], env=env)
 """
 
 
