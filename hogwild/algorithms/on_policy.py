@@ -40,8 +40,9 @@ class Hogwild(OnPolicy):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.stretches = {name: item.learner["stretch"] for name, item in self.shared.policies.items() if item.learner}
-        """Shared cells, which only the first worker writes."""
+        policies = {} if self.config.cluster.address else self.shared.policies
+        self.stretches = {name: item.learner["stretch"] for name, item in policies.items() if item.learner}
+        """Shared cells, which only the first worker writes. A cluster's nodes have none in common."""
         gamma, judges = self.config.agent.gamma, self.job.index == 0
         self.trials = {name: HorizonTrial(gamma, cell.item()) for name, cell in self.stretches.items() if judges}
 
