@@ -1,6 +1,6 @@
 """Scores the shipped walker with its C header choosing every action, and gives the header's size and speed.
 
-python benchmarks/exported.py
+python benchmarks/exported.py [MODEL]
 """
 
 import ctypes
@@ -27,9 +27,9 @@ void act(const float *observation, float *action) { policy_act(&state, observati
 EPISODES = 20
 
 
-def main() -> None:
+def main(model: str | Path = MODEL) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([sys.executable, "-m", "hogwild", "export", MODEL, "--c", f"{folder}/policy.h"], check=True)
+        subprocess.run([sys.executable, "-m", "hogwild", "export", model, "--c", f"{folder}/policy.h"], check=True)
         Path(folder, "walker.c").write_text(SOURCE)
         subprocess.run(
             ["gcc", *STRICT, "-shared", "-fPIC", "walker.c", "-o", "walker.so", "-lm"], cwd=folder, check=True
@@ -50,7 +50,7 @@ def main() -> None:
     print(f"Mean reward {total / EPISODES:.1f} over {EPISODES} episodes")
     for name, act in (
         ("C", lambda item: library.act(item.ctypes, action.ctypes)),
-        ("Agent.act", Agent.load(MODEL).act),
+        ("Agent.act", Agent.load(model).act),
     ):
         began = time.perf_counter()
         for observation in seen:
@@ -59,4 +59,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
