@@ -133,7 +133,8 @@ class Learner:
         else:
             self.explained = losses.explained_variance(baseline[rollout.valid], returns[rollout.valid])
             if self.replica.gain_search:
-                self.replica.gain_search.observe(rollout, self.moves_actor)
+                # Until a rare reward is found, every action only costs, and the search would silence them all.
+                self.replica.gain_search.observe(rollout, self.moves_actor and not self.config.shaping.novelty)
             if agent.scale_advantages:
                 self.advantage_scale.observe(rollout, gains[rollout.valid])
         if agent.scale_advantages:

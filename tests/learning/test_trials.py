@@ -156,3 +156,10 @@ def test_the_horizon_stretches_for_a_shortsighted_policy_and_stays_so_only_if_th
     resumed = Bench(f"{__file__}:Scripted", settings, bench.shared.snapshot())
     resumed.learn(resumed.collect())
     assert resumed.learners["default"].stretch == stretches[-1]
+
+
+def test_a_run_that_seeks_a_rare_reward_keeps_its_noise():
+    bench = Bench("MountainCarContinuous-v0")
+    for _ in range(150):
+        bench.learn(bench.collect())
+    assert bench.experience.rollouts["default"].actions.std() > 0.2

@@ -24,10 +24,10 @@ class GainSearch:
         self.growth = GROWTH * head.gain_rate * ~head.has_bounds.cpu()
         self.searching = torch.zeros(self.count)
 
-    def observe(self, rollout: Rollout, moves_actor: bool) -> None:
+    def observe(self, rollout: Rollout, allowed: bool) -> None:
         if len(outputs := rollout.outputs[rollout.valid]):
             means, noise = outputs[:, : self.count], np.exp(outputs[0, self.count : 2 * self.count])
-            self.searching = torch.from_numpy((means.std(0) < USED_SHARE * noise) & moves_actor)
+            self.searching = torch.from_numpy((means.std(0) < USED_SHARE * noise) & allowed)
 
     def steer(self, gradient: Tensor, updates: int) -> None:
         """Edits the flat gradient."""
