@@ -29,7 +29,7 @@ def pressure(kept: LimitScore, progress: float) -> float:
         cushion = CUSHION * kept.scale * (kept.mean_excess != 0) + 0.15 * kept.deviation
         return float(np.clip(5 * (kept.mean_excess + cushion) / kept.scale, -1, 1))
     allowed = (1 - kept.share) * kept.episodes
-    # Room in a few episodes undoes a beginner's weight quickly. It says little of rare breaches, so it counts ever less.
+    # Room in a few episodes undoes a beginner's weight quickly. It says little of rare breaches, so it fades.
     room = max(-kept.worst_excess / kept.scale - 0.1 - 0.2 * progress, 0)
     return float(np.clip((kept.episodes - kept.kept - BREACH_SHARE * allowed) / max(allowed, 1) - 3 * room, -1, 1))
 
