@@ -9,6 +9,7 @@ from hogwild.envs.batches.interface import BatchEnv
 from hogwild.learning.advice import SlowStepAdvice
 from hogwild.learning.collector import Collector
 from hogwild.learning.engines.compiled import CompiledEngine
+from hogwild.learning.imitation.schedule import gamma_at
 from hogwild.learning.learner import Metrics
 from hogwild.learning.on_policy.behaviour import behaviour
 from hogwild.learning.on_policy.horizon import HorizonTrial, stretched
@@ -50,15 +51,16 @@ class Hogwild(OnPolicy):
         if trial := self.trials.get(name):
             trial.observe(collector.writers[name].rollout)
             self.stretches[name][0] = trial.stretch
-        self.learners[name].stretch = stretch = self.stretches[name].item()
-        collector.normalizers[name].gamma = stretched(self.config.agent.gamma, stretch)
+        learner = self.learners[name]
+        learner.gamma = gamma_at(self.config, self.shared.cells.teacher_standing)
+        learner.stretch = self.stretches[name].item() if name in self.stretches else 1
+        collector.normalizers[name].gamma = stretched(learner.gamma, learner.stretch)
 
     def learn(self, batches: dict[str, Any], experience: Experience, progress: float) -> dict[str, Metrics]:
         for name in batches if self.collector else ():
             assert self.collector
             self.learners[name].step_seconds = self.collector.step_seconds
-            if name in self.stretches:
-                self._follow_horizon(name, self.collector)
+            self._follow_horizon(name, self.collector)
         metrics = super().learn(batches, experience, progress)
         for name in batches if self.collector else ():
             assert self.collector

@@ -39,6 +39,7 @@ _HOGWILD = (
     "agent.reuse",
     "agent.reuse_share",
     "agent.reuse_clip",
+    "imitation.gamma",
     "training.on_trial",
     "shaping.noise",
     "shaping.final_noise",

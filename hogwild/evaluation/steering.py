@@ -21,6 +21,7 @@ GAIN, MOST_STEP = 25, 0.3
 # and at a mean that is this share of the bound away.
 BREACH_SHARE, CUSHION = 0.25, 0.08
 STANDING_ERRORS, STANDING_EPISODES = 2.5, 12
+FAR_LEAD = 0.2  # as a share of the teacher's score
 
 
 def pressure(kept: LimitScore, progress: float) -> float:
@@ -68,6 +69,8 @@ class Steering:
         teacher, random, leads = self.runner.baseline_score, self.runner.random_play, self.leads
         if not (self.taught and teacher and random and min(teacher.episodes, random.episodes) >= 4):
             return
+        if self.shared.cells.teacher_standing == Standing.FAR_AHEAD:
+            return
         if ranking.lead(Evaluation(teacher.mean, teacher.std, teacher.episodes), random) < 1:
             self.shared.cells.teacher_standing = Standing.USELESS_TEACHER
         elif leads and leads.episodes >= STANDING_EPISODES:
@@ -75,6 +78,7 @@ class Steering:
             clear = abs(errors) >= STANDING_ERRORS and abs(leads.mean) > 0.02 * abs(teacher.mean)
             # Keeping a limit may cost reward that the teacher does not pay, so being behind then means nothing.
             clear &= errors > 0 or not self.shared.limit_names
-            self.shared.cells.teacher_standing = Standing(int(np.sign(errors)) * clear)
+            far = ranking.lead(leads, Evaluation(FAR_LEAD * abs(teacher.mean), 0, leads.episodes)) >= STANDING_ERRORS
+            self.shared.cells.teacher_standing = Standing.FAR_AHEAD if far else Standing(int(np.sign(errors)) * clear)
         elif self.shared.cells.teacher_standing == Standing.USELESS_TEACHER:
             self.shared.cells.teacher_standing = Standing.LEVEL

@@ -48,7 +48,7 @@ class Learner:
         """Set while the rollout is one that an older policy played."""
         self.moves_actor, self.rate_share = True, 1.0
         """While a policy imitates, only its critic learns from rewards. Then the learning rate comes back slowly."""
-        self.stretch = 1.0
+        self.gamma, self.stretch = config.agent.gamma, 1.0
         """Multiplies the horizon."""
         self.notices: list[str] = []
         """What the user should be told. The reader empties it."""
@@ -116,7 +116,7 @@ class Learner:
         agent, baseline, correction = self.config.agent, values.detach().cpu().numpy(), self.correction
         next_values = np.concatenate([baseline[1:], rollout.bootstraps[-1:]])
         next_values = np.where(rollout.truncated, rollout.bootstraps, next_values)
-        discounts = stretched(agent.gamma, self.stretch) * ~rollout.terminated
+        discounts = stretched(self.gamma, self.stretch) * ~rollout.terminated
         ended = rollout.terminated | rollout.truncated
         traces = correction.next_traces if correction else 1
 

@@ -13,7 +13,7 @@ from hogwild.envs.checks.dynamics import Dynamics
 from hogwild.envs.goals import goal_parts
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
-from hogwild.runtime.preflight import Task, probe_dynamics
+from hogwild.runtime.preflight import Task, probe_discount, probe_dynamics
 
 HELD_FRAMES, HELD_UPDATES = 2, 1.0
 UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
@@ -24,6 +24,7 @@ EPISODE_GROWTH, TERMINATION_COST = 0.002, 20.0
 WIDE_ONE_HOT = 16
 SMALL_PROBLEM = 12  # observations times actions
 FLAT_NOVELTY = 1.0
+CLONE_GAMMA = 0.9
 # With more measurements than this, hardly two observations share a bin.
 COUNTABLE_MEASUREMENTS = 8
 
@@ -90,12 +91,18 @@ def fit_long_episodes(found: Adaptation, config: Config, task: Task, given: Laye
         found.reasons.append(f"collector.num_envs={envs}, since an episode takes {task.episode_frames:,} frames")
 
 
+def _may_look_less_far(found: Adaptation, source: EnvSource, task: Task) -> bool:
+    alone = sum(len(spec.agents) for spec in task.specs.values()) == 1
+    free = "agent.gamma" in found.layer.get("training.on_trial", ()) and "imitation.gamma" not in found.given
+    return bool(source.teacher) and alone and free and task.action_kinds == {"continuous"}
+
+
 def adapt(
     config: Config,
     source: EnvSource,
     task: Task,
     given: Layer,
-    call: Callable[..., Dynamics] = lambda function, *arguments: function(*arguments),
+    call: Callable[..., Any] = lambda function, *arguments: function(*arguments),
 ) -> Adaptation:
     """`config` holds the presets that fit by name, and `given` what the user or a loaded model has decided.
 
@@ -141,6 +148,8 @@ def adapt(
         return found
     found.add_trait(trait, f"for {count} continuous action{'s' * (count > 1)}" if count else "for choices")
     found.try_horizon(config)
+    if _may_look_less_far(found, source, task) and call(probe_discount, source, config, task, CLONE_GAMMA):
+        found.choose("imitation.gamma", CLONE_GAMMA, "ten steps show which way the teacher's actions should change")
     if trait in ("continuous", "control"):
         may_cut = not config.training.load and choose_backend(source, config) == "gymnasium"
         _adapt_to_control(found, dynamics(), may_cut)

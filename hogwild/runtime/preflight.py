@@ -22,6 +22,7 @@ from hogwild.envs.batches.envpool import make_pool
 from hogwild.envs.batches.first_copy import FirstCopy
 from hogwild.envs.checks import probes
 from hogwild.envs.checks.dynamics import Dynamics, measure
+from hogwild.envs.checks.foresight import discount_suffices
 from hogwild.envs.checks.probes import ONE_COPY_REMEDY, seconds_per_step
 from hogwild.envs.creation import create_env, create_simulator
 from hogwild.envs.goals import info_shapes
@@ -282,6 +283,17 @@ def probe_dynamics(source: EnvSource, config: Config, task: Task, probe: Callabl
         env.frame_skip = 1
         return probe(env, observations)
     return Dynamics()
+
+
+def probe_discount(source: EnvSource, config: Config, task: Task, gamma: float) -> bool:
+    """A teacher that fails here will fail in a worker too, which saves the run."""
+    (spec,) = task.specs.values()
+    observations = ObservationCodec.configured(spec.observation_space, config.env, config.facts)
+    with opened_env(source, config) as env, contextlib.suppress(UsageError), _trial(config), np.errstate(all="ignore"):
+        assert source.teacher
+        env.frame_skip = 1
+        return discount_suffices(env, observations, Rule(source.teacher, spec.action_space), gamma)
+    return False
 
 
 def _check_second_copy(first: MultiAgentEnv, source: EnvSource, config: Config) -> None:

@@ -19,6 +19,7 @@ class Standing(enum.IntEnum):
     LEVEL = 0
     AHEAD = 1
     USELESS_TEACHER = 2  # no better than random play
+    FAR_AHEAD = 3  # for good
 
 
 class Stage(NamedTuple):
@@ -28,6 +29,12 @@ class Stage(NamedTuple):
     """After it, the strength of the pull towards the teacher."""
     rate_share: float
     """Of the rate at which the policy learns from rewards."""
+
+
+def gamma_at(config: Config, standing: int) -> float:
+    """A short horizon was only seen to suffice for play like the teacher's."""
+    near = config.imitates and standing <= Standing.AHEAD
+    return config.imitation.gamma if near and config.imitation.gamma is not None else config.agent.gamma
 
 
 def stage_at(config: Config, frames: int, seconds: float, standing: int) -> Stage:
@@ -42,7 +49,7 @@ def stage_at(config: Config, frames: int, seconds: float, standing: int) -> Stag
     )
     if (cloned := max(stages, spent / MOST_SHARE)) < 1:
         return Stage(cloned, 1, 1)
-    anchor = 0 if standing == Standing.AHEAD else min(max(3 - stages, 0), 1)
+    anchor = 0 if standing >= Standing.AHEAD else min(max(3 - stages, 0), 1)
     if standing == Standing.BEHIND:  # this fades too, since a policy may be unable to match its teacher
         anchor = max(anchor, max(1 - spent, 0) ** 2 if spent else 0.3 * (stages < 30))
     return Stage(1, anchor, min(max(stages - 1, LEAST_RATE_SHARE), 1))
