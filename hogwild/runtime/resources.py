@@ -11,6 +11,7 @@ from hogwild.algorithms.registry import algorithm_of
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
 from hogwild.errors import UsageError
+from hogwild.learning.on_policy.reuse import kept_rollouts
 from hogwild.learning.rollout import rollout_layout
 from hogwild.model import outline_policy
 from hogwild.shared import block
@@ -42,9 +43,10 @@ def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
         rollout = block.size_of(rollout_layout(policy, steps, slots))
         widths = sum(config.network.hidden_sizes) + sum(config.network.value_sizes) + 6 * policy.state_size
         activations = 0 if config.algorithm.minibatches else 12 * steps * slots * widths
+        reused = rollout * kept_rollouts(rollout) if config.agent.reuse and config.algorithm.local_updates else 0
         rollout += 8 * steps * slots * policy.observations.size  # the observations in full precision, twice in all
         # Workers hold weights, gradients and scratch; the supervisor and the evaluator hold whole snapshots.
-        needed += workers * (4 * weights + 2 * rollout + activations) + 16 * weights
+        needed += workers * (4 * weights + 2 * rollout + reused + activations) + 16 * weights
     if needed > (memory := usable_memory()):
         raise UsageError(
             f"These settings need about {format_bytes(needed)} of memory, and there is {format_bytes(memory)}. "

@@ -11,6 +11,10 @@ KEPT_ROLLOUTS, KEPT_BYTES, LEAST_ROLLOUTS = 48, 2**26, 4
 MOST_RATIO = 2.0
 
 
+def kept_rollouts(bytes_each: int) -> int:
+    return min(KEPT_ROLLOUTS, max(KEPT_BYTES // bytes_each, LEAST_ROLLOUTS))
+
+
 class RecentRollouts:
     """A ring of sequences, each one slot's share of a rollout."""
 
@@ -25,7 +29,7 @@ class RecentRollouts:
         parts = [*rollout._replace(valid=valid, outputs=rollout.outputs[..., :0]), log_probs]
         if not self.arrays:
             self.slots = valid.shape[1]
-            self.size = min(KEPT_ROLLOUTS, max(KEPT_BYTES // sum(part.nbytes for part in parts), LEAST_ROLLOUTS))
+            self.size = kept_rollouts(sum(part.nbytes for part in parts))
             self.arrays = [np.repeat(part, self.size, 1) for part in parts]
         first, self.added = self.added % self.size * self.slots, self.added + 1
         for array, part in zip(self.arrays, parts, strict=True):
