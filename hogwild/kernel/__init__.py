@@ -15,6 +15,7 @@ SIGNATURES = {
     "evaluate": [c_void_p, c_long, c_long],
     "log_probs": [c_void_p, c_void_p, c_void_p, c_long],
     "learn": [c_void_p, c_void_p, c_long, c_long],
+    "learn_actor": [c_void_p, c_long, c_long],
     "learn_sequences": [*[c_void_p] * 4, c_long, c_long],
     "adam": [*[c_void_p] * 5, c_long, *[c_float] * 6],
     "standardise": [*[c_void_p] * 4, c_long, c_long, c_double],

@@ -44,6 +44,9 @@ void learn(const Network *net, Loss *loss, long steps, long slots) {
     run_backward(net, steps, slots);
 }
 
+/* After `act` on the same rows, for a loss of the caller's own, which fills `of_outputs`. */
+void learn_actor(const Network *net, long steps, long slots) { run_actor_backward(net, steps, slots, 0); }
+
 /* PPO's rollout, as `columns` sequences of `steps` steps. */
 typedef struct {
     long steps, columns;

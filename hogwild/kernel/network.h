@@ -196,11 +196,23 @@ static void learn_joined(const Network *net, const float *of_critic, long rows) 
         for (long i = 0; i < size; i++) net->of_features[row * size + i] = net->of_joined[row * (width + size) + width + i];
 }
 
+/* From `of_outputs` down. With `add`, the critic's share is already in `of_features`. */
+static void run_actor_backward(const Network *net, long steps, long slots, int add) {
+    const long rows = steps * slots;
+    const Layer *encoded = last_layer(net->encoder);
+    learn_layer(net->actor.layers, features(net), net->of_outputs, rows);
+    pass_down(net->actor.layers, net->of_outputs, net->of_features, rows, add, net->state_size ? 0 : encoded);
+    if (net->state_size) {
+        learn_lstm(net, steps, slots);
+        pass_down(net->lstm.layers, net->of_gates, net->of_features, rows, 0, encoded);
+    }
+    learn_stack(net, net->encoder, net->inputs, net->of_features, rows);
+}
+
 /* Adds to the weights' gradients, given `of_values` and, in the actor layer's own columns, `of_outputs`. */
 static void run_backward(const Network *net, long steps, long slots) {
     const long rows = steps * slots;
     const int shared = !net->critic_encoder.depth;
-    const Layer *encoded = last_layer(net->encoder);
     const float *of_critic = learn_stack(net, net->critic, critic_inputs(net), net->of_values, rows);
     if (net->joined) {
         learn_joined(net, of_critic, rows);
@@ -208,11 +220,5 @@ static void run_backward(const Network *net, long steps, long slots) {
         pass_down(net->critic.layers, of_critic, net->of_features, rows, 0, shared ? 0 : last_layer(net->critic_encoder));
         if (!shared) learn_stack(net, net->critic_encoder, net->inputs, net->of_features, rows);
     }
-    learn_layer(net->actor.layers, features(net), net->of_outputs, rows);
-    pass_down(net->actor.layers, net->of_outputs, net->of_features, rows, shared || net->joined, net->state_size ? 0 : encoded);
-    if (net->state_size) {
-        learn_lstm(net, steps, slots);
-        pass_down(net->lstm.layers, net->of_gates, net->of_features, rows, 0, encoded);
-    }
-    learn_stack(net, net->encoder, net->inputs, net->of_features, rows);
+    run_actor_backward(net, steps, slots, shared || net->joined);
 }

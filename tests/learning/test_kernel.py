@@ -43,6 +43,13 @@ COSTS = {"shaping.action_cost": 0.3, "shaping.log_barrier": 0.2, "agent.lr_min":
 PPO = {"algo": "ppo", "ppo.num_epochs": 2, "ppo.sub_batch_size": 300, "ppo.target_kl": None, "agent.lr": 0.01}
 
 
+def own_loss(engine, rollout):
+    """The value, the last state and the gradient of a loss that the kernel does not have."""
+    arrays = rollout.inputs, rollout.state, rollout.starts
+    loss, state = engine.actor_gradient(*arrays, lambda outputs: (outputs - 0.3).tanh().mean())
+    return loss, state, engine.gradient / engine.gradient.norm()
+
+
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
@@ -79,6 +86,7 @@ def test_every_update_is_that_of_the_loss_as_written(build, env, settings, monke
         for call in ("step_aside", "values"):
             both = (getattr(item, call)(rollout.inputs[0], rollout.state) for item in (engine, plain))
             torch.testing.assert_close(*both, atol=3e-5, rtol=1e-4)
+        torch.testing.assert_close(*(own_loss(item, rollout) for item in (engine, plain)), atol=1e-4, rtol=1e-3)
         assert bench.learn({"default": rollout}, progress=0.5)["default"]
     assert np.median(errors) < 3e-5
     assert max(errors) < agreement.TOLERANCE

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from hogwild import kernel
 from hogwild.config.schema import Config
@@ -159,6 +160,28 @@ class CompiledEngine(DenseEngine):
             self.kernel.learn(space.address, ctypes.addressof(loss), *weights.shape)
             sums += loss.sums[:3]
         return dict(zip(structures.SUMS, sums.tolist(), strict=False))
+
+    def actor_gradient(
+        self, inputs: Array, state: Array, starts: Array, loss_of: Callable[[Tensor], Tensor]
+    ) -> tuple[float, Array]:
+        (steps, slots), rows, head = starts.shape, starts.size, self.policy.actor
+        space = self._workspace("actor", rows)
+        space.inputs[:rows], space.keep[:rows] = inputs.reshape(rows, -1), ~starts.ravel()
+        space.before[:, :slots] = state * ~starts[0, :, None]
+        self.kernel.act(space.address, 0, steps, slots)
+        outputs = self.tensor(space.outputs[:rows]).requires_grad_()
+        (loss := loss_of(outputs.view(steps, slots, -1))).backward()
+        assert outputs.grad is not None
+        slopes, count = outputs.grad.numpy(), head.continuous
+        self.gradient.zero_()
+        if head.gain is not None:
+            slopes[:, :count] *= head.log_gain().detach().exp().numpy()
+        if head.log_std is not None:
+            self.gradient.numpy()[self.span(head.log_std)] = slopes[:, count : 2 * count].sum(0)
+            slopes = np.delete(slopes, slice(count, 2 * count), 1)
+        space.of_outputs[: slopes.size] = slopes.ravel()
+        self.kernel.learn_actor(space.address, steps, slots)
+        return loss.item(), space.after[:, rows - slots : rows].copy()
 
     def load_sequences(self, starts: Array, *arrays: Array) -> None:
         """PPO's inputs, state, actions, advantages, returns, old log probabilities and validity, as [L, N, ...]."""

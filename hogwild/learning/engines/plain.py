@@ -67,6 +67,17 @@ class Engine:
         for encoder in self.policy.own_encoders:
             encoder.set_learning(False)
 
+    def actor_gradient(
+        self, inputs: Array, state: Array, starts: Array, loss_of: Callable[[Tensor], Tensor]
+    ) -> tuple[float, Array]:
+        """Fills `gradient` with that of a loss of the head's outputs. Returns the loss and the last LSTM state."""
+        with self.learning():
+            outputs, _, after = self.policy(*map(self.tensor, (inputs, state, starts)))
+        Engine.backward(self, loss := loss_of(outputs))  # it ran on the module, whatever the engine
+        if (gain := self.policy.actor.gain) is not None:  # any other loss than the reward's moves it far too fast
+            self.gradient[self.span(gain)] = 0
+        return loss.item(), after.detach().cpu().numpy()
+
     def backward(self, loss: Tensor) -> Tensor:
         """The flat gradient, on the engine's device."""
         trained = [parameter for parameter in self.parameters if parameter.requires_grad]

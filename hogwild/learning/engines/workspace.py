@@ -69,6 +69,7 @@ class Workspace:
             net.joined = self._own(aligned(rows, widths["of_joined"]))
         for name, width in (widths | dict.fromkeys(("of_features", "scratch", "other_scratch"), widest)).items():
             setattr(net, name, self._own(scratch.setdefault((name, rows), aligned(rows, width))))
+        self.of_outputs = scratch["of_outputs", rows].reshape(-1)
 
     def _own(self, array: np.ndarray) -> int:
         self.kept.append(array)

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from hogwild.config.schema import Config, OptimizerConfig
-from hogwild.learning.engines.plain import Engine
 from hogwild.learning.engines.whitening import Whitener
 from hogwild.learning.imitation.examples import Examples
 from hogwild.learning.losses import masked_mean
@@ -62,16 +61,17 @@ class Imitator:
     def update(self, examples: Examples, normalizer: Normalizer, rate: float) -> float:
         """Returns the loss."""
         engine, batch = self.engine, examples.next_batch(normalizer, self.noise)
-        inputs, starts, labels, valid = map(engine.tensor, batch)
+        labels, valid = engine.tensor(batch.labels), engine.tensor(batch.valid)
+
+        def mean_loss(outputs: Tensor) -> Tensor:
+            return masked_mean(torch.where(valid, self.loss(outputs, labels), 0), valid)
+
         self.replica.pull()
-        with engine.learning():
-            outputs, _, state = engine.policy(inputs, engine.tensor(examples.memory.state), starts)
-        examples.memory.state = state.detach().cpu().numpy()
-        loss = masked_mean(torch.where(valid, self.loss(outputs, labels), 0), valid)
-        gradient = Engine.backward(engine, loss).cpu()  # the loss ran on the module, whatever the engine
-        if self.head.gain is not None:  # it would move far too fast
-            gradient[engine.span(self.head.gain)] = 0
+        loss, examples.memory.state = engine.actor_gradient(
+            batch.inputs, examples.memory.state, batch.starts, mean_loss
+        )
+        gradient = engine.gradient.cpu()
         if 0 < (norm := float(gradient.norm())) < math.inf:
             self.whitener(gradient.div_(max(norm, 1)))
             self.optimizer.step(gradient.to(self.optimizer.weights.device), rate)
-        return loss.item()
+        return loss
