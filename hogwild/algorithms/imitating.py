@@ -4,6 +4,7 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.learning.collector import Collector, Statistics
+from hogwild.learning.engines.compiled import CompiledEngine
 from hogwild.learning.imitation.examples import Examples
 from hogwild.learning.imitation.imitator import Imitator
 from hogwild.learning.imitation.schedule import Stage
@@ -16,6 +17,7 @@ from hogwild.utils import Stream
 
 # The first stage's updates, over all workers. Its rate falls, and the anchor goes on at the last.
 UPDATES, FIRST_RATE, LAST_RATE = 1600, 4e-3, 4e-4
+COMPILED_TIMES = 2  # where an update is cheap
 MOST_AT_ONCE = 200
 KEPT_LABELS, KEPT_BYTES = 20_000, 2**27
 
@@ -34,7 +36,8 @@ class Imitation:
         self.seed = job.seed(Stream.MINIBATCHES)
         self.logged = job.demos.examples(self.writer.policy, self.seed) if job.demos else None
         self.labelled: Examples | None = None
-        self.share = UPDATES / len(imitating_ranks(job.config))
+        updates = UPDATES * (COMPILED_TIMES if isinstance(replica.engine, CompiledEngine) else 1)
+        self.share = updates / len(imitating_ranks(job.config))
         self.updates = int(self.share * stage.cloned) if job.life or job.resumes else 0
 
     def _keep_labels(self) -> None:

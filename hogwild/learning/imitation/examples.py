@@ -8,7 +8,8 @@ from hogwild.learning.recurrent_state import RecurrentState, with_action
 from hogwild.model import Policy
 from hogwild.nets.normalizer import Normalizer
 
-STEPS, CURSORS = 16, 32
+# A batch's steps and cursors. A memory, such as a PID's integral, is learnt better from longer sequences.
+SHAPE, RECURRENT_SHAPE = (16, 32), (32, 8)
 # A memory must be built up from an episode's start. Only in a long episode may a cursor also enter this often.
 ENTRY_STEPS = 512
 
@@ -26,12 +27,13 @@ class Examples:
     def __init__(self, policy: Policy, slots: int, rows: int, seed: int, blur: bool = False) -> None:
         """In a log, the last action gives the next one away. `blur` adds noise to it, so that it is not copied."""
         self.policy, self.blur, self.random = policy, blur, np.random.default_rng(seed)
+        self.steps, self.cursors = RECURRENT_SHAPE if policy.lstm else SHAPE
         self.observations = np.zeros((rows, slots, policy.observations.size))
         self.labels, self.taken = np.zeros((2, rows, slots, policy.actions.size), np.float32)
         self.starts, self.valid = np.zeros((2, rows, slots), bool)
         self.written, self.ages, self.entries = 0, np.zeros(slots, int), np.zeros((0, 2), int)
-        self.rows, self.slots = np.full((2, CURSORS), -1)
-        self.memory = RecurrentState(policy, CURSORS)
+        self.rows, self.slots = np.full((2, self.cursors), -1)
+        self.memory = RecurrentState(policy, self.cursors)
 
     def add(
         self, observations: np.ndarray, labels: np.ndarray, taken: np.ndarray, starts: np.ndarray, valid: np.ndarray
@@ -55,8 +57,8 @@ class Examples:
         return labels[:, : self.policy.actions.continuous].std(0)
 
     def _move_cursors(self) -> None:
-        chance = STEPS / ENTRY_STEPS if self.policy.lstm else 1
-        moved = (self.rows < self.oldest) | (self.rows >= self.written) | (self.random.random(CURSORS) < chance)
+        chance = self.steps / ENTRY_STEPS if self.policy.lstm else 1
+        moved = (self.rows < self.oldest) | (self.rows >= self.written) | (self.random.random(self.cursors) < chance)
         count = int(moved.sum())
         if self.policy.lstm and len(self.entries):
             self.rows[moved], self.slots[moved] = self.random.choice(self.entries, count).T
@@ -68,19 +70,19 @@ class Examples:
     def next_batch(self, normalizer: Normalizer, noise: np.ndarray) -> Batch:
         """It starts from `memory.state`, which the caller then moves on. `noise` is that of continuous actions."""
         self._move_cursors()
-        rows, policy, memory = self.rows + np.arange(STEPS)[:, None], self.policy, self.memory
-        places, self.rows = (rows % len(self.starts), self.slots), self.rows + STEPS
+        rows, policy, memory = self.rows + np.arange(self.steps)[:, None], self.policy, self.memory
+        places, self.rows = (rows % len(self.starts), self.slots), self.rows + self.steps
         inputs, starts, taken = normalizer(self.observations[places]), self.starts[places], self.taken[places]
         valid = self.valid[places] & (rows < self.written)
         if self.blur:
-            taken[..., : len(noise)] += noise * self.random.standard_normal((STEPS, CURSORS, len(noise)))
+            taken[..., : len(noise)] += noise * self.random.standard_normal((self.steps, self.cursors, len(noise)))
         if policy.input_size > policy.observations.size:
-            frames, inputs = inputs, np.empty((STEPS, CURSORS, policy.input_size), np.float32)
-            for t in range(STEPS):
+            frames, inputs = inputs, np.empty((self.steps, self.cursors, policy.input_size), np.float32)
+            for t in range(self.steps):
                 memory.frames[starts[t]] = 0
                 inputs[t] = memory.with_frame(frames[t])
                 memory.frames = with_action(policy, inputs[t].copy(), taken[t])
         if not policy.lstm:  # a cursor that enters in mid-episode lacks its first steps' history
-            history = min(policy.stack - 1 + bool(policy.recalled), STEPS - 1)
+            history = min(policy.stack - 1 + bool(policy.recalled), self.steps - 1)
             valid[:history] &= np.logical_or.accumulate(starts[:history])
         return Batch(inputs, starts, self.labels[places], valid)
