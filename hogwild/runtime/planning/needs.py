@@ -39,7 +39,8 @@ def settings_for_needs(config: Config, source: EnvSource, task: Task) -> Layer:
             layer["eval.interval_frames"] = max(budget // LIMIT_LOOKS, 2 * config.workers * config.rollout_frames)
     if config.limit_count and config.eval.average_frames:  # steadier weights keep a limit more precisely
         layer["eval.average_frames"] = LIMIT_AVERAGE_FRAMES
-    if (config.imitates or config.limit_count) and config.agent.lr_noise and not config.training.load:
+    small_network = bool(config.agent.lr_noise)  # only A3C's small preset and those that extend it set this
+    if (config.imitates or config.limit_count) and small_network and not config.training.load:
         layer |= OWN_CRITIC | {"network.value_sizes": 2 * config.network.value_sizes}
         if config.imitates:  # a clone needs only small corrections, which a shorter trace finds with less noise
             layer["agent.gae_lambda"] = min(config.agent.gae_lambda, CLONE_LAMBDA)
