@@ -6,6 +6,7 @@ import gymnasium as gym
 import more_envs
 import numpy as np
 import problems
+import pytest
 import torch
 from awkward import Match, Nested
 
@@ -43,7 +44,9 @@ class Coins(gym.vector.VectorEnv):
         self.num_envs, self.fault, self.arrays = num_envs, fault, arrays
 
     def _give(self, array):
-        return torch.as_tensor(array) if self.arrays == "torch" else array
+        if self.arrays == "jax":
+            return pytest.importorskip("jax.numpy").asarray(array)
+        return array if self.arrays == "numpy" else torch.as_tensor(array, device={"torch": "cpu"}.get(self.arrays, 0))
 
     def _toss(self):
         return np.resize(
@@ -56,7 +59,8 @@ class Coins(gym.vector.VectorEnv):
         return self._give(self.left[None] if self.fault == "observations" else self.left[:, None]), {}
 
     def step(self, actions):
-        assert isinstance(actions, torch.Tensor if self.arrays == "torch" else np.ndarray)
+        ours = self._give(self.left)
+        assert (type(actions), actions.device) == (type(ours), ours.device)
         ended = self.left == 1
         self.left = np.where(ended, self._toss(), self.left - 1)
         rewards = np.ones((self.num_envs, 2) if self.fault == "rewards" else self.num_envs)

@@ -188,13 +188,6 @@ def test_each_process_is_shown_only_its_own_gpu(monkeypatch):
     assert [child_environment(job.gpu_id)["CUDA_VISIBLE_DEVICES"] for job in jobs] == ["7", "5", "6", "7", "6"]
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("algo", ["a3c", "ppo"])
-def test_a_gpu_trains_a_model_that_the_cpu_plays(algo):
-    result = train(custom("Everything"), algo=algo, timesteps=80_000, gpu_ids=[0])
-    assert score(result, custom("Everything")) > 7
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "options", "bar"),

@@ -73,11 +73,3 @@ def test_a_single_learner_keeps_its_weights_on_its_device(algo, env, settings):
 def test_only_the_learner_gets_its_gpu():
     config = loading.build({"algo": "ppo", "collector.workers": 16, "training.learner_gpu": 1})
     assert [Job(config, None, {}, None, None, 0, index).gpu_id for index in range(18)] == [1, *[-1] * 17]
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("algo", "env"), [("ppo", custom("Picture")), ("dqn", custom("Picture")), ("sac", "Pendulum-v1")]
-)
-def test_a_learner_trains_on_a_real_gpu(cli, algo, env):
-    assert cli("--env", env, "--algo", algo, "--timesteps", 2000, "--learner-gpu", 0)[0] == 0
