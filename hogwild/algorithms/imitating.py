@@ -39,6 +39,7 @@ class Imitation:
         updates = UPDATES * (COMPILED_TIMES if isinstance(replica.engine, CompiledEngine) else 1)
         self.share = updates / len(imitating_ranks(job.config))
         self.updates = int(self.share * stage.cloned) if job.life or job.resumes else 0
+        self.anchored = False
 
     def _keep_labels(self) -> None:
         steps, rollout, policy = self.writer.steps, self.writer.rollout, self.writer.policy
@@ -56,15 +57,20 @@ class Imitation:
     def update(self, stage: Stage, statistics: Statistics) -> Metrics:
         """Call after each rollout."""
         self._keep_labels()
+        anchored, self.anchored = self.anchored, stage.anchor > 0
+        if stage.dropped:
+            # A network that has memorised noise learns worse ever after. One that was let go has too much to lose.
+            if anchored:
+                self.imitator.undo()
+                self.updates = 0
+            return {}
         sources = [item for item in (self.labelled, self.logged) if item and len(item.entries)]
         if stage.cloned < 1 or (self.updates < int(self.share) and stage.anchor):
             count = min(int(self.share * stage.cloned) - self.updates, MOST_AT_ONCE)
             rate = FIRST_RATE + (LAST_RATE - FIRST_RATE) * self.updates / self.share
         else:
-            # From here on the noise is for rewards to decide. A new optimizer forgets the pull on it.
-            if self.imitator.noise_weight:
-                noise, self.imitator = self.imitator.noise, Imitator(self.imitator.replica, self.job.config)
-                self.imitator.noise, self.imitator.noise_weight = noise, 0
+            if self.imitator.noise_weight:  # from here on the noise is for rewards to decide
+                self.imitator.restart(noise_weight=0)
             count, rate = int(stage.anchor > 0), LAST_RATE * stage.anchor
         size, losses = self.writer.policy.observations.size, []
         normalizer = Normalizer(statistics[self.name]["observations"], size, self.job.config.env)

@@ -21,6 +21,8 @@ GAIN, MOST_STEP = 25, 0.3
 # and at a mean that is this share of the bound away.
 BREACH_SHARE, CUSHION = 0.25, 0.08
 STANDING_ERRORS, STANDING_EPISODES = 2.5, 12
+# A teacher's lead on random play, to be kept and to be taken back. One bar for both would let luck undo a verdict.
+USEFUL_ERRORS, RETURN_ERRORS = 1, 2
 FAR_LEAD = 0.2  # as a share of the teacher's score
 
 
@@ -71,7 +73,9 @@ class Steering:
             return
         if self.shared.cells.teacher_standing == Standing.FAR_AHEAD:
             return
-        if ranking.lead(Evaluation(teacher.mean, teacher.std, teacher.episodes), random) < 1:
+        dropped = self.shared.cells.teacher_standing == Standing.USELESS_TEACHER
+        needed = RETURN_ERRORS if dropped else USEFUL_ERRORS
+        if ranking.lead(Evaluation(teacher.mean, teacher.std, teacher.episodes), random) < needed:
             self.shared.cells.teacher_standing = Standing.USELESS_TEACHER
         elif leads and leads.episodes >= STANDING_EPISODES:
             errors, self.leads = ranking.lead(leads, Evaluation(0, 0, leads.episodes)), None
@@ -80,5 +84,5 @@ class Steering:
             clear &= errors > 0 or not self.shared.limit_names
             far = ranking.lead(leads, Evaluation(FAR_LEAD * abs(teacher.mean), 0, leads.episodes)) >= STANDING_ERRORS
             self.shared.cells.teacher_standing = Standing.FAR_AHEAD if far else Standing(int(np.sign(errors)) * clear)
-        elif self.shared.cells.teacher_standing == Standing.USELESS_TEACHER:
+        elif dropped:
             self.shared.cells.teacher_standing = Standing.LEVEL

@@ -3,6 +3,7 @@
 import re
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,10 +13,12 @@ from plants import Ramp, Throttle
 
 import hogwild
 from hogwild.config import loading
-from hogwild.learning.imitation.schedule import Standing, stage_at
+from hogwild.evaluation.steering import Steering
+from hogwild.learning.imitation.schedule import Stage, Standing, stage_at
 from hogwild.reporting import curves
 from hogwild.reporting.verdicts import baseline_line
 from hogwild.storage import checkpoint
+from hogwild.storage.checkpoint import Evaluation
 
 RUN = "--run-dir", "run", "--workers", 1
 
@@ -70,11 +73,45 @@ def test_a_model_can_teach_and_must_fit(refused):
 
 def test_imitation_lets_go_of_a_teacher_that_is_beaten_or_useless():
     config = loading.build({"imitation.teacher": "a:b", "collector.num_envs": 16, "collector.total_frames": 10**6})
-    assert stage_at(config, 20_000, 0, Standing.LEVEL) == (0.5, 1, 1)
-    assert stage_at(config, 60_000, 0, Standing.LEVEL) == (1, 1, 0.5)
-    assert stage_at(config, 60_000, 0, Standing.AHEAD) == (1, 0, 0.5)
-    assert stage_at(config, 500_000, 0, Standing.LEVEL) == stage_at(config, 9, 0, Standing.USELESS_TEACHER) == (1, 0, 1)
+    assert stage_at(config, 20_000, 0, Standing.LEVEL) == Stage(0.5, 1, 1)
+    assert stage_at(config, 60_000, 0, Standing.LEVEL) == Stage(1, 1, 0.5)
+    assert stage_at(config, 60_000, 0, Standing.AHEAD) == Stage(1, 0, 0.5)
+    assert stage_at(config, 500_000, 0, Standing.LEVEL) == Stage(1, 0, 1)
+    assert stage_at(config, 9, 0, Standing.USELESS_TEACHER) == Stage(1, 0, 1, dropped=True)
     assert stage_at(config, 500_000, 0, Standing.BEHIND).anchor == 0.25
+
+
+@pytest.mark.parametrize(("frames", "undone"), [([20_000], True), ([20_000, 60_000], True), ([20_000, 500_000], False)])
+def test_a_dropped_teacher_takes_its_updates_along_unless_it_was_let_go(monkeypatch, frames, undone):
+    bench = Bench(plant("Secret"), {"imitation.teacher": plant("Knows"), "collector.num_envs": 3})
+    weights = bench.shared.policies["default"].weights
+    first = weights.copy()
+
+    def imitate(at, standing):
+        monkeypatch.setattr(type(bench.shared), "frames", at)
+        bench.shared.cells.teacher_standing = standing
+        bench.collect()
+        bench.worker.algorithm.imitate(bench.experience)
+
+    for at in (0, *frames):
+        imitate(at, Standing.LEVEL)
+    assert np.abs(weights - first).max() > 0.01
+    weights += 0.001  # as another worker might
+    expected = first + 0.001 if undone else weights.copy()
+    for _ in range(2):
+        imitate(frames[-1], Standing.USELESS_TEACHER)
+        assert weights == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_dropped_teacher_needs_a_clearer_lead_to_come_back():
+    bench, dropped = Bench(plant("Secret"), {"imitation.teacher": plant("Knows")}), []
+    runner = SimpleNamespace(shared=bench.shared, job=bench.job, random_play=Evaluation(0, 0, 25))
+    steering = Steering(runner)
+    for errors in (1.5, 0.5, 1.5, 2.5):
+        runner.baseline_score = Evaluation(errors, 5, 25)
+        steering.judge_teacher()
+        dropped.append(bench.shared.cells.teacher_standing == Standing.USELESS_TEACHER)
+    assert dropped == [False, True, True, False]
 
 
 def test_losing_to_the_baseline_is_a_finding(cli):

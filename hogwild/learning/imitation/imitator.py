@@ -21,6 +21,7 @@ ADAM = OptimizerConfig(betas=[0.8, 0.99])
 # A clone must still explore. Its noise is this share of the labels' spread, within bounds, and this share of its
 # choices are random.
 NOISE_SHARE, NOISE_RANGE, RANDOM_SHARE = 0.3, (0.05, 0.3), 0.03
+NOISE_WEIGHT = 0.05  # in the loss
 # Action values differ far less than logits do.
 ACTION_VALUE_SHARPNESS = 10
 # A mean that tanh bounds never quite reaches its bound.
@@ -30,13 +31,18 @@ REACHABLE = 0.98
 class Imitator:
     def __init__(self, replica: Replica, config: Config) -> None:
         self.replica, self.engine, self.head = replica, replica.engine, replica.engine.policy.actor
-        weights = replica.optimizer.weights
-        moments = {name: torch.zeros_like(weights) for name in ("exp_avg", "exp_avg_sq")}
-        self.optimizer = SharedAdam(weights, ADAM, moments | {"step": torch.zeros(1, dtype=torch.int64)})
-        self.noise_weight = 0.05
-        self.whitener = Whitener(self.engine.parameters)
+        self.weights = replica.optimizer.weights
+        # Other workers move the weights too, so this one's changes are kept apart: the latest, and their sum.
+        self.change, self.changes = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        self.restart(NOISE_WEIGHT)
         self.sharpness = ACTION_VALUE_SHARPNESS if config.algorithm.replay and self.head.choices else 1
         self.noise = np.full(self.head.continuous, NOISE_RANGE[1], np.float32)
+
+    def restart(self, noise_weight: float) -> None:
+        """With a new optimizer, which forgets how strongly the noise was pulled."""
+        moments = {name: torch.zeros_like(self.weights) for name in ("exp_avg", "exp_avg_sq")}
+        self.optimizer = SharedAdam(self.change, ADAM, moments | {"step": torch.zeros(1, dtype=torch.int64)})
+        self.whitener, self.noise_weight = Whitener(self.engine.parameters), noise_weight
 
     def fit_noise(self, examples: Examples) -> None:
         most = np.where(self.engine.policy.actions.bounded, NOISE_RANGE[1], np.inf)
@@ -73,5 +79,13 @@ class Imitator:
         gradient = engine.gradient.cpu()
         if 0 < (norm := float(gradient.norm())) < math.inf:
             self.whitener(gradient.div_(max(norm, 1)))
-            self.optimizer.step(gradient.to(self.optimizer.weights.device), rate)
+            self.change.zero_()
+            self.optimizer.step(gradient.to(self.weights.device), rate)
+            self.weights.add_(self.change)
+            self.changes.add_(self.change)
         return loss
+
+    def undo(self) -> None:
+        self.weights.sub_(self.changes)
+        self.changes.zero_()
+        self.restart(NOISE_WEIGHT)

@@ -29,6 +29,7 @@ class Stage(NamedTuple):
     """After it, the strength of the pull towards the teacher."""
     rate_share: float
     """Of the rate at which the policy learns from rewards."""
+    dropped: bool = False
 
 
 def gamma_at(config: Config, standing: int) -> float:
@@ -39,7 +40,7 @@ def gamma_at(config: Config, standing: int) -> float:
 
 def stage_at(config: Config, frames: int, seconds: float, standing: int) -> Stage:
     if standing == Standing.USELESS_TEACHER or not config.imitates:
-        return Stage(1, 0, 1)
+        return Stage(1, 0, 1, dropped=True)
     frames_a_label = max(config.num_envs / LABELLED_COPIES, 1) * (
         config.workers if config.algorithm.shared_batch else 1
     )
