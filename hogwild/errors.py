@@ -1,8 +1,10 @@
 """The errors that callers are meant to catch, and help with wording them."""
 
+import contextlib
 import difflib
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 
@@ -35,3 +37,13 @@ def require(module: str, extra: str, purpose: str) -> None:
     """Refuse to go on without an optional dependency. The module is found, not imported."""
     if importlib.util.find_spec(module) is None:
         raise UsageError(f"{purpose} needs {module}. In hogwild's source folder, run: pip install '.[{extra}]'")
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """For a file that the user asked for: makes its folder, and says why if it cannot be written."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.schema import ScenarioConfig
-from hogwild.errors import UsageError
+from hogwild.errors import writing
 from hogwild.evaluation.episodes import Episode
 from hogwild.evaluation.scores import interquartile_mean
 from hogwild.utils import env_file_name, write_atomically
@@ -35,9 +35,6 @@ def scenario_summary(env_id: str, scenario: ScenarioConfig, played: list[tuple[E
 
 def write_summary(summary: dict[str, Any], folder: Path) -> Path:
     path = folder / f"{env_file_name(summary['env'])}__{summary['notify']}" / "summary.json"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
         write_atomically(path, json.dumps(summary, indent=2).encode() + b"\n")
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
     return path

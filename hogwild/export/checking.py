@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from hogwild.envs.sources import named_code
 from hogwild.envs.spaces import MASK, ObservationCodec, Route, leaves, pick
-from hogwild.errors import UsageError
+from hogwild.errors import UsageError, writing
 from hogwild.export.program import choose_policy
 from hogwild.nets.normalizer import Moments
 from hogwild.player_util import Player as ModelPlayer
@@ -83,8 +83,5 @@ def check_target(model: Checkpoint, path: Path) -> None:
 
 
 def write(path: Path, content: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
         write_atomically(path, content)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

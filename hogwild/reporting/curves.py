@@ -17,7 +17,7 @@ from matplotlib.ticker import EngFormatter
 from hogwild.config import loading
 from hogwild.config.schema import Config, Layer
 from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError
+from hogwild.errors import UsageError, writing
 from hogwild.reporting.diagnosis import diagnose, random_play
 from hogwild.reporting.drawing import band, save, styled
 from hogwild.storage.metrics import TASK_CHANGED, Record, of_last_task, read_records, series
@@ -247,9 +247,6 @@ def plot(*runs: str | os.PathLike[str], out: str | os.PathLike[str] | None = Non
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UsageError(f"--out must end in .png, .svg or .pdf, not {path.name}.")
     found = find_runs(folders)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
         draw_page(group_seeds(found), path)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
     return path

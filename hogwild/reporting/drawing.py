@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hogwild.errors import UsageError
+from hogwild.errors import writing
 from hogwild.storage.metrics import Point
 from hogwild.utils import write_atomically
 
@@ -58,8 +58,5 @@ def save(figure: Figure, path: Path) -> None:
 
 def save_to(figure: Figure, path: Path) -> None:
     """For a path that the user named."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
         save(figure, path)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
