@@ -39,7 +39,7 @@ def gamma_at(config: Config, standing: int) -> float:
 
 
 def stage_at(config: Config, frames: int, seconds: float, standing: int) -> Stage:
-    if standing == Standing.USELESS_TEACHER or not config.imitates:
+    if standing == Standing.USELESS_TEACHER:
         return Stage(1, 0, 1, dropped=True)
     frames_a_label = max(config.num_envs / LABELLED_COPIES, 1) * (
         config.workers if config.algorithm.shared_batch else 1
