@@ -10,7 +10,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends g++ swig && rm 
 RUN python -m venv /opt/venv
 ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
 RUN pip install torch==2.13.0 --index-url "https://download.pytorch.org/whl/${TORCH}"
-COPY pyproject.toml README.md /source/
+COPY pyproject.toml setup.py README.md /source/
 COPY hogwild /source/hogwild
 RUN pip install "/source[${EXTRAS}]"
 

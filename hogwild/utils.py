@@ -31,10 +31,13 @@ class Stream(enum.IntEnum):
 
 
 def limit_threads(environment: MutableMapping[str, str]) -> None:
-    """Defaults that must be set before NumPy, torch or pygame loads."""
+    """Defaults that must be set before NumPy, torch or a simulator loads."""
     for name in THREAD_VARIABLES:
         environment.setdefault(name, "1")
     environment.setdefault("GOMP_SPINCOUNT", "20000")
+    # Or a simulator's library would take most of a GPU in each process.
+    environment.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    environment.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     environment.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 

@@ -17,7 +17,7 @@ def run(*command, **options):
 def test_an_installed_copy_trains(origin, monkeypatch, tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "hogwild", source / "hogwild", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, source)
     if origin == "wheel":
         run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", source)

@@ -20,6 +20,11 @@ def _unpack_reset(result: Any) -> Any:
 
 
 def _unpack_step(result: Any) -> Any:
+    if isinstance(result, tuple | list) and len(result) == 6:
+        raise UsageError(
+            "The environment's step returns six values, as Safety-Gymnasium's does. Move the cost into info, as "
+            "--wrapper safety_gymnasium.wrappers:SafetyGymnasium2Gymnasium does, and bound it: --limit 'sum(cost)<=25'"
+        )
     complaint = (
         "The environment's step does not return five values; four is the old Gym API. "
         "Return (observation, reward, terminated, truncated, info), or wrap it with shimmy."

@@ -48,7 +48,9 @@ def create_env(
 
     def make() -> Any:
         with watch.creating():
-            return Varied(make_with, read_variations(config.env.vary)) if config.env.vary else make_with({})
+            if config.env.vary:
+                return Varied(make_with, read_variations(config.env.vary, source.whole_arguments))
+            return make_with({})
 
     env = make()
     wrapped: Copies | Parallel

@@ -12,7 +12,7 @@ from typing import Any
 
 import cloudpickle
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from hogwild.config.schema import Config, ScenarioConfig
 from hogwild.envs import catalog
@@ -114,6 +114,9 @@ class EnvSource:
         return bool(self.factory or self.wrappers) or not known
 
     def _locate(self) -> Callable[..., Any] | EnvSpec:
+        for name in self._registrations.keys() - (gym.registry.keys() - {self.id}):
+            with contextlib.suppress(Exception):
+                _register(self._registrations.pop(name))
         if found := self.factory or self.spec:
             return found
         source, _, name = catalog.full_id(self.id).rpartition(":")
@@ -137,6 +140,18 @@ class EnvSource:
         """Whether the id has a `vector_entry_point`. Only a process that may run the user's code can ask."""
         return isinstance(maker := self._maker or self._locate(), EnvSpec) and bool(maker.vector_entry_point)
 
+    @property
+    def whole_arguments(self) -> set[str]:
+        """Those whose default is a whole number, and that are not declared to be floats."""
+        maker, registered = self._maker or self._locate(), {}
+        if isinstance(maker, EnvSpec):
+            entry, registered = maker.entry_point or maker.vector_entry_point, maker.kwargs
+            maker = entry if callable(entry) else load_env_creator(str(entry))
+        parameters = inspect.signature(maker).parameters
+        defaults = {name: item.default for name, item in parameters.items()} | registered
+        floats = {name for name, item in parameters.items() if "float" in str(item.annotation)}
+        return {name for name, default in defaults.items() if type(default) is int} - floats
+
     def make(
         self, render_mode: str | None = None, num_envs: int | None = None, drawn: dict[str, Any] | None = None
     ) -> Any:
@@ -144,9 +159,6 @@ class EnvSource:
         # A simulator may move to a folder of its own, and its next copy must start where the first did.
         self._folder = self._folder or Path.cwd()
         os.chdir(self._folder)
-        for name in self._registrations.keys() - (gym.registry.keys() - {self.id}):
-            with contextlib.suppress(Exception):
-                _register(self._registrations.pop(name))
         # Located once, so that all copies run the same code even if its file is edited or moved meanwhile.
         self._maker = maker = self._maker or self._locate()
         rendering: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}

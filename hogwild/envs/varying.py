@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,10 +21,12 @@ class Variation:
     name: str
     values: tuple[Any, ...]
     is_range: bool
-    """Whether `values` are the two ends of a range of real numbers, and not a list."""
+    """Whether `values` are the two ends of a range, and not a list."""
+    whole: bool = False
+    """Whether the range holds only whole numbers."""
 
     @classmethod
-    def parse(cls, text: str) -> "Variation":
+    def parse(cls, text: str, whole_arguments: Container[str] = ()) -> "Variation":
         name, _, given = (part.strip() for part in text.partition("="))
         complaint = UsageError(f"--vary takes name=low..high or name=a,b,c, not {text!r}.")
         if not (name.isidentifier() and given):
@@ -36,7 +39,8 @@ class Variation:
                 or not all(isinstance(end, float) and math.isfinite(end) for end in ends)
             ):
                 raise complaint
-            return cls(name, tuple(sorted(ends)), True)
+            typed_whole = all(end.is_integer() for end in ends) and not re.search(r"[.,]", given.replace("..", ""))
+            return cls(name, tuple(sorted(ends)), is_range=True, whole=typed_whole and name in whole_arguments)
         items = given.split(";") if ";" in given else split_values(given)
         if len(items) == 1 and given[0] + given[-1] in ("[]", "()"):
             items = split_values(given[1:-1])
@@ -53,13 +57,16 @@ class Variation:
         """Those that a table shows."""
         if not self.is_range:
             return list(self.values)
-        return [float(f"{point:.12g}") for point in np.linspace(self.values[0], self.values[1], RANGE_POINTS)]
+        points = np.linspace(self.values[0], self.values[1], RANGE_POINTS).tolist()
+        return sorted(set(map(round, points))) if self.whole else [float(f"{point:.12g}") for point in points]
 
     @property
     def middle(self) -> Any:
         return self.points[len(self.points) // 2]
 
     def draw(self, random: np.random.Generator) -> Any:
+        if self.whole:
+            return int(random.integers(self.points[0], self.points[-1], endpoint=True))
         return float(random.uniform(*self.values)) if self.is_range else self.values[random.integers(len(self.values))]
 
 
@@ -73,10 +80,10 @@ def as_variations(given: str | Sequence[str] | Mapping[str, Any]) -> list[str]:
     ]
 
 
-def read_variations(texts: Sequence[str]) -> list[Variation]:
+def read_variations(texts: Sequence[str], whole_arguments: Container[str] = ()) -> list[Variation]:
     if len(texts) > MAX_ARGUMENTS:
         raise UsageError(f"--vary names {len(texts):,} arguments, and the most is {MAX_ARGUMENTS}.")
-    return list({item.name: item for item in map(Variation.parse, texts)}.values())
+    return list({item.name: item for item in (Variation.parse(text, whole_arguments) for text in texts)}.values())
 
 
 class Varied:

@@ -34,8 +34,8 @@ class EpisodeRunner:
         self.batched, self.confirmation = job.config.facts.batched, Confirmation(shared)
         self.eval_envs = (EvalBatch if self.batched else EvalEnvs)(job, shared, self.heartbeat)
         self.confirmation.close()  # a predecessor may have died with one open
-        # Far above the seeds that people pass to `eval`, and low enough for numpy.random.seed.
-        self.next_seed = 2**30 + job.seed(Stream.EVALUATION) % 2**31
+        # Far above the seeds that people pass to `eval`, with room to count on within a signed 32-bit integer.
+        self.next_seed = 2**30 + job.seed(Stream.EVALUATION) % 2**29
         self.log = open_episode_log(job.log_path)
         self.recent: deque[float] = deque(maxlen=RUNNING_MEAN_EPISODES)
         self.worst = math.inf

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import sysconfig
+import zlib
 from ctypes import c_double, c_float, c_long, c_void_p
 from pathlib import Path
 
@@ -22,13 +23,25 @@ SIGNATURES = {
 }
 
 
+def source_checksum() -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.[ch]"))))
+
+
+def _is_current(build: Path) -> bool:
+    """One that was made from other sources would misread the structures that it is given."""
+    try:
+        return ctypes.c_uint.in_dll(ctypes.CDLL(str(build)), "source_checksum").value == source_checksum()
+    except (OSError, ValueError):
+        return False
+
+
 def builds() -> dict[str, Path]:
-    """Those that exist and that this processor can run, fastest first."""
+    """Those that are current and that this processor can run, fastest first."""
     import torch
 
     names = BUILDS.get(torch.backends.cpu.get_cpu_capability(), ("portable",))
     paths = {name: Path(__file__).with_name(f"_{name}{sysconfig.get_config_var('EXT_SUFFIX')}") for name in names}
-    return {name: path for name, path in paths.items() if path.exists()}
+    return {name: path for name, path in paths.items() if _is_current(path)}
 
 
 @functools.cache
@@ -41,3 +54,7 @@ def library() -> ctypes.CDLL | None:
     for name, arguments in SIGNATURES.items():
         getattr(loaded, name).argtypes, getattr(loaded, name).restype = arguments, None
     return loaded
+
+
+def is_stale() -> bool:
+    return any(Path(__file__).parent.glob("_*.so")) and not builds()

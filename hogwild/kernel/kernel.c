@@ -8,6 +8,8 @@
 
 #include "loss.h"
 
+const unsigned source_checksum = SOURCE_CHECKSUM;
+
 void pack(const Network *net) {
     const Stack stacks[] = {net->encoder, net->critic_encoder, net->actor, net->critic, net->lstm};
     for (int i = 0; i < 5; i++)

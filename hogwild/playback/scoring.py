@@ -65,7 +65,8 @@ def score_model(request: PlayRequest, baseline: Given | None, onlooker: Onlooker
             fixed = dataclasses.replace(request, env_kwargs=request.env_kwargs | arguments, vary=())
             return _score(fixed, baseline, Onlooker())
 
-        report["vary"] = sweep(read_variations(as_variations(request.vary)), score_at)
+        whole_arguments = request.source(request.open_model()[0]).whole_arguments
+        report["vary"] = sweep(read_variations(as_variations(request.vary), whole_arguments), score_at)
     return report
 
 

@@ -25,10 +25,12 @@ SPARE_DESCRIPTORS = 24
 
 
 def check_gpus(config: Config) -> None:
-    wanted = max(*config.training.gpu_ids, -1 if config.training.learner_gpu is None else config.training.learner_gpu)
+    workers_gpu, learner_gpu = max(config.training.gpu_ids), config.training.learner_gpu
+    wanted = max(workers_gpu, -1 if learner_gpu is None else learner_gpu)
     if wanted >= 0 and wanted >= (count := torch.cuda.device_count()):
         found = f"torch sees {count} CUDA device(s)" if torch.version.cuda else "this build of torch has no CUDA"
-        raise UsageError(f"GPU {wanted} was asked for, but {found}. Use --gpu-ids -1 for the CPU.")
+        remedy = ["--gpu-ids -1"] * (workers_gpu >= 0) + ["training.learner_gpu=null"] * (learner_gpu is not None)
+        raise UsageError(f"GPU {wanted} was asked for, but {found}. Use {' '.join(remedy)} for the CPU.")
 
 
 def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:

@@ -1,10 +1,11 @@
 """What of a saved run still holds when it is resumed."""
 
 import math
+from pathlib import Path
 
 from hogwild.config import loading
 from hogwild.config.flags import FLAGS
-from hogwild.config.schema import ARCHITECTURE_KEYS, Config
+from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.envs.checks.fingerprint import run_fingerprint, same_code
 from hogwild.envs.sources import named_code, training_code
 from hogwild.envs.task_id import TaskId
@@ -18,7 +19,7 @@ from hogwild.shared.state import MOST_CLOSING_SHARE
 from hogwild.storage import checkpoint
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.run_folder import Result, RunFolder
-from hogwild.utils import env_file_name, format_score, set_aside
+from hogwild.utils import env_file_name, format_score, set_aside, user_path
 
 
 def finished_result(folder: RunFolder, config: Config, state: Checkpoint) -> Result | None:
@@ -79,6 +80,18 @@ def withdraw_stale_claims(folder: RunFolder, config: Config, console: Console) -
 RESUME_KEYS = ("algo", "scenario.parameters", "scenario.notify", "optimizer.name", "optimizer.amsgrad")
 
 
+def _keep_rules(request: Request, saved: Layer, folder: RunFolder) -> None:
+    """A model that was the teacher or the baseline stays so, though its name may since have come to mean this run."""
+    for key, copy in folder.rule_models.items():
+        if not str(before := saved.get(key)).lower().endswith(".dat") or not (name := request.layer.get(key, before)):
+            continue
+        path = user_path(name)
+        follows_link = any(part.name == "latest" and part.is_symlink() for part in (path, path.parent))
+        if follows_link or path.resolve() in (Path(before), Path(before).parent):
+            request.layer.pop(key, None), request.objects.pop(key, None)
+            request.copies[key] = copy
+
+
 def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Config:
     """The run's settings with the user's changes. They come from config.yaml, since a .dat may not name code."""
     if folder.config.exists():
@@ -94,6 +107,7 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
     # A run may move between one machine and a cluster, so it goes to Ray only when asked again.
     if saved.pop("cluster.address", None) or request.layer.get("cluster.address"):
         saved["collector.workers"] = None
+    _keep_rules(request, saved, folder)
     config = loading.build(saved, request.layer, {"run_dir": str(folder.path)})
     if config.env_id.startswith(FACTORY) and state.config.env_id == f"{FACTORY}:lambda":
         config.env.id = state.config.env_id  # format 2's name for any lambda

@@ -5,6 +5,7 @@ import dataclasses
 import os
 from pathlib import Path
 
+from hogwild import kernel
 from hogwild.algorithms.registry import algorithm_of
 from hogwild.config import loading
 from hogwild.config.schema import Config
@@ -18,13 +19,14 @@ from hogwild.reporting.sinks import JsonLines
 from hogwild.runtime.check_process import pack
 from hogwild.runtime.plan import Plan, plan_new, plan_resume
 from hogwild.runtime.planning.request import Request
+from hogwild.runtime.planning.rules import model_of
 from hogwild.runtime.resume import aims_higher, finished_result, resumed_config, task_change, withdraw_stale_claims
 from hogwild.runtime.signals import catching_signals
 from hogwild.runtime.supervisor import Supervisor
 from hogwild.shared import block
 from hogwild.shared.job import Job
 from hogwild.shared.state import SharedState, run_layout
-from hogwild.storage import model_store
+from hogwild.storage import checkpoint, model_store
 from hogwild.storage.checkpoint import Counters
 from hogwild.storage.metrics import TASK_CHANGED
 from hogwild.storage.run_folder import Result, RunFolder
@@ -91,6 +93,9 @@ def _launch(
             job.old_calls = folder.env_calls.stat().st_size
         try:
             folder.begin(loading.to_yaml(config))
+            for key, rule in (("imitation.teacher", plan.source.teacher), ("eval.baseline", plan.source.baseline)):
+                if config.get(key) and (model := model_of(rule)):
+                    checkpoint.save(model, folder.rule_models[key])
             if task_change(plan.resumed, config) or task_change(folder.load_best(), config):
                 _mark_new_task(folder, plan.start.counters)
             same_task = plan.start.counters.steps > 0 and not task_change(plan.resumed, config, encoder=False)
@@ -111,6 +116,8 @@ def _launch(
             folder.link_as_latest()
         for text in plan.warnings:
             console.warn(text)
+        if kernel.is_stale():
+            console.warn("The compiled kernel is out of date, so this run is slower. Rebuild it: pip install -e .")
         console.say(_describe(plan, folder))
         return supervisor.run()
 

@@ -82,6 +82,7 @@ class RunFolder:
         self.summary, self.tensorboard = self.path / "summary.json", self.path / "tensorboard"
         self.actions, self.env_calls = self.path / "actions.jsonl", self.path / "env_calls.pkl"
         self.replay, self._reserve = self.path / "replay.bin", self.path / ".summary.json.reserve"
+        self.rule_models = {"imitation.teacher": self.path / "teacher.dat", "eval.baseline": self.path / "baseline.dat"}
         self._lock: int | None = None
         self._latest_is_sound = False
 

@@ -1,6 +1,8 @@
 """Trains a study's runs, side by side here or on a cluster."""
 
-from collections.abc import Callable
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,6 +21,19 @@ class StudyRuns:
         """The user's settings that every run shares."""
         self.workers = given.collector.workers or min(WORKERS, usable_cores())
         self.signals: list[int] = []
+        self.gpu_runs, self.lock = dict.fromkeys(given.training.gpu_ids, 0), threading.Lock()
+
+    @contextlib.contextmanager
+    def placed(self) -> Iterator[Layer]:
+        """Puts a run on the GPU that has the fewest, and among those on the one that has waited longest."""
+        with self.lock:
+            gpu = min(self.gpu_runs, key=self.gpu_runs.__getitem__)
+            self.gpu_runs[gpu] = self.gpu_runs.pop(gpu) + 1
+        try:
+            yield {"training.gpu_ids": [gpu]} if gpu >= 0 else {}
+        finally:
+            with self.lock:
+                self.gpu_runs[gpu] -= 1
 
     def layer(self, settings: Layer, *route: int) -> Layer:
         seed = derive_seed(self.seed, Stream.TRIALS, *route) % 2**31
@@ -34,8 +49,11 @@ class StudyRuns:
             return
 
         def train_one(run: tuple[Layer, Path]) -> None:
+            layer, folder = run
             if not self.signals:
-                launch.run_command(launch.training_command(*run), run[1], lambda: self.signals or hopeless())
+                with self.placed() as placement:
+                    command = launch.training_command(layer | placement, folder)
+                    launch.run_command(command, folder, lambda: self.signals or hopeless())
 
         with ThreadPoolExecutor(self.side_by_side()) as pool:
             list(pool.map(train_one, runs))

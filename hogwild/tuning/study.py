@@ -1,10 +1,11 @@
 """Runs a study: asks Optuna for trials, tells it how they did, and hands the best to the final."""
 
+import functools
 import math
 import re
+import sqlite3
 import threading
 import time
-import urllib.parse
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -88,8 +89,10 @@ class Tuner:
 
     def _open_study(self) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
+        # The path is kept out of the URL, which SQLAlchemy's releases unquote differently.
+        connect = functools.partial(sqlite3.connect, self.folder / "study.db", check_same_thread=False)
         self.study = optuna.create_study(
-            storage=f"sqlite:///{urllib.parse.quote(str(self.folder / 'study.db'))}",
+            storage=optuna.storages.RDBStorage("sqlite:///study.db", {"creator": connect}),
             study_name="hogwild",
             direction="maximize",
             load_if_exists=True,

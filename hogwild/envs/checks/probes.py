@@ -90,22 +90,24 @@ def seconds_per_step(env: MultiAgentEnv) -> float:
     return (time.monotonic() - began) / steps
 
 
-def _generator_states(env: MultiAgentEnv) -> dict[str, bytes]:
-    """The state of each random generator that the environment holds, by the attributes that lead to it."""
-    found, queue = {}, deque([("", env.adapter.first)])
+def _generators(env: MultiAgentEnv) -> list[Any]:
+    """The random generators that the environment holds."""
+    found, queue = [], deque([env.adapter.first])
     visited: set[int] = set()
     while queue and len(visited) < MAX_OBJECTS_SEARCHED:
-        route, item = queue.popleft()
+        item = queue.popleft()
         if id(item) in visited or isinstance(item, type | ModuleType):
             continue
         visited.add(id(item))
-        if isinstance(item, np.random.Generator):
-            found[route] = pickle.dumps(item.bit_generator.state)
-        elif isinstance(item, np.random.RandomState) or type(item) is random.Random:
-            found[route] = pickle.dumps(item)
+        if isinstance(item, np.random.Generator | np.random.RandomState) or type(item) is random.Random:
+            found.append(item)
         else:
-            queue.extend((f"{route}.{name}", value) for name, value in getattr(item, "__dict__", {}).items())
+            queue.extend(getattr(item, "__dict__", {}).values())
     return found
+
+
+def _state(generator: Any) -> bytes:
+    return pickle.dumps(generator.bit_generator.state if isinstance(generator, np.random.Generator) else generator)
 
 
 class SeedCheck:
@@ -113,7 +115,7 @@ class SeedCheck:
 
     def __init__(self, env: MultiAgentEnv) -> None:
         self.env = env
-        self.generators: dict[str, bytes] | None = None
+        self.generators: dict[Any, bytes] | None = None
 
     def _replays_differ(self) -> bool:
         for seed in range(SEEDING_TRIALS):
@@ -125,10 +127,11 @@ class SeedCheck:
     def ignores_seed(self) -> bool:
         """Ask again after more play: a generator of the environment's own may be drawn from only now and then."""
         self.env.reset(0)
-        now = _generator_states(self.env)
+        now = {generator: _state(generator) for generator in _generators(self.env)}
         if self.generators is None:
             self.generators = now
             return self._replays_differ()
+        # One that a reset makes anew carries nothing from episode to episode.
         return any(now.get(key, state) != state for key, state in self.generators.items())
 
 

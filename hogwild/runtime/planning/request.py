@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from hogwild.config import loading
@@ -26,6 +27,8 @@ class Request:
     objects: dict[str, Sequence[Any]] = field(default_factory=dict)
     """By key, the wrappers, encoder, rules and validation task as Python gave them: objects, or their names."""
     callbacks: Sequence[Callback] = ()
+    copies: dict[str, Path] = field(default_factory=dict)
+    """By key, where a resumed run keeps the models that are its rules."""
 
     def __post_init__(self) -> None:
         self.layer, self.objects = loading.combine(self.layer), loading.combine(self.objects)
@@ -63,4 +66,4 @@ class Request:
         return source
 
     def _rule(self, key: str, config: Config) -> Code | None:
-        return find_rule(self.objects.get(key, [config.get(key)])[0], key.partition(".")[2])
+        return find_rule(self.objects.get(key, [config.get(key)])[0], key.partition(".")[2], self.copies.get(key))

@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hogwild.envs.user_code import FACTORY, Code
@@ -54,12 +55,14 @@ def rule_name(given: Given) -> str:
     return f"{FACTORY}:{getattr(function, '__name__', type(function).__name__).strip('<>')}"
 
 
-def find_rule(given: Given | None, role: str) -> Code | None:
-    """None stands for random play."""
+def find_rule(given: Given | None, role: str, copy: Path | None = None) -> Code | None:
+    """None stands for random play. A model is read from its `copy`, if there is one."""
     if not given or (name := rule_name(given)).lower() == "random":
         return None
     if isinstance(given, Player):
         model = given.model
+    elif copy and copy.exists() and name.lower().endswith(".dat"):
+        model = open_model(copy)
     elif name.lower().endswith(".dat") or user_path(name).is_dir():
         model, name = open_model(path := model_file(name)), str(path.resolve())
     else:
