@@ -10,7 +10,7 @@ import numpy as np
 
 from hogwild.evaluation.averaging import Averager
 from hogwild.evaluation.best_model import BestModel
-from hogwild.evaluation.episodes import Episode, info_means, score
+from hogwild.evaluation.episodes import Episode, info_means
 from hogwild.evaluation.final_score import episodes_for_limits, episodes_wanted, final_scores
 from hogwild.evaluation.runner import EpisodeRunner
 from hogwild.evaluation.solving import LeadSearch, SolveSearch
@@ -18,8 +18,8 @@ from hogwild.evaluation.steering import Steering
 from hogwild.shared.job import Job
 from hogwild.shared.messages import Evaluated
 from hogwild.shared.state import Phase, SharedState, Stopped
-from hogwild.storage import ranking
 from hogwild.storage.checkpoint import Checkpoint, Evaluation
+from hogwild.storage.comparison import displaces, mean_of
 from hogwild.utils import Stream, make_gpu_repeatable, seed_globals, usable_cores
 
 LEAST_REST_SECONDS, STEERING_REST_SECONDS, STALE = 0.5, 0.1, 2
@@ -46,6 +46,8 @@ class Evaluator:
         self.latest_mean = -math.inf
         self.judged_steps = -1
         self.rank_after = 0.0
+        self.confirmation: list[Episode] = []
+        """The episodes that solved the task."""
 
     @property
     def best(self) -> Evaluation | None:
@@ -63,6 +65,7 @@ class Evaluator:
             self._rest(cost)
             last = self.shared.phase != Phase.TRAINING
             snapshot = self.shared.snapshot(self.averager.averages)
+            self.runner.outliers = snapshot.outliers
             if not self.steering.active:  # or else training waits to be steered, so that a seeded run repeats
                 self.shared.schedule_next_hold()
             if snapshot.counters.steps != self.judged_steps:
@@ -77,8 +80,9 @@ class Evaluator:
                 self.shared.schedule_next_hold()
             if last:
                 break
+        self.best_model.note_outliers()
         if self.best_model.model and self.best_model.may_race:
-            for final in final_scores(self.runner, self.best_model.model):
+            for final in final_scores(self.runner, self.best_model.model, self.confirmation, self.search.limit_level):
                 self.send(final)
         if self.judged_steps >= 0:
             self.best_model.rematch()
@@ -133,7 +137,7 @@ class Evaluator:
             self._play_on(snapshot, episodes, self.config.episodes, last)
             cost = time.monotonic() - began
             self.runner.check_seed()
-            bar, look = self._bar(), score(episodes)
+            bar, look = self._bar(), self.runner.score(episodes)
             contender = self.search.worth_confirming(snapshot, episodes, bar, last)
             # Early on, each snapshot beats the last. Ranking them all would cost more than looking does.
             may_rank = last or self.config.interval_frames or began >= self.rank_after or self._leaps(episodes)
@@ -146,7 +150,7 @@ class Evaluator:
             self._keep_what_ended(snapshot, episodes, first_seed)
             self.runner.heartbeat.check()
             return 0.0
-        evaluation = score(episodes)
+        evaluation = self.runner.score(episodes)
         self.steering.observe(evaluation)
         self.latest_mean = evaluation.mean
         if may_rank and not contender and self.best_model.too_close_to(evaluation):
@@ -168,7 +172,7 @@ class Evaluator:
 
     def _test_limits(self, snapshot: Checkpoint, episodes: list[Episode], last: bool) -> None:
         """A rare breach takes many episodes to rule out. They are played only for what may become the best model."""
-        while (kept := score(episodes)).limits_undecided:
+        while (kept := self.runner.score(episodes)).limits_undecided:
             in_time = self.shared.seconds_left / max(self.runner.episode_seconds, 1e-9) / 2
             most = episodes_for_limits(self.runner) / (1 if last else 2)  # meanwhile, nothing steers the training
             count = int(min(1.5 * len(episodes) + 20, most, len(episodes) + in_time))
@@ -199,9 +203,12 @@ class Evaluator:
         """Short episodes end first, so of an unfinished set only an unbroken run of seeds is a fair sample."""
         ordered = sorted(episodes, key=lambda episode: episode.seed)
         if fair := [episode for seed, episode in enumerate(ordered, first_seed) if episode.seed == seed]:
-            evaluation, best = score(fair), self.best
+            evaluation, best = self.runner.score(fair), self.best
             self._conclude(
-                snapshot, fair, evaluation, not best or (not best.solved and ranking.displaces(evaluation, best))
+                snapshot,
+                fair,
+                evaluation,
+                not best or (not best.solved and displaces(evaluation, best, self.runner.return_outliers)),
             )
 
     def _bar(self) -> float:
@@ -219,18 +226,21 @@ class Evaluator:
         if self.best is None or self.config.solved_reward is None:
             return False
         distance = abs(self.config.solved_reward - self.runner.worst)
-        return score(episodes).cautious_mean - self.best.mean > LEAP * distance
+        look = mean_of(self.runner.score(episodes))
+        return look.value - look.error - self.best.mean > LEAP * distance
 
     def _confirm(self, snapshot: Checkpoint, bar: float, screen: list[Episode], last: bool) -> None:
         began = time.monotonic()
         self.shared.cells.healthy_frames[self.job.index] = 0
-        episodes, solved, complete = self.search.confirm(snapshot, bar, screen, last)
+        episodes, evaluation, complete = self.search.confirm(snapshot, bar, screen, last)
         self.rank_after = time.monotonic() + (time.monotonic() - began) / (self.share * PROMISING_BOOST)
-        evaluation, screened_as_best = score(episodes, solved), self.best_steps == snapshot.counters.steps
+        screened_as_best = self.best_steps == snapshot.counters.steps
+        if evaluation.solved:
+            self.confirmation = episodes
         if complete:
             self._conclude(snapshot, episodes, evaluation, evaluation.solved or screened_as_best)
         elif screened_as_best:  # but best.dat must not keep a score that later episodes have belied
-            self._conclude(snapshot, screen + episodes, score(screen + episodes), True)
+            self._conclude(snapshot, screen + episodes, self.runner.score(screen + episodes), True)
 
     def _conclude(self, snapshot: Checkpoint, episodes: list[Episode], evaluation: Evaluation, is_best: bool) -> None:
         if is_best:
@@ -248,6 +258,7 @@ class Evaluator:
             "eval/reward_std": evaluation.std,
             "eval/episode_length": float(np.mean([episode.length for episode in episodes])),
             "eval/episodes": evaluation.episodes,
+            "eval/failure_share": evaluation.failures / evaluation.episodes,
             "eval/solved": int(evaluation.solved),
             "eval/snapshot_steps": snapshot.counters.steps,
             "eval/snapshot_seconds": round(snapshot.counters.seconds, 3),

@@ -110,6 +110,8 @@ class Worker:
                 check_independent(self.envs, job.source)
             self._call_envs(self.envs)
             self.algorithm.start_collecting(self.envs)
+            if self.algorithm.collector and not config.facts.deterministic:
+                self.algorithm.collector.watch_for_outliers(shared.cells.outliers[job.index])
         frames_a_step = config.workers * config.num_envs * config.env.frame_skip
         self.warmup_steps = math.ceil(config.env.warmup_steps / frames_a_step)
 

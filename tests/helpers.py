@@ -54,6 +54,10 @@ def plant(name):
     return f"{TESTS / 'plants.py'}:{name}"
 
 
+def trap(name):
+    return f"{TESTS / 'traps.py'}:{name}"
+
+
 def custom(name):
     return f"{TESTS / 'more_envs.py'}:{name}"
 

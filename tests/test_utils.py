@@ -1,6 +1,6 @@
 import pytest
 
-from hogwild.utils import Stream, derive_seed, usable_cores
+from hogwild.utils import Stream, derive_seed, limit_threads, usable_cores
 
 
 def test_neighbouring_seeds_share_no_stream():
@@ -25,3 +25,10 @@ def test_usable_cores_honour_the_quota_and_the_affinity(tmp_path, monkeypatch, f
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path, membership) == 1
+
+
+def test_jax_takes_only_the_gpu_memory_that_it_needs_unless_told_otherwise():
+    environments = {}, {"XLA_PYTHON_CLIENT_PREALLOCATE": "true"}
+    for environment in environments:
+        limit_threads(environment)
+    assert [environment["XLA_PYTHON_CLIENT_PREALLOCATE"] for environment in environments] == ["false", "true"]

@@ -24,7 +24,14 @@ class OnPolicy(Algorithm):
 
     def start_collecting(self, envs: BatchEnv) -> None:
         self.collector = Collector(envs, self.engines, self.config, self.job.seed(Stream.ACTIONS))
+        if not (self.config.facts.deterministic or self.config.shaping.reward_floor is not None):
+            self.collector.reward_sizes = self.shared.cells.reward_sizes[self.job.index]
         self.advice = None if self.job.life else SlowStepAdvice(self.collector)
+
+    def learn(self, batches: dict[str, Any], experience: Experience, progress: float) -> dict[str, Metrics]:
+        for learner in self.learners.values():
+            learner.heed_rare_rewards(self.shared.rare_size)
+        return super().learn(batches, experience, progress)
 
     def behaviour(self, experience: Experience) -> Metrics:
         each = [behaviour(self.engines[name], rollout) for name, rollout in experience.rollouts.items()]
@@ -55,6 +62,8 @@ class Hogwild(OnPolicy):
         learner.gamma = gamma_at(self.config, self.shared.cells.teacher_standing)
         learner.stretch = self.stretches[name].item() if name in self.stretches else 1
         collector.normalizers[name].gamma = stretched(learner.gamma, learner.stretch)
+        if name in collector.failure_costs:
+            collector.failure_costs[name].gamma = collector.normalizers[name].gamma
 
     def learn(self, batches: dict[str, Any], experience: Experience, progress: float) -> dict[str, Metrics]:
         for name in batches if self.collector else ():

@@ -15,7 +15,7 @@ from hogwild.config.loading import build
 from hogwild.config.schema import Layer
 from hogwild.envs.spaces.action_mix import Dimension, collapsed
 from hogwild.envs.task_id import TaskId
-from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean, vary
+from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean, mean_interval
 from hogwild.reporting.console import Console
 from hogwild.utils import counted, format_score, write_atomically
 
@@ -85,7 +85,7 @@ def summarise(runs: AlgorithmRuns, threshold: float | None) -> Row:
     finals = [log.rewards[-1].value for log in logs]
     row.best_reward = float(np.mean([max(point.value for point in log.rewards) for log in logs]))
     row.final_reward, row.iqm = float(np.mean(finals)), interquartile_mean(finals)
-    if vary(finals):
+    if mean_interval(finals):
         row.iqm_low, row.iqm_high = bootstrap_interval(finals)
     row.steps_per_second = float(np.mean([log.steps / log.seconds for log in logs]))
     if threshold is not None:

@@ -23,7 +23,7 @@ from hogwild.playback import varying
 from hogwild.playback.request import episode_line
 from hogwild.playback.scoring import Onlooker, score_model
 from hogwild.reporting.console import Console
-from hogwild.reporting.verdicts import limit_line
+from hogwild.reporting.verdicts import failure_words, limit_line
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import (
     counted,
@@ -80,7 +80,7 @@ class _Printer(Onlooker):
 
 def _lead_words(baseline: dict[str, Any]) -> str:
     if baseline["difference"] is None:
-        return "A score of -inf leaves no difference to give."
+        return failure_words(baseline) or "A score of -inf leaves no difference to give."
     text = f"The model's minus that: {format_score(baseline['difference'])}{format_interval(baseline['interval'])}"
     if not baseline["paired"]:
         return f"{text}. The same seeds began differently, so the episodes are not paired."
@@ -90,6 +90,8 @@ def _lead_words(baseline: dict[str, Any]) -> str:
 def _say_worst_cases(scores: dict[str, Any], console: Console) -> None:
     lowest = ", ".join(f"{format_score(item['reward'])} (seed {item['seed']})" for item in scores["worst_episodes"])
     console.say(f"  Lowest returns: {lowest}")
+    if scores["failures"]:
+        console.say(f"  Ended in failure: {counted(scores['failures'], 'episode')}")
     if ranges := [f"{key} {low:.4g} to {high:.4g}" for key, (low, high) in scores["info_range"].items()]:
         console.say(f"  Over all steps: {', '.join(ranges)}")
     for name, report in scores["limits"].items():

@@ -7,7 +7,7 @@ import shlex
 import numpy as np
 
 from hogwild.cli.playing import open_requested_model, play_request
-from hogwild.envs.limits import episodes_to_confirm
+from hogwild.envs.limit_scores import episodes_to_confirm
 from hogwild.envs.sources import named_code
 from hogwild.errors import UsageError
 from hogwild.evaluation.scores import mean_interval

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hogwild.cluster.handover import receive
+from hogwild.envs.outliers import Outliers
 from hogwild.learning.rollout import Experience
 from hogwild.nets.normalizer import Moments
 from hogwild.shared.cells import wait_until
@@ -45,6 +46,7 @@ class Report:
     env_calls: int = 0
     """How many bytes of the callbacks' calls the node has."""
     buffers: dict[str, Arrays] = field(default_factory=dict)
+    outliers: dict[str, Outliers] = field(default_factory=dict)
 
 
 @dataclass
@@ -109,6 +111,7 @@ class Hub:
         # The last worker's row, since a synchronous learner on this machine writes to the first.
         self.shared.cells.nonfinite[self.config.ranks - 1] += report.nonfinite
         self.shared.cells.restarts += report.restarts
+        self.shared.add_outliers(report.outliers)
         if returns := [item.recent_return for _, item in self.heard.values() if item.recent_return is not None]:
             self.shared.cells.recent_return[-1] = np.mean(returns)
 

@@ -17,6 +17,7 @@ import numpy as np
 from hogwild.cluster.connection import ray_api
 from hogwild.cluster.hub import Order, Report
 from hogwild.cluster.shipping import extra_code, unpack_environment, unpack_extras
+from hogwild.envs.outliers import NO_OUTLIERS
 from hogwild.errors import UsageError
 from hogwild.learning.rollout import Rollout
 from hogwild.nets.normalizer import Moments
@@ -38,6 +39,7 @@ class Relay:
         self.job, self.hub, self.ray = job, hub, ray_api()
         self.shared = SharedState(job.memory, job.specs, job.config)
         self.shared.cells.recent_return[:], self.shared.cells.hold_at = np.nan, np.inf
+        self.shared.cells.outliers[:] = NO_OUTLIERS
         self.messages: list[object] = []
         first = int(job.config.dedicated_learner)
         self.pool = ProcessPool(job, self.shared, self.messages.append, range(first, job.config.ranks))
@@ -49,7 +51,7 @@ class Relay:
         report = Report(self.job.node, self.job.config.workers, messages=self.messages.copy())
         report.nonfinite, report.restarts = nonfinite - self.sent_nonfinite, restarts - self.sent.restarts
         report.recent_return, self.sent_nonfinite, self.sent.restarts = shared.recent_return, nonfinite, restarts
-        report.env_calls = len(shared.env_calls)
+        report.env_calls, report.outliers = len(shared.env_calls), shared.outliers
         self.messages.clear()
         for name, policy in shared.policies.items():
             for kind, mailboxes in policy.mailboxes.items():

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from hogwild.config.schema import Layer
 from hogwild.errors import UsageError
 
-VERSION = 3
+VERSION = 4
 
 
 class NewerVersion(UsageError):
@@ -53,6 +53,7 @@ MIGRATIONS = {
     1: Migration(_keep_version_1_behaviour, _add_progress),
     # Its facts were among the settings, under keys that `renamed` knows.
     2: Migration(_keep_version_2_behaviour, lambda data: data | {"facts": {}, "limit_weights": {}}),
+    3: Migration(lambda layer: {"env.clip_obs": True} | layer, lambda data: data | {"outliers": {}}),
 }
 
 

@@ -64,6 +64,7 @@ class EnvConfig:
     resize: int = setting(84, "Image sides longer than this are shrunk to it", between(4, 4096))
     keep_obs: int | None = setting(None, "The policy sees only the first this many Box values", between(1, 10**8))
     normalize_obs: bool = setting(True, "Standardise observations by their running statistics")
+    clip_obs: bool = setting(False, "Then cut them off at ±10, as models of formats 1 to 3 do, and do not squash them")
     normalize_images: bool = setting(False, "Also standardise each pixel, where images are all that is seen")
     scale_images: bool = setting(True, "Subtract the mean image, and scale by the pixel that varies most")
     scale_one_hot: bool = setting(False, "Enlarge a one-hot value with the number of its choices")
@@ -72,6 +73,7 @@ class EnvConfig:
     freeze_after: int | None = setting(None, "Observation statistics stop changing at this many samples", FRAMES)
     normalize_reward: bool = setting(True, "Divide training rewards by the spread of the discounted return")
     centre_reward: bool = setting(False, "Also take their mean away, and let both follow the run's recent rewards")
+    detect_failures: bool = setting(True, "An early ending that the reward punishes is a failure, and never a way out")
     vary: list[str] = setting(
         [], "Arguments to draw anew for each episode, each `name=low..high` or `name=a,b,c`", PATH
     )
@@ -202,6 +204,7 @@ class TaskFacts:
     fingerprint: str | None = setting(None, "Identifies the environment's code")
     episode_frames: int | None = setting(None, "The length of an episode, if it is long", FRAMES)
     info_shapes: dict[str, list[int]] = setting({}, "The numbers in `info` that hindsight keeps")
+    deterministic: bool = setting(False, "Whether the task was seen to leave nothing to chance")
     batched: bool = setting(False, "Whether the simulator steps many copies in one call")
     batch_size: int | None = setting(None, "The copies of a batch that has a size of its own", COPIES)
     validation: dict[str, Any] = setting({}, "Those facts in which the validation task may differ")
@@ -218,6 +221,7 @@ class DemosConfig:
     path: str | None = setting(None, "Learn from this log first: a CSV or NPZ file, or a Minari data set", PATH)
     observations: list[str] = setting([], "The CSV's columns that hold the observation, in its order", PATH)
     actions: list[str] = setting([], "The CSV's columns that hold the action, in its order", PATH)
+    decimal: str = setting("auto", "The CSV's decimal mark", one_of("auto", "point", "comma"))
 
 
 @dataclass
@@ -480,6 +484,7 @@ ARCHITECTURE_KEYS = (
     "facts.image_peaks",
     "env.keep_obs",
     "env.normalize_obs",
+    "env.clip_obs",
     "env.normalize_images",
     "env.scale_images",
     "env.scale_one_hot",

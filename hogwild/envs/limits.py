@@ -1,6 +1,5 @@
-"""Limits that a policy must keep: what they mean, how they are measured, and the evidence that they hold."""
+"""Limits that a policy must keep: what they mean, and how they are measured."""
 
-import dataclasses
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -16,12 +15,12 @@ from hogwild.envs.spaces import LARGEST_VALUE, leaves, pick
 from hogwild.errors import UsageError, suggestion
 
 GRAMMAR = re.compile(r"(?:(?i:sum)\s*\((?P<summed>[^()]+)\)|(?P<key>[^()<>=]+?))\s*(?P<sign>[<>]=?)(?P<bound>[^<>=]+)")
-CONFIDENCE, LEAST_EPISODES, MAX_LIMITS = 0.95, 10, 32
+MAX_LIMITS = 32
 
 
 @dataclass(frozen=True)
 class Limit:
-    """An episode's value is its worst step's for `step`, its total for `sum`, and its mean change for `smooth`."""
+    """An episode's value is its worst step's, its `sum`, or for `smooth` the mean change of its busiest action."""
 
     text: str
     kind: str
@@ -55,12 +54,6 @@ def limits_of(config: Config) -> list[Limit]:
     return [*limits, Limit(f"smooth<={smooth:.12g}", "smooth", "", 1, smooth)] if smooth else limits
 
 
-def episodes_to_confirm(config: Config) -> int:
-    """The fewest that can show all limits to hold."""
-    shares = [limit.share for limit in limits_of(config)]
-    return max((math.ceil(math.log(1 - CONFIDENCE, share)) if share else LEAST_EPISODES for share in shares), default=0)
-
-
 def check_keys(limits: Sequence[Limit], infos: Sequence[Any]) -> None:
     """`infos` are those of one step."""
     known = {str(key): value for info in infos if isinstance(info, Mapping) for key, value in info.items()}
@@ -83,13 +76,13 @@ class Totals:
         """[steps, episodes, limits]. A NaN stays."""
         self.peaks, self.sums = np.maximum(self.peaks, (self.signs * readings).max(0)), self.sums + readings.sum(0)
 
-    def values(self, episode: int, length: int) -> dict[Limit, float]:
-        """What is not a number reads as the worst that a file can hold."""
-        found = {}
+    def values(self, episode: int, length: int, travel: np.ndarray) -> dict[Limit, float]:
+        """`travel` is how far each action has moved. What is not a number reads as the worst that a file can hold."""
+        found, change = {}, float(np.max(travel)) / max(length - 1, 1)
         for limit, peak, total in zip(
             self.limits, self.peaks[episode].tolist(), self.sums[episode].tolist(), strict=True
         ):
-            value = {"step": limit.sign * peak, "sum": total, "smooth": total / max(length - 1, 1)}[limit.kind]
+            value = {"step": limit.sign * peak, "sum": total, "smooth": change}[limit.kind]
             found[limit] = value if abs(value) <= LARGEST_VALUE else limit.sign * LARGEST_VALUE
         return found
 
@@ -111,19 +104,23 @@ class Meter(Observer):
         self.routes = {agent: [route for route, _ in leaves(both[1])] for agent, both in env.adapter.spaces.items()}
         self.readings: list[list[float]] = []
         """A row for each frame. The reader empties it."""
-        self.previous: dict[str, list[float]] = {}
+        self.previous: dict[str, np.ndarray] = {}
+        self.travel: dict[str, np.ndarray] = {}
+        """For each agent, how far each of its actions has moved in this episode."""
         self.ranges: dict[str, tuple[float, float]] = {}
         """Of every number in `info`, over this episode."""
 
     def began(self, env: MultiAgentEnv) -> None:
-        self.previous, self.ranges = {}, {}
+        self.previous, self.travel, self.ranges = {}, {}, {}
 
     def _change(self, actions: dict[str, Any]) -> float:
+        """The mean over all actions, which is what training is charged for."""
         changes = []
         for agent, action in actions.items():
-            now = [value for route in self.routes[agent] for value in np.asarray(pick(action, route)).ravel().tolist()]
-            changes += [abs(new - old) for new, old in zip(now, self.previous.get(agent, now), strict=True)]
-            self.previous[agent] = now
+            now = np.concatenate([np.ravel(pick(action, route)) for route in self.routes[agent]], dtype=float)
+            change, self.previous[agent] = np.abs(now - self.previous.get(agent, now)), now
+            self.travel[agent] = self.travel.get(agent, 0) + change
+            changes += change.tolist()
         return sum(changes) / max(len(changes), 1)
 
     def _worst(self, limit: Limit, infos: dict[str, Any]) -> float:
@@ -143,70 +140,4 @@ class Meter(Observer):
 
     def episode_values(self, length: int) -> dict[Limit, float]:
         (totals := Totals(self.limits, 1)).add(np.array(self.take()[-length:])[:, None])
-        return totals.values(0, length)
-
-
-@dataclass
-class LimitScore:
-    """How some episodes kept one limit. An excess is how far an episode's value lay beyond the bound."""
-
-    share: float | None
-    scale: float
-    episodes: int
-    kept: int
-    worst_excess: float
-    excess_sum: float
-    excess_squares: float
-
-    @classmethod
-    def of(cls, limit: Limit, values: Sequence[float]) -> "LimitScore":
-        excess = limit.sign * (np.array(values) - limit.bound)
-        sums = float(excess.max()), float(excess.sum()), float(excess @ excess)
-        return cls(limit.share, limit.scale, len(excess), int((excess <= 0).sum()), *sums)
-
-    def merge(self, other: "LimitScore") -> "LimitScore":
-        added: dict[str, Any] = {
-            name: getattr(self, name) + getattr(other, name)
-            for name in ("episodes", "kept", "excess_sum", "excess_squares")
-        }
-        return dataclasses.replace(self, worst_excess=max(self.worst_excess, other.worst_excess), **added)
-
-    @property
-    def mean_excess(self) -> float:
-        return self.excess_sum / self.episodes
-
-    @property
-    def deviation(self) -> float:
-        return math.sqrt(max(self.excess_squares - self.excess_sum * self.mean_excess, 0) / max(self.episodes - 1, 1))
-
-    @property
-    def least_share(self) -> float:
-        """Clopper and Pearson's lower bound on the share of all episodes that keep it."""
-        from scipy import special
-
-        return float(special.betaincinv(self.kept, self.episodes - self.kept + 1, 1 - CONFIDENCE)) if self.kept else 0.0
-
-    @property
-    def shortfall(self) -> float:
-        """0 if these episodes kept it, and otherwise larger the worse they did."""
-        size = max(self.mean_excess / self.scale, 0)
-        if self.share is None:
-            return size
-        return 0 if (missing := self.share - self.kept / self.episodes) <= 1e-12 else missing + size
-
-    @property
-    def hopeless(self) -> bool:
-        """Whether more episodes are unlikely to confirm it. One early breach may be bad luck."""
-        if self.share is None:
-            return self.mean_excess > self.deviation / math.sqrt(self.episodes)
-        return self.episodes - self.kept > max((1 - self.share) * self.episodes, 1)
-
-    @property
-    def confirmed(self) -> bool:
-        """Whether chance is too unlikely a reason for its having been kept."""
-        from scipy import special
-
-        if self.share is not None:
-            return self.least_share >= self.share
-        error = self.deviation / math.sqrt(self.episodes) * float(special.stdtrit(self.episodes - 1, CONFIDENCE))
-        return self.episodes >= LEAST_EPISODES and self.mean_excess + error <= 0
+        return totals.values(0, length, np.concatenate([[0], *self.travel.values()]))

@@ -1,15 +1,15 @@
 """Random play, the user's own rule or another model, on the seeds that a model was scored on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from hogwild.envs.multi_agent import MultiAgentEnv
+from hogwild.envs.outliers import NO_OUTLIERS, RETURN, Outliers
 from hogwild.envs.rules import Rule
-from hogwild.evaluation.episodes import Episode, play_episodes, summarise
-from hogwild.evaluation.scores import difference_interval, mean_interval, vary
-from hogwild.utils import SPOILT_SCORE
+from hogwild.evaluation.episodes import Episode, play_episodes, score, summarise
+from hogwild.storage.comparison import difference, fails_more
 
 
 class Baseline:
@@ -35,23 +35,23 @@ def play_baseline(env: MultiAgentEnv, rule: Callable[[Any], Any] | None, seeds: 
     return list(play_episodes(Baseline(env, rule, seeds[0]), [env], seeds))
 
 
-def lead(ours: list[Episode], theirs: list[Episode]) -> dict[str, Any]:
-    """By how much `ours` lead, with a 95% interval. Episodes are `paired` if each seed began alike for both."""
-    first, second = ([episode.reward for episode in sorted(side, key=lambda e: e.seed)] for side in (ours, theirs))
-    paired = {(e.seed, e.start) for e in ours} == {(e.seed, e.start) for e in theirs}
-    if SPOILT_SCORE in first + second:
-        return {"difference": None, "interval": None, "paired": paired}
-    difference = float(np.mean(first) - np.mean(second))
-    interval = mean_interval(np.subtract(first, second).tolist()) if paired else difference_interval(first, second)
-    if paired and not interval and vary(first):  # the same lead, in episodes that differ
-        interval = difference, difference
-    return {"difference": difference, "interval": interval, "paired": paired}
-
-
-def comparison(name: object, ours: list[Episode], theirs: list[Episode]) -> dict[str, Any]:
-    return {"name": str(name or "random")} | summarise(theirs) | lead(ours, theirs)
-
-
-def compare(env: MultiAgentEnv, rule: Callable[[Any], Any] | None, played: list[Episode]) -> dict[str, Any]:
-    """The baseline's scores in `env`, and the model's lead. A copy that has not been played yet is the fairest."""
-    return comparison(rule, played, play_baseline(env, rule, [episode.seed for episode in played]))
+def verdict(
+    name: object, ours: list[Episode], theirs: list[Episode], outliers: Mapping[str, Outliers]
+) -> dict[str, Any]:
+    """The baseline's scores, and the model's lead with a 95% interval. They are `paired` if each seed began alike."""
+    first, second = score(ours), score(theirs)
+    report = {"name": str(name or "random")} | summarise(theirs, outliers)
+    report |= {"paired": first.rewards.keys() == second.rewards.keys(), "model_failures": first.failures}
+    report |= {"fails_more": fails_more(first, second), "difference": None, "interval": None}
+    if first.spoilt or second.spoilt:
+        return report
+    if not report["paired"]:
+        first.rewards = {}
+    lead = difference(first, second, outliers.get(RETURN, NO_OUTLIERS))
+    # A lead that comes with failures is none, and nor is one that the baseline gains by its own.
+    if (lead.value > 0 and report["fails_more"]) or (
+        lead.value < 0 and second.gains_by_failing and fails_more(second, first)
+    ):
+        return report
+    vary = lead.error or lead.may_lose or lead.may_gain or first.std
+    return report | {"difference": lead.value, "interval": lead.interval if vary else None}

@@ -90,7 +90,7 @@ class _Measurements:
             self.ranges[key] = np.fmin(low, values), np.fmax(high, values)
 
     def finish(self, episode: Episode, row: int) -> None:
-        episode.limits = self.totals.values(row, episode.length)
+        episode.limits = self.totals.values(row, episode.length, self.meter.travel[row])
         ranges = {key: (float(low[row]), float(high[row])) for key, (low, high) in self.ranges.items()}
         episode.ranges = {key: both for key, both in ranges.items() if not np.isnan(both[0])}
 
@@ -119,11 +119,13 @@ def _play_round(
     first = np.hstack([np.reshape(pick(simulator.raw, route), (simulator.size, -1)) for route, _ in simulator.leaves])
     episodes = [Episode(seed, start=row.tobytes()[:256]) for seed, row in zip(seeds, first, strict=False)]
     totals, spoilt, length = np.zeros(simulator.size), np.zeros(simulator.size, bool), 0
+    squares = np.zeros(simulator.size)
     player.reset()
     while playing.any():
         step = simulator.step_decoded(simulator.actions.assemble_batch(player.act(observations, playing)))
         observations, length, finite = step.observations, length + 1, np.isfinite(step.rewards)
-        totals += np.where(playing & finite, step.rewards, 0)
+        rewards = np.where(playing & finite, step.rewards, 0)
+        totals += rewards
         spoilt |= playing & ~finite
         ended = step.terminated | step.truncated
         measurements.add(step)
@@ -133,8 +135,11 @@ def _play_round(
                 episode = episodes[row]
                 episode.finite_total, episode.length, episode.hit_limit = float(totals[row]), length, not ended[row]
                 episode.agent_rewards[AGENT] = SPOILT_SCORE if spoilt[row] else max(episode.finite_total, SPOILT_SCORE)
+                episode.decisions, episode.earlier_squares = length, float(squares[row])
+                episode.last_reward, episode.terminated = float(rewards[row]), bool(step.terminated[row])
                 measurements.finish(episode, row)
                 episode.info = {
                     key: float(values[index]) for key, values in numbers.items() if not np.isnan(values[index])
                 }
+        squares += rewards**2
     return episodes

@@ -11,6 +11,15 @@ from hogwild.shared.state import SharedState
 from hogwild.storage.checkpoint import Checkpoint
 
 CLOSED = 0
+# Of an episode, beside its return.
+PASSED_ON = {
+    "length": int,
+    "decisions": int,
+    "hit_limit": bool,
+    "terminated": bool,
+    "last_reward": float,
+    "earlier_squares": float,
+}
 
 
 class Confirmation:
@@ -44,15 +53,16 @@ class Confirmation:
 
     def submit(self, name: int, episode: Episode) -> None:
         row = self.results[episode.seed - name]
-        row[1:] = episode.reward, episode.length, episode.hit_limit
+        row[1:] = episode.reward, *(getattr(episode, field) for field in PASSED_ON)
         row[0] = name
 
     def submitted(self) -> list[Episode]:
         rows = np.flatnonzero(self.results[:, 0] == self.name).tolist()
-        return [
-            Episode(self.name + row, {"": reward}, int(length), bool(hit_limit))
-            for row, (_, reward, length, hit_limit) in zip(rows, self.results[rows].tolist(), strict=True)
-        ]
+        episodes = []
+        for row, (_, reward, *values) in zip(rows, self.results[rows].tolist(), strict=True):
+            fields = {field: kind(value) for (field, kind), value in zip(PASSED_ON.items(), values, strict=True)}
+            episodes.append(Episode(self.name + row, {"": reward}, **fields))
+        return episodes
 
     def assist(self, eval_envs: EvalEnvs) -> None:
         """A worker's part: play its share, if any, and stay off the cores until the confirmation closes."""

@@ -2,14 +2,17 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
-from hogwild.envs.limits import Limit, LimitScore, Meter
+from hogwild.envs.failures import FailureDetector
+from hogwild.envs.limit_scores import LEVEL, LimitScore
+from hogwild.envs.limits import Limit, Meter
 from hogwild.envs.multi_agent import MultiAgentEnv
+from hogwild.envs.outliers import NO_OUTLIERS, Outliers
 from hogwild.evaluation.scores import interquartile_mean
 from hogwild.storage.checkpoint import Evaluation
 from hogwild.utils import SPOILT_SCORE
@@ -37,6 +40,11 @@ class Episode:
     """The lowest and the highest of each number in `info`, if those were asked for."""
     baseline: "Episode | None" = None
     """The baseline's on the same seed."""
+    terminated: bool = False
+    last_reward: float = 0.0
+    earlier_squares: float = 0.0
+    """The sum of the other rewards' squares."""
+    failed: bool = False
 
     @property
     def reward(self) -> float:
@@ -46,15 +54,34 @@ class Episode:
         return sum(self.agent_rewards.values()) / max(len(self.agent_rewards), 1)
 
 
-def score(episodes: list[Episode], solved: bool = False) -> Evaluation:
+def mark_failures(detector: FailureDetector, episodes: Sequence[Episode]) -> None:
+    """With several agents, an episode has no one ending."""
+    if not (alone := [item for item in episodes if len(item.agent_rewards) == 1 and item.reward > SPOILT_SCORE]):
+        return
+    for item in alone:
+        detector.observe_steps(item.decisions - 1, item.reward - item.last_reward, item.earlier_squares)
+    endings = map(np.array, zip(*((item.length, item.last_reward, item.terminated) for item in alone), strict=True))
+    for item, failed in zip(alone, detector.judge(*endings).tolist(), strict=True):
+        item.failed = failed
+
+
+def score(
+    episodes: list[Episode], solved: bool = False, outliers: Mapping[str, Outliers] | None = None, level: float = LEVEL
+) -> Evaluation:
+    """`outliers` and `level` are for its limits."""
     finite = [episode.finite_total / max(len(episode.agent_rewards), 1) for episode in episodes]
     evaluation = Evaluation.of([episode.reward for episode in episodes], solved, finite)
     evaluation.capped = sum(episode.hit_limit for episode in episodes)
+    evaluation.length = sum(episode.length for episode in episodes) / len(episodes)
+    evaluation.rewards = {(episode.seed, episode.start): episode.reward for episode in episodes}
+    if failed := [episode.reward for episode in episodes if episode.failed]:
+        evaluation.failures, evaluation.failed_mean = len(failed), float(np.mean(failed))
     leads = [episode.reward - episode.baseline.reward for episode in episodes if episode.baseline]
     if leads and not evaluation.spoilt and max(leads) < -SPOILT_SCORE / 2:
         evaluation.lead = Evaluation.of(leads).figures
     for limit in episodes[0].limits:
-        evaluation.limits[limit.text] = LimitScore.of(limit, [episode.limits[limit] for episode in episodes])
+        values, rare = [episode.limits[limit] for episode in episodes], (outliers or {}).get(limit.text, NO_OUTLIERS)
+        evaluation.limits[limit.text] = LimitScore.of(limit, values, rare, level)
     return evaluation
 
 
@@ -71,11 +98,11 @@ def limit_report(limit: Limit, kept: LimitScore) -> dict[str, Any]:
     return report | {"kept": not kept.shortfall, "confirmed": kept.confirmed}
 
 
-def limit_reports(episodes: list[Episode]) -> dict[str, dict[str, Any]]:
+def limit_reports(episodes: list[Episode], evaluation: Evaluation) -> dict[str, dict[str, Any]]:
     reports = {}
     for limit in episodes[0].limits:
         worst = sorted(episodes, key=lambda episode: -limit.sign * episode.limits[limit])
-        reports[limit.text] = limit_report(limit, LimitScore.of(limit, [episode.limits[limit] for episode in episodes]))
+        reports[limit.text] = limit_report(limit, evaluation.limits[limit.text])
         reports[limit.text] |= {"worst": worst[0].limits[limit], "worst_seeds": [item.seed for item in worst[:WORST]]}
     return reports
 
@@ -132,6 +159,8 @@ def play_episodes(policy_set: Players, envs: list[MultiAgentEnv], seeds: Iterabl
                     total if total == SPOILT_SCORE else max(total + outcome.reward, SPOILT_SCORE)
                 )
                 episode.finite_total += outcome.reward if math.isfinite(outcome.reward) else 0
+                episode.earlier_squares += episode.last_reward**2
+                episode.last_reward, episode.terminated = outcome.reward, outcome.terminated
             if not env.observations:
                 episode.length, episode.hit_limit, episode.info = env.length, env.hit_limit, env.last_numbers()
                 for meter in (item for item in env.observers if isinstance(item, Meter)):
@@ -140,7 +169,7 @@ def play_episodes(policy_set: Players, envs: list[MultiAgentEnv], seeds: Iterabl
                 start(index)
 
 
-def summarise(episodes: list[Episode]) -> dict[str, Any]:
+def summarise(episodes: list[Episode], outliers: Mapping[str, Outliers] | None = None) -> dict[str, Any]:
     rewards = [episode.reward for episode in episodes]
     summary: dict[str, Any] = {
         "mean_reward": SPOILT_SCORE if SPOILT_SCORE in rewards else float(np.mean(rewards)),
@@ -149,9 +178,10 @@ def summarise(episodes: list[Episode]) -> dict[str, Any]:
         "episode_rewards": rewards,
         "episode_lengths": [episode.length for episode in episodes],
         "capped_episodes": sum(episode.hit_limit for episode in episodes),
+        "failures": sum(episode.failed for episode in episodes),
         "info": info_means(episodes),
         "info_range": info_ranges(episodes),
-        "limits": limit_reports(episodes),
+        "limits": limit_reports(episodes, score(episodes, outliers=outliers)),
         "worst_episodes": [
             {"seed": item.seed, "reward": item.reward} for item in sorted(episodes, key=lambda e: e.reward)[:WORST]
         ],

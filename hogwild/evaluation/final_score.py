@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from hogwild.envs.limits import episodes_to_confirm
+from hogwild.envs.limit_scores import episodes_to_confirm
 from hogwild.evaluation import race
-from hogwild.evaluation.baseline import comparison
-from hogwild.evaluation.episodes import Episode, limit_reports, score
+from hogwild.evaluation.baseline import verdict
+from hogwild.evaluation.episodes import Episode, limit_report, limit_reports
 from hogwild.evaluation.runner import EpisodeRunner
-from hogwild.evaluation.scores import mean_interval
 from hogwild.evaluation.solving import MOST_TIMES
 from hogwild.shared.messages import FinalScore
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import SPOILT_SCORE
+from hogwild.storage.comparison import mean_of
+from hogwild.storage.score import Evaluation
 
 LEAST_EPISODES, USUAL_EPISODES, MOST_EPISODES = 3, 20, 200
 # The usual number is played if it costs no more than these frames, or a quarter of those trained.
@@ -42,19 +42,30 @@ def _episodes_for_reward(runner: EpisodeRunner) -> int:
     return int(min(max(allowance / frames, LEAST_EPISODES), MOST_EPISODES))
 
 
-def _interval(rewards: list[float], worst: float) -> tuple[float, float] | None:
-    """If all scores are equal, up to 3 in n episodes could still be as bad as the run's worst (the rule of three)."""
-    if (
-        (interval := mean_interval(rewards))
-        or len(rewards) < LEAST_EPISODES
-        or min(rewards) <= max(worst, SPOILT_SCORE)
-    ):
-        return interval
-    return min(rewards) - 3 / len(rewards) * (min(rewards) - worst), max(rewards)
+def _final(runner: EpisodeRunner, model: Checkpoint, played: Evaluation, episodes: list[Episode]) -> FinalScore:
+    interval = mean_of(played, runner.return_outliers).interval
+    final = FinalScore(played.mean, played.std, interval, played.episodes, played.capped, model.counters.steps)
+    final.failures, final.gains_by_failing = played.failures, played.gains_by_failing
+    if paired := [episode for episode in episodes if episode.baseline]:
+        theirs = [episode.baseline for episode in paired if episode.baseline]
+        final.baseline = verdict(runner.job.source.baseline, paired, theirs, runner.outliers)
+    final.limits = {limit.text: limit_report(limit, played.limits[limit.text]) for limit in runner.eval_envs.limits}
+    if len(episodes) == played.episodes:
+        final.limits = limit_reports(episodes, played)
+    return final
 
 
-def final_scores(runner: EpisodeRunner, model: Checkpoint) -> Iterator[FinalScore]:
-    """Yields the score after each set of episodes, so that a deadline loses only the last set."""
+def final_scores(
+    runner: EpisodeRunner, model: Checkpoint, confirmation: list[Episode], level: float
+) -> Iterator[FinalScore]:
+    """Yields the score after each set of episodes, so that a deadline loses only the last set.
+
+    A solved model's is that of its `confirmation`, whose episodes did not choose it either.
+    """
+    solved = model.evaluation if model.evaluation and model.evaluation.solved else None
+    if solved and (confirmation or not runner.job.config.baseline):
+        yield _final(runner, model, solved, confirmation)
+        return
     episodes: list[Episode] = []
     while (owed := episodes_wanted(runner) - len(episodes)) > 0:
         # Half of what seems to fit, since the episodes of an unfinished set are no fair sample.
@@ -63,10 +74,4 @@ def final_scores(runner: EpisodeRunner, model: Checkpoint) -> Iterator[FinalScor
             return
         with runner.unlogged():
             episodes += runner.play(model, int(max(min(owed, affordable) if runner.episode_frames else 1, 1)))
-        played, rewards = score(episodes), [episode.reward for episode in episodes]
-        interval = _interval(rewards, runner.worst)
-        final = FinalScore(played.mean, played.std, interval, played.episodes, played.capped, model.counters.steps)
-        if theirs := [episode.baseline for episode in episodes if episode.baseline]:
-            final.baseline = comparison(runner.job.source.baseline, episodes, theirs)
-        final.limits = limit_reports(episodes)
-        yield final
+        yield _final(runner, model, solved or runner.score(episodes, level=level), episodes)

@@ -1,9 +1,12 @@
-"""Plays more episodes of two models, until one is clearly the better or the allowance is spent."""
+"""Plays two models on the same new seeds, until one is clearly the better or the allowance is spent."""
 
 from collections.abc import Callable
 
-from hogwild.storage import ranking
-from hogwild.storage.checkpoint import Checkpoint, Evaluation
+from hogwild.envs.outliers import Outliers
+from hogwild.evaluation.runner import EpisodeRunner
+from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.comparison import compare
+from hogwild.storage.score import Evaluation
 
 LEAST_EPISODES, MOST_EPISODES = 4, 1000
 # What races may cost in frames, as shares of those trained. Frames, not seconds, so that a seeded run repeats.
@@ -16,33 +19,25 @@ def final_allowance(steps: int) -> float:
     return min(max(FINAL_SHARE * steps, min(least, steps / 2)), most)
 
 
-def race(
-    models: list[Checkpoint],
-    scores: list[Evaluation],
-    play: Callable[[Checkpoint, int], Evaluation],
-    affordable: Callable[[], float],
-) -> None:
-    """Adds to the two `scores` in place, so that a race that is cut short loses nothing."""
-    while not ranking.settled(*scores):
-        behind = int(scores[1].episodes < scores[0].episodes)
-        played = scores[behind].episodes
-        count = int(min(max(played, LEAST_EPISODES), MOST_EPISODES - played, affordable()))
-        if count < LEAST_EPISODES:
-            return
-        scores[behind] = scores[behind].merge(play(models[behind], count))
+class Race:
+    """`scores` are kept up to date, so that a race that is cut short loses nothing."""
 
+    def __init__(self, runner: EpisodeRunner, models: list[Checkpoint], scores: list[Evaluation]) -> None:
+        self.runner, self.models, self.scores = runner, models, scores
+        self.seeds = self.frames = 0
 
-def paired_race(
-    play_both: Callable[[int], list[float]], affordable: Callable[[], float], least: int
-) -> Evaluation | None:
-    """`play_both` gives the first model's lead on each of so many new seeds. The same seeds cancel most luck."""
-    leads: Evaluation | None = None
-    while not (
-        leads and leads.episodes >= 2 * LEAST_EPISODES and ranking.settled(leads, Evaluation(0, 0, MOST_EPISODES))
-    ):
-        played = leads.episodes if leads else 0
-        count = int(min(max(played, least), MOST_EPISODES - played, affordable() / 2))
-        if count < least or not (more := play_both(count)):
-            break
-        leads = leads.merge(Evaluation.of(more)) if leads else Evaluation.of(more)
-    return leads
+    def play(self, count: int) -> None:
+        runner, (first, second) = self.runner, self.models
+        with runner.without_baseline():
+            sides = list(runner.play(first, count)), list(runner.play_again(second, count))
+        played = [runner.score(episodes) for episodes in sides]
+        self.scores = [*map(Evaluation.merge, self.scores, played)] if self.scores else played
+        self.seeds += count
+        self.frames += sum(episode.length for episodes in sides for episode in episodes)
+
+    def run(self, outliers: Outliers, affordable: Callable[[], float], least: int = LEAST_EPISODES) -> None:
+        """`affordable` gives the episodes that there is still room for."""
+        while self.seeds < 2 * LEAST_EPISODES or not compare(self.scores[0], self.scores[1], outliers).settled:
+            if (count := int(min(max(self.seeds, least), MOST_EPISODES - self.seeds, affordable() / 2))) < least:
+                return
+            self.play(count)

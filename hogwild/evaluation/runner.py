@@ -1,6 +1,7 @@
 """The evaluator's greedy episodes, and the episode log."""
 
 import contextlib
+import dataclasses
 import math
 import time
 from collections import deque
@@ -8,9 +9,12 @@ from collections.abc import Callable, Generator, Iterator
 
 from hogwild.environment import choose_backend
 from hogwild.envs.checks import probes
+from hogwild.envs.failures import FailureDetector
+from hogwild.envs.limit_scores import LEVEL
+from hogwild.envs.outliers import NO_OUTLIERS, RETURN, Outliers
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.confirmation import Confirmation
-from hogwild.evaluation.episodes import Episode, score
+from hogwild.evaluation.episodes import Episode, mark_failures, score
 from hogwild.evaluation.eval_envs import EvalBatch, EvalEnvs
 from hogwild.shared.heartbeat import Heartbeat
 from hogwild.shared.job import Job
@@ -52,6 +56,19 @@ class EpisodeRunner:
         """On the latest seeds."""
         self.episode_frames = self.episode_seconds = 0.0
         """What an episode has lately cost."""
+        self.detector, self.outliers = FailureDetector(), shared.outliers
+        """As of the latest snapshot, so that a seeded run repeats."""
+
+    @property
+    def return_outliers(self) -> Outliers:
+        return self.outliers.get(RETURN, NO_OUTLIERS)
+
+    def score(self, episodes: list[Episode], solved: bool = False, level: float = LEVEL) -> Evaluation:
+        return score(episodes, solved, self.outliers, level)
+
+    def _mark_failures(self, episodes: list[Episode]) -> None:
+        if self.job.config.env.detect_failures:
+            mark_failures(self.detector, episodes)
 
     def prepare(self) -> None:
         """Find out how many copies of the environment to play at once."""
@@ -79,18 +96,20 @@ class EpisodeRunner:
 
     def measure_random_play(self) -> Tally:
         """What the diagnosis compares with. In a slow simulator it costs one episode."""
-        rewards, frames, began, tally = [], 0, time.monotonic(), Tally()
+        episodes, frames, began, tally = [], 0, time.monotonic(), Tally()
         for episode in self.eval_envs.play_randomly(range(RANDOM_EPISODES)):
-            rewards.append(episode.reward)
+            episodes.append(episode)
             frames += episode.length
             slow = time.monotonic() - began > max(SLOW_STEP_SECONDS * frames, 1)
             if not self.batched and (frames >= RANDOM_FRAMES or slow or self.shared.phase >= Phase.OUT_OF_TIME):
                 break
         self.shared.cells.eval_frames[self.job.index] += frames
         self.random_frames = frames
-        played = self.random_play = Evaluation.of(rewards)
+        self._mark_failures(episodes)
+        played = self.random_play = dataclasses.replace(score(episodes), limits={})
         for key, value in (("reward_mean", played.mean), ("reward_std", played.std), ("episodes", played.episodes)):
             tally.add(f"random/{key}", value)
+        tally.add("random/failure_share", played.failures / played.episodes)
         return tally
 
     def helpers(self) -> int | None:
@@ -100,7 +119,7 @@ class EpisodeRunner:
             return None
         # A helper opens copies beside those that it trains on.
         limited = config.eval.num_envs or config.num_envs == 1
-        if config.cluster.address or self.seed_ignored or self.batched or config.limit_count:
+        if config.cluster.address or self.seed_ignored or self.batched or config.limit_count or config.baseline:
             return 0
         return (
             0
@@ -111,10 +130,12 @@ class EpisodeRunner:
     def _play_baseline(self, seeds: list[int]) -> None:
         if self.with_baseline and seeds:
             began, played = time.monotonic(), self.eval_envs.play_baseline(seeds)
+            self._mark_failures(played)
             self.baseline_seconds = (time.monotonic() - began) / len(seeds)
             self.shared.cells.eval_frames[self.job.index] += sum(episode.length for episode in played)
             self.baseline_episodes = {episode.seed: episode for episode in played}
-            self.baseline_score = self.baseline_score.merge(score(played)) if self.baseline_score else score(played)
+            latest = dataclasses.replace(score(played), rewards={})
+            self.baseline_score = self.baseline_score.merge(latest) if self.baseline_score else latest
 
     def play_again(self, snapshot: Checkpoint, count: int) -> Generator[Episode]:
         """On the seeds of the last call, which played as many."""
@@ -124,7 +145,7 @@ class EpisodeRunner:
     def play(self, snapshot: Checkpoint, count: int, helpers: int | None = None) -> Generator[Episode]:
         """Yields episodes as they end. Unless `helpers` is None, training pauses and that many workers play too."""
         seeds, self.next_seed = list(range(self.next_seed, self.next_seed + count)), self.next_seed + count
-        self._play_baseline(seeds if helpers is None else [])
+        self._play_baseline(seeds)
         began, frames = time.monotonic(), 0
         try:
             episodes = (
@@ -134,6 +155,7 @@ class EpisodeRunner:
             )
             for number, episode in enumerate(episodes, 1):
                 episode.baseline = self.baseline_episodes.get(episode.seed)
+                self._mark_failures([episode])
                 self._log(snapshot, episode)
                 frames += episode.length
                 self.episode_frames, self.episode_seconds = frames / number, (time.monotonic() - began) / number
@@ -144,7 +166,7 @@ class EpisodeRunner:
 
     def _play_together(self, snapshot: Checkpoint, seeds: list[int], helpers: int) -> Iterator[Episode]:
         missing = set(seeds)
-        own: dict[int, Episode] = {}  # a helper passes on only the reward, the length and any cut
+        own: dict[int, Episode] = {}  # a helper passes on only part of each
 
         def arrivals() -> Iterator[Episode]:
             for episode in self.confirmation.submitted():

@@ -6,6 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hogwild.envs.outliers import NO_OUTLIERS, Outliers
+from hogwild.storage.comparison import mean_of
+from hogwild.storage.score import Evaluation
+
 # The rounds of a confirmation, as shares of eval.solved_episodes. It ends at the first clear verdict.
 ROUNDS = (1, 0.25, 0.25, 0.5, 1, 1)
 
@@ -25,17 +29,18 @@ def margin(rewards: Sequence[float], worst: float, episodes: int) -> float:
     return 2 * math.sqrt(float(np.var(rewards)) / episodes + (unseen / episodes) ** 2)
 
 
-def judge(rewards: Sequence[float], threshold: float, worst: float, last_round: bool) -> Verdict:
-    """Judge a complete set of episodes. `worst` is the lowest score that the run has seen."""
-    lead = float(np.mean(rewards)) - threshold
-    if lead < 0:
+def judge(
+    rewards: Sequence[float], threshold: float, worst: float, last_round: bool, outliers: Outliers = NO_OUTLIERS
+) -> Verdict:
+    """Judge a complete set of episodes. `worst` is the lowest greedy score that the run has seen."""
+    mean = mean_of(Evaluation.of(list(rewards)), outliers)
+    if mean.value < threshold:
         return Verdict.FAILED
-    if lead >= margin(rewards, worst, len(rewards)):
+    # The interval that the run closes with must agree with the word.
+    clear = min(mean.interval or [mean.value]) >= threshold
+    if clear and (last_round or mean.value - threshold >= margin(rewards, worst, len(rewards))):
         return Verdict.SOLVED
-    if not last_round:
-        return Verdict.UNSURE
-    # The threshold may be the highest score possible, so after this many episodes their own spread decides.
-    return Verdict.SOLVED if lead >= float(np.std(rewards)) / math.sqrt(len(rewards)) else Verdict.FAILED
+    return Verdict.FAILED if last_round else Verdict.UNSURE
 
 
 def hopeless(rewards: Sequence[float], threshold: float, episodes: int, typical_best: float) -> bool:

@@ -1,13 +1,15 @@
 """Decides which snapshots are worth confirming as solved, and confirms them on fresh episodes."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from hogwild.envs.limits import episodes_to_confirm
+from hogwild.envs.limit_scores import LEVEL, episodes_to_confirm, level_of_attempt
+from hogwild.envs.outliers import NO_OUTLIERS, Outliers
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation import solve_rule
 from hogwild.evaluation.episodes import Episode, score
@@ -16,6 +18,8 @@ from hogwild.evaluation.solve_rule import Verdict
 from hogwild.shared.messages import Notice
 from hogwild.shared.state import Phase
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.comparison import compare, fails_more
+from hogwild.storage.score import Evaluation
 from hogwild.utils import format_cut, format_score
 
 # A snapshot that only just passes the screen is costly to confirm, and a better one usually follows. So such
@@ -26,11 +30,13 @@ CLEAR_MARGINS, LOST_MARGINS = 1.4, 0.6
 LEAD_ERRORS = 3.2
 # A close call gets up to this many times the least number of episodes.
 MOST_TIMES = 4
+# A loss is a mere mistake unless it is this many times the lead on random play.
+MISTAKE_TIMES = 10
 
 
 class Confirmed(NamedTuple):
     episodes: list[Episode]
-    solved: bool
+    evaluation: Evaluation
     complete: bool
     """Whether the last round was played to its end. If not, its short episodes are too many for a fair sample."""
 
@@ -53,17 +59,36 @@ class SolveSearch:
         return lead >= CLEAR_MARGINS * margin or self._settling(snapshot, last)
 
     def _eligible(self, episodes: list[Episode]) -> bool:
-        return not (self.shared.phase == Phase.OUT_OF_TIME or score(episodes).shortfall or self._cut_unasked(episodes))
+        played, late = score(episodes), self.shared.phase == Phase.OUT_OF_TIME
+        return not (late or played.shortfall or played.gains_by_failing or self._cut_unasked(episodes))
 
-    def _keeps_limits(self, snapshot: Checkpoint, episodes: list[Episode]) -> bool:
-        """Adds to `episodes` until they say."""
-        needed = episodes_to_confirm(self.config)
-        while (kept := score(episodes)).limits_undecided and len(episodes) < MOST_TIMES * needed:
-            with self.runner.without_baseline():
-                episodes += self.runner.play(snapshot, max(needed - len(episodes), len(episodes) // 2, 1))
-        if not kept.limits_confirmed:
+    @property
+    def limit_level(self) -> float:
+        """For the next test of a model's limits whose result will be reported."""
+        seeking = self.config.eval.stop_when_solved or self.config.eval.check_solved
+        return level_of_attempt(self.shared.cells.limit_attempts + 1) if seeking else LEVEL
+
+    def _outliers(self, rewards: list[float]) -> Outliers:
+        """The threshold may be the highest score possible, and then it must do to reach that in every episode."""
+        outliers, random = self.runner.return_outliers, self.runner.random_play
+        perfect = random and min(rewards) == max(rewards)
+        small = random and outliers.loss(rewards[0]) <= MISTAKE_TIMES * (rewards[0] - random.mean)
+        return NO_OUTLIERS if perfect and small else outliers
+
+    def _conclude(self, snapshot: Checkpoint, episodes: list[Episode], passed: bool, complete: bool) -> Confirmed:
+        """A model that has `passed` on its rewards must still show that it keeps its limits."""
+        runner, level = self.runner, self.limit_level
+        passed = passed and not score(episodes).gains_by_failing
+        needed = episodes_to_confirm(self.config, level) * passed
+        self.shared.cells.limit_attempts += bool(needed)
+        while (played := runner.score(episodes, level=level)).limits_undecided and len(episodes) < MOST_TIMES * needed:
+            with runner.without_baseline():
+                episodes += runner.play(snapshot, max(needed - len(episodes), len(episodes) // 2, 1))
+        if passed and not played.limits_confirmed:
             self.send(Notice(f"Not confirmed: {len(episodes)} episodes do not show that it keeps its limits."))
-        return kept.limits_confirmed
+        reaches = self.threshold is None or played.mean >= self.threshold
+        played.solved = passed and played.limits_confirmed and reaches and not played.spoilt
+        return Confirmed(episodes, played, complete)
 
     def _cut_unasked(self, episodes: list[Episode]) -> bool:
         """What an episode would have earned after our own cut is unknown, so such a score solves nothing."""
@@ -109,7 +134,8 @@ class SolveSearch:
                     out_of_time = self.shared.phase == Phase.OUT_OF_TIME and len(rewards) < owed
                     if out_of_time or is_lost(owed):
                         return Verdict.FAILED
-            return solve_rule.judge(rewards, self.threshold, runner.worst, last_round)
+            outliers = self._outliers(rewards) if last_round else runner.return_outliers
+            return solve_rule.judge(rewards, self.threshold, runner.worst, last_round, outliers)
 
         owed = 0
         for number, share in enumerate(solve_rule.ROUNDS, 1):
@@ -123,19 +149,25 @@ class SolveSearch:
             result = score(episodes)
             count_words = f"{result.episodes} episodes{format_cut(result.capped)} of {TaskId.of(self.config)}"
             self.send(Notice(f"Not confirmed: {format_score(result.mean)} after {count_words}."))
-        complete, solved = len(episodes) == owed, verdict == Verdict.SOLVED and self._keeps_limits(snapshot, episodes)
-        return Confirmed(episodes, solved and score(episodes).mean >= self.threshold, complete)
+        return self._conclude(snapshot, episodes, passed=verdict == Verdict.SOLVED, complete=len(episodes) == owed)
 
 
 class LeadSearch(SolveSearch):
     """Where there is no threshold, the goal is to beat the baseline."""
 
-    def _leads(self, episodes: list[Episode], errors: float) -> bool:
-        played = score(episodes)
-        return bool(played.lead) and played.lead[0] > errors * played.lead[1] / math.sqrt(played.lead[2])
+    def _leads(self, episodes: list[Episode], errors: float, planned: int = 0) -> bool:
+        """With `planned`, outliers count only for as much as they would in that many episodes."""
+        if not (theirs := [episode.baseline for episode in episodes if episode.baseline]):
+            return False
+        ours = [episode for episode in episodes if episode.baseline]
+        first, second = (dataclasses.replace(score(side), limits={}) for side in (ours, theirs))
+        lead = compare(first, second, self.runner.return_outliers)
+        lead = lead._replace(may_lose=lead.may_lose * len(ours) / (planned or len(ours)))
+        return lead.value > 0 and lead.errors > errors and not (first.spoilt or fails_more(first, second))
 
     def worth_confirming(self, snapshot: Checkpoint, episodes: list[Episode], bar: float, last: bool) -> bool:
-        return self._leads(episodes, 0 if last else 1) and self._eligible(episodes)
+        most = MOST_TIMES * self.config.eval.solved_episodes
+        return self._leads(episodes, 0 if last else 1, most) and self._eligible(episodes)
 
     def confirm(self, snapshot: Checkpoint, bar: float, screen: list[Episode], last: bool) -> Confirmed:
         count = self.config.eval.solved_episodes
@@ -144,10 +176,11 @@ class LeadSearch(SolveSearch):
         )
         episodes = list(self.runner.play(snapshot, count))
         while (
-            len(episodes) < MOST_TIMES * count and self._leads(episodes, 1) and not self._leads(episodes, LEAD_ERRORS)
+            len(episodes) < MOST_TIMES * count
+            and self._leads(episodes, 1, MOST_TIMES * count)
+            and not self._leads(episodes, LEAD_ERRORS)
         ):
             episodes += self.runner.play(snapshot, count)
         if not (leads := self._leads(episodes, LEAD_ERRORS)):
             self.send(Notice(f"Not confirmed: {len(episodes)} episodes show no clear lead on the baseline."))
-        solved = leads and not self._cut_unasked(episodes) and self._keeps_limits(snapshot, episodes)
-        return Confirmed(episodes, solved, complete=True)
+        return self._conclude(snapshot, episodes, passed=leads and not self._cut_unasked(episodes), complete=True)

@@ -3,15 +3,16 @@
 Training's own episodes cannot say, since their noise breaks limits and loses reward that the policy would not.
 """
 
+import dataclasses
 import math
 
 import numpy as np
 
-from hogwild.envs.limits import LimitScore
+from hogwild.envs.limit_scores import LimitScore
 from hogwild.evaluation.runner import EpisodeRunner
 from hogwild.learning.imitation.schedule import Standing
-from hogwild.storage import ranking
 from hogwild.storage.checkpoint import Evaluation
+from hogwild.storage.comparison import compare, mean_of
 
 WEIGHT_RANGE = (0.05, 300.0)
 MOST_HASTE, PROPORTIONAL = 3, 0.7
@@ -63,7 +64,7 @@ class Steering:
                 change += PROPORTIONAL * (pressed - self.pressures.get(name, 0))
             factor, self.pressures[name] = math.exp(change), pressed
             shared.cells.limit_weights[index] = np.clip(shared.cells.limit_weights[index] * factor, *WEIGHT_RANGE)
-        if self.taught and look.lead:
+        if self.taught and look.lead and not look.gains_by_failing:
             self.leads = self.leads.merge(look.as_lead) if self.leads else look.as_lead
             self.judge_teacher()
 
@@ -75,14 +76,14 @@ class Steering:
             return
         dropped = self.shared.cells.teacher_standing == Standing.USELESS_TEACHER
         needed = RETURN_ERRORS if dropped else USEFUL_ERRORS
-        if ranking.lead(Evaluation(teacher.mean, teacher.std, teacher.episodes), random) < needed:
+        if compare(dataclasses.replace(teacher, limits={}), random).errors < needed:
             self.shared.cells.teacher_standing = Standing.USELESS_TEACHER
         elif leads and leads.episodes >= STANDING_EPISODES:
-            errors, self.leads = ranking.lead(leads, Evaluation(0, 0, leads.episodes)), None
+            errors, self.leads = mean_of(leads).errors, None
             clear = abs(errors) >= STANDING_ERRORS and abs(leads.mean) > 0.02 * abs(teacher.mean)
             # Keeping a limit may cost reward that the teacher does not pay, so being behind then means nothing.
             clear &= errors > 0 or not self.shared.limit_names
-            far = ranking.lead(leads, Evaluation(FAR_LEAD * abs(teacher.mean), 0, leads.episodes)) >= STANDING_ERRORS
+            far = compare(leads, Evaluation(FAR_LEAD * abs(teacher.mean), 0, leads.episodes)).errors >= STANDING_ERRORS
             self.shared.cells.teacher_standing = Standing.FAR_AHEAD if far else Standing(int(np.sign(errors)) * clear)
         elif dropped:
             self.shared.cells.teacher_standing = Standing.LEVEL

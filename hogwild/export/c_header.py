@@ -22,7 +22,7 @@ from hogwild.storage.checkpoint import Checkpoint
 
 LARGEST_FLOAT = 3.4e38
 # Measured on a Cortex-M4 with -O2, and rounded up. The first includes what it takes from the maths library.
-BASE_CODE_BYTES, STEP_CODE_BYTES = 2400, 70
+BASE_CODE_BYTES, LOGARITHM_BYTES, STEP_CODE_BYTES = 2400, 600, 70
 # The operations that work value by value. The others are in operations.h.
 EXPRESSIONS = {
     "add": "{0} + {1}",
@@ -32,6 +32,7 @@ EXPRESSIONS = {
     "clip": "fminf(fmaxf({0}, {1}), {2})",
     "select": "{2} > 0.0f ? {0} : {1}",
     "standardise": "fabsf({0}) <= 1e30f ? fminf(fmaxf(({0} - {1}) * {2}, -{3}), {3}) : 0.0f",
+    "squash": "fabsf({0}) <= {1} ? {0} : copysignf({1} + logf(fabsf({0}) - {1} + 1.0f), {0})",
     "round": "rintf({0})",
     "relu": "{0} > 0.0f ? {0} : 0.0f",
     "leaky_relu": "{0} > 0.0f ? {0} : {1} * {0}",
@@ -224,7 +225,8 @@ def _check(model: Checkpoint, policy: str | None, header: Header, text: str, com
 def flash_bytes(program: Program) -> int:
     """Its constants, and a generous allowance for its code."""
     constants = sum(len(values) * (1 if values.dtype == np.int8 else 4) for values in program.constants.values())
-    return constants + BASE_CODE_BYTES + STEP_CODE_BYTES * sum(len(block.steps) for block in program.blocks)
+    operations = [step.operation for block in program.blocks for step in block.steps]
+    return constants + BASE_CODE_BYTES + LOGARITHM_BYTES * ("squash" in operations) + STEP_CODE_BYTES * len(operations)
 
 
 def export_c(model: Checkpoint, path: Path, policy: str | None = None, int8: bool = False) -> tuple[int, int, bool]:

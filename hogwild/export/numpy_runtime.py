@@ -18,6 +18,11 @@ def standardise(x: Array, mean: Array, scale: Array, limit: Array) -> Array:
     return np.where(np.abs(x) <= 1e30, np.clip((x - mean) * scale, -limit, limit), 0).astype(np.float32)
 
 
+def squash(x: Array, limit: Array) -> Array:
+    near = np.clip(x, -limit, limit)
+    return (near + np.sign(x) * np.log1p(np.abs(x - near))).astype(x.dtype)
+
+
 def linear(x: Array, weight: Array, bias: Array, inputs: int) -> Array:
     return (x.astype(weight.dtype).reshape(-1, inputs) @ weight.reshape(-1, inputs).T + bias).ravel()
 
@@ -38,6 +43,7 @@ OPERATIONS: dict[str, Any] = {
     "clip": np.clip,
     "select": lambda x, other, chosen: np.where(chosen > 0, x, other),
     "standardise": standardise,
+    "squash": squash,
     "round": np.round,
     "relu": lambda x: np.maximum(x, 0),
     "leaky_relu": lambda x, slope: np.maximum(x, slope * x),

@@ -48,6 +48,11 @@ def _standardise(x: Tensor, mean: Tensor, scale: Tensor, limit: Tensor) -> Tenso
     return torch.where(x.abs() <= LARGEST_VALUE, scaled.maximum(-limit.float()).minimum(limit.float()), 0)
 
 
+def _squash(x: Tensor, limit: Tensor) -> Tensor:
+    near = x.maximum(-limit).minimum(limit)
+    return near + x.sign() * (1 + (x - near).abs()).log()
+
+
 def _join(*parts: Tensor) -> Tensor:
     return torch.cat([part.float().expand(parts[-1].shape[0], -1) for part in parts], 1)
 
@@ -61,6 +66,7 @@ OPERATIONS: dict[str, Callable[..., Tensor]] = {
     "clip": lambda x, low, high: x.maximum(low).minimum(high),
     "select": lambda x, other, chosen: torch.where(chosen > 0, x, other.to(x.dtype)),
     "standardise": _standardise,
+    "squash": lambda x, limit: _squash(x, limit.float()),
     "round": torch.round,
     "relu": torch.relu,
     "leaky_relu": lambda x, slope: x.maximum(x * slope.float()),

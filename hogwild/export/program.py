@@ -14,7 +14,7 @@ from hogwild.errors import UsageError
 from hogwild.model import SLOT_WEIGHT, restore_policy
 from hogwild.nets.distributions import IMPOSSIBLE
 from hogwild.nets.encoders import LEAKY_SLOPE, Encoder
-from hogwild.nets.normalizer import Normalizer
+from hogwild.nets.normalizer import LINEAR_RANGE, Normalizer
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
 
 ACTIVATIONS = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.ELU: "elu", nn.SiLU: "silu"}
@@ -142,7 +142,8 @@ class Program:
             elements, values = part.one_hot
             x = self._each("equal", self._do("take", len(elements), x, self._constant(elements)), values)
             scale = scale if part.gains is None else scale * part.gains
-        return self._each("standardise", x, mean, scale, self.normalizer.clip)
+        x = self._each("standardise", x, mean, scale, self.normalizer.clip)
+        return self._each("squash", x, LINEAR_RANGE) if part.columns.start < self.normalizer.squashed else x
 
     def _observe(self) -> Vector:
         inputs = self._join([self._standardise(part) for part in self.policy.observations.parts])

@@ -19,7 +19,7 @@ SIGNATURES = {
     "learn_actor": [c_void_p, c_long, c_long],
     "learn_sequences": [*[c_void_p] * 4, c_long, c_long],
     "adam": [*[c_void_p] * 5, c_long, *[c_float] * 6],
-    "standardise": [*[c_void_p] * 4, c_long, c_long, c_double],
+    "standardise": [*[c_void_p] * 4, c_long, c_long, c_double, c_long, c_float],
 }
 
 

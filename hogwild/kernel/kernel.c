@@ -107,10 +107,18 @@ void adam(float *weights, const float *gradient, float *first, float *second, fl
 }
 
 /* `Normalizer`'s scaling. A missing value reads as its mean. */
-void standardise(float *to, const double *from, const double *mean, const double *scale, long rows, long size, double limit) {
-    for (long row = 0; row < rows; row++, to += size, from += size)
+void standardise(float *to, const double *from, const double *mean, const double *scale, long rows, long size, double limit,
+                 long squashed, float range) {
+    for (long row = 0; row < rows; row++, to += size, from += size) {
+        int outliers = 0;
         for (long i = 0; i < size; i++) {
             double x = (from[i] - mean[i]) * scale[i];
             to[i] = x != x ? 0 : x < -limit ? -limit : x > limit ? limit : x;
+            outliers |= __builtin_fabsf(to[i]) > range;
         }
+        for (long i = 0; outliers && i < squashed; i += LANES) {
+            Floats x = load(to + i, squashed - i), far = range + logarithm(at_least(magnitude(x) - range + 1, all(1)));
+            store(to + i, where(x > range, far, where(x < -range, -far, x)), squashed - i);
+        }
+    }
 }

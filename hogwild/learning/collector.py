@@ -11,8 +11,11 @@ from hogwild.envs.batches.interface import BatchEnv, Step
 from hogwild.envs.goals import goal_parts
 from hogwild.learning.engines.plain import Engine
 from hogwild.learning.exploration import Explorer
+from hogwild.learning.outlier_finder import OutlierFinder
+from hogwild.learning.rewards.failure_cost import FailureCost
 from hogwild.learning.rewards.limit_penalty import CostUnit, NoiseCost, penalised
 from hogwild.learning.rewards.novelty import Novelty
+from hogwild.learning.rewards.rare import count_sizes
 from hogwild.learning.rewards.scaling import RewardNormalizer
 from hogwild.learning.rewards.shaping import RewardShaping
 from hogwild.learning.rollout import Experience, Rollout
@@ -51,6 +54,13 @@ class Collector:
         self.novelties = {
             name: Novelty(item.policy.observations, weight, on_trial) for name, item in self.writers.items() if weight
         }
+        self.reward_sizes: np.ndarray | None = None
+        self.outliers: dict[str, OutlierFinder] = {}
+        self.failure_costs = {
+            name: FailureCost(len(writer.ended), config.agent.gamma)
+            for name, writer in self.writers.items()
+            if config.env.detect_failures
+        }
         self.normalizers, self.cost_units = {}, {name: CostUnit() for name in self.writers}
         self.noise_costs = {
             name: NoiseCost(writer, config.limits.smooth)
@@ -62,6 +72,9 @@ class Collector:
                 name in self.destinations and config.replay.hindsight and goal_parts(writer.policy.observations)
             )
             self.normalizers[name] = RewardNormalizer(config, len(writer.ended), bool(relabelled))
+
+    def watch_for_outliers(self, cells: np.ndarray) -> None:
+        self.outliers = {name: OutlierFinder(writer, cells) for name, writer in self.writers.items()}
 
     def note_frames(self, frames: int) -> None:
         """Those of the whole run."""
@@ -111,7 +124,15 @@ class Collector:
         experience = self.record(statistics, steps, randomly)
         for name, raw in experience.rollouts.items():
             writer, spoilt = self.writers[name], np.isinf(raw.rewards)
-            shaped = self.shaping.reshape(raw._replace(rewards=raw.rewards.astype(float)), writer.restarted[:steps])
+            shaped = raw._replace(rewards=raw.rewards.astype(float))
+            if self.reward_sizes is not None:
+                # A rare gain is what novelty looks for, and it is soon no longer rare.
+                count_sizes(self.reward_sizes, shaped.rewards[raw.valid & ~spoilt], losses_only=bool(self.novelties))
+            if self.outliers:
+                self.outliers[name].observe(writer, shaped)
+            if self.failure_costs:
+                shaped = self.failure_costs[name](shaped, writer.lengths[:steps])
+            shaped = self.shaping.reshape(shaped, writer.restarted[:steps])
             self.keep(name, shaped, spoilt)
             rollout, returns = self.normalizers[name](shaped, spoilt, statistics[name]["returns"])
             if name in self.novelties:

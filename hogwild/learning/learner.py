@@ -16,10 +16,13 @@ from hogwild.learning.on_policy.horizon import stretched
 from hogwild.learning.on_policy.reuse import Correction
 from hogwild.learning.penalties import Penalties
 from hogwild.learning.replica import Replica
+from hogwild.learning.rewards.rare import SteadyRate
 from hogwild.learning.rewards.scaling import AdvantageScale
 from hogwild.learning.rollout import Rollout
 from hogwild.learning.schedule import scheduled_rate
 from hogwild.nets.distributions import Distribution
+
+RARE_ENTROPY = 100
 
 Metrics = dict[str, float]
 Penalty = Callable[[Tensor, Distribution, float], Tensor]
@@ -50,6 +53,7 @@ class Learner:
         """While a policy imitates, only its critic learns from rewards. Then the learning rate comes back slowly."""
         self.gamma, self.stretch = config.agent.gamma, 1.0
         """Multiplies the horizon."""
+        self.rare_size = 0.0
         self.notices: list[str] = []
         """What the user should be told. The reader empties it."""
         weights = [1, config.agent.value_coeff, -config.agent.entropy_coeff]
@@ -58,6 +62,22 @@ class Learner:
     def update(self, rollout: Rollout, progress: float) -> Metrics:
         """Learn from a rollout. The metrics are empty if nothing could be learnt."""
         raise NotImplementedError
+
+    def heed_rare_rewards(self, size: float) -> None:
+        """`size` is theirs as a multiple of the common ones, or 0."""
+        if bool(size) != bool(self.rare_size):
+            optimizer = self.config.optimizer
+            decay = optimizer.betas[1] if optimizer.name == "Adam" else optimizer.alpha
+            self.replica.steady_rate = SteadyRate(decay) if size else None
+        self.rare_size = size
+        if isinstance(self.penalise, Penalties):
+            # A choice may have been ruled out before that reward was seen.
+            self.penalise.least_barrier = self.config.agent.entropy_coeff * self.entropy_share * bool(size)
+
+    @property
+    def entropy_share(self) -> float:
+        """Rare rewards widen the spread that all are divided by, and the bonus must not then outweigh the rest."""
+        return self.moves_actor * (RARE_ENTROPY / self.rare_size if self.rare_size else 1)
 
     def state_dict(self) -> dict[str, np.ndarray]:
         return {}
@@ -90,7 +110,7 @@ class Learner:
         agent = self.config.agent
         return {
             "value_coeff": agent.value_coeff / self.advantage_size,
-            "entropy_coeff": agent.entropy_coeff * self.moves_actor,
+            "entropy_coeff": agent.entropy_coeff * self.entropy_share,
             "barrier": barrier,
             "action_cost": cost,
             "bound_cost": self.config.shaping.bound_cost * isinstance(self.penalise, Penalties),
@@ -99,7 +119,7 @@ class Learner:
     @property
     def advantage_size(self) -> float:
         """Divides the critic's loss as well as the actor's, so that neither takes over the layers that they share."""
-        return self.advantage_scale.size if self.config.agent.scale_advantages else 1.0
+        return self.advantage_scale.size if self.config.agent.scale_advantages and not self.rare_size else 1.0
 
     def rate(self, progress: float) -> float:
         return scheduled_rate(self.config, progress) * self.rate_share * self._noise_share()
@@ -138,8 +158,8 @@ class Learner:
             if agent.scale_advantages:
                 self.advantage_scale.observe(rollout, gains[rollout.valid])
         if agent.scale_advantages:
-            advantages = advantages / self.advantage_scale.size
-        if agent.normalize_advantages:
+            advantages = advantages / self.advantage_size
+        if agent.normalize_advantages and not self.rare_size:
             advantages = losses.standardize(advantages, self.tensor(rollout.valid))
         if correction:
             advantages = self.tensor(correction.weigh(advantages.cpu().numpy(), agent.reuse_clip))
@@ -150,7 +170,9 @@ class Learner:
     ) -> tuple[Tensor, Metrics]:
         """Policy loss + value_coeff * error^2 / 2 - entropy_coeff * entropy, over the valid samples."""
         terms = [self.penalise(policy_loss, policy, progress), 0.5 * error.square(), policy.entropy()]
-        weights = self.loss_weights * self.tensor(np.array([1, 1 / self.advantage_size, self.moves_actor], np.float32))
+        weights = self.loss_weights * self.tensor(
+            np.array([1, 1 / self.advantage_size, self.entropy_share], np.float32)
+        )
         means = torch.stack(terms).flatten(1) @ (valid.flatten() / valid.sum().clamp(min=1))
         metrics = dict(zip(("policy_loss", "value_loss", "policy_entropy"), means.tolist(), strict=True))
         return means @ weights, metrics

@@ -32,12 +32,14 @@ class Penalties:
     """`cost_share` gives the share of the action cost that applies now."""
 
     def __init__(self, config: Config, cost_share: Callable[[], float] = lambda: 1.0) -> None:
-        self.config, self.cost_share = config, cost_share
+        self.config, self.cost_share, self.least_barrier = config, cost_share, 0.0
 
     def weights(self, progress: float) -> tuple[float, float]:
         """Of the log barrier, which fades, and of the actions' size, which is phased in."""
         shaping, progress = self.config.shaping, phased(self.config, progress)
-        return shaping.log_barrier * (1 - progress), shaping.action_cost * progress**2 * self.cost_share()
+        return max(
+            shaping.log_barrier * (1 - progress), self.least_barrier
+        ), shaping.action_cost * progress**2 * self.cost_share()
 
     def __call__(self, loss: Tensor, policy: Distribution, progress: float) -> Tensor:
         barrier, cost = self.weights(progress)

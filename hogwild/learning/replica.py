@@ -12,6 +12,7 @@ from hogwild.envs.spaces import PolicySpec
 from hogwild.learning.engines import create_engine
 from hogwild.learning.engines.whitening import Whitener
 from hogwild.learning.on_policy.gain import GainSearch
+from hogwild.learning.rewards.rare import SteadyRate
 from hogwild.model import Policy
 from hogwild.shared_optim import OPTIMIZERS
 
@@ -48,6 +49,7 @@ class Replica:
         self.optimizer = OPTIMIZERS[self.config.name](weights, self.config, state)
         self.whitener = Whitener(self.engine.parameters) if self.config.whiten else None
         self.gain_search = None if self.engine.policy.actor.gain is None else GainSearch(self.engine)
+        self.steady_rate: SteadyRate | None = None
         self._rejected = 0
         self._load()
 
@@ -84,9 +86,11 @@ class Replica:
             return False
         if self.gain_search:
             self.gain_search.steer(gradient, self.updates)
-        if self.config.max_grad_norm and norm > self.config.max_grad_norm:
+        if self.steady_rate:
+            lr *= self.steady_rate(norm)
+        elif self.config.max_grad_norm and norm > self.config.max_grad_norm:
             gradient.mul_(self.config.max_grad_norm / norm)
-        if self.whitener:
+        if self.whitener and not self.steady_rate:
             self.whitener(gradient)
         self.optimizer.step(gradient.to(self.optimizer.weights.device), lr)
         if not self.resident:

@@ -26,7 +26,8 @@ class RolloutWriter:
         self.measurements = np.zeros((steps, slots, policy.observations.measured))
         self.reached = np.zeros((steps, slots, policy.observations.size if config.shaping.novelty else 0))
         """What each step led to, if anything needs it."""
-        self.restarted = np.zeros((steps, slots), bool)
+        self.restarted, self.lengths = np.zeros((steps, slots), bool), np.zeros((steps, slots), int)
+        """Where an episode ended: whether training cut it, and its steps."""
         self.memory = RecurrentState(policy, slots)
         self.random = np.random.default_rng(seed)
         self.explorer = explorer(policy, config, self.random)
@@ -80,6 +81,7 @@ class RolloutWriter:
         self.ended, self.restarted[t] = step.terminated | step.truncated, step.restarted
         if self.ended.any():
             self.endings[t] = step.final_observations, copy.copy(self.memory)
+            self.lengths[t] = self.clock - self.began
             if np.isnan(step.final_observations.sum()):
                 self.bad_observations += int(np.isnan(step.final_observations[self.ended]).any(1).sum())
             reported = self.ended & step.acted & step.whole

@@ -7,9 +7,11 @@ from gymnasium import spaces
 
 from hogwild import kernel
 from hogwild.config.schema import Config, EnvConfig
-from hogwild.envs.spaces import ObservationCodec, ObservationPart, shape_of
+from hogwild.envs.spaces import LARGEST_VALUE, ObservationCodec, ObservationPart, shape_of
 
-CLIP, LEAST_IMAGE_VARIANCE, KERNEL_VALUES = 10.0, 1e-7, 256
+# In standard deviations: where squashing begins, and where `env.clip_obs` cuts off.
+LINEAR_RANGE, CLIP = 2.0, 10.0
+LEAST_IMAGE_VARIANCE, KERNEL_VALUES = 1e-7, 64
 
 
 @dataclass(frozen=True)
@@ -63,31 +65,39 @@ def pool_images(moments: Moments, codec: ObservationCodec) -> Moments:
     return Moments(moments.count, mean, var)
 
 
+def squash(values: np.ndarray) -> np.ndarray:
+    """Unchanged near 0, and logarithmic beyond. Outliers stay apart, and do not saturate the network."""
+    near = np.minimum(np.maximum(values, -LINEAR_RANGE), LINEAR_RANGE)
+    return near + np.copysign(np.log1p(np.abs(values - near)), values)
+
+
 class Normalizer:
     """A frozen scaling of encoded observations."""
 
     def __init__(self, moments: Moments, size: int, config: EnvConfig) -> None:
         self.mean, self.scale = np.zeros(size), np.ones(size)
-        self.clip = CLIP if config.normalize_obs else np.inf
+        self.clip = CLIP if config.normalize_obs and config.clip_obs else LARGEST_VALUE
         measured = len(moments.mean)
+        self.squashed = measured if config.normalize_obs and not config.clip_obs else 0
+        """The number of columns, from the first."""
         if config.normalize_obs:
-            # The relative floor keeps rounding error in a constant from being blown up into a signal.
-            floor = np.maximum(config.variance_floor, (1e-12 * moments.mean) ** 2)
-            self.mean[:measured] = moments.mean
-            self.scale[:measured] = np.maximum(moments.var, floor) ** -0.5
+            variance = np.maximum(moments.var, config.variance_floor)
+            # Nothing was learnt of an input that never varied by more than rounding, so it must not count when it does.
+            varies = variance > np.maximum(EnvConfig.variance_floor, (1e-12 * moments.mean) ** 2)
+            self.mean[:measured], self.scale[:measured] = moments.mean, varies * variance**-0.5
         self.scale[config.keep_obs or measured : measured] = 0
 
     def __call__(self, encoded: np.ndarray) -> np.ndarray:
-        """Standardise and clip. A missing (NaN) value reads as its mean."""
+        """Standardise and squash. A missing (NaN) value reads as its mean."""
         fits = encoded.dtype == np.float64 and encoded.flags.c_contiguous and encoded.shape[-1] == len(self.mean)
         if fits and encoded.size > KERNEL_VALUES and (compiled := kernel.library()):
             arrays = (scaled := np.empty(encoded.shape, np.float32)), encoded, self.mean, self.scale
-            compiled.standardise(
-                *(item.ctypes.data for item in arrays), encoded.size // len(self.mean), len(self.mean), self.clip
-            )
+            shape = encoded.size // len(self.mean), len(self.mean)
+            compiled.standardise(*(item.ctypes.data for item in arrays), *shape, self.clip, self.squashed, LINEAR_RANGE)
             return scaled
         scaled = np.minimum(np.maximum((encoded - self.mean) * self.scale, -self.clip), self.clip)
         scaled[np.isnan(scaled)] = 0
+        scaled[..., : self.squashed] = squash(scaled[..., : self.squashed])
         return scaled.astype(np.float32)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.creation import create_simulator
+from hogwild.envs.failures import FailureDetector
 from hogwild.envs.limits import Meter, limits_of
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.sources import EnvSource
@@ -19,9 +20,9 @@ from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import Code
 from hogwild.envs.varying import as_variations, read_variations
 from hogwild.errors import UsageError, suggestion
-from hogwild.evaluation.baseline import comparison, play_baseline
+from hogwild.evaluation.baseline import play_baseline, verdict
 from hogwild.evaluation.batch_episodes import BatchBaseline, length_limit, play_batches
-from hogwild.evaluation.episodes import Episode, summarise
+from hogwild.evaluation.episodes import Episode, mark_failures, summarise
 from hogwild.evaluation.robustness import scenario_summary
 from hogwild.playback.request import Named, PlayRequest, as_rule
 from hogwild.playback.varying import sweep
@@ -30,7 +31,7 @@ from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.rules import Given
 from hogwild.runtime.preflight import opened_env
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import seed_globals
+from hogwild.utils import env_file_name, seed_globals
 
 
 class Onlooker:
@@ -88,14 +89,18 @@ def _score(request: PlayRequest, baseline: Given | None, onlooker: Onlooker) -> 
             played.append((episode, 0))
             onlooker.played(episode)
         episodes = [episode for episode, _ in played]
-        report = {"env": task.env_id, "task": str(task), "env_kwargs": task.kwargs, "seed": request.seed} | summarise(
-            episodes
+        theirs = (
+            apart(_baseline_episodes, request.source(model), model.config, rule, list(request.seeds), batch_size)
+            if apart
+            else []
         )
-        if apart:
-            theirs = apart(
-                _baseline_episodes, request.source(model), model.config, rule, list(request.seeds), batch_size
-            )
-            report["baseline"] = comparison(rule, episodes, theirs)
+    if model.config.env.detect_failures:
+        mark_failures(FailureDetector(), episodes + theirs)
+    outliers = model.outliers if env_file_name(task.env_id) == env_file_name(model.config.env_id) else {}
+    report = {"env": task.env_id, "task": str(task), "env_kwargs": task.kwargs, "seed": request.seed}
+    report |= summarise(episodes, outliers)
+    if theirs:
+        report["baseline"] = verdict(rule, episodes, theirs, outliers)
     return report | scenario_summary(task.env_id, task.scenario, played) if task.scenario.parameters else report
 
 

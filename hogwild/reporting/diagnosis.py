@@ -11,6 +11,7 @@ import numpy as np
 from hogwild.config.schema import Config
 from hogwild.config.values import parse_value
 from hogwild.envs.sources import came_from_python
+from hogwild.reporting.verdicts import failure_words
 from hogwild.shared.messages import FinalScore
 from hogwild.storage.metrics import TASK_CHANGED, Record, of_last_task, series
 from hogwild.utils import format_score
@@ -61,6 +62,11 @@ def random_play(records: list[Record]) -> Score | None:
     return Score.of(latest, "random/reward_mean", "random/reward_std", "random/episodes")
 
 
+def _random_play_fails_more(records: list[Record]) -> bool:
+    latest = {key: value for record in records for key, value in record.items()}
+    return latest.get("random/failure_share", 0) > latest.get("eval/failure_share", 0) + 0.5
+
+
 class Run:
     def __init__(
         self, records: list[Record], config: Config, folder: Path, ended: bool, final: FinalScore | None = None
@@ -73,6 +79,8 @@ class Run:
         self.random, self.latest = random_play(records), _greedy(self.looks[-max(len(self.looks) // 10, 1) :])
         if self.looks and self.looks[-1].get("eval/snapshot_steps", self.steps) < self.steps / 2:
             self.latest = None  # it says nothing of the policy as it is now
+        if self.random and self.latest and self.latest.mean < self.random.mean and _random_play_fails_more(records):
+            self.random = None  # it only gets out of the costs sooner
         self.best = max(
             self.looks,
             key=lambda look: (
@@ -255,6 +263,8 @@ def _still_rising(run: Run) -> str | None:
 
 def _worse_than_baseline(run: Run) -> str | None:
     baseline = run.final and run.final.baseline
+    if baseline and baseline["fails_more"]:
+        return f"{failure_words(baseline)} Do not deploy it. Train for longer, or from a --teacher."
     if not baseline or baseline["difference"] is None or max(baseline["interval"] or [baseline["difference"]]) >= 0:
         return None
     ours, theirs = (format_score(baseline["mean_reward"] + lead) for lead in (baseline["difference"], 0))
@@ -265,6 +275,16 @@ def _worse_than_baseline(run: Run) -> str | None:
         return f"{text} To learn from it first, pass it to your Trainer as teacher=."
     command = ["hogwild", "--config", str(run.folder / "config.yaml"), "--teacher", baseline["name"]]
     return f"{text} Learn from it first: {shlex.join(command)}"
+
+
+def _episodes_fail(run: Run) -> str | None:
+    if not (run.final and run.final.gains_by_failing) or (run.final.baseline and run.final.baseline["fails_more"]):
+        return None
+    return (
+        f"{run.final.failures:,} of {run.final.episodes:,} episodes ended early with a punishment, and the score "
+        f"leaves out what going on would have cost. Train for longer, or if that ending is no failure: "
+        f"{run.again('env.detect_failures=false')}"
+    )
 
 
 def _validation_fell(run: Run) -> str | None:
@@ -289,6 +309,7 @@ def _validation_fell(run: Run) -> str | None:
 EVEN_IF_SOLVED = ("worse_than_baseline",)
 CHECKS: dict[str, Callable[[Run], str | None]] = {
     "worse_than_baseline": _worse_than_baseline,
+    "episodes_fail": _episodes_fail,
     "validation_fell": _validation_fell,
     "same_reward": _same_reward,
     "entropy_collapsed": _entropy_collapsed,

@@ -52,7 +52,8 @@ def account(folder: RunFolder, state: Checkpoint, best: Checkpoint | None) -> Re
         eval_steps=counters.eval_steps,
         task=str(TaskId.of((best or state).config)),
         limits={
-            limit.text: limit_report(limit, evaluation.limits[limit.text])
+            # The episodes that chose a model confirm nothing.
+            limit.text: limit_report(limit, evaluation.limits[limit.text]) | {"confirmed": evaluation.solved}
             for limit in limits_of(state.config)
             if evaluation and limit.text in evaluation.limits
         },
@@ -106,6 +107,8 @@ def score_line(result: Result) -> str | None:
             f"The saved model, from step {final['steps']:,}, has a mean reward of {format_score(final['mean_reward'])}"
             f"{format_interval(final['interval'])} over {counted(final['episodes'], 'fresh episode')}"
             f"{format_cut(final['capped_episodes'])}{task}."
+            + f" {final.get('failures', 0):,} of them ended in failure."
+            * bool(final.get("failures"))
         )
     if result.best_reward is None:
         return None

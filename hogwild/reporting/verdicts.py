@@ -5,11 +5,28 @@ from typing import Any
 from hogwild.utils import counted, format_interval, format_score
 
 
+def failure_words(baseline: dict[str, Any]) -> str:
+    """How the two sides' episodes ended, if any failed."""
+    ours, theirs = baseline.get("model_failures"), baseline.get("failures")
+    episodes = counted(len(baseline["episode_rewards"]), "episode")
+    return (
+        f"The model ended in failure in {ours:,} of {episodes}, and the baseline in {theirs:,}."
+        if ours or theirs
+        else ""
+    )
+
+
 def baseline_line(baseline: dict[str, Any]) -> str:
+    return f"{_lead_line(baseline)} {failure_words(baseline)}".rstrip()
+
+
+def _lead_line(baseline: dict[str, Any]) -> str:
     theirs, lead, interval = baseline["mean_reward"], baseline["difference"], baseline["interval"]
     name = "random play" if baseline["name"] == "random" else "your rule"
     scored = f"which scores {format_score(theirs)} on the same seeds"
     scored += "" if baseline["paired"] else ", though those began differently, so the episodes are not paired"
+    if lead is None and baseline.get("fails_more"):
+        return f"It is worse than {name}, {scored}, since it fails more often."
     if lead is None:
         return f"There is no difference to give from {name}, {scored}."
     sign, word = (1, "better") if lead >= 0 else (-1, "worse")
@@ -20,8 +37,9 @@ def baseline_line(baseline: dict[str, Any]) -> str:
         shares = [100 * value / abs(theirs) for value in (abs(lead), *ends)]
         words = [f"{share:.{int(shares[0] < 10)}f}" for share in shares]
         size, spread = f"{words[0]}%", " (95% interval {} to {})".format(*words[1:]) if ends else ""
-    unclear = " That may be chance." * bool(ends and ends[0] <= 0 <= ends[1] and lead)
-    return f"It is {size} {word} than {name}{spread}, {scored}.{unclear}"
+    if not lead or (ends and ends[0] <= 0 <= ends[1]):
+        return f"It cannot be told from {name}, {scored}: it is {size} {'ahead' if lead >= 0 else 'behind'}{spread}."
+    return f"It is {size} {word} than {name}{spread}, {scored}."
 
 
 def limit_line(name: str, report: dict[str, Any]) -> str:

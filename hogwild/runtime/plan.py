@@ -30,6 +30,7 @@ from hogwild.runtime.planning.rules import model_of
 from hogwild.runtime.planning.settings import ignored_settings, presets_for, sized_for_machine
 from hogwild.runtime.planning.start import check_encoder, check_model_fits, first_state, load_model, refuse_changes
 from hogwild.runtime.preflight import CREATION_PATIENCE, Task, check_pool, inspect_task
+from hogwild.runtime.resume import task_change
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.demos import read_demos
 from hogwild.utils import user_path
@@ -100,7 +101,7 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
     request.bind(config)
     config.env.id, config.facts.fingerprint = source.id, run_fingerprint(source, config)
     config.facts.episode_frames, config.facts.info_shapes = task.episode_frames, task.info_shapes
-    scored = task.validation or task
+    config.facts.deterministic, scored = task.deterministic, task.validation or task
     own_facts = ("batched", "batch_size", "episode_frames") if task.validation else ()
     config.facts.validation = {name: getattr(scored, name) for name in own_facts}
     if request.layer.get("collector.num_envs") and not request.layer.get("eval.num_envs"):
@@ -202,5 +203,6 @@ def plan_resume(request: Request, config: Config, state: Checkpoint) -> Plan:
     # Progress only goes back for a new schedule, or where a rate of 0 would leave a longer budget useless.
     afresh = config.agent.lr_decay_frames != state.config.agent.lr_decay_frames or config.agent.lr_min == 0
     start = Checkpoint(config, state.policies, counters, None, 0.0 if afresh else state.progress, state.limit_weights)
+    start.outliers = {} if task_change(state, config, encoder=False) else state.outliers
     warnings = ignored_settings(config, request.layer)
     return Plan(config, source, start, elastic, warnings, resumed=state, demos=_read_demos(config, task))

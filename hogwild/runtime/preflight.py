@@ -21,6 +21,7 @@ from hogwild.config.schema import Config
 from hogwild.envs.batches.envpool import make_pool
 from hogwild.envs.batches.first_copy import FirstCopy
 from hogwild.envs.checks import probes
+from hogwild.envs.checks.conventions import check_undeclared_resets, refuse_running_statistics
 from hogwild.envs.checks.dynamics import Dynamics, measure
 from hogwild.envs.checks.foresight import discount_suffices
 from hogwild.envs.checks.probes import ONE_COPY_REMEDY, seconds_per_step
@@ -65,6 +66,7 @@ class Task:
     """For a task with goals, the numbers in a step's `info`."""
     episode_frames: int | None = None
     """How long an episode of random play was, if it was long and its end was seen."""
+    deterministic: bool = False
     batched: bool = False
     batch_size: int | None = None
     """The copies of a batch that has a size of its own."""
@@ -206,6 +208,7 @@ def inspect_task(
             ObservationCodec(observation_space, False, config.env.resize)
             ActionCodec(action_space)
         _check_reset(env.adapter.first)
+        refuse_running_statistics(env.adapter.first)
         choosing = any(ActionCodec(spaces[1]).choices for spaces in env.adapter.spaces.values())
         looking = find_mask and choosing and config.env.action_mask == "auto"
         masks = _find_mask(env, config) if looking else config.facts.mask_source
@@ -221,6 +224,8 @@ def inspect_task(
             if config.algorithm.replay and (seconds := seconds_per_step(env)) > WAITING_STEP_SECONDS:
                 task.waits = time.process_time() - began < seconds
         task.batched = _wants_batch(env, source, config)
+        with _trial(config):
+            task.deterministic = probes.is_deterministic(env)
         with _trial(config):
             task.episode_frames = None if task.batched else _long_episode(env, source, config)
         if config.num_envs > 1 and source.is_users and not task.batched:
@@ -254,6 +259,8 @@ def _wants_batch(env: MultiAgentEnv, source: EnvSource, config: Config) -> bool:
 def _check_batch(source: EnvSource, config: Config) -> int | None:
     """Returns the batch's size, if that is its own."""
     with _trial(config), contextlib.closing(create_simulator(source, config, TRIAL_COPIES)) as simulator:
+        if not simulator.declares_mode:
+            check_undeclared_resets(simulator)
         if probes.replay_one_stream(simulator):
             raise UsageError(
                 f"The {simulator.size} copies of {source.id} all replay one random stream, so they are worth only one. "

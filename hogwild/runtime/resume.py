@@ -83,7 +83,7 @@ RESUME_KEYS = ("algo", "scenario.parameters", "scenario.notify", "optimizer.name
 def _keep_rules(request: Request, saved: Layer, folder: RunFolder) -> None:
     """A model that was the teacher or the baseline stays so, though its name may since have come to mean this run."""
     for key, copy in folder.rule_models.items():
-        if not str(before := saved.get(key)).lower().endswith(".dat") or not (name := request.layer.get(key, before)):
+        if not (before := str(saved.get(key))).lower().endswith(".dat") or not (name := request.layer.get(key, before)):
             continue
         path = user_path(name)
         follows_link = any(part.name == "latest" and part.is_symlink() for part in (path, path.parent))

@@ -55,6 +55,8 @@ def _describe(plan: Plan, folder: RunFolder) -> str:
     )
     if config.validates:
         text += f"\nAll scores are of {TaskId.of(config)}, which is not trained on."
+    if plan.demos:
+        text += f"\n{plan.demos.description}"
     if plan.choices:
         text += f"\nChose {'; '.join(plan.choices)}. training.adapt=false turns that off."
     bounded = config.collector.total_frames or config.training.max_seconds or config.eval.stop_when_solved

@@ -147,8 +147,6 @@ class Supervisor:
             result.final = json.loads(json.dumps(dataclasses.asdict(final)))
             result.baseline, result.limits = result.final.pop("baseline"), result.final.pop("limits")
         broken = broken_limits(result.limits)
-        if broken and result.solved:  # later episodes have belied the confirmation
-            result.status = "finished"
         if error:
             result = dataclasses.replace(result, status="failed", error=error)
         elif interrupted and not (result.solved and self.config.eval.stop_when_solved):

@@ -49,6 +49,8 @@ class FinalScore:
     """Those that the model had been trained for."""
     baseline: dict[str, Any] | None = None
     limits: dict[str, dict[str, Any]] = field(default_factory=dict)
+    failures: int = 0
+    gains_by_failing: bool = False
 
 
 @dataclass

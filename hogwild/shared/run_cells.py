@@ -5,6 +5,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from hogwild.config.schema import Config
+from hogwild.envs.outliers import Outliers
+from hogwild.learning.rewards.rare import BINS
 from hogwild.shared.block import Layout
 
 NONFINITE_KINDS = ("observations", "rewards", "gradients")
@@ -58,6 +60,9 @@ class RunCells:
     delivered: np.ndarray
     delivered_frames: np.ndarray
     recent_return: np.ndarray
+    reward_sizes: np.ndarray
+    outliers: np.ndarray
+    """For the return and then each limit, the fields of `Outliers`."""
 
     # Each process's, with the evaluator's last.
     healthy_frames: np.ndarray
@@ -70,6 +75,7 @@ class RunCells:
     """The frames at which training waits for a snapshot to be taken."""
     closing_seconds = Scalar(float)
     """What the last evaluation is expected to take."""
+    limit_attempts = Scalar(int)
     teacher_standing = Scalar(int)
     limit_weights: np.ndarray
     """What each limit's cost is charged at."""
@@ -94,12 +100,14 @@ class RunCells:
         layout |= dict.fromkeys(("healthy_frames", "eval_frames"), ((processes,), "int64"))
         return layout | {
             "recent_return": ((ranks,), "float64"),
+            "reward_sizes": ((ranks, BINS), "int64"),
+            "outliers": ((ranks, 1 + config.limit_count, len(Outliers._fields)), "float64"),
             "heartbeats": ((processes, 8), "int64"),
             "nonfinite": ((processes, len(NONFINITE_KINDS)), "int64"),
             "limit_weights": ((config.limit_count,), "float64"),
             "confirmed": ((2,), "int64"),
             "confirmation": ((3,), "int64"),
-            "confirmation_results": ((config.eval.solved_episodes, 4), "float64"),
+            "confirmation_results": ((config.eval.solved_episodes, 8), "float64"),
             "env_calls": ((ENV_CALLS_BYTES,), "uint8"),
             "env_calls_size": ((1,), "int64"),
         }

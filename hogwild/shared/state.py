@@ -1,6 +1,7 @@
 """Everything that the processes of a run share: weights, moments, statistics, counters and signals."""
 
 import enum
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -10,8 +11,10 @@ import torch
 
 from hogwild.config.schema import Config
 from hogwild.envs.limits import limits_of
+from hogwild.envs.outliers import NO_OUTLIERS, RETURN, Outliers
 from hogwild.envs.spaces import PolicySpec
 from hogwild.learning.registry import LEARNERS
+from hogwild.learning.rewards.rare import rare_size
 from hogwild.learning.rollout import Rollout, rollout_layout
 from hogwild.learning.schedule import progress_at, reward_memory, statistics_memory
 from hogwild.model import outline_policy
@@ -203,6 +206,23 @@ class SharedState:
         return float(known.mean()) if len(known) else None
 
     @property
+    def rare_size(self) -> float:
+        return rare_size(self.cells.reward_sizes.sum(0))
+
+    @property
+    def outliers(self) -> dict[str, Outliers]:
+        """All that the run has seen in training."""
+        return {
+            name: functools.reduce(Outliers.merge, map(Outliers._make, self.cells.outliers[:, index].tolist()))
+            for index, name in enumerate((RETURN, *self.limit_names))
+        }
+
+    def add_outliers(self, outliers: dict[str, Outliers]) -> None:
+        """From an earlier start or another machine. No worker here may be writing to the last row."""
+        for row, name in zip(self.cells.outliers[-1], (RETURN, *self.limit_names), strict=True):
+            row[:] = Outliers(*row).merge(outliers.get(name, NO_OUTLIERS))
+
+    @property
     def env_calls(self) -> AppendLog:
         """Every method call that callbacks have asked of the training environments, pickled."""
         return AppendLog(self.cells.env_calls, self.cells.env_calls_size)
@@ -213,22 +233,22 @@ class SharedState:
 
     def merge_statistics(self) -> None:
         """Fold in the moments that workers have left. Only one process of a run may call this."""
-        recent = self.recent_return
+        recent, memory = self.recent_return, math.inf if self.rare_size else reward_memory(self.config, self.frames)
         for policy in self.policies.values():
-            policy.merge_statistics(
-                lambda count: statistics_memory(self.config, count, recent), reward_memory(self.config, self.frames)
-            )
+            policy.merge_statistics(lambda count: statistics_memory(self.config, count, recent), memory)
 
     def counters(self) -> Counters:
         nonfinite = dict(zip(NONFINITE_KINDS, self.cells.nonfinite.sum(0).tolist(), strict=True))
-        restarts, resumes = self.cells.restarts, self.cells.resumes
-        return Counters(self.frames, self.seconds, restarts, resumes, nonfinite, int(self.cells.eval_frames.sum()))
+        cells, eval_frames = self.cells, int(self.cells.eval_frames.sum())
+        return Counters(
+            self.frames, self.seconds, cells.restarts, cells.resumes, nonfinite, eval_frames, cells.limit_attempts
+        )
 
     def snapshot(self, weights: dict[str, np.ndarray] | None = None) -> Checkpoint:
         """A frozen copy of the run, optionally with other weights than the master's."""
         policies = {name: policy.snapshot(weights[name] if weights else None) for name, policy in self.policies.items()}
         limit_weights = dict(zip(self.limit_names, self.cells.limit_weights.tolist(), strict=True))
-        return Checkpoint(self.config, policies, self.counters(), progress=self.progress, limit_weights=limit_weights)
+        return Checkpoint(self.config, policies, self.counters(), None, self.progress, limit_weights, self.outliers)
 
     def restore(self, saved: Checkpoint) -> None:
         for name, policy in self.policies.items():
@@ -244,7 +264,9 @@ class SharedState:
         self.cells.saved_progress, self.cells.eval_frames[0] = saved.progress, counters.eval_steps
         self.cells.origin = time.monotonic() - counters.seconds
         self.cells.warm[:] = all(policy.returns.count for policy in saved.policies.values())
-        self.cells.recent_return[:] = np.nan
+        self.cells.recent_return[:], self.cells.limit_attempts = np.nan, counters.limit_attempts
+        self.cells.outliers[:] = NO_OUTLIERS
+        self.add_outliers(saved.outliers)
         self.cells.limit_weights[:] = [
             saved.limit_weights.get(limit.text, FIRST_LIMIT_WEIGHTS[limit.kind]) for limit in limits_of(self.config)
         ]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import io
-import math
 import pickle
 import warnings
 import zipfile
@@ -18,12 +17,13 @@ from torch import Tensor
 from hogwild.config import loading
 from hogwild.config.migrations import VERSION, NewerVersion, migrate_model, migrate_settings
 from hogwild.config.schema import Config
-from hogwild.envs.limits import LimitScore
+from hogwild.envs.outliers import NO_OUTLIERS, RETURN, Outliers
 from hogwild.envs.spaces import ObservationCodec, PolicySpec, stored
 from hogwild.errors import UsageError, one_line
 from hogwild.model import outline_policy
 from hogwild.nets.normalizer import Moments, return_columns
-from hogwild.utils import SPOILT_SCORE, format_bytes, usable_memory, write_atomically
+from hogwild.storage.score import Evaluation
+from hogwild.utils import format_bytes, usable_memory, write_atomically
 
 FORMAT = "hogwild"
 
@@ -47,81 +47,8 @@ class Counters:
     resumes: int = 0
     nonfinite: dict[str, int] = field(default_factory=dict)
     eval_steps: int = 0
-
-
-@dataclass
-class Evaluation:
-    """Greedy scores of exactly the weights and statistics that they are stored with."""
-
-    mean: float
-    std: float
-    episodes: int
-    solved: bool = False
-    spoilt: int = 0
-    """The episodes with a reward that was not finite. With any, the mean is SPOILT_SCORE."""
-    finite_mean: float | None = None
-    """With spoilt episodes, the mean that leaves such rewards out. It only ranks one such score against another."""
-    capped: int = 0
-    """The episodes that were cut at a length limit of ours, before the environment ended them."""
-    lead: list[float] = field(default_factory=list)
-    """The mean, the deviation and the episodes of its lead on the baseline, seed by seed."""
-    limits: dict[str, LimitScore] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.limits = {key: LimitScore(**item) if isinstance(item, dict) else item for key, item in self.limits.items()}
-
-    @property
-    def figures(self) -> list[float]:
-        return [self.mean, self.std, self.episodes]
-
-    @property
-    def as_lead(self) -> "Evaluation":
-        """The score less the baseline's, which takes away the luck that both had."""
-        return Evaluation(self.lead[0], self.lead[1], int(self.lead[2]))
-
-    @property
-    def shortfall(self) -> float:
-        """0 if these episodes kept all limits."""
-        return sum(item.shortfall for item in self.limits.values())
-
-    @property
-    def limits_undecided(self) -> bool:
-        return not (self.limits_confirmed or any(item.hopeless for item in self.limits.values()))
-
-    @property
-    def limits_confirmed(self) -> bool:
-        return all(item.confirmed for item in self.limits.values())
-
-    @classmethod
-    def of(cls, rewards: list[float], solved: bool = False, finite_rewards: list[float] | None = None) -> "Evaluation":
-        sound = [reward for reward in rewards if reward > SPOILT_SCORE]
-        spread = float(np.std(sound, ddof=1)) if len(sound) > 1 else 0.0
-        if spoilt := len(rewards) - len(sound):
-            return cls(
-                SPOILT_SCORE, spread, len(rewards), False, spoilt, float(np.mean(finite_rewards or sound or [0]))
-            )
-        return cls(float(np.mean(rewards)), spread, len(rewards), solved)
-
-    def merge(self, other: "Evaluation") -> "Evaluation":
-        """The score over both sets of episodes."""
-        count, pair = self.episodes + other.episodes, (self, other)
-        means = [item.mean if item.finite_mean is None else item.finite_mean for item in pair]
-        mean = means[0] + (means[1] - means[0]) * other.episodes / count
-        squares = sum(
-            (s.episodes - 1) * s.std**2 + s.episodes * (m - mean) ** 2 for s, m in zip(pair, means, strict=True)
-        )
-        spread, spoilt = math.sqrt(squares / (count - 1)), self.spoilt + other.spoilt
-        limits = {key: item.merge(other.limits[key]) for key, item in self.limits.items() if key in other.limits}
-        if spoilt:
-            return Evaluation(SPOILT_SCORE, spread, count, False, spoilt, mean, self.capped + other.capped, [], limits)
-        lead = self.as_lead.merge(other.as_lead).figures if self.lead and other.lead else self.lead or other.lead
-        capped = self.capped + other.capped
-        return Evaluation(mean, spread, count, capped=capped, lead=lead, limits=limits)
-
-    @property
-    def cautious_mean(self) -> float:
-        """One standard error below the mean, so that a lucky few episodes do not outrank a sound many."""
-        return self.mean - self.std / math.sqrt(self.episodes)
+    limit_attempts: int = 0
+    """How many models have had their limits tested for a solve."""
 
 
 @dataclass
@@ -132,6 +59,12 @@ class Checkpoint:
     evaluation: Evaluation | None = None
     progress: float = 0.0
     limit_weights: dict[str, float] = field(default_factory=dict)
+    outliers: dict[str, Outliers] = field(default_factory=dict)
+    """What the run has seen of the return, under RETURN, and of each limit's value."""
+
+    @property
+    def return_outliers(self) -> Outliers:
+        return self.outliers.get(RETURN, NO_OUTLIERS)
 
     @property
     def specs(self) -> dict[str, PolicySpec]:
@@ -144,15 +77,6 @@ def _moments_to_data(moments: Moments) -> dict[str, Any]:
 
 def _moments_from_data(data: dict[str, Any]) -> Moments:
     return Moments(float(data["count"]), data["mean"].double().numpy(), data["var"].double().numpy())
-
-
-def _evaluation_to_data(evaluation: Evaluation) -> dict[str, Any]:
-    data = dataclasses.asdict(evaluation)
-    return {
-        key: value
-        for key, value in data.items()
-        if key in ("mean", "std", "episodes", "solved") or value not in (0, None, [], {}) or evaluation.spoilt
-    }
 
 
 def _policy_to_data(policy: PolicyState) -> dict[str, Any]:
@@ -225,7 +149,8 @@ def to_bytes(checkpoint: Checkpoint) -> bytes:
         "counters": dataclasses.asdict(checkpoint.counters),
         "progress": checkpoint.progress,
         "limit_weights": checkpoint.limit_weights,
-        "evaluation": checkpoint.evaluation and _evaluation_to_data(checkpoint.evaluation),
+        "outliers": {name: list(both) for name, both in checkpoint.outliers.items()},
+        "evaluation": checkpoint.evaluation and checkpoint.evaluation.to_data(),
         "policies": {name: _policy_to_data(policy) for name, policy in checkpoint.policies.items()},
     }
     buffer = io.BytesIO()
@@ -291,6 +216,7 @@ def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
             data["evaluation"] and _record(Evaluation, data["evaluation"]),
             min(max(0.0, float(data["progress"])), 1.0),
             {str(name): float(weight) for name, weight in data["limit_weights"].items()},
+            {str(name): Outliers(*map(float, both)) for name, both in data["outliers"].items()},
         )
         check_consistent(checkpoint)
     except NewerVersion:

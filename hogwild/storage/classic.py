@@ -96,6 +96,7 @@ def convert(data: dict[str, Any], path: Path, statistics: Path) -> Checkpoint:
             {
                 "env.id": statistics.stem.removeprefix("obs_rms_"),
                 "env.variance_floor": 1e-4,
+                "env.clip_obs": True,
                 "env.normalize_reward": False,
                 "network.model": "MLP",
                 "network.hidden_sizes": [len(data["fc1.weight"]), len(data["fc2.weight"])],

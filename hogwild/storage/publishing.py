@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hogwild.envs.checks.fingerprint import same_code
+from hogwild.envs.outliers import Outliers
 from hogwild.envs.spaces.fit import fits
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
-from hogwild.storage import checkpoint, ranking
+from hogwild.storage import checkpoint, comparison
 from hogwild.storage.checkpoint import Checkpoint, Evaluation
 from hogwild.storage.model_store import own_path, statistics_path
 from hogwild.utils import env_file_name, format_cut, format_score, set_aside, write_atomically
@@ -65,6 +66,10 @@ def _comparable(model: Checkpoint, incumbent: Checkpoint) -> bool:
     return same_variant and unchanged and fits(incumbent.specs, model.specs)
 
 
+def both_outliers(model: Checkpoint, rival: Checkpoint) -> Outliers:
+    return model.return_outliers.merge(rival.return_outliers)
+
+
 def close_rival(model: Checkpoint, path: Path) -> Checkpoint | None:
     """The published model, if the stored scores cannot say which of the two is the better."""
     _, rival = _incumbent(TaskId.of(model.config), path)
@@ -81,17 +86,19 @@ def close_rival(model: Checkpoint, path: Path) -> Checkpoint | None:
     if rival.config.facts.fingerprint != model.config.facts.fingerprint:
         return rival
     # A confirmation's episodes played no part in choosing the model, so they do not flatter it.
-    sound = min(new.episodes, old.episodes) >= ranking.SOUND_EPISODES and ranking.settled(new, old)
+    sound = min(new.episodes, old.episodes) >= comparison.SOUND_EPISODES
+    sound &= comparison.compare(new, old, both_outliers(model, rival)).settled
     return None if sound or (new.solved and old.solved) else rival
 
 
-def _reason_to_keep(new: Evaluation, old: Evaluation | None, rematch: Rematch | None) -> str | None:
-    if old is None:
+def _reason_to_keep(model: Checkpoint, incumbent: Checkpoint | None, rematch: Rematch | None) -> str | None:
+    if not (model.evaluation and incumbent and incumbent.evaluation):
         return "it has no score to compare with"
+    new, old = model.evaluation, incumbent.evaluation
     replayed = rematch is not None and rematch.stored == (new, old)
     if rematch and replayed:
         new, old = rematch.fresh
-    if ranking.displaces(new, old):
+    if comparison.displaces(new, old, both_outliers(model, incumbent)):
         return None
     return (
         f"it scored {format_score(old.mean)} over {old.episodes} {'new ' * replayed}episodes{format_cut(old.capped)}, "
@@ -132,10 +139,9 @@ def publish_model(model: Checkpoint, path: Path, rematch: Rematch | None = None)
         # Two runs may end together. The kernel releases this lock if its holder dies.
         fcntl.flock(folder, fcntl.LOCK_EX)
         (place, incumbent), moved_to = _incumbent(task, path), None
-        stored = incumbent.evaluation if incumbent else None
         if incumbent and not _comparable(model, incumbent):
             moved_to = None if _is_shipped(place) else _move_away(incumbent, place)
-        elif place.exists() and (reason := _reason_to_keep(model.evaluation, stored, rematch)):
+        elif place.exists() and (reason := _reason_to_keep(model, incumbent, rematch)):
             return Publication(place, reason)
         place = own_path(path, task) if _is_shipped(place) else place
         _write(model, place)

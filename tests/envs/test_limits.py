@@ -6,14 +6,19 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import Bench, evaluate, plant, saved, slow, summary
 
 import hogwild
-from hogwild.envs.limits import Limit, LimitScore
+from hogwild.config import loading
+from hogwild.envs.creation import create_env
+from hogwild.envs.limit_scores import LimitScore
+from hogwild.envs.limits import Limit
+from hogwild.envs.sources import EnvSource
 from hogwild.envs.varying import Variation
-from hogwild.storage import checkpoint, ranking
+from hogwild.storage import checkpoint, comparison
 from hogwild.storage.checkpoint import Evaluation
 
 THROTTLE, RUN = plant("Throttle"), ("--run-dir", "run", "--workers", 1)
@@ -39,20 +44,14 @@ def test_a_need_that_makes_no_sense_is_refused_at_the_start(refused, words, caus
     assert cause in refused("--env", THROTTLE, *words)
 
 
-def test_299_clean_episodes_confirm_99_percent():
-    limit = Limit.parse("heat<=1", 0.99)
-    assert [LimitScore.of(limit, [0] * count).confirmed for count in (298, 299)] == [False, True]
-    assert LimitScore.of(limit, [0] * 99 + [2]).least_share == pytest.approx(0.9534, abs=1e-4)
-
-
 def test_a_model_that_keeps_its_limits_outranks_any_that_does_not():
     limit = Limit.parse("heat<=1", 0.99)
     broken, kept, confirmed = (
         Evaluation(mean, 0, len(values), limits={limit.text: LimitScore.of(limit, values)})
-        for mean, values in ((9, [0] * 9 + [2]), (5, [0] * 10), (1, [0] * 300))
+        for mean, values in ((9, [0] * 9 + [2]), (5, [0] * 10), (1, [0] * 500))
     )
-    assert (ranking.displaces(kept, broken), ranking.displaces(confirmed, kept)) == (True, True)
-    assert not ranking.displaces(broken, confirmed)
+    assert (comparison.displaces(kept, broken), comparison.displaces(confirmed, kept)) == (True, True)
+    assert not comparison.displaces(broken, confirmed)
 
 
 @pytest.mark.parametrize("env", ["Throttle", "throttles", "throttles mode=NextStep"])
@@ -119,7 +118,7 @@ def test_a_limit_that_cannot_be_kept_is_said_first_and_solves_nothing(cli):
 def test_solved_needs_enough_episodes_for_the_share():
     options = {"limit": "heat<=2", "stop_when_solved": True, "solved_reward": 0, "max_seconds": 60, "workers": 1}
     result = hogwild.Trainer(THROTTLE, **options).run()
-    assert (result.status, result.best_episodes >= 299) == ("solved", True)
+    assert (result.status, result.best_episodes >= 450) == ("solved", True)
 
 
 @pytest.mark.parametrize(
@@ -188,3 +187,20 @@ def test_the_header_fits_its_budget_and_bytes_shrink_it(cli):
             assert int(subprocess.check_output(["arm-none-eabi-size", "a.out"]).split()[6]) <= sizes[-1]
     assert 14_000 < sizes[0] <= 16_000
     assert (sizes[1] < 0.6 * sizes[0], "With bytes it scores" in output) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"), [("delay=0..3", int), ("delay=0.0..3", float), ("gain=0..3", float), ("mass=0..3", float)]
+)
+def test_a_range_is_whole_where_the_argument_and_both_ends_are(text, kind):
+    drawn = []
+
+    def make(delay=1, gain=1.0, mass: float = 1):
+        drawn.append({"delay": delay, "gain": gain, "mass": mass}[text.partition("=")[0]])
+        return gym.make("CartPole-v1")
+
+    env = create_env(EnvSource("<factory>:make", factory=make), loading.build({"env.vary": [text]}))
+    for seed in range(40):
+        env.reset(seed)
+    assert {type(value) for value in drawn} == {kind}
+    assert set(drawn) == {0, 1, 2, 3} if kind is int else len(set(drawn)) == 41

@@ -9,7 +9,7 @@ from helpers import awkward, evaluate, pitfall, saved
 
 from hogwild import UsageError
 from hogwild.envs.rules import Rule
-from hogwild.evaluation.baseline import lead
+from hogwild.evaluation.baseline import verdict
 from hogwild.evaluation.episodes import Episode
 from hogwild.utils import SPOILT_SCORE
 
@@ -61,4 +61,5 @@ def test_a_rules_action_is_held_to_the_space(space, legal, illegal):
 )
 def test_neither_infinity_nor_replays_give_an_interval(ours, theirs, difference):
     sides = ([Episode(seed, {"": reward}) for seed, reward in enumerate(side)] for side in (ours, theirs))
-    assert lead(*sides) == {"difference": difference, "interval": None, "paired": True}
+    report = verdict("rule", *sides, {})
+    assert (report["difference"], report["interval"], report["paired"]) == (difference, None, True)

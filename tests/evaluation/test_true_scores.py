@@ -17,7 +17,7 @@ from hogwild import Agent, Trainer, UsageError
 from hogwild.config.loading import build
 from hogwild.envs.task_id import TaskId
 from hogwild.runtime.plan import Request, plan_new
-from hogwild.storage import checkpoint, model_store, ranking
+from hogwild.storage import checkpoint, comparison, model_store
 from hogwild.storage.checkpoint import Evaluation
 from hogwild.storage.publishing import publish_model
 from hogwild.utils import SPOILT_SCORE, format_score
@@ -133,7 +133,7 @@ def test_a_shipped_model_is_never_overwritten_and_git_sees_no_change():
     ],
 )
 def test_a_model_is_displaced_only_on_evidence(new, old, expected):
-    assert ranking.displaces(Evaluation(*new), Evaluation(*old)) == expected
+    assert comparison.displaces(Evaluation(*new), Evaluation(*old)) == expected
 
 
 def test_merged_scores_are_those_of_all_the_episodes():

@@ -114,7 +114,12 @@ def test_a_large_batch_is_standardised_like_its_rows(build):
     rows = np.random.default_rng(0).standard_cauchy((200, 3))
     rows[5, 1] = np.nan
     normalizer = Normalizer(Moments(9, np.array([1.0, 2, 3]), np.array([1.0, 4, 9])), 3, EnvConfig())
-    np.testing.assert_array_equal(normalizer(rows), [normalizer(row) for row in rows])
+    np.testing.assert_allclose(normalizer(rows), [normalizer(row) for row in rows], rtol=1e-6)
+
+
+def test_a_kernel_from_other_sources_is_not_loaded(monkeypatch):
+    monkeypatch.setattr(kernel, "source_checksum", lambda: 0)
+    assert (kernel.builds(), kernel.is_stale()) == ({}, bool(shutil.which("cc")))
 
 
 def test_without_the_kernel_a_run_still_learns(monkeypatch):

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -100,3 +101,24 @@ def test_a_run_is_never_overwritten(old_run, refused, words, cause):
     before = contents(old_run)
     assert cause in refused(*words)
     assert contents(old_run) == before
+
+
+@pytest.mark.parametrize("named", [["--teacher", "runs/latest"], ["--teacher", "runs/first"], []])
+def test_a_resumed_run_keeps_the_model_that_was_its_teacher(cli, named):
+    words = "--env", "CartPole-v1", "--workers", 1, "eval.screen_episodes=4"
+    cli(*words, "--timesteps", 300, "--run-dir", "runs/first")
+    teacher = checkpoint.load(Path("runs/first/best.dat")).policies["default"].weights
+    cli(*words, "--timesteps", 300, "--teacher", "runs/latest", "--resume", "run")
+    shutil.copy("run/best.dat", "runs/first/best.dat")  # as publishing might
+    assert cli(*words, "--timesteps", 900, *named, "--resume", "run")[0] == 0
+    assert summary()["baseline"]["name"] == str(Path("runs/first/best.dat").resolve())
+    assert same(checkpoint.load(Path("run/teacher.dat")).policies["default"].weights, teacher)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
+def test_the_advice_for_a_missing_learner_gpu_works(cli, refused):
+    cli("--env", "CartPole-v1", "--algo", "a2c", "--timesteps", 300, "--workers", 1, "--run-dir", "run")
+    config = Path("run/config.yaml")
+    config.write_text(config.read_text().replace("learner_gpu: null", "learner_gpu: 0"))
+    advice = re.search("Use (.*) for the CPU", refused("--resume", "run", "--timesteps", 900))[1]
+    assert cli("--resume", "run", "--timesteps", 900, *advice.split())[0] == 0

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 import subprocess
@@ -14,7 +15,9 @@ from hogwild.config.algorithms import REGISTRY
 from hogwild.envs.task_id import TaskId
 from hogwild.tuning import finalists
 from hogwild.tuning.report import Finalist, beats, write_report
+from hogwild.tuning.runs import StudyRuns
 from hogwild.tuning.space import Choices, Range, read_space
+from hogwild.tuning.study import Tuner
 
 WORDS = (
     "tune",
@@ -126,3 +129,20 @@ def test_an_error_in_scoring_costs_one_attempt_and_buffers_are_discarded(cli, mo
     assert (code, error.count("ZeroDivisionError")) == (0, 2)
     assert len(json.loads(Path("{out}/summary.json").read_text())["finalists"][0]["scores"]) == 2
     assert not list(Path().rglob("replay.bin"))
+
+
+def test_runs_are_spread_evenly_over_the_gpus():
+    runs = StudyRuns({}, loading.build({"training.gpu_ids": [0, 1, 2]}))
+    with contextlib.ExitStack() as live:
+        at_once = [live.enter_context(runs.placed())["training.gpu_ids"] for _ in range(6)]
+    in_turn = []
+    for _ in range(3):
+        with runs.placed() as placement:
+            in_turn.append(placement["training.gpu_ids"])
+    assert (at_once, in_turn) == ([[0], [1], [2]] * 2, [[0], [1], [2]])
+
+
+def test_a_studys_folder_may_have_any_name():
+    (folder := Path("my study? 100%20")).mkdir()
+    Tuner({"env.id": "CartPole-v1", "collector.total_frames": 100}, folder, 1)._open_study()
+    assert list(Path().rglob("study.db")) == [folder / "study.db"]

@@ -93,11 +93,11 @@ class GymnasiumBatch:
         chosen = [self.teachers[i].actions.get(agent) for i, agent in self.slots[name] if i < len(self.teachers)]
         return encode_labels(self.codecs[name][1], chosen)
 
-    def _costs(self) -> np.ndarray:
-        """[environments, limits]"""
+    def _costs(self) -> list[np.ndarray]:
+        """Those and the readings, as [environments, limits]."""
         each = [meter.take() for meter in self.meters]
-        costs = self.step_costs(np.array([row for rows in each for row in rows]))
-        return np.add.reduceat(costs, np.cumsum([0, *map(len, each[:-1])]))
+        readings, firsts = np.array([row for rows in each for row in rows]), np.cumsum([0, *map(len, each[:-1])])
+        return [np.add.reduceat(values, firsts) for values in (self.step_costs(readings), readings)]
 
     def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
         age = self.envs[0].length
@@ -108,13 +108,12 @@ class GymnasiumBatch:
 
     def _measured_step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
         labels = {name: self._labels(name) for name in self.slots if self.teachers}
-        steps, costs = self._step(actions), self._costs() if self.limits else None
-        return {
-            name: step._replace(
-                labels=labels.get(name), costs=None if costs is None else costs.repeat(len(step.acted) // len(costs), 0)
-            )
-            for name, step in steps.items()
-        }
+        steps = {name: step._replace(labels=labels.get(name)) for name, step in self._step(actions).items()}
+        measured = self._costs() if self.limits else []
+        for name, step in steps.items() if measured else ():
+            costs, readings = (values.repeat(len(step.acted) // len(values), 0) for values in measured)
+            steps[name] = step._replace(costs=costs, readings=readings)
+        return steps
 
     def _step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
         if self.alone:

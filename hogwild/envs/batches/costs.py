@@ -16,6 +16,7 @@ class StepCosts:
 
     def __init__(self, limits: Sequence[Limit]) -> None:
         self.limits, self.count = limits, 0
+        self.summed = np.array([limit.kind == "sum" for limit in limits], bool)
         self.means, self.variances = [0.0] * len(limits), [0.0] * len(limits)
         """Of recent steps: how far they were beyond a limit, or what they added to a sum."""
 
@@ -45,4 +46,5 @@ class StepCosts:
                 costs[:, index] = values * (limit.sign * BREACH_COST / spread)
             else:
                 costs[:, index] = values * (CHANGE_COST / limit.scale)
-        return np.fmax(np.fmin(costs, MOST_COST), -MOST_COST)  # which also makes a NaN cost the most
+        # A rare, large part of a sum counts in full.
+        return np.where(self.summed & np.isfinite(costs), costs, np.fmin(costs, MOST_COST))  # a NaN costs the most

@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from hogwild.envs.batches.inner_copies import call_copies, copies_have
 from hogwild.envs.batches.simulator import Simulator, each_array, to_numpy
 from hogwild.envs.masks import attribute, read_masks
 from hogwild.envs.spaces import MASK, leaves, pick, shape_of
@@ -60,11 +61,11 @@ class FirstCopy(gym.Env):
 
     def __getattr__(self, name: str) -> Any:
         """A goal's reward is the simulator's."""
-        if name != "compute_reward" or not (
-            found := attribute(self.simulator.env, name) or self.simulator.copy_attribute(name)
-        ):
-            raise AttributeError(name)
-        return found
+        if name == "compute_reward" and (own := attribute(self.simulator.env, name)):
+            return own
+        if name == "compute_reward" and copies_have(self.simulator.env, name):
+            return lambda *arguments: call_copies(self.simulator.env, name, *arguments)[0]
+        raise AttributeError(name)
 
     def render(self) -> Any:
         frames = self.simulator.env.render()

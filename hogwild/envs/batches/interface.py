@@ -22,6 +22,7 @@ class Step(NamedTuple):
     restarted: np.ndarray | np.bool_ = np.False_  # true where training cut an episode that had time left
     infos: np.ndarray | None = None  # for hindsight, the numbers in each `info`
     costs: np.ndarray | None = None  # [slots, limits], over the frames of this step
+    readings: np.ndarray | None = None  # the same, in the limits' own units
     labels: np.ndarray | None = None  # what the teacher would have done in this step, for the first slots
 
 

@@ -1,6 +1,7 @@
 """A batched simulator, which steps many copies in one call, behind one interface over its several conventions."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -8,10 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hogwild.envs.adapters import encodable
+from hogwild.envs.batches.inner_copies import call_copies, copies_have, keep_info_exact
 from hogwild.envs.masks import attribute, masked_space, read_masks, with_mask
 from hogwild.envs.multi_agent import MAX_INFO_KEYS, UNWATCHED, Watch
 from hogwild.envs.spaces import LARGEST_VALUE, MASK, ActionCodec, leaves, pick, shape_of, size_of
 from hogwild.errors import UnusableEnvironment
+
+UNDECLARED_RESETS = (
+    "The batch declares no autoreset_mode, and does not wait for the step after an ending to reset a copy. If it "
+    "resets in the step that ends it, set metadata['autoreset_mode'] = gymnasium.vector.AutoresetMode.SAME_STEP."
+)
 
 
 def is_batched(env: Any) -> bool:
@@ -70,7 +77,8 @@ class Simulator:
         self.actions, seen = ActionCodec(self.action_space), encodable(self.raw_space)
         self.leaves = list(leaves(seen, "observation space"))
         self.observation_space = masked_space(seen, self.actions) if masked else seen
-        mode = (getattr(env, "metadata", None) or {}).get("autoreset_mode", "NextStep")
+        declared = (getattr(env, "metadata", None) or {}).get("autoreset_mode")
+        self.declares_mode, mode = bool(declared or self.is_sb3), declared or "NextStep"
         self.mode = "samestep" if self.is_sb3 else str(getattr(mode, "value", mode)).lower().replace("_", "")
         if self.mode not in ("nextstep", "samestep", "disabled"):
             raise UnusableEnvironment(f"metadata['autoreset_mode'] must be one of Gymnasium's three, not {mode!r}.")
@@ -78,6 +86,7 @@ class Simulator:
         self.info: Any = {}
         """That of the last step, before any reset."""
         self.masks: np.ndarray | None = None
+        keep_info_exact(env)
 
     def _rows(self, values: Any, role: str, dtype: type) -> np.ndarray:
         if (array := to_numpy(values)).shape not in ((self.size,), (self.size, 1)):
@@ -111,22 +120,26 @@ class Simulator:
             return [info[MASK] for info in self.shown_info]
         if callable(method := attribute(self.env, "action_masks")):
             return each_array(to_numpy, method())
-        return self.call("action_masks") if callable(self.copy_attribute("action_masks")) else None
+        return self.call("action_masks") if self.copies_have_masks else None
 
-    def copy_attribute(self, name: str) -> Any:
-        """Of the first copy, where the batch is only a list of ordinary environments."""
-        copies = getattr(getattr(self.env, "unwrapped", self.env), "envs", None)
-        return attribute(copies[0], name) if isinstance(copies, list) and copies else None
+    @functools.cached_property
+    def copies_have_masks(self) -> bool:
+        return copies_have(self.env, "action_masks")
+
+    @property
+    def reset_infos(self) -> list[dict[str, Any]]:
+        """Stable-Baselines3's wrappers have a list of their own, which stays empty."""
+        return getattr(self.env, "unwrapped", self.env).reset_infos
 
     def reset(self, seed: int | None) -> Any:
         with self.watch:
             if self.is_sb3 and seed is not None:
                 self.env.seed(seed)
-            result = (self.env.reset(), self.env.reset_infos) if self.is_sb3 else self.env.reset(seed=seed)
+            result = (self.env.reset(), self.reset_infos) if self.is_sb3 else self.env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise UnusableEnvironment("A VectorEnv's reset must return (observations, info).")
         self.resetting[:], self.info = False, result[1]
-        observations = self._observe(*result, self.resetting)
+        observations = self._observe(result[0], result[1], self.resetting)
         self.convert = _converter_like(pick(result[0], self.leaves[0][0]))
         return observations
 
@@ -148,7 +161,10 @@ class Simulator:
             result[-1] or {},
             ~self.resetting,
         )
-        terminated = self._rows(result[2], "terminated", bool) & acted
+        terminated = self._rows(result[2], "terminated", bool)
+        if not self.declares_mode and ((terminated | (rewards != 0))[self.resetting].any() or "final_obs" in info):
+            raise UnusableEnvironment(UNDECLARED_RESETS)
+        terminated &= acted
         if self.is_sb3:
             truncated = terminated.copy()
             truncated[terminated] = [info[row].get("TimeLimit.truncated", False) for row in np.flatnonzero(terminated)]
@@ -173,7 +189,7 @@ class Simulator:
         if self.is_sb3:
             given = [info[row].get("terminal_observation") for row in rows]
             info = (
-                [self.env.reset_infos[row] or own if ended[row] else own for row, own in enumerate(info)]
+                [self.reset_infos[row] or own if ended[row] else own for row, own in enumerate(info)]
                 if self.masked
                 else info
             )
@@ -237,8 +253,7 @@ class Simulator:
             if callable(method := attribute(self.env, name)):
                 return method(*arguments, **keywords)
             try:
-                each = self.env.env_method if self.is_sb3 else self.env.unwrapped.call
-                return list(each(name, *arguments, **keywords))
+                return call_copies(self.env, name, *arguments, **keywords)
             except (AttributeError, NotImplementedError):
                 raise UnusableEnvironment(
                     f"A callback called {name!r}, but the environment has no such method."

@@ -21,6 +21,10 @@ from hogwild.envs.spaces import PolicySpec
 from hogwild.errors import UnusableEnvironment
 
 
+def _added(values: np.ndarray | None, more: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None or more is None else values + np.where(rows[:, None], more, 0)
+
+
 class VectorBatch:
     def __init__(
         self, source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch
@@ -92,7 +96,9 @@ class VectorBatch:
         step = Step(observations, raw.rewards, raw.terminated, raw.truncated, finals, raw.acted, infos=self._infos())
         if self.meter.limits:
             readings = self.meter.read(raw)
-            step = step._replace(costs=(costs := np.zeros_like(readings)))
+            step = step._replace(
+                costs=(costs := np.zeros_like(readings)), readings=np.where(raw.acted[:, None], readings, 0)
+            )
             if raw.acted.any():
                 costs[raw.acted] = self.step_costs(readings[raw.acted])
         if self.teacher:
@@ -134,7 +140,8 @@ class VectorBatch:
                 np.where(going, more.whole, step.whole),
                 np.where(going, more.restarted, step.restarted),
                 more.infos,
-                None if step.costs is None or more.costs is None else step.costs + more.costs * going[:, None],
+                _added(step.costs, more.costs, going),
+                _added(step.readings, more.readings, going),
             )
         return step
 

@@ -110,6 +110,33 @@ def _state(generator: Any) -> bytes:
     return pickle.dumps(generator.bit_generator.state if isinstance(generator, np.random.Generator) else generator)
 
 
+def _global_states() -> bytes:
+    torch = sys.modules.get("torch")
+    return pickle.dumps((random.getstate(), np.random.get_state(), torch and torch.get_rng_state().tolist()))
+
+
+def is_deterministic(env: MultiAgentEnv) -> bool:
+    """Whether random play draws no random number, and goes the same way on any seed."""
+    traces: list[list[bytes]] = []
+    before = _global_states()
+    for seed in range(2):
+        env.reset(seed)
+        draws, unused, trace = np.random.default_rng(0), _state(np.random.default_rng(seed)), [env.digest()]
+        generators, deadline = _generators(env), time.monotonic() + PROBE_SECONDS
+        while all(_state(generator) == unused for generator in generators):
+            over = len(trace) == len(traces[0]) if traces else len(trace) > SEEDING_STEPS or time.monotonic() > deadline
+            if over or not env.observations:
+                traces.append(trace)
+                break
+            trace.append(
+                repr([item.reward for item in env.step(env.random_actions(draws)).values()]).encode() + env.digest()
+            )
+            generators = generators or _generators(env)
+        else:
+            return False
+    return traces[0] == traces[1] and _global_states() == before
+
+
 class SeedCheck:
     """Whether episodes depend on more than their seed. If so, fresh copies may all replay the same luck."""
 

@@ -18,6 +18,8 @@ class Demos(NamedTuple):
     rewards: np.ndarray | None
     starts: np.ndarray
     terminated: np.ndarray
+    description: str = ""
+    """How the log was read, for the user to check."""
 
     def examples(self, policy: Policy, seed: int) -> Examples:
         examples = Examples(policy, 1, len(self.starts), seed, blur=True)

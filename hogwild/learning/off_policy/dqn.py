@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from hogwild.learning.learner import Metrics
 from hogwild.learning.off_policy.learner import OffPolicy, value_metrics
@@ -27,5 +26,5 @@ class DQN(OffPolicy):
         next_values = self._action_values(*self.target.evaluate(next_inputs[None], *no_memory), best)
         returns = rewards + discounts * next_values
         values = self._action_values(*engine.forward(inputs[None], *no_memory), actions)
-        loss = functional.huber_loss(values, returns)
+        loss = 0.5 * (values - returns).square().mean()  # Huber's loss would discount rare, large rewards
         return engine.backward(loss), value_metrics(loss, values, returns)

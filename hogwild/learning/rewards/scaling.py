@@ -1,10 +1,12 @@
 """Brings training rewards to a standard size, and stands a penalty in for those that are not finite."""
 
+import math
+
 import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.learning.rollout import Rollout
-from hogwild.nets.normalizer import CLIP, Moments, mean_value, reward_divisor
+from hogwild.nets.normalizer import Moments, mean_value, reward_divisor
 
 
 def _moments(columns: list[np.ndarray], valid: np.ndarray) -> Moments:
@@ -19,23 +21,23 @@ class RewardNormalizer:
         self.lowest = self.highest = 0.0
         self.gamma = config.agent.gamma
 
-    def _scale(self, rewards: np.ndarray, returns: Moments) -> np.ndarray:
-        env = self.config.env
+    def _divisor(self, rewards: np.ndarray, returns: Moments) -> float:
+        if not self.config.env.normalize_reward:
+            return 1.0
+        # A rare, large reward counts in full, so it must widen the spread at once and not when the statistics catch up.
+        with_largest = float(np.abs(rewards).max()) / math.sqrt(returns.count * max(1 - self.gamma**2, 0.01) + 1)
         # Values that were learnt at a larger scale would outlast it, and make it pay to put the goal off.
-        divisor = max(reward_divisor(returns, env), (self.highest - self.lowest) * self.relabelled)
-        return (rewards / divisor).clip(-CLIP, CLIP) if env.normalize_reward else rewards
-
-    def _penalty(self, returns: Moments) -> float:
-        """Worse than getting the lowest finite reward for ever."""
-        lowest, highest = self._scale(np.array([self.lowest, self.highest]), returns)
-        return float(lowest / max(1 - self.gamma, 1e-3) - 2 * (highest - lowest or 1))
+        whole_range = (self.highest - self.lowest) * self.relabelled
+        return max(reward_divisor(returns, self.config.env), with_largest, whole_range)
 
     def scale(self, rewards: np.ndarray, spoilt: np.ndarray, returns: Moments) -> np.ndarray:
         rewards = np.where(spoilt, 0, rewards)
         self.lowest, self.highest = min(self.lowest, rewards.min()), max(self.highest, rewards.max())
-        scaled = self._scale(rewards, returns).astype(np.float32)
-        if spoilt.any():
-            scaled[spoilt] = self._penalty(returns)
+        divisor = self._divisor(rewards, returns)
+        scaled = (rewards / divisor).astype(np.float32)
+        if spoilt.any():  # worse than getting the lowest finite reward for ever
+            lowest, highest = self.lowest / divisor, self.highest / divisor
+            scaled[spoilt] = lowest / max(1 - self.gamma, 1e-3) - 2 * (highest - lowest or 1)
         return scaled
 
     def __call__(self, rollout: Rollout, spoilt: np.ndarray, returns: Moments) -> tuple[Rollout, Moments]:
