@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from hogwild import moved
 from hogwild.errors import RunFailed, UsageError
 
 if TYPE_CHECKING:
@@ -26,11 +25,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in moved.MODULES:
-        return importlib.import_module(f"hogwild.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'hogwild' has no attribute {name!r}")
     return getattr(importlib.import_module(f"hogwild.{_HOMES[name]}"), name)
-
-
-moved.install()

@@ -13,15 +13,17 @@ import psutil
 import pytest
 import torch
 
-from hogwild import trainer
+from hogwild import train, trainer
 from hogwild.config.algorithms import REGISTRY
 from hogwild.learning.rollout import Experience
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 from hogwild.shared import block
 from hogwild.shared.job import Job
 from hogwild.shared.state import SharedState, run_layout
 from hogwild.storage import checkpoint
-from hogwild.train import Worker
+from hogwild.trials.from_evaluation import Look
+from hogwild.worker.parts import Worker
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -156,28 +158,36 @@ class LiveRun:
 class Bench:
     """The real worker, in this process, so that a test can take its loop one call at a time."""
 
-    def __init__(self, env, settings=None, start=None):
-        self.plan = plan_new(Request({"env.id": env, "collector.workers": 1} | (settings or {})))
+    def __init__(self, env=None, settings=None, start=None, plan=None):
+        self.plan = plan or plan_new(Request({"env.id": env, "collector.workers": 1} | (settings or {})))
         self.config, specs = self.plan.config, self.plan.start.specs
         memory = block.allocate(run_layout(specs, self.config))
         self.shared = SharedState(memory, specs, self.config)
         os.close(memory)
         self.shared.restore(start or self.plan.start)
-        self.shared["warm"][:] = True
+        self.shared.cells.warm[:] = True
+        self.messages = []
         # A replacement, since a first worker begins by trying its environments out.
         self.job = Job(self.config, self.plan.source, specs, Path("best.dat"), Path("log"), -1, life=1)
-        self.worker = Worker(self.job, self.shared, lambda message: None, contextlib.ExitStack())
-        self.experience = Experience(timeouts={name: [] for name in specs})
+        self.worker = Worker(self.job, self.shared, self.messages.append, contextlib.ExitStack())
+        self.experience = Experience()
         self.store, self.learners, self.envs = self.worker.store, self.worker.learners, self.worker.collector.envs
 
     def collect(self):
-        self.experience = self.worker.collect()
+        self.experience = self.worker.collect(self.store.pull())
         rollouts = self.store.exchange(self.experience)
         self.shared.merge_statistics()  # as the evaluator would
         return rollouts
 
     def learn(self, rollouts, progress=0.0):
-        return self.worker.learn(rollouts, self.experience, progress)
+        self.shared.cells.saved_progress = progress
+        return train.learn(self.worker, rollouts, self.experience)
+
+    def look(self, *scores):
+        """Tells the trials what the evaluator found, of the policy, the baseline and random play."""
+        for trial in (trials := self.shared.evaluation_trials.take_over()):
+            trial.observe(Look(self.config, self.shared.frames, self.shared.progress, *scores))
+        self.shared.evaluation_trials.post(trials)
 
 
 RAW = {"training.adapt": False} | {

@@ -11,7 +11,8 @@ from pitfalls import Countdown, Echo
 
 import hogwild
 from hogwild.envs.user_code import factory_id
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 
 
 def test_a_notebooks_lambda_is_trained_scored_plotted_and_exported(capsys):

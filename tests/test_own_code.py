@@ -77,7 +77,7 @@ def test_an_encoder_sees_the_shapes_of_its_space():
             return images.mean((1, 2))
 
     model = checkpoint.load(saved(custom("Picture"), {"env.resize": 12}))
-    model.config.agent.encoder, model.config.agent.encoder_code = "a:Shapes", Shapes
+    model.config.network.encoder, model.config.network.encoder_code = "a:Shapes", Shapes
     from hogwild.model import Policy
 
     assert Policy(model.specs["default"], model.config).encoder.features == 3

@@ -15,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from hogwild import Agent, Trainer
 from hogwild.config.loading import build, read_file
-from hogwild.environment import create_env
+from hogwild.envs.creation import create_env
 from hogwild.envs.sources import EnvSource
 from hogwild.evaluation.episodes import play_episodes, summarise
 from hogwild.player_util import PolicySet

@@ -266,7 +266,7 @@ def flag_layer(arguments: argparse.Namespace) -> Layer:
         layers.append({key: value})
     if isinstance(arguments.resume, str):
         layers.append({"run_dir": arguments.resume})
-    return loading.combine(*layers)
+    return loading.merge(*layers)
 
 
 def parse(parser: Parser, words: list[str]) -> tuple[argparse.Namespace, Layer, list[tuple[str, str]]]:
@@ -278,4 +278,4 @@ def parse(parser: Parser, words: list[str]) -> tuple[argparse.Namespace, Layer, 
 
 def assignment_layer(assignments: list[tuple[str, str]]) -> Layer:
     layers = (loading.flatten({key: parse_value(loading.spelling(key), text)}) for key, text in assignments)
-    return loading.combine(*layers)
+    return loading.merge(*layers)

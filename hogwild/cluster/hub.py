@@ -17,6 +17,7 @@ from hogwild.shared.job import Job
 from hogwild.shared.messages import Tally
 from hogwild.shared.state import Phase, SharedState
 from hogwild.shared.stores import Outbox, deliver
+from hogwild.trials.base import States
 
 LONG_POLL_SECONDS = 0.25
 # A node that has been silent this long no longer counts as part of the run.
@@ -47,6 +48,9 @@ class Report:
     """How many bytes of the callbacks' calls the node has."""
     buffers: dict[str, Arrays] = field(default_factory=dict)
     outliers: dict[str, Outliers] = field(default_factory=dict)
+    reward_sizes: np.ndarray | int = 0
+    trials: States = field(default_factory=dict)
+    """Each node judges training's trials for itself."""
 
 
 @dataclass
@@ -65,8 +69,9 @@ class Order:
     saved_progress: float = 0.0
     env_calls: bytes = b""
     buffers: dict[str, Arrays] = field(default_factory=dict)
-    limit_weights: np.ndarray | float = 0.0
-    teacher_standing: int = 0
+    saved_spent: float = 0.0
+    trials: States = field(default_factory=dict)
+    reward_sizes: np.ndarray | int = 0
 
 
 class Hub:
@@ -93,8 +98,8 @@ class Hub:
         shared = self.shared
         confirming = bool(shared.cells.confirmation[0])
         order = Order(shared.phase, shared.frames, shared.seconds, 0 if confirming else shared.cells.hold_at)
-        order.saved_progress = shared.cells.saved_progress
-        order.limit_weights, order.teacher_standing = shared.cells.limit_weights.copy(), shared.cells.teacher_standing
+        order.saved_progress, order.saved_spent = shared.cells.saved_progress, shared.cells.saved_spent
+        order.trials = shared.evaluation_trials.states
         order.env_calls = shared.env_calls.since(env_calls)
         if with_weights:
             order.buffers = {name: copy.deepcopy(policy.buffers) for name, policy in shared.policies.items()}
@@ -112,11 +117,16 @@ class Hub:
         self.shared.cells.nonfinite[self.config.ranks - 1] += report.nonfinite
         self.shared.cells.restarts += report.restarts
         self.shared.add_outliers(report.outliers)
+        self.shared.cells.reward_sizes[-1] += report.reward_sizes
+        if report.trials and report.node == min(self.heard):  # the oldest node's are saved
+            self.shared.training_trials.states = report.trials
         if returns := [item.recent_return for _, item in self.heard.values() if item.recent_return is not None]:
             self.shared.cells.recent_return[-1] = np.mean(returns)
 
     def join(self) -> Order:
         order = self._order(with_weights=True)
+        order.trials |= self.shared.training_trials.states
+        order.reward_sizes = self.shared.cells.reward_sizes.sum(0)
         for name, policy in self.shared.policies.items():
             order.optimizers[name] = {key: array.copy() for key, array in policy.optimizer.items()}
         return order

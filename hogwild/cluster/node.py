@@ -43,7 +43,7 @@ class Relay:
         self.messages: list[object] = []
         first = int(job.config.dedicated_learner)
         self.pool = ProcessPool(job, self.shared, self.messages.append, range(first, job.config.ranks))
-        self.sent = self.shared.counters()
+        self.sent, self.sent_sizes = self.shared.counters(), self.shared.cells.reward_sizes.sum(0)
         self.sent_nonfinite = self.shared.cells.nonfinite.sum(0)
 
     def _report(self) -> Report:
@@ -52,6 +52,8 @@ class Relay:
         report.nonfinite, report.restarts = nonfinite - self.sent_nonfinite, restarts - self.sent.restarts
         report.recent_return, self.sent_nonfinite, self.sent.restarts = shared.recent_return, nonfinite, restarts
         report.env_calls, report.outliers = len(shared.env_calls), shared.outliers
+        report.trials, sizes = shared.training_trials.states, shared.cells.reward_sizes.sum(0)
+        report.reward_sizes, self.sent_sizes = sizes - self.sent_sizes, sizes
         self.messages.clear()
         for name, policy in shared.policies.items():
             for kind, mailboxes in policy.mailboxes.items():
@@ -62,11 +64,8 @@ class Relay:
 
     def _follow(self, order: Order) -> None:
         self.shared.cells.phase, self.shared.cells.origin = order.phase, time.monotonic() - order.seconds
-        self.shared.cells.saved_progress = order.saved_progress
-        self.shared.cells.limit_weights[:], self.shared.cells.teacher_standing = (
-            order.limit_weights,
-            order.teacher_standing,
-        )
+        self.shared.cells.saved_progress, self.shared.cells.saved_spent = order.saved_progress, order.saved_spent
+        self.shared.evaluation_trials.states = order.trials
         self.shared.env_calls.append(order.env_calls)
         order.env_calls = b""
         for name, buffers in order.buffers.items():
@@ -85,7 +84,8 @@ class Relay:
             policy.weights[:] = order.weights[name]
             for key, array in policy.optimizer.items():
                 array[:] = order.optimizers[name][key]
-        shared.cells.warm[:] = order.warm
+        shared.cells.warm[:], shared.training_trials.states = order.warm, order.trials
+        shared.cells.reward_sizes[0] = self.sent_sizes[:] = order.reward_sizes
         base, base_frames, sent_frames, optimizer_due, exchanges = order.weights, order.frames, 0, 0.0, 0
         while True:
             self._follow(order)

@@ -8,9 +8,7 @@ class Algorithm:
     """Its preset is the one that matches its name."""
 
     learner: str
-    """A name in learning.registry.LEARNERS."""
-    store: str
-    """A name in shared.stores.STORES, and in algorithms.registry.ALGORITHMS."""
+    """Its file in `algorithms/`, which has a class of that name in capitals."""
     own_keys: tuple[str, ...] = ()
     """The settings, or their groups, that it uses and some other algorithm does not."""
     local_updates: bool = False
@@ -47,21 +45,16 @@ _HOGWILD = (
     "optimizer.shared",
     "cluster.max_staleness",
 )
-_SYNCHRONOUS = Algorithm(
-    learner="actor_critic", store="synchronous", own_keys=_ON_POLICY, shared_batch=True, repeatable=True
-)
+_SYNCHRONOUS = Algorithm(learner="a2c", own_keys=_ON_POLICY, shared_batch=True, repeatable=True)
 
 REGISTRY = {
-    "a3c": Algorithm(learner="actor_critic", store="hogwild", own_keys=_ON_POLICY + _HOGWILD, local_updates=True),
+    "a3c": Algorithm(learner="a3c", own_keys=_ON_POLICY + _HOGWILD, local_updates=True),
     "a2c": _SYNCHRONOUS,
     "a2c_v2": _SYNCHRONOUS,
     "ppo": replace(_SYNCHRONOUS, learner="ppo", own_keys=(*_ON_POLICY, "ppo"), minibatches=True),
-    "sac": Algorithm(
-        learner="sac", store="replay", own_keys=("replay", "sac"), replay=True, actions="continuous", action_values=True
-    ),
+    "sac": Algorithm(learner="sac", own_keys=("replay", "sac"), replay=True, actions="continuous", action_values=True),
     "dqn": Algorithm(
         learner="dqn",
-        store="replay",
         own_keys=("replay", "dqn", "network.separate_critic"),
         replay=True,
         actions="discrete",

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from hogwild.config.migrations import VERSION, NewerVersion, check_version, migrate_settings
-from hogwild.config.renamed import RENAMED, ByKey, label
+from hogwild.config.renamed import RENAMED, label
 from hogwild.config.schema import FIELDS, KEYS, Config, Layer
 from hogwild.config.validation import validate
 from hogwild.config.values import parse_value
@@ -34,7 +34,7 @@ SECTIONS = {key.partition(".")[0] for key in FIELDS if "." in key}
 
 SAVED_SECTIONS = ("env", "collector", "agent", "optimizer", "training", "eval", "multi_agent", "output")
 MAIN_KEYS = {"env": "env.id", "demos": "demos.path", "limits": "limits.rules"}  # what a group's name alone sets
-MAPPINGS = [key for key in (*FIELDS, *RENAMED) if typing.get_origin(FIELDS[key].type) is dict]
+MAPPINGS = [key for key in (*FIELDS, *RENAMED) if typing.get_origin(FIELDS[RENAMED.get(key, key)].type) is dict]
 
 
 class UnknownSetting(UsageError):
@@ -59,7 +59,7 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
             found = {}
             check_version(value, "this config")
         elif mapping:
-            found = {mapping: {key.removeprefix(mapping + "."): value}}
+            found = {RENAMED.get(mapping, mapping): {key.removeprefix(mapping + "."): value}}
         elif key in FIELDS:
             found = {key: value}
         elif key in SECTIONS and isinstance(value, Mapping | None):
@@ -71,21 +71,33 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
         else:
             elsewhere = [known for known in KEYS if known.endswith(f".{name}")]
             hint = f" Did you mean {elsewhere[0]}?" if elsewhere else ""
-            if not elsewhere and (released := difflib.get_close_matches(key, [*KEYS, *RENAMED], n=1)):
-                hint = f" Did you mean {RENAMED.get(released[0], released[0])}?"
+            if not elsewhere and (near := difflib.get_close_matches(key, [*KEYS, *RENAMED], n=1)):
+                hint = f" Did you mean {RENAMED.get(near[0], near[0])}?"
             raise UnknownSetting(f"Unknown setting {key!r}.{hint}")
-        layer = combine(layer, found)
+        layer = merge(layer, found)
     return layer
 
 
-def combine(*layers: Layer) -> Layer:
+def merge(*layers: Layer) -> Layer:
     """Later layers win. Environment arguments and policy mappings are merged entry by entry."""
-    combined: Layer = ByKey()
+    combined: Layer = {}
     for layer in layers:
         for given, value in layer.items():
             key = RENAMED.get(given, given)
             mergeable = isinstance(value, dict) and isinstance(combined.get(key), dict)
             combined[key] = combined[key] | value if mergeable else value
+    return combined
+
+
+def combine(*layers: Layer) -> Layer:
+    """As `merge`, for layers from different sources. A key that a later one sets is no longer a trial's to change."""
+    combined: Layer = {}
+    for layer in map(merge, layers):
+        if isinstance(on_trial := combined.get("training.on_trial"), list):
+            combined["training.on_trial"] = [key for key in on_trial if key not in layer]
+            if "agent.gamma" in on_trial and "agent.gamma" in layer:
+                combined["imitation.gamma"] = None
+        combined = merge(combined, layer)
     return combined
 
 

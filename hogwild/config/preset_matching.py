@@ -20,7 +20,7 @@ class Match:
     images: bool = False
     model: str | None = None
     trait: str | None = None
-    """What the task must show; see runtime/adapting.py."""
+    """What the task must show; see runtime/planning/adapting.py."""
 
     def fits(self, algo: str, env_id: str, pixels: bool, model: str | None, traits: tuple[str, ...]) -> bool:
         listed = any(fnmatch.fnmatchcase(env_id, pattern) for pattern in self.env.split())
@@ -34,7 +34,8 @@ class Match:
 
 @functools.cache
 def _matches() -> list[tuple[Match, Path]]:
-    found = [(Match(**read_mapping(path, "preset")["match"]), path) for path in sorted(PRESETS.glob("*.yaml"))]
+    trees = {path: read_mapping(path, "preset") for path in sorted(PRESETS.glob("*.yaml"))}
+    found = [(Match(**tree["match"]), path) for path, tree in trees.items() if "match" in tree]
     return sorted(found, key=lambda item: item[0].specificity)
 
 

@@ -1,6 +1,4 @@
-"""Keys that have moved to another group. A released key is accepted wherever today's is."""
-
-from typing import Any
+"""Keys that have moved to another group. The older key is accepted wherever today's is."""
 
 _MOVES = {
     ("agent", "network"): (
@@ -23,18 +21,3 @@ RENAMED = {f"{old}.{name}": f"{new}.{name}" for (old, new), names in _MOVES.item
 def label(key: str) -> str:
     """For an error, whose reader may have typed either name."""
     return key + "".join(f" (or {old})" for old, new in RENAMED.items() if new == key)
-
-
-class ByKey(dict[str, Any]):
-    """A dictionary by today's keys, in which released ones can be looked up too."""
-
-    def __missing__(self, key: str) -> Any:
-        if key not in RENAMED:
-            raise KeyError(key)
-        return self[RENAMED[key]]
-
-    def __contains__(self, key: Any) -> bool:
-        return super().__contains__(RENAMED.get(key, key))
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return super().get(RENAMED.get(key, key), default)

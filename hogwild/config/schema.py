@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hogwild.config.algorithms import REGISTRY, Algorithm
-from hogwild.config.renamed import RENAMED, ByKey
 from hogwild.errors import UsageError
 
 ALGORITHMS = tuple(REGISTRY)
@@ -207,6 +206,8 @@ class TaskFacts:
     deterministic: bool = setting(False, "Whether the task was seen to leave nothing to chance")
     batched: bool = setting(False, "Whether the simulator steps many copies in one call")
     batch_size: int | None = setting(None, "The copies of a batch that has a size of its own", COPIES)
+    traits: list[str] = setting([], "What the run took the task for, when it chose its presets")
+    given: list[str] = setting([], "The keys that the user has set, which a resumed run must not choose anew")
     validation: dict[str, Any] = setting({}, "Those facts in which the validation task may differ")
 
 
@@ -456,7 +457,7 @@ class Config:
 
     def get(self, key: str) -> Any:
         value: Any = self
-        for part in RENAMED.get(key, key).split("."):
+        for part in key.split("."):
             value = getattr(value, part)
         return value
 
@@ -469,11 +470,9 @@ def _declared(section: Any, prefix: str) -> Iterator[tuple[str, dataclasses.Fiel
             yield prefix + item.name, item
 
 
-FIELDS = ByKey(_declared(Config, ""))
+FIELDS = dict(_declared(Config, ""))
 """The settings, and the facts that are saved with them."""
-KEYS = ByKey({key: item for key, item in FIELDS.items() if not key.startswith("facts.")})
-
-SHAPING_KEYS = {key.partition(".")[2]: key for key in KEYS if key.startswith("shaping.")}
+KEYS = {key: item for key, item in FIELDS.items() if not key.startswith("facts.")}
 
 # These decide what the stored weights mean, so they follow a loaded model.
 ARCHITECTURE_KEYS = (

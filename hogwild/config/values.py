@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from hogwild.config.renamed import RENAMED
 from hogwild.config.schema import FIELDS
 from hogwild.config.yaml_text import BOOLEANS, DECIMAL, NULLS, parse_yaml, read_scalar
 from hogwild.errors import UsageError
@@ -93,7 +94,7 @@ def _untyped(text: str) -> Any:
 
 def parse_value(key: str, text: str) -> Any:
     """Read the value in `key=value`. The value of a text setting is never reinterpreted."""
-    text = re.sub(r"(?i)\s*(i?b|bytes)\s*$", "", text) if key.endswith("_bytes") else text
+    key, text = RENAMED.get(key, key), re.sub(r"(?i)\s*(i?b|bytes)\s*$", "", text) if key.endswith("_bytes") else text
     return read_typed(key, text, FIELDS[key].type) if key in FIELDS else _untyped(text)
 
 

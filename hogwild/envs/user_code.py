@@ -162,7 +162,6 @@ class Code:
 
 
 def code_name(given: str | Callable[..., Any]) -> str:
-    """A wrapper's name is part of its task's, so that of a lambda stays as it was released."""
     if not callable(given):
         return given
     return f"{FACTORY}:{getattr(getattr(given, 'func', given), '__name__', 'env').strip('<>')}"

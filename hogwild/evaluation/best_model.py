@@ -41,6 +41,10 @@ class BestModel:
     def score(self) -> Evaluation | None:
         return self.model.evaluation if self.model else None
 
+    @property
+    def steps(self) -> int:
+        return self.model.counters.steps if self.model else -1
+
     def save(self, snapshot: Checkpoint, evaluation: Evaluation) -> None:
         model = dataclasses.replace(snapshot, evaluation=evaluation, outliers=self.runner.outliers)
         try:

@@ -3,15 +3,9 @@
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.learning.schedule import phased
 from hogwild.model import Policy
 from hogwild.nets.distributions import Sampler
 from hogwild.nets.squashed import Draw
-
-
-def noise_factor(config: Config, progress: float) -> float:
-    """Multiplies the deviation of continuous actions. `final_noise` quietens it, mostly late in the run."""
-    return config.shaping.noise * (1 + (config.shaping.final_noise - 1) * phased(config, progress) ** 2)
 
 
 class Explorer:
@@ -21,10 +15,6 @@ class Explorer:
         self.policy, self.config, self.random, self.sampler = policy, config, random, Sampler(policy.actor)
         self.frames = 0
         """Those of the whole run."""
-
-    def schedule_noise(self, progress: float) -> None:
-        """Call between rollouts, and only where the policy that acts is the one that learns."""
-        self.policy.actor.noise = noise_factor(self.config, progress)
 
     def __call__(self, outputs: np.ndarray, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sample to learn from, and the action to take."""
@@ -52,3 +42,7 @@ class EpsilonGreedy(Explorer):
         at_random = self.random.random((len(outputs), 1)) < epsilon
         actions = np.where(at_random, self.uniform(observations), self.sampler(outputs, None)[1])
         return actions, actions
+
+
+EXPLORERS: dict[str | None, type[Explorer]] = {None: Explorer, "continuous": SquashedNoise, "discrete": EpsilonGreedy}
+"""By the only kind of action that an algorithm can learn."""

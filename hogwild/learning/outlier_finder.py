@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from hogwild.envs.limits import limits_of
 from hogwild.envs.outliers import Outliers
 from hogwild.envs.spaces import LARGEST_VALUE
+from hogwild.learning.rewards.rare import count_sizes, heeds_rare_rewards
 from hogwild.learning.rollout import Rollout
 from hogwild.learning.rollout_writer import RolloutWriter
 
@@ -40,13 +41,18 @@ class OutlierWatch:
 class OutlierFinder:
     """For one policy. `cells` has a row for the return, and then one for each limit."""
 
-    def __init__(self, writer: RolloutWriter, cells: np.ndarray) -> None:
+    def __init__(self, writer: RolloutWriter, cells: np.ndarray, reward_sizes: np.ndarray) -> None:
+        self.reward_sizes = reward_sizes if heeds_rare_rewards(writer.config) else None
         self.sums = [index for index, limit in enumerate(limits_of(writer.config)) if limit.kind == "sum"]
         rows = [cells[0], *(cells[1 + index] for index in self.sums)]
         self.episodes, self.steps = ([OutlierWatch(row, of_steps) for row in rows] for of_steps in (False, True))
         self.totals = np.zeros((len(writer.ended), len(self.sums)))
 
     def observe(self, writer: RolloutWriter, raw: Rollout) -> None:
+        if self.reward_sizes is not None:
+            # A rare gain is what novelty looks for, and it is soon no longer rare.
+            rewards = raw.rewards[raw.valid & np.isfinite(raw.rewards)]
+            count_sizes(self.reward_sizes, rewards, losses_only=bool(writer.config.shaping.novelty))
         self.episodes[0].add(writer.episode_rewards)
         if (long := writer.clock - writer.began > LONG_EPISODE_STEPS).any():
             self.steps[0].add(raw.rewards[raw.valid & long])

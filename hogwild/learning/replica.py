@@ -73,15 +73,18 @@ class Replica:
                 torch.from_numpy(self.master.optimizer[name]).copy_(item)
             self._store_buffers()
 
-    def apply(self, loss: Tensor, lr: float) -> bool:
-        """Step down the loss's gradient, unless that is not finite."""
-        return self.descend(self.engine.backward(loss), loss.item(), lr)
+    def keep_one_scale(self, wanted: bool) -> None:
+        """For rare, huge rewards. Clipping would discount them, and whitening would tie each to where it happened."""
+        if wanted != bool(self.steady_rate):
+            decay = self.config.betas[1] if self.config.name == "Adam" else self.config.alpha
+            self.steady_rate = SteadyRate(decay) if wanted else None
 
-    def descend(self, gradient: Tensor, loss: float, lr: float) -> bool:
+    def descend(self, gradient: Tensor, lr: float) -> bool:
+        """Step the master's weights down the gradient, unless that is not finite."""
         if self.whitener or not self.resident:
             gradient = gradient.cpu()  # the copy blocks, so all of it has left a GPU before any is applied
         norm = math.sqrt(gradient.dot(gradient))
-        if not math.isfinite(norm + loss):
+        if not math.isfinite(norm):
             self._rejected += 1
             return False
         if self.gain_search:

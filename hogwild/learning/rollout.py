@@ -49,9 +49,7 @@ class Experience:
     episode_rewards: dict[str, list[float]] = field(default_factory=dict)
     bad_observations: int = 0
     bad_rewards: int = 0
-    timeouts: dict[str, list[bool]] = field(default_factory=dict)  # for each episode that ended
     endings: list[dict[str, Any]] = field(default_factory=list)  # each episode's length and last numbers
-    episodes: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # steps and return, of those not cut
 
     def totals_with(self, later: "Experience") -> "Experience":
         """The counts, episodes and moments of both, without their rollouts."""
@@ -68,5 +66,4 @@ class Experience:
             earlier = self.moments.get(name)
             both.moments[name] = {kind: earlier[kind].merge(moments[kind]) for kind in moments} if earlier else moments
             both.episode_rewards[name] = self.episode_rewards.get(name, []) + later.episode_rewards[name]
-            both.timeouts[name] = self.timeouts.get(name, []) + later.timeouts[name]
         return both

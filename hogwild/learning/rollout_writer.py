@@ -7,7 +7,7 @@ import numpy as np
 from hogwild.config.schema import Config
 from hogwild.envs.batches.interface import Step
 from hogwild.learning.engines.plain import Engine
-from hogwild.learning.exploration import Explorer
+from hogwild.learning.exploration import EXPLORERS
 from hogwild.learning.recurrent_state import RecurrentState, with_action
 from hogwild.learning.rollout import Rollout, rollout_layout
 from hogwild.nets.normalizer import Moments, Normalizer
@@ -16,9 +16,7 @@ from hogwild.nets.normalizer import Moments, Normalizer
 class RolloutWriter:
     """The slots of one policy: acts for them, and writes their rollout."""
 
-    def __init__(
-        self, engine: Engine, observations: np.ndarray, config: Config, seed: int, explorer: type[Explorer] = Explorer
-    ) -> None:
+    def __init__(self, engine: Engine, observations: np.ndarray, config: Config, seed: int) -> None:
         self.engine, self.observations, self.config = engine, observations, config
         self.policy = policy = engine.policy
         steps, slots = config.collector.num_steps, len(observations)
@@ -30,13 +28,15 @@ class RolloutWriter:
         """Where an episode ended: whether training cut it, and its steps."""
         self.memory = RecurrentState(policy, slots)
         self.random = np.random.default_rng(seed)
-        self.explorer = explorer(policy, config, self.random)
+        self.explorer = EXPLORERS[config.algorithm.actions](policy, config, self.random)
         self.steps: list[tuple[np.ndarray, np.ndarray, Step]] = []
         """For each step, the observations, the actions that were taken and what came of them."""
         self.ended, self.totals = np.ones(slots, bool), np.zeros(slots)
         self.episode_rewards: list[float] = []
         self.episodes: list[tuple[int, float]] = []
         self.clock, self.began = 0, np.zeros(slots, int)
+        self.ages = np.zeros(steps, int)
+        """For each step, how many the first slot had taken in its episode."""
         self.timeouts: list[bool] = []
         self.endings: dict[int, tuple[np.ndarray, RecurrentState]] = {}
         """For each step at which an episode ended, the final observations and what the policy then remembered."""
@@ -55,12 +55,9 @@ class RolloutWriter:
         rollout.inputs[t] = memory.frames = memory.with_frame(self.normalizer(self.observations))
         outputs, memory.state = self.engine.step(memory.frames, memory.state)
         rollout.outputs[t] = outputs
-        rollout.actions[t], self.actions = self.choose(outputs)
+        rollout.actions[t], self.actions = self.explorer(outputs, self.observations)
         memory.frames = with_action(self.policy, memory.frames, self.actions)
         return self.actions
-
-    def choose(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.explorer(outputs, self.observations)
 
     def act_randomly(self) -> np.ndarray:
         self.actions = self.explorer.uniform(self.observations)
@@ -77,7 +74,7 @@ class RolloutWriter:
             rollout.valid[t] &= ~damaged
             self.bad_observations += int(damaged.sum())
         self.totals += step.rewards
-        self.clock += 1
+        self.ages[t], self.clock = self.clock - self.began[0], self.clock + 1
         self.ended, self.restarted[t] = step.terminated | step.truncated, step.restarted
         if self.ended.any():
             self.endings[t] = step.final_observations, copy.copy(self.memory)

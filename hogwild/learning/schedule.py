@@ -26,15 +26,9 @@ def progress_at(config: Config, frames: int, seconds: float, recent_return: floa
     return min(max(progress, saved), 1.0)
 
 
-def scheduled_rate(config: Config, progress: float) -> float:
-    """Linear from lr to lr_min."""
-    agent = config.agent
-    return agent.lr if agent.lr_min is None else agent.lr + (min(agent.lr_min, agent.lr) - agent.lr) * progress
-
-
-def phased(config: Config, progress: float) -> float:
-    """For costs that are phased in. A run with no schedule has them in full from the start."""
-    return progress if config.scheduled else 1.0
+def budget_share(config: Config, frames: int, seconds: float) -> float:
+    shares = frames / (config.collector.total_frames or math.inf), seconds / (config.training.max_seconds or math.inf)
+    return min(max(shares), 1.0)
 
 
 def statistics_memory(config: Config, count: float, recent_return: float | None) -> float:

@@ -194,6 +194,10 @@ def _findings(groups: Groups) -> list[str]:
     return [line for text in shown or ["No findings."] for line in textwrap.wrap(text, 165, subsequent_indent="    ")]
 
 
+def _changes(runs: list[LoggedRun], key: str) -> bool:
+    return len({record[key] for run in runs for record in run.records if key in record}) > 1
+
+
 def draw_page(groups: Groups, path: Path, with_findings: bool = True) -> None:
     runs = [run for group in groups.values() for run in group]
     keys = dict.fromkeys(key for run in runs for record in run.records for key in record)
@@ -202,7 +206,9 @@ def draw_page(groups: Groups, path: Path, with_findings: bool = True) -> None:
         key=lambda key: (key.split("/", 2)[2], key),
     )
     own = [key for key in keys if key.startswith("eval/limit/")] + own
-    shown = [key for index, key in enumerate(PANELS) if index < 2 or key in keys] + own[:MAX_OWN_PANELS]
+    controls = [key for key in keys if key.startswith(("control/", "train/weight/")) and _changes(runs, key)]
+    shown = [key for index, key in enumerate(PANELS) if index < 2 or key in keys]
+    shown += controls[:MAX_OWN_PANELS] + own[:MAX_OWN_PANELS]
     tasks = dict.fromkeys(
         str(TaskId.of(run.config)).replace(run.config.env_id, env_file_name(run.config.env_id)) for run in runs
     )

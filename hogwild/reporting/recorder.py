@@ -61,6 +61,7 @@ class Recorder:
         self.baseline: float | None = None
         self.success: float | None = None
         self.warned: set[str] = set()
+        self.verdicts: dict[str, str] = {}
 
     def receive(self, message: object) -> None:
         if isinstance(message, Tally):
@@ -107,12 +108,29 @@ class Recorder:
             record["train/episodes"] = self.tally.sums.get("train/reward_mean", (0, 0))[1]
             record["train/steps_per_second"] = (counters.steps - steps) / max(counters.seconds - seconds, 1e-9)
             self.tally, self.recorded = Tally(), (counters.steps, counters.seconds)
+            record |= self._controls()
         for kind, count in counters.nonfinite.items():
             if count:
                 record[f"nonfinite/{kind}"] = count
                 self._warn_once(
                     kind, f"NaN or infinity in {kind}. {NONFINITE_HANDLING[kind]}; summary.json counts them."
                 )
+        return record
+
+    def _controls(self) -> Record:
+        """Those that trials set. A new verdict is also said in words."""
+        controls, trials = self.shared.controls(), self.shared.trials
+        record = {key: value for trial in trials for key, value in trial.metrics(controls, self.config).items()}
+        verdicts = {trial.name: trial.verdict(controls) for trial in trials}
+        if controls.rare_size:
+            record["control/rare_size"] = controls.rare_size
+            verdicts["rare"] = (
+                "A rare, huge reward has come up. So that it counts in full, learning goes on more slowly."
+            )
+        for name, verdict in verdicts.items():
+            if verdict and verdict != self.verdicts.get(name):
+                self.console.say(f"Step {controls.frames:,}: {verdict}")
+        self.verdicts = verdicts
         return record
 
     def _pause(self) -> str | None:

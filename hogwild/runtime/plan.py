@@ -1,7 +1,6 @@
 """Works out everything about a run before it starts: the final settings, the task and the first state."""
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -9,9 +8,8 @@ from typing import Any
 
 import torch
 
-from hogwild.algorithms.registry import algorithm_of
 from hogwild.config import loading, worker_scaling
-from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
+from hogwild.config.schema import ARCHITECTURE_KEYS, KEYS, Config, Layer
 from hogwild.environment import choose_backend
 from hogwild.envs.checks.fingerprint import run_fingerprint
 from hogwild.envs.limits import limits_of
@@ -21,22 +19,27 @@ from hogwild.envs.varying import read_variations
 from hogwild.errors import UsageError, require
 from hogwild.learning.imitation.demos import Demos
 from hogwild.runtime import resources
-from hogwild.runtime.adapting import Adaptation, adapt, fit_long_episodes
 from hogwild.runtime.check_process import CheckProcess
-from hogwild.runtime.planning.batches import fit_batch
-from hogwild.runtime.planning.needs import fit_flash, settings_for_needs
+from hogwild.runtime.planning.adapting import adapt
+from hogwild.runtime.planning.batches import fit_batch, fit_long_episodes
+from hogwild.runtime.planning.choices import Choices
+from hogwild.runtime.planning.needs import fit_flash, fit_limits, fit_teacher
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.rules import model_of
-from hogwild.runtime.planning.settings import ignored_settings, presets_for, sized_for_machine
+from hogwild.runtime.planning.settings import check_algorithm, ignored_settings, presets_for, sized_for_machine
 from hogwild.runtime.planning.start import check_encoder, check_model_fits, first_state, load_model, refuse_changes
 from hogwild.runtime.preflight import CREATION_PATIENCE, Task, check_pool, inspect_task
-from hogwild.runtime.resume import task_change
+from hogwild.runtime.resume import carried_over
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.demos import read_demos
 from hogwild.utils import user_path
 
 EVALUATIONS_PER_BUDGET = 20
 INTERVAL_RANGE = (10_000, 100_000)
+
+Settings = Callable[[bool], Config]
+"""Those chosen so far, given whether the task has images."""
+Resolved = tuple[Config, EnvSource, Task]
 
 
 @dataclass
@@ -93,7 +96,7 @@ def _read_demos(config: Config, task: Task) -> Demos | None:
 
 def _complete(config: Config, source: EnvSource, task: Task, request: Request) -> None:
     """Fill in what depends on the task or the machine, and check that the whole can run."""
-    algorithm_of(config).check(config, task.action_kinds)
+    check_algorithm(config, task.action_kinds)
     config.facts.batched, config.facts.batch_size = task.batched, task.batch_size
     if task.batch_size and request.layer.get("collector.num_envs") not in (None, task.batch_size):
         raise UsageError(f"{source.id} has {task.batch_size} copies, and takes no num_envs by which to change that.")
@@ -141,6 +144,33 @@ def _first_facts(config: Config, task: Task, given: Layer) -> None:
         config.facts.image_peaks = config.facts.image_peaks or task.image_peaks
 
 
+def _resolve(request: Request, found: Choices, settings: Settings, earlier: Config | None = None) -> Resolved:
+    """The one way to a run's settings. A resumed run keeps what its `earlier` start chose, and meets new needs."""
+    trial = settings(False)
+    with _checks(trial) as call:
+        source, task = _inspect(trial, request, call, find_mask=not found.has_weights)
+        trial.facts.mask_source = task.mask_source
+        if adapts := trial.training.adapt and not earlier:
+            adapt(found, trial, source, task, call)
+    if adapts and task.batched:
+        fit_batch(found, settings(task.pixels), task)
+    if adapts and task.episode_frames:
+        fit_long_episodes(found, settings(task.pixels), task.episode_frames)
+    config = settings(task.pixels)
+    if config.imitates and not (earlier and earlier.imitates):
+        fit_teacher(found, config, source)
+    if config.limit_count and not (earlier and earlier.limit_count):
+        fit_limits(found, config)
+    config = settings(task.pixels)
+    if not found.has_weights:
+        _first_facts(config, task, request.layer)
+    config.network.model = config.network.model or ("CONV" if task.pixels else "MLP")
+    fit_flash(found, config, task)
+    config.facts.traits = list(found.traits)
+    config.facts.given = sorted({*config.facts.given, *request.layer} & set(KEYS))
+    return config, source, task
+
+
 def plan_new(request: Request) -> Plan:
     given = loading.build(request.layer)
     loaded = load_model(given, request.layer)
@@ -148,31 +178,15 @@ def plan_new(request: Request) -> Plan:
     decided = (
         loading.combine(loaded.inherited, request.layer) if loaded else request.layer | {"facts.mask_source": None}
     )
-    named, room = loading.build(decided) if loaded else given, request.placement.room(given)
+    named, room, found = loading.build(decided), request.placement.room(given), Choices(decided, bool(loaded))
 
-    def settings(pixels: bool, adaptation: Adaptation) -> Config:
-        return loading.build(sized_for_machine(presets_for(named, pixels, adaptation), decided, room))
+    def settings(pixels: bool) -> Config:
+        return loading.build(sized_for_machine(presets_for(named, pixels, found), decided, room))
 
-    trial = settings(False, Adaptation({}))
-    with _checks(trial) as call:
-        source, task = _inspect(trial, request, call, find_mask=not loaded)
-        trial.facts.mask_source = task.mask_source
-        adaptation = adapt(trial, source, task, decided, call)
-    if task.batched:
-        fit_batch(adaptation, settings(task.pixels, adaptation), task, decided)
-    if task.episode_frames:
-        fit_long_episodes(adaptation, settings(task.pixels, adaptation), task, decided)
-    needs = settings_for_needs(settings(task.pixels, adaptation), source, task)
-    adaptation.layer |= needs
-    adaptation.reasons = [text for text in adaptation.reasons if text.partition("=")[0] not in needs]
-    config = settings(task.pixels, adaptation)
+    config, source, task = _resolve(request, found, settings)
     if loaded:
         check_model_fits(loaded.model, task, loaded.path, config.env_id)
         refuse_changes(config, loaded.model.config, ARCHITECTURE_KEYS, f"The model {loaded.path}")
-    else:
-        _first_facts(config, task, request.layer)
-    config.network.model = config.network.model or ("CONV" if task.pixels else "MLP")
-    adaptation.reasons += filter(None, [fit_flash(config, task, decided)])
     _complete(config, source, task, request)
     if loaded:
         check_encoder(loaded.model, config, loaded.path)
@@ -181,28 +195,25 @@ def plan_new(request: Request) -> Plan:
     if task.left_out:
         warnings.append(f"The policy does not see {', '.join(task.left_out)}, which cannot be encoded as numbers.")
     start, elastic = first_state(config, task, loaded.model if loaded else None), not given.collector.workers
-    return Plan(config, source, start, elastic, warnings, adaptation.reasons, demos=_read_demos(config, task))
+    return Plan(config, source, start, elastic, warnings, [*found.reasons.values()], demos=_read_demos(config, task))
 
 
-def plan_resume(request: Request, config: Config, state: Checkpoint) -> Plan:
-    collector, before = config.collector, state.config.collector
-    elastic, room = collector.workers is None, request.placement.room(config)
-    collector.workers = collector.workers or worker_scaling.default_workers(config, room)
-    if (collector.num_steps, collector.total_envs) == (before.num_steps, before.total_envs):
-        envs = state.config.workers * state.config.num_envs
-        kept = worker_scaling.keep_batch(config, config.workers, envs, request.layer)
+def plan_resume(request: Request, saved: Config, state: Checkpoint) -> Plan:
+    """`saved` holds the run's settings, with the user's changes."""
+    collector, earlier, name = saved.collector, state.config, f"The run in {saved.run_dir}"
+    elastic, room = collector.workers is None, request.placement.room(saved)
+    collector.workers = collector.workers or worker_scaling.default_workers(saved, room)
+    if (collector.num_steps, collector.total_envs) == (earlier.collector.num_steps, earlier.collector.total_envs):
+        kept = worker_scaling.keep_batch(saved, saved.workers, earlier.workers * earlier.num_envs, request.layer)
         collector.num_steps = kept.get("collector.num_steps", collector.num_steps)
-    with _checks(config) as call:
-        source, task = _inspect(config, request, call, find_mask=False)
-    check_model_fits(state, task, f"The run in {config.run_dir}", config.env_id)
-    config.network.model = config.network.model or state.config.network.model
-    fit_flash(config, task, dict.fromkeys(ARCHITECTURE_KEYS))
+    saved.network.model = saved.network.model or earlier.network.model
+    decided = dict.fromkeys((*ARCHITECTURE_KEYS, *saved.facts.given, *request.layer))
+    found = Choices(decided, has_weights=True, traits=tuple(saved.facts.traits))
+    config, source, task = _resolve(
+        request, found, lambda _: loading.build(loading.as_layer(saved), found.layer), earlier
+    )
+    check_model_fits(state, task, name, config.env_id)
     _complete(config, source, task, request)
-    check_encoder(state, config, f"The run in {config.run_dir}")
-    counters = dataclasses.replace(state.counters, resumes=state.counters.resumes + 1)
-    # Progress only goes back for a new schedule, or where a rate of 0 would leave a longer budget useless.
-    afresh = config.agent.lr_decay_frames != state.config.agent.lr_decay_frames or config.agent.lr_min == 0
-    start = Checkpoint(config, state.policies, counters, None, 0.0 if afresh else state.progress, state.limit_weights)
-    start.outliers = {} if task_change(state, config, encoder=False) else state.outliers
-    warnings = ignored_settings(config, request.layer)
-    return Plan(config, source, start, elastic, warnings, resumed=state, demos=_read_demos(config, task))
+    check_encoder(state, config, name)
+    warnings, demos = ignored_settings(config, request.layer), _read_demos(config, task)
+    return Plan(config, source, carried_over(state, config), elastic, warnings, [*found.reasons.values()], state, demos)

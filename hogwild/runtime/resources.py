@@ -7,7 +7,6 @@ import resource
 import psutil
 import torch
 
-from hogwild.algorithms.registry import algorithm_of
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
 from hogwild.errors import UsageError
@@ -15,6 +14,7 @@ from hogwild.learning.on_policy.reuse import kept_rollouts
 from hogwild.learning.rollout import rollout_layout
 from hogwild.model import outline_policy
 from hogwild.shared import block
+from hogwild.shared.replay_file import replay_layout
 from hogwild.shared.state import run_layout
 from hogwild.utils import format_bytes, usable_memory
 
@@ -36,7 +36,7 @@ def check_gpus(config: Config) -> None:
 def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
     workers = 1 if config.cluster.address else config.workers
     needed = PROCESS_BYTES * (workers + 3) + block.size_of(run_layout(specs, config))
-    own = algorithm_of(config).own_memory(specs, config)
+    own = {"replay.size": block.size_of(replay_layout(specs, config))} if config.algorithm.replay else {}
     needed += sum(own.values())
     for spec in specs.values():
         policy = outline_policy(spec, config)

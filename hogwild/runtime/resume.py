@@ -1,5 +1,6 @@
 """What of a saved run still holds when it is resumed."""
 
+import dataclasses
 import math
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from hogwild.shared.state import MOST_CLOSING_SHARE
 from hogwild.storage import checkpoint
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.run_folder import Result, RunFolder
+from hogwild.trials.from_evaluation import Teacher
 from hogwild.utils import env_file_name, format_score, set_aside, user_path
 
 
@@ -53,6 +55,21 @@ def task_change(best: Checkpoint | None, config: Config, encoder: bool = True) -
     if encoder and not same_code(*prints):
         return f"The code of the encoder {config.network.encoder} has changed"
     return None
+
+
+def carried_over(state: Checkpoint, config: Config) -> Checkpoint:
+    """The state that a resumed run starts from. It forgets only what its new settings have made untrue."""
+    counters, before = dataclasses.replace(state.counters, resumes=state.counters.resumes + 1), state.config
+    start = dataclasses.replace(state, config=config, counters=counters, evaluation=None, trials=dict(state.trials))
+    # Progress only goes back for a new schedule, or where a rate of 0 would leave a longer budget useless.
+    if config.agent.lr_decay_frames != before.agent.lr_decay_frames or config.agent.lr_min == 0:
+        start.progress = 0.0
+    if (config.imitation.teacher, config.demos.path) != (before.imitation.teacher, before.demos.path):
+        start.trials.pop(Teacher.name, None)
+        start.spent = 0.0
+    if task_change(state, config, encoder=False):
+        start.outliers, start.reward_sizes = {}, []
+    return start
 
 
 def aims_higher(best: Checkpoint | None, config: Config) -> bool:

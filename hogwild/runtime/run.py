@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 
 from hogwild import kernel
-from hogwild.algorithms.registry import algorithm_of
 from hogwild.config import loading
 from hogwild.config.schema import Config
 from hogwild.environment import choose_backend
@@ -25,6 +24,7 @@ from hogwild.runtime.signals import catching_signals
 from hogwild.runtime.supervisor import Supervisor
 from hogwild.shared import block
 from hogwild.shared.job import Job
+from hogwild.shared.replay_file import restore_buffers
 from hogwild.shared.state import SharedState, run_layout
 from hogwild.storage import checkpoint, model_store
 from hogwild.storage.checkpoint import Counters
@@ -101,7 +101,8 @@ def _launch(
             if task_change(plan.resumed, config) or task_change(folder.load_best(), config):
                 _mark_new_task(folder, plan.start.counters)
             same_task = plan.start.counters.steps > 0 and not task_change(plan.resumed, config, encoder=False)
-            if loss := algorithm_of(config).prepare(job, plan.resumed.config if plan.resumed and same_task else None):
+            before = plan.resumed.config if plan.resumed and same_task else None
+            if config.algorithm.replay and (loss := restore_buffers(job.replay_path, specs, config, before)):
                 console.warn(loss)
             withdraw_stale_claims(folder, config, console)
             supervisor = Supervisor(

@@ -74,11 +74,6 @@ def restore_buffers(path: Path, specs: dict[str, PolicySpec], config: Config, be
     return f"{path} is damaged in {damaged:,} rows, which are left out." if damaged else None
 
 
-def prepare_buffers(path: Path, specs: dict[str, PolicySpec], config: Config, keep: bool) -> bool:
-    """Make the file fit these settings. Returns whether its transitions were there to `keep`."""
-    return not restore_buffers(path, specs, config, config if keep else None) and keep
-
-
 def _rewrite(path: Path, specs: dict[str, PolicySpec], config: Config, old: dict[str, ReplayBuffer]) -> None:
     draft, size = path.with_name(f".{path.name}.partial"), block.size_of(replay_layout(specs, config))
     try:

@@ -8,6 +8,7 @@ from hogwild.config.schema import Config
 from hogwild.envs.outliers import Outliers
 from hogwild.learning.rewards.rare import BINS
 from hogwild.shared.block import Layout
+from hogwild.shared.trial_board import BOARD_CELLS
 
 NONFINITE_KINDS = ("observations", "rewards", "gradients")
 ENV_CALLS_BYTES = 4 * 2**20
@@ -40,6 +41,7 @@ class RunCells:
     origin = Scalar(float)
     """The clock's reading at which the run's seconds were 0."""
     saved_progress = Scalar(float)
+    saved_spent = Scalar(float)
     frames_elsewhere = Scalar(int)
     """On a cluster's node, the frames of all the others."""
     absent: np.ndarray
@@ -51,6 +53,9 @@ class RunCells:
     round = Scalar(int)
     consumed = Scalar(int)
     """The last round that has been taken for learning."""
+
+    # The first worker's.
+    training_trials: np.ndarray
 
     # Each worker's, at its rank.
     frames: np.ndarray
@@ -76,9 +81,7 @@ class RunCells:
     closing_seconds = Scalar(float)
     """What the last evaluation is expected to take."""
     limit_attempts = Scalar(int)
-    teacher_standing = Scalar(int)
-    limit_weights: np.ndarray
-    """What each limit's cost is charged at."""
+    evaluation_trials: np.ndarray
     confirmed: np.ndarray
     """The episodes that a confirmation has played, and those that it needs."""
     confirmation: np.ndarray
@@ -98,13 +101,13 @@ class RunCells:
             ("frames", "warm", "pulled", "delivered", "delivered_frames", "absent"), ((ranks,), "int64")
         )
         layout |= dict.fromkeys(("healthy_frames", "eval_frames"), ((processes,), "int64"))
+        layout |= dict.fromkeys(("training_trials", "evaluation_trials"), ((2, 1 + BOARD_CELLS), "float64"))
         return layout | {
             "recent_return": ((ranks,), "float64"),
             "reward_sizes": ((ranks, BINS), "int64"),
             "outliers": ((ranks, 1 + config.limit_count, len(Outliers._fields)), "float64"),
             "heartbeats": ((processes, 8), "int64"),
             "nonfinite": ((processes, len(NONFINITE_KINDS)), "int64"),
-            "limit_weights": ((config.limit_count,), "float64"),
             "confirmed": ((2,), "int64"),
             "confirmation": ((3,), "int64"),
             "confirmation_results": ((config.eval.solved_episodes, 8), "float64"),

@@ -5,32 +5,37 @@ import functools
 import math
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 
+from hogwild.algorithms import learner_class
 from hogwild.config.schema import Config
 from hogwild.envs.limits import limits_of
 from hogwild.envs.outliers import NO_OUTLIERS, RETURN, Outliers
 from hogwild.envs.spaces import PolicySpec
-from hogwild.learning.registry import LEARNERS
-from hogwild.learning.rewards.rare import rare_size
+from hogwild.learning.controls import Controls
+from hogwild.learning.rewards.rare import heeds_rare_rewards, rare_size
 from hogwild.learning.rollout import Rollout, rollout_layout
-from hogwild.learning.schedule import progress_at, reward_memory, statistics_memory
+from hogwild.learning.schedule import budget_share, progress_at, reward_memory, statistics_memory
 from hogwild.model import outline_policy
 from hogwild.nets.normalizer import Moments, pool_images, pool_rows, return_columns
 from hogwild.shared import block
 from hogwild.shared.block import Layout
 from hogwild.shared.cells import AppendLog, Mailbox, Seqlock
 from hogwild.shared.run_cells import NONFINITE_KINDS, RunCells
+from hogwild.shared.trial_board import TrialBoard
 from hogwild.shared_optim import moment_names
 from hogwild.storage.checkpoint import Checkpoint, Counters, PolicyState
+from hogwild.trials.base import Trial
+from hogwild.trials.from_evaluation import EVALUATION_TRIALS
+from hogwild.trials.from_training import TRAINING_TRIALS
 
 # How long the last evaluation may run past --max-seconds.
 LAST_LOOK_SECONDS = 5.0
 # If it needs longer, training ends early by up to this share of that time.
 MOST_CLOSING_SHARE = 0.2
-FIRST_LIMIT_WEIGHTS = {"step": 2.0, "sum": 1.0, "smooth": 0.25}
 
 
 class Phase(enum.IntEnum):
@@ -44,12 +49,18 @@ class Stopped(BaseException):
     """Unwinds a child whose work is over."""
 
 
+def learner_state(size: int, config: Config, saved: dict[str, Any]) -> dict[str, np.ndarray]:
+    """What is kept beside `size` weights: the algorithm's own state, and what imitation has changed in them."""
+    taught = {"taught": np.asarray(saved.get("taught", np.zeros(size)), np.float32)} if config.imitates else {}
+    return learner_class(config).first_state(size, config, saved) | taught
+
+
 def policy_layout(spec: PolicySpec, config: Config) -> Layout:
     policy = outline_policy(spec, config)
     size = sum(parameter.numel() for parameter in policy.parameters())
     layout: Layout = dict.fromkeys(("weights", *moment_names(config.optimizer)), ((size,), "float32"))
     layout["step"] = ((1,), "int64")
-    for name, array in LEARNERS[config.algorithm.learner].first_state(size, config, {}).items():
+    for name, array in learner_state(size, config, {}).items():
         layout[f"learner.{name}"] = (array.shape, array.dtype.name)
     for name, buffer in policy.saved_buffers().items():
         layout[f"buffer.{name}"] = layout[f"confirmation_buffer.{name}"] = (
@@ -141,7 +152,7 @@ class SharedPolicy:
             array[...] = saved.weights[name].numpy()
         self.seqlocks["observations"].post(saved.observations.pack())
         self.seqlocks["returns"].post(saved.returns.pack())
-        first = LEARNERS[self.config.algorithm.learner].first_state(len(self.weights), self.config, saved.learner)
+        first = learner_state(len(self.weights), self.config, saved.learner)
         for name, array in self.learner.items():
             array[:] = first[name]
         if saved.optimizer.keys() >= self.optimizer.keys():
@@ -153,6 +164,8 @@ class SharedState:
     def __init__(self, descriptor: int, specs: dict[str, PolicySpec], config: Config) -> None:
         self.config, self.arrays = config, block.attach(descriptor, run_layout(specs, config))
         self.cells, self.limit_names = RunCells(self.arrays), [limit.text for limit in limits_of(config)]
+        self.training_trials = TrialBoard(self.cells.training_trials, TRAINING_TRIALS, config)
+        self.evaluation_trials = TrialBoard(self.cells.evaluation_trials, EVALUATION_TRIALS, config)
         self.policies = {}
         for index, (name, spec) in enumerate(specs.items()):
             prefix = f"{index}/"
@@ -174,6 +187,23 @@ class SharedState:
     @property
     def progress(self) -> float:
         return progress_at(self.config, self.frames, self.seconds, self.recent_return, self.cells.saved_progress)
+
+    @property
+    def spent(self) -> float:
+        """The share of the budget. Like progress, it does not go back when a resumed run is given more."""
+        return max(budget_share(self.config, self.frames, self.seconds), self.cells.saved_spent)
+
+    @property
+    def trials(self) -> list[Trial]:
+        return self.training_trials.trials + self.evaluation_trials.trials
+
+    def controls(self) -> Controls:
+        """Those that are in force now."""
+        controls = Controls.scheduled(self.config, self.progress, self.frames, self.spent)
+        controls.rare_size = self.rare_size
+        for trial in self.trials:
+            trial.adjust(controls, self.config)
+        return controls
 
     @property
     def budget_spent(self) -> bool:
@@ -207,7 +237,7 @@ class SharedState:
 
     @property
     def rare_size(self) -> float:
-        return rare_size(self.cells.reward_sizes.sum(0))
+        return rare_size(self.cells.reward_sizes.sum(0)) if heeds_rare_rewards(self.config) else 0.0
 
     @property
     def outliers(self) -> dict[str, Outliers]:
@@ -247,8 +277,10 @@ class SharedState:
     def snapshot(self, weights: dict[str, np.ndarray] | None = None) -> Checkpoint:
         """A frozen copy of the run, optionally with other weights than the master's."""
         policies = {name: policy.snapshot(weights[name] if weights else None) for name, policy in self.policies.items()}
-        limit_weights = dict(zip(self.limit_names, self.cells.limit_weights.tolist(), strict=True))
-        return Checkpoint(self.config, policies, self.counters(), None, self.progress, limit_weights, self.outliers)
+        state = Checkpoint(self.config, policies, self.counters(), progress=self.progress, spent=self.spent)
+        state.trials = self.training_trials.states | self.evaluation_trials.states
+        state.outliers, state.reward_sizes = self.outliers, self.cells.reward_sizes.sum(0).tolist()
+        return state
 
     def restore(self, saved: Checkpoint) -> None:
         for name, policy in self.policies.items():
@@ -267,7 +299,6 @@ class SharedState:
         self.cells.recent_return[:], self.cells.limit_attempts = np.nan, counters.limit_attempts
         self.cells.outliers[:] = NO_OUTLIERS
         self.add_outliers(saved.outliers)
-        self.cells.limit_weights[:] = [
-            saved.limit_weights.get(limit.text, FIRST_LIMIT_WEIGHTS[limit.kind]) for limit in limits_of(self.config)
-        ]
+        self.cells.saved_spent, self.cells.reward_sizes[-1] = saved.spent, saved.reward_sizes or 0
+        self.training_trials.states = self.evaluation_trials.states = saved.trials
         self.schedule_next_hold()

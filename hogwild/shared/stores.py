@@ -75,20 +75,19 @@ class Store:
         self.outbox = Outbox(shared, rank)
         self.publishers: list[Callable[[], None]] = [replica.publish for replica in self.replicas.values()]
         """Each leaves with the master something that this worker keeps for itself between checkpoints."""
+        self.while_waiting: Callable[[], None] = lambda: None
+        """Is called at least once in each `pull`, and all through its wait."""
         self._frames = 0
 
     @property
     def warm(self) -> bool:
         return bool(self.shared.cells.warm[self.rank])
 
-    def pull(self, meanwhile: Callable[[], None] = lambda: None) -> dict[str, dict[str, Moments]]:
-        """Wait for this worker's turn, refresh the replicas and return the statistics. Raises Stopped at the end.
-
-        `meanwhile` is called at least once, and all through the wait.
-        """
+    def pull(self) -> dict[str, dict[str, Moments]]:
+        """Wait for this worker's turn, refresh the replicas and return the statistics. Raises Stopped at the end."""
 
         def ready() -> bool:
-            meanwhile()
+            self.while_waiting()
             return self._may_start()
 
         self._wait(ready)
@@ -147,8 +146,8 @@ class SynchronousStore(Store):
             self.shared.cells.round += 1
         return self.learns or bool(self.shared.cells.delivered[self.rank] < self.shared.cells.round)
 
-    def pull(self, meanwhile: Callable[[], None] = lambda: None) -> dict[str, dict[str, Moments]]:
-        statistics = super().pull(meanwhile)
+    def pull(self) -> dict[str, dict[str, Moments]]:
+        statistics = super().pull()
         self.shared.cells.pulled[self.rank] = self.shared.cells.round
         return statistics
 
@@ -211,15 +210,16 @@ class ReplayStore(Store):
             return bool(shared.cells.warm[1:].any() and shared.cells.round < self.most * decisions)
         return not self.warm or bool(shared.cells.round >= self.least * (decisions - REPLAY_SLACK))
 
-    def pull(self, meanwhile: Callable[[], None] = lambda: None) -> dict[str, dict[str, Moments]]:
-        self.statistics = super().pull(meanwhile)
+    def pull(self) -> dict[str, dict[str, Moments]]:
+        self.statistics = super().pull()
         return self.statistics
 
     def exchange(self, experience: Experience) -> dict[str, Any]:
         if self.collects:
             super().exchange(experience)
             return {}
-        batches = {name: sampler.sample(self.statistics[name]) for name, sampler in self.samplers.items()}
+        weights = self.shared.controls().limit_weights if self.shared.limit_names else ()
+        batches = {name: sampler.sample(self.statistics[name], weights) for name, sampler in self.samplers.items()}
         return {name: batch for name, batch in batches.items() if batch}
 
     def commit(self) -> None:
@@ -230,8 +230,7 @@ class ReplayStore(Store):
                 self.publish()
 
 
-STORES: dict[str, type[Store]] = {"hogwild": Store, "synchronous": SynchronousStore, "replay": ReplayStore}
-
-
 def create_store(shared: SharedState, rank: int, device: str) -> Store:
-    return STORES[shared.config.algorithm.store](shared, rank, device)
+    algorithm = shared.config.algorithm
+    kind = ReplayStore if algorithm.replay else SynchronousStore if algorithm.shared_batch else Store
+    return kind(shared, rank, device)

@@ -58,7 +58,10 @@ class Checkpoint:
     counters: Counters = field(default_factory=Counters)
     evaluation: Evaluation | None = None
     progress: float = 0.0
-    limit_weights: dict[str, float] = field(default_factory=dict)
+    spent: float = 0.0
+    """The share of the budget."""
+    trials: dict[str, dict[str, Any]] = field(default_factory=dict)
+    reward_sizes: list[int] = field(default_factory=list)
     outliers: dict[str, Outliers] = field(default_factory=dict)
     """What the run has seen of the return, under RETURN, and of each limit's value."""
 
@@ -148,7 +151,9 @@ def to_bytes(checkpoint: Checkpoint) -> bytes:
         "settings": settings,
         "counters": dataclasses.asdict(checkpoint.counters),
         "progress": checkpoint.progress,
-        "limit_weights": checkpoint.limit_weights,
+        "spent": checkpoint.spent,
+        "trials": checkpoint.trials,
+        "reward_sizes": checkpoint.reward_sizes,
         "outliers": {name: list(both) for name, both in checkpoint.outliers.items()},
         "evaluation": checkpoint.evaluation and checkpoint.evaluation.to_data(),
         "policies": {name: _policy_to_data(policy) for name, policy in checkpoint.policies.items()},
@@ -215,7 +220,9 @@ def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
             _record(Counters, data["counters"]),
             data["evaluation"] and _record(Evaluation, data["evaluation"]),
             min(max(0.0, float(data["progress"])), 1.0),
-            {str(name): float(weight) for name, weight in data["limit_weights"].items()},
+            min(max(0.0, float(data["spent"])), 1.0),
+            {str(name): dict(state) for name, state in data["trials"].items()},
+            [int(count) for count in data["reward_sizes"]],
             {str(name): Outliers(*map(float, both)) for name, both in data["outliers"].items()},
         )
         check_consistent(checkpoint)

@@ -201,7 +201,8 @@ def read_csv(path: Path, config: DemosConfig, parts: Spaces, roles: list[str]) -
     if not table.sample:
         raise UsageError(f"{path} needs a header and at least one row of numbers.")
     _check_values(path, table)
-    next(_Reader(path, table, {}, config.decimal).rows())  # a header that is too short is the first thing to say
+    # A stray quote, or a header that is too short, would make the columns seem what they are not.
+    list(itertools.islice(_Reader(path, table, {}, config.decimal).rows(), SAMPLED_ROWS))
     texts = set()
     for column in range(len(table.header)):
         cells = [row[column] for _, row in table.sample if _filled(row[column : column + 1])]

@@ -1,10 +1,11 @@
 # What `tune` searches, by the algorithm's learner. A file for --space has the form of one of these.
-actor_critic:
+a3c: &actor_critic
   agent.gamma: &discount {low: 0.9, high: 0.999, scale: horizon}
   agent.lr: {low: 3e-4, high: 4e-3, scale: log}
   agent.gae_lambda: {low: 0.8, high: 0.98, scale: horizon}
   agent.entropy_coeff: {low: 1e-4, high: 0.05, scale: log}
   collector.num_steps: {low: 8, high: 48, scale: log}
+a2c: *actor_critic
 ppo:
   agent.gamma: *discount
   agent.lr: {low: 1e-4, high: 3e-3, scale: log}

@@ -10,7 +10,6 @@ import pytest
 import scipy.stats
 from gymnasium import spaces
 from helpers import HOGWILD, ROOT, wait_for
-from hogwild.envs.action_mix import ActionTally, collapsed
 from matplotlib.backends.backend_agg import RendererAgg
 from PIL import Image
 
@@ -20,6 +19,7 @@ from hogwild.benchmark.logs import Point, RunLog
 from hogwild.benchmark.plots import draw_plots
 from hogwild.benchmark.report import AlgorithmRuns, summarise
 from hogwild.envs.spaces import ActionCodec
+from hogwild.envs.spaces.action_mix import ActionTally, collapsed
 from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean
 
 REPORT = ("results_summary.md", "results_summary.csv", "plots/reward_curves.png")

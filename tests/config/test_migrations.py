@@ -32,7 +32,7 @@ def test_a_version_1_model_gives_the_actions_that_it_gave(name):
         np.testing.assert_allclose(agent.act(observation), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["walker1", "version2", "version3"])
+@pytest.mark.parametrize("name", ["walker1", "version2", "version3", "version4"])
 def test_a_stored_run_resumes_at_its_progress_and_never_raises_its_rate(name):
     shutil.copytree(FIXTURES / name, "run")
     before, logged = checkpoint.load(Path("run/latest.dat")), len(records())
@@ -60,3 +60,9 @@ def test_a_newer_run_is_refused_as_newer_and_left_alone(refused, name):
     content = path.read_bytes()
     assert "newer format version 99" in refused("--resume", "run", "--timesteps", 9000)
     assert path.read_bytes() == content
+
+
+def test_every_key_of_version_2_is_still_read():
+    stored = json.loads((FIXTURES / "keys2.json").read_text())
+    config = loading.build(loading.flatten(stored))
+    assert {key: config.get(loading.spelling(key)) for key in stored} == stored

@@ -11,7 +11,8 @@ from hogwild.config import loading
 from hogwild.config.flags import FLAGS
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import KEYS
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 from hogwild.utils import env_file_name
 
 CARTPOLE = ("--env", "CartPole-v1")
@@ -27,7 +28,7 @@ def layer_of(*words):
 def test_each_layer_beats_the_one_below():
     Path("mine.yaml").write_text("agent: {gamma: 0.5, lr: 0.25}")
     config = plan_new(Request(layer_of("--env", "BipedalWalker-v3", "--config", "mine.yaml", "--lr", "0.125"))).config
-    assert (config.optimizer.alpha, config.env.reward_scale) == (0.99, 1.5)
+    assert (config.optimizer.alpha, config.shaping.reward_scale) == (0.99, 1.5)
     assert (config.agent.gamma, config.agent.lr) == (0.5, 0.125)
 
 
@@ -73,7 +74,7 @@ def test_lists_of_values_do_not_swallow_settings():
     config = loading.build(layer_of(*words.split(), "collector.total_frames=150_000", "--rew-clip", "-1e1"))
     assert config.env.kwargs == {"g": 9.5, "seed_file": "a,b", "on": False}
     assert (config.seed, config.algo, config.agent.lr, config.training.load) == (3, "ppo", 1e-4, "auto")
-    assert (config.optimizer.betas, config.collector.total_frames, config.env.reward_floor) == (
+    assert (config.optimizer.betas, config.collector.total_frames, config.shaping.reward_floor) == (
         [0.5, 0.6],
         150_000,
         -10,
@@ -108,7 +109,7 @@ def test_a_preset_is_valid_and_applies_by_itself_to_its_environment(path):
     layer = loading.read_file(path)
     config = loading.build(layer)
     if config.env.id:
-        assert packaged(config.algo, config.env.id, False, config.agent.model).items() >= layer.items()
+        assert packaged(config.algo, config.env.id, False, config.network.model).items() >= layer.items()
 
 
 ALIASES = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 8}]\n" for i in range(12))

@@ -6,6 +6,7 @@ import pytest
 
 from hogwild.cli import arguments
 from hogwild.config import loading
+from hogwild.config.renamed import RENAMED
 from hogwild.config.values import parse_env_kwargs, split_sweep
 from hogwild.envs.scenario import read_scenario
 
@@ -37,7 +38,7 @@ TYPED = [
 def test_a_value_reads_alike_on_the_command_line_and_in_a_file(key, text, expected):
     Path("mine.YAML").write_text(f"{key.upper()}: {text}\n")
     for layer in (arguments.assignment_layer([(key, text)]), loading.read_file(Path("mine.YAML"))):
-        assert loading.build(layer).get(key) == expected
+        assert loading.build(layer).get(RENAMED.get(key, key)) == expected
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ from batches import MODES
 from helpers import RAW, ROOT, TESTS, Bench, evaluate, records, saved, slow, summary
 
 import hogwild
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 
 BATCH, COINS = f"{TESTS}/batches.py:batch", f"{TESTS}/batches.py:Coins"
 

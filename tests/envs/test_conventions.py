@@ -16,7 +16,8 @@ from hogwild.envs.batches.simulator import Simulator
 from hogwild.envs.checks.probes import SeedCheck
 from hogwild.envs.creation import create_env
 from hogwild.envs.sources import EnvSource
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 
 
 def planned(make):

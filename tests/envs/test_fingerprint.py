@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import pytest
-from hogwild.envs.fingerprint import same_code
 
 from hogwild.config import loading
+from hogwild.envs.checks.fingerprint import same_code
 from hogwild.runtime.plan import Request, run_fingerprint
 from hogwild.runtime.resume import task_change
 from hogwild.storage.checkpoint import Checkpoint
@@ -33,7 +33,7 @@ def config_of(text, run=False):
         names["Shop"]()
     config = loading.build({"env.id": "<factory>:Shop", "agent.encoder": "<factory>:Network"})
     request = Request({}, names["Shop"], objects={"agent.encoder": [names["Network"]]})
-    config.env.fingerprint = run_fingerprint(request.bind(config), config)
+    config.facts.fingerprint = run_fingerprint(request.bind(config), config)
     return config
 
 

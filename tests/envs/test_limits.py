@@ -18,8 +18,9 @@ from hogwild.envs.limit_scores import LimitScore
 from hogwild.envs.limits import Limit
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.varying import Variation
+from hogwild.learning.rewards import pipeline
 from hogwild.storage import checkpoint, comparison
-from hogwild.storage.checkpoint import Evaluation
+from hogwild.storage.score import Evaluation
 
 THROTTLE, RUN = plant("Throttle"), ("--run-dir", "run", "--workers", 1)
 LIMITS = "--limit", "heat<=0.85", "--limit", "sum(heat)>=4", "--smooth", 0.05
@@ -80,7 +81,7 @@ def test_a_breach_in_a_held_frame_costs_too(env):
 @pytest.mark.parametrize("env", ["Throttle", "throttles"])
 def test_smoothness_charges_nothing_for_exploration_noise(env, monkeypatch):
     charged = []
-    monkeypatch.setattr("hogwild.learning.collector.penalised", lambda rewards, costs, _: charged.append(costs) or 0)
+    monkeypatch.setattr(pipeline, "penalised", lambda rewards, costs, _: charged.append(costs) or 0)
     bench = Bench(plant(env), {"limits.smooth": 0.05, "network.head_scale": 1e-6, "collector.stagger": False})
     bench.collect(), bench.collect()
     assert max(step.costs.max() for *_, step in bench.worker.collector.writers["default"].steps) > 0.1
@@ -102,10 +103,8 @@ def test_training_keeps_a_limit_and_resumes_with_its_weight(cli, env, algo, limi
     assert 5.3 < summary()["final"]["mean_reward"] <= 7.6  # an untrained policy earns 5
     state = checkpoint.load(Path("run/latest.dat"))
     bench = Bench(THROTTLE, {"limits.rules": [limit]})
-    bench.shared.restore(
-        checkpoint.Checkpoint(bench.config, bench.plan.start.policies, limit_weights=state.limit_weights)
-    )
-    assert bench.shared.cells.limit_weights.tolist() == [state.limit_weights[limit]] not in ([1], [2])
+    bench.shared.restore(checkpoint.Checkpoint(bench.config, bench.plan.start.policies, trials=state.trials))
+    assert [*bench.shared.controls().limit_weights] == [state.trials["limits"]["weights"][limit]] not in ([1], [2])
 
 
 def test_a_limit_that_cannot_be_kept_is_said_first_and_solves_nothing(cli):

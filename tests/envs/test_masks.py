@@ -18,9 +18,9 @@ DOORS = problem("Doors")
 def test_no_illegal_action_is_sent_by_warm_up_training_or_a_held_frame(where, pair):
     settings = {"env.kwargs": {"mask": where, "pair": pair}, "env.frame_skip": 3, "env.frame_stack": 2}
     bench = Bench(DOORS, settings | {"agent.use_layer_norm": pair})  # which takes the plain engine
-    bench.worker.collector.collect(bench.store.pull(), random_steps=10)
+    bench.worker.collector.collect(bench.store.pull(), bench.shared.controls(), random_steps=10)
     assert bench.learn(bench.collect())["default"]
-    assert bench.config.env.mask_source == where
+    assert bench.config.facts.mask_source == where
     assert not Path("illegal").exists()
 
 
@@ -50,8 +50,8 @@ def test_a_bad_mask_is_refused(refused, fault, cause):
 
 
 def test_masks_can_be_turned_off():
-    assert Bench("Taxi-v4").config.env.mask_source == "info"
-    assert Bench("Taxi-v4", {"env.action_mask": "off"}).config.env.mask_source is None
+    assert Bench("Taxi-v4").config.facts.mask_source == "info"
+    assert Bench("Taxi-v4", {"env.action_mask": "off"}).config.facts.mask_source is None
 
 
 def test_act_predict_and_onnx_agree_on_legal_actions(cli):

@@ -11,7 +11,7 @@ def played(frames, settings=None):
     bench = Bench(
         custom("Puck"), SETTINGS | {"env.kwargs": {"length": 100}, "collector.episode_growth": 0.01} | (settings or {})
     )
-    bench.shared["frames"][0] = frames
+    bench.shared.cells.frames[0] = frames
     bench.collect()  # the first episodes began before the worker had looked at the run's frames
     return bench.collect()["default"], bench.experience
 

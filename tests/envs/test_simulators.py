@@ -12,10 +12,11 @@ from helpers import ROOT, awkward, custom, simulator, slow, summary
 
 from hogwild import RunFailed, Trainer, UsageError
 from hogwild.config.loading import build
-from hogwild.environment import create_env
-from hogwild.envs import probes
+from hogwild.envs.checks import probes
+from hogwild.envs.creation import create_env
 from hogwild.envs.sources import EnvSource
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 
 
 def solve(env, bar=9.5, **keywords):
@@ -129,7 +130,7 @@ def test_a_grid_of_small_codes_is_learnt(cli, algo):
 
 
 def test_a_picture_keeps_its_declared_range():
-    assert plan_new(Request({"env.id": custom("Picture")})).config.env.image_peaks == {}
+    assert plan_new(Request({"env.id": custom("Picture")})).config.facts.image_peaks == {}
 
 
 def test_a_huge_space_is_refused_with_the_limit(refused):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
-from hogwild.envs.space_format import describe, rebuild
 from more_envs import Everything
 
 from hogwild.envs.spaces import ActionCodec, ObservationCodec
+from hogwild.envs.spaces.stored import describe, rebuild
 
 SPACES = [
     spaces.Box(-1, 1, ()),

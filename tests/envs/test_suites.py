@@ -5,7 +5,7 @@ import pytest
 from helpers import Bench, evaluate, problem, saved
 
 from hogwild import Agent
-from hogwild.environment import create_env
+from hogwild.envs.creation import create_env
 
 
 @pytest.mark.parametrize(("algo", "inputs"), [("a3c", 42 * 42), ("ppo", 4 * 84 * 84)])

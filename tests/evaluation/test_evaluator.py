@@ -9,9 +9,10 @@ import pytest
 from helpers import Bench, awkward
 
 from hogwild.evaluation.episodes import Episode
+from hogwild.evaluation.screening import Candidate
 from hogwild.shared.job import Job
 from hogwild.storage import checkpoint
-from hogwild.storage.checkpoint import Evaluation
+from hogwild.storage.score import Evaluation
 from hogwild.test import Evaluator
 
 
@@ -24,10 +25,14 @@ def scripted(rewards, settings=None, env=None):
     return evaluator
 
 
+def judge(evaluator, last):
+    evaluator.judge(Candidate(evaluator.runner, evaluator.shared.snapshot(), last))
+
+
 def judged(screen, later):
     """What best.dat says of a snapshot whose 20 screening episodes score `screen`, and whose next ones `later`."""
     evaluator = scripted(itertools.chain([screen] * 20, itertools.cycle(later)))
-    evaluator._evaluate(evaluator.shared.snapshot(), last=True)
+    judge(evaluator, last=True)
     return checkpoint.load(evaluator.job.best_path).evaluation
 
 
@@ -55,10 +60,10 @@ def test_a_lucky_screen_does_not_stay_on_record(later):
 def test_only_a_marginal_snapshot_waits_to_be_confirmed(reward, patience, steps):
     evaluator = scripted(itertools.repeat(reward), {"eval.patience": patience})
     evaluator.runner.worst = -100
-    while not (evaluator.best and evaluator.best.solved):
-        evaluator.shared["frames"][0] += 100
-        evaluator._evaluate(evaluator.shared.snapshot(), last=False)
-    assert evaluator.best_steps == steps
+    while not evaluator.solved:
+        evaluator.shared.cells.frames[0] += 100
+        judge(evaluator, last=False)
+    assert evaluator.best.steps == steps
 
 
 @pytest.mark.parametrize(
@@ -71,11 +76,11 @@ def test_early_falls_end_a_confirmation_only_if_training_waits_and_better_may_fo
     monkeypatch.setattr("hogwild.evaluation.runner.usable_cores", lambda: 1)
     rewards = itertools.chain([330] * 20, [-100] * falls, itertools.repeat(330))
     evaluator = scripted(rewards, {"eval.stop_when_solved": paused, "eval.patience": patience})
-    evaluator.shared["frames"][0], evaluator.runner.worst = 100, -100
+    evaluator.shared.cells.frames[0], evaluator.runner.worst = 100, -100
     evaluator.runner.eval_envs.most_open = 40
-    evaluator._evaluate(evaluator.shared.snapshot(), last=False)
-    assert evaluator.best.solved == solved
-    assert evaluator.best.episodes >= 100 if solved else evaluator.best.episodes == 20 + falls
+    judge(evaluator, last=False)
+    assert evaluator.solved == solved
+    assert evaluator.best.score.episodes >= 100 if solved else evaluator.best.score.episodes == 20 + falls
 
 
 @pytest.mark.parametrize(("reward", "kept"), [(-40, -60), (200, 200), (305, 305)])
@@ -84,21 +89,21 @@ def test_a_leap_reaches_best_dat_even_while_ranking_is_rationed(reward, kept, se
     settings = {"eval.episodes": 1, "eval.patience": 4, "eval.check_solved": seeking}
     evaluator = scripted(itertools.chain([-60], itertools.repeat(reward)), settings)
     for _ in range(2):
-        evaluator.shared["frames"][0] += 100
-        evaluator._evaluate(evaluator.shared.snapshot(), last=False)
-        evaluator.rank_after = math.inf
+        evaluator.shared.cells.frames[0] += 100
+        judge(evaluator, last=False)
+        evaluator.pacing.rank_after = math.inf
     assert checkpoint.load(evaluator.job.best_path).evaluation.mean == kept
 
 
 def test_a_lucky_best_is_played_again_and_gives_way():
     evaluator, random = scripted(None, {"eval.check_solved": False}), np.random.default_rng(0)
-    evaluator.best_model.save(evaluator.shared.snapshot(), Evaluation(0.38, 0.95, 16))
-    evaluator.shared["frames"][0] = 50_000
+    evaluator.best.save(evaluator.shared.snapshot(), Evaluation(0.38, 0.95, 16))
+    evaluator.shared.cells.frames[0] = 50_000
 
     def play(model, seeds):
         return (Episode(seed, {"": random.normal(-0.05 if model.counters.steps else -0.18, 0.95)}, 1) for seed in seeds)
 
     evaluator.runner.eval_envs.play = play
-    evaluator._evaluate(evaluator.shared.snapshot(), last=True)
+    judge(evaluator, last=True)
     best = checkpoint.load(evaluator.job.best_path)
     assert (best.counters.steps, best.evaluation.mean) == (50_000, pytest.approx(-0.05, abs=0.1))

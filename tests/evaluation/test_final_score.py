@@ -10,7 +10,8 @@ from hogwild.config import loading
 from hogwild.reporting.curves import LoggedRun
 from hogwild.reporting.diagnosis import diagnose
 from hogwild.reporting.outcome import training_curve
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 from hogwild.shared.messages import FinalScore
 from hogwild.storage import checkpoint
 
@@ -18,7 +19,7 @@ from hogwild.storage import checkpoint
 def test_the_closing_score_is_of_episodes_that_did_not_choose_the_model(cli):
     # Every policy's true mean is 0, so the best of 40 looks is above that.
     words = "--env", simulator("OwnDice"), "--algo", "a2c", "--timesteps", 8000, "eval.interval_frames=200"
-    _, output, _ = cli(*words, "--run-dir", "run")
+    _, output, _ = cli(*words, "--env-kwargs", "start=2", "--run-dir", "run")
     final = summary()["final"]
     assert final["interval"][0] < 0 < final["interval"][1] < 0.3
     assert (final["episodes"], final["capped_episodes"]) == (200, 0)

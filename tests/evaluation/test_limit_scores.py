@@ -12,9 +12,9 @@ SHARE, SUM = Limit.parse("heat<=1", 0.99), Limit.parse("sum(cost)<=25", 0.99)
 LOOKS = range(50, 2001, 50)
 
 
-def test_450_clean_episodes_confirm_99_percent():
-    assert [LimitScore.of(SHARE, [0] * count).confirmed for count in (449, 450)] == [False, True]
-    assert (least_episodes(0.99), LimitScore.of(SHARE, [0] * 450).least_share) == (450, pytest.approx(0.99, abs=2e-5))
+def test_449_clean_episodes_confirm_99_percent():
+    assert [LimitScore.of(SHARE, [0] * count).confirmed for count in (448, 449)] == [False, True]
+    assert (least_episodes(0.99), LimitScore.of(SHARE, [0] * 449).least_share) == (449, pytest.approx(0.99, abs=2e-5))
 
 
 @pytest.mark.parametrize(("share", "least", "most"), [(0.9899, 0, 0.05), (0.9975, 0.9, 1)])
@@ -64,7 +64,7 @@ def test_training_remembers_a_spill_and_a_few_clean_episodes_confirm_nothing(cli
 def test_smoothness_is_that_of_the_busiest_action(cli, env):
     words = "--env", trap(env), "--smooth", 0.6, "--baseline", trap("chatter"), "--num-episodes", 3
     report = evaluate(cli, saved(trap("Valves")), *words)["baseline"]["limits"]["smooth<=0.6"]
-    assert (report["mean"], report["kept"]) == (2, False)
+    assert (report["mean"], report["kept"]) == (pytest.approx(2), False)
 
 
 @pytest.mark.slow

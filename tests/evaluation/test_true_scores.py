@@ -11,15 +11,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import FIXTURES, ROOT, Bench, LiveRun, custom, simulator, slow, summary, wait_for
-from hogwild.envs.fingerprint import fingerprint
 
 from hogwild import Agent, Trainer, UsageError
 from hogwild.config.loading import build
+from hogwild.envs.checks.fingerprint import fingerprint
 from hogwild.envs.task_id import TaskId
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 from hogwild.storage import checkpoint, comparison, model_store
-from hogwild.storage.checkpoint import Evaluation
 from hogwild.storage.publishing import publish_model
+from hogwild.storage.score import Evaluation
 from hogwild.utils import SPOILT_SCORE, format_score
 
 CARTPOLE = FIXTURES / "version1/best.dat"
@@ -43,7 +44,7 @@ def test_a_resumed_run_with_other_arguments_starts_its_score_afresh(cli):
     assert summary()["task"].endswith("Wage (wage=-1)")
     assert "best.1.dat" in error
     episodes = summary()["final"]["episodes"]  # how many follows the steps that the solve happened to take
-    assert (episodes >= 20, f"reward of -10.00 over {episodes} fresh episodes of" in output) == (True, True)
+    assert (episodes >= 20, f"-10.00 to -10.00) over {episodes} fresh episodes of" in output) == (True, True)
     assert checkpoint.load(Path("run/best.1.dat")).evaluation == Evaluation(10, 0, 100, solved=True)
     published = sorted(Path("trained_models").iterdir())
     assert [checkpoint.load(path).evaluation.mean for path in published] == [10, -10]

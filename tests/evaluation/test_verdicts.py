@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import traps
 from helpers import Bench, evaluate, plant, saved, summary, trap
-from test_evaluator import scripted
+from test_evaluator import judge, scripted
 
 from hogwild import Agent, Trainer
 from hogwild.envs.failures import FailureDetector
@@ -18,7 +18,8 @@ from hogwild.evaluation.episodes import Episode, mark_failures, score
 from hogwild.learning.outlier_finder import OutlierWatch
 from hogwild.learning.rewards.rare import BINS, count_sizes, rare_size
 from hogwild.reporting.verdicts import baseline_line
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 from hogwild.storage import checkpoint
 from hogwild.storage.comparison import compare, displaces, mean_of
 from hogwild.storage.score import Evaluation
@@ -59,7 +60,8 @@ def test_an_outlier_stands_apart_from_its_neighbours(outcomes, found):
 
 @pytest.mark.parametrize("length", [1, 100, 5000])
 def test_training_meets_a_loss_in_full_and_the_model_remembers_it(length):
-    bench, lowest = Bench(trap("Insurance"), {"env.kwargs": {"length": length}, "collector.num_steps": 200}), 0
+    settings = {"env.kwargs": {"length": length}, "collector.num_steps": 200, "shaping.novelty": 0}
+    bench, lowest = Bench(trap("Insurance"), settings), 0
     for _ in range(8):
         rewards = bench.collect()["default"].rewards
         lowest = min(lowest, (rewards.min() - np.median(rewards)) / np.ptp(np.percentile(rewards, [10, 90])))
@@ -96,17 +98,17 @@ def test_a_lucky_model_gives_way_to_a_later_one_but_the_best_does_not_slide():
     evaluator, kept = scripted(None, {"eval.check_solved": False}), []
     evaluator.runner.outliers = {RETURN: LOSS}
     for mean in (0, -100, -400, -800):
-        if evaluator.best_model.beaten_by(evaluation := Evaluation(mean, 0, 20)):
-            evaluator.best_model.save(evaluator.shared.snapshot(), evaluation)
-        kept.append(evaluator.best.mean)
+        if evaluator.best.beaten_by(evaluation := Evaluation(mean, 0, 20)):
+            evaluator.best.save(evaluator.shared.snapshot(), evaluation)
+        kept.append(evaluator.best.score.mean)
     assert kept == [0, -100, -400, -400]
 
 
 def test_a_threshold_is_not_passed_by_missing_a_known_loss():
     evaluator = scripted(itertools.repeat(310))
     evaluator.runner.outliers = {RETURN: LOSS}
-    evaluator._evaluate(evaluator.shared.snapshot(), last=True)
-    assert not evaluator.best.solved
+    judge(evaluator, last=True)
+    assert not evaluator.solved
 
 
 @pytest.mark.slow

@@ -73,7 +73,7 @@ def test_each_policys_kl_coefficient_moves_by_its_own_kl():
     )
     rollouts = bench.collect()
     for name, progress, expected in (("left", 1, 0.1), ("right", 0, 0.4)):
-        metrics = bench.learners[name].update(rollouts[name], progress)
+        metrics = bench.learn({name: rollouts[name]}, progress)[name]
         assert metrics["kl_coeff"] == expected == adapt_kl_coefficient(0.2, metrics["kl_approx"], 0.01)
     assert [policy.learner["kl_coeff"] for policy in bench.shared.snapshot().policies.values()] == [0.1, 0.4]
 

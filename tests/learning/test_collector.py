@@ -74,7 +74,7 @@ def test_bad_values_are_counted_and_kept_out(value):
         custom("Spoilt"),
         {"collector.stagger": False, "env.kwargs": {"value": value, "every": 7}, "collector.num_steps": 20},
     )
-    experience = bench.experience = bench.worker.collect()
+    experience = bench.experience = bench.worker.collect(bench.store.pull())
     assert experience.bad_observations == experience.bad_rewards == 3 * bench.config.num_envs
     assert all(np.isfinite(array).all() for array in experience.rollouts["default"])
     assert bench.learn(bench.store.exchange(experience))["default"]

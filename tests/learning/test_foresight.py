@@ -1,14 +1,11 @@
 """The horizon of a run that starts from a teacher."""
 
-from types import SimpleNamespace
-
 import pytest
 from helpers import ROOT, Bench, plant
 
-from hogwild.evaluation.steering import Steering
-from hogwild.learning.imitation.schedule import Standing
-from hogwild.runtime.plan import Request, plan_new
-from hogwild.storage.checkpoint import Evaluation
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
+from hogwild.storage.score import Evaluation
 
 FIELD, MOTOR = ROOT / "benchmarks/field.py", ROOT / "benchmarks/motor.py"
 TAUGHT = {"imitation.teacher": plant("constant")}
@@ -36,12 +33,9 @@ def test_the_horizon_is_short_only_where_that_points_the_same_way(monkeypatch, s
 
 def test_a_policy_that_is_far_ahead_gets_the_whole_horizon_back():
     bench, gammas = Bench(plant("Throttle"), TAUGHT), []
-    scores = {"baseline_score": Evaluation(7, 0.1, 20), "random_play": Evaluation(5, 0.1, 20)}
-    steering = Steering(SimpleNamespace(shared=bench.shared, job=bench.job, **scores))
     for lead in (-1, 1, 2, 0):
-        steering.leads = Evaluation(lead, 0.1, 20)
-        steering.judge_teacher()
+        bench.look(Evaluation(7 + lead, 0.1, 20, lead=[lead, 0.1, 20]), Evaluation(7, 0.1, 20), Evaluation(5, 0.1, 20))
         bench.learn(bench.collect())
-        gammas.append((bench.learners["default"].gamma, bench.worker.collector.normalizers["default"].gamma))
+        normalizer = bench.worker.collector.rewards["default"].normalizer
+        gammas.append((bench.learners["default"].controls.discount, normalizer.gamma))
     assert gammas == [(0.9, 0.9), (0.9, 0.9), (0.98, 0.98), (0.98, 0.98)]
-    assert bench.shared.cells.teacher_standing == Standing.FAR_AHEAD

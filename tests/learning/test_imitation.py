@@ -3,7 +3,6 @@
 import re
 import shlex
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,19 +12,18 @@ from plants import Ramp, Throttle
 
 import hogwild
 from hogwild.config import loading
-from hogwild.evaluation.steering import Steering
 from hogwild.learning.imitation.schedule import Stage, Standing, stage_at
 from hogwild.reporting import curves
 from hogwild.reporting.verdicts import baseline_line
 from hogwild.storage import checkpoint
-from hogwild.storage.checkpoint import Evaluation
+from hogwild.storage.score import Evaluation
 
 RUN = "--run-dir", "run", "--workers", 1
 
 
 @pytest.fixture(autouse=True)
 def _few_updates(monkeypatch):
-    monkeypatch.setattr("hogwild.algorithms.imitating.UPDATES", 300)
+    monkeypatch.setattr("hogwild.worker.imitating.UPDATES", 300)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +76,7 @@ def test_imitation_lets_go_of_a_teacher_that_is_beaten_or_useless():
     assert stage_at(config, 60_000, 0, Standing.AHEAD) == Stage(1, 0, 0.5)
     assert stage_at(config, 500_000, 0, Standing.LEVEL) == Stage(1, 0, 1)
     assert stage_at(config, 9, 0, Standing.USELESS_TEACHER) == Stage(1, 0, 1, dropped=True)
-    assert stage_at(config, 500_000, 0, Standing.BEHIND).anchor == 0.25
+    assert stage_at(config, 500_000, 0.5, Standing.BEHIND).anchor == 0.25
 
 
 @pytest.mark.parametrize(("frames", "undone"), [([20_000], True), ([20_000, 60_000], True), ([20_000, 500_000], False)])
@@ -89,9 +87,9 @@ def test_a_dropped_teacher_takes_its_updates_along_unless_it_was_let_go(monkeypa
 
     def imitate(at, standing):
         monkeypatch.setattr(type(bench.shared), "frames", at)
-        bench.shared.cells.teacher_standing = standing
+        bench.shared.evaluation_trials.states = {"imitation": {"standing": standing}}
         bench.collect()
-        bench.worker.algorithm.imitate(bench.experience)
+        bench.learn({})
 
     for at in (0, *frames):
         imitate(at, Standing.LEVEL)
@@ -105,12 +103,9 @@ def test_a_dropped_teacher_takes_its_updates_along_unless_it_was_let_go(monkeypa
 
 def test_a_dropped_teacher_needs_a_clearer_lead_to_come_back():
     bench, dropped = Bench(plant("Secret"), {"imitation.teacher": plant("Knows")}), []
-    runner = SimpleNamespace(shared=bench.shared, job=bench.job, random_play=Evaluation(0, 0, 25))
-    steering = Steering(runner)
     for errors in (1.5, 0.5, 1.5, 2.5):
-        runner.baseline_score = Evaluation(errors, 5, 25)
-        steering.judge_teacher()
-        dropped.append(bench.shared.cells.teacher_standing == Standing.USELESS_TEACHER)
+        bench.look(None, Evaluation(errors, 5, 25), Evaluation(0, 0, 25))
+        dropped.append(bench.shared.controls().stage.dropped)
     assert dropped == [False, True, True, False]
 
 
@@ -131,6 +126,7 @@ def test_a_confirmed_lead_solves_a_task_without_a_threshold():
 
 def test_a_lead_is_given_as_a_share_of_the_rules_score():
     baseline = {"name": "a:b", "mean_reward": -200, "difference": 24, "interval": [18, 30], "paired": True}
+    baseline["episode_rewards"] = [-200] * 20
     assert "12% better than your rule (95% interval 9 to 15)" in baseline_line(baseline)
 
 

@@ -13,7 +13,6 @@ from hogwild.config.schema import EnvConfig, OptimizerConfig
 from hogwild.learning.engines import agreement
 from hogwild.learning.engines.compiled import CompiledEngine
 from hogwild.learning.engines.plain import Engine
-from hogwild.learning.on_policy.actor_critic import ActorCritic
 from hogwild.nets.normalizer import Moments, Normalizer
 from hogwild.shared_optim import SharedAdam, SharedOptimizer
 
@@ -92,14 +91,6 @@ def test_every_update_is_that_of_the_loss_as_written(build, env, settings, monke
     assert max(errors) < agreement.TOLERANCE
 
 
-def test_an_edit_to_the_loss_is_what_runs(build, monkeypatch):
-    terms = ActorCritic.terms
-    monkeypatch.setattr(ActorCritic, "terms", lambda *given: ((found := terms(*given))[0], 0 * found[1], *found[2:]))
-    bench = Bench(awkward("Match"))
-    assert [bench.learn(bench.collect())["default"]["policy_loss"] for _ in range(4)] == [0] * 4
-    assert bench.learners["default"].agreement.lost
-
-
 @pytest.mark.parametrize("amsgrad", [False, True])
 def test_adam_in_one_pass_is_adam(build, amsgrad):
     config = OptimizerConfig(amsgrad=amsgrad, amsgrad_mix=0.5, betas=[0.7, 0.9])
@@ -127,5 +118,5 @@ def test_without_the_kernel_a_run_still_learns(monkeypatch):
     bench = Bench(awkward("Match"))
     for _ in range(100):
         bench.learn(bench.collect())
-    assert type(bench.store.replicas["default"].engine).__name__ == "DenseEngine"
+    assert type(bench.store.replicas["default"].engine).__name__ == "Engine"
     assert bench.shared.recent_return > 8

@@ -4,7 +4,8 @@ import torch
 
 from hogwild.config.loading import build
 from hogwild.learning import losses
-from hogwild.learning.schedule import progress_at, scheduled_rate
+from hogwild.learning.controls import Controls
+from hogwild.learning.schedule import progress_at
 
 
 @pytest.mark.parametrize("lam", [0.0, 0.8, 1.0])
@@ -43,7 +44,7 @@ def test_the_kl_coefficient_moves_towards_its_target(kl, expected):
 
 
 def learning_rate(config, frames, seconds, recent_return=None):
-    return scheduled_rate(config, progress_at(config, frames, seconds, recent_return))
+    return Controls.scheduled(config, progress_at(config, frames, seconds, recent_return)).lr
 
 
 def test_the_learning_rate_falls_to_its_floor_over_either_budget():

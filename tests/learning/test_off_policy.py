@@ -6,24 +6,27 @@ import pytest
 import torch
 from gymnasium import spaces
 from helpers import LiveRun, awkward, custom, evaluate, problem, summary, wait_for
-from hogwild.learning.engine import DenseEngine, Engine
-from hogwild.learning.replay import MARGIN, ReplayBuffer, buffer_layout
-from hogwild.learning.transitions import Transitions, TransitionSampler
 
 from hogwild import Agent
+from hogwild.algorithms import learner_class
+from hogwild.algorithms.sac import SAC
 from hogwild.config import loading
 from hogwild.envs.spaces import ActionCodec, ObservationCodec
 from hogwild.learning import replica
+from hogwild.learning.engines.dense import DenseEngine
+from hogwild.learning.engines.plain import Engine
 from hogwild.learning.off_policy import learner as off_policy
-from hogwild.learning.off_policy.sac import SAC
-from hogwild.learning.registry import LEARNERS
+from hogwild.learning.off_policy.buffer import MARGIN, ReplayBuffer, buffer_layout
+from hogwild.learning.off_policy.transitions import Transitions, TransitionSampler
 from hogwild.learning.replica import Replica
 from hogwild.nets.normalizer import Moments
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 from hogwild.shared import block
 from hogwild.shared.replay_file import open_buffers
 from hogwild.shared.state import SharedState, run_layout
 from hogwild.storage import checkpoint
+from hogwild.train import update
 
 RAW = {"env.normalize_obs": False, "env.normalize_reward": False, "agent.gamma": 0.5, "env.frame_stack": 2}
 
@@ -131,7 +134,7 @@ def learner_and_batch(env, settings):
     random = np.random.default_rng(0)
     weights = shared.policies["default"].weights
     weights += random.normal(0, 0.1, weights.shape)
-    learner = LEARNERS[plan.config.algorithm.learner](Replica(shared.policies["default"], 0, "cpu"), plan.config)
+    learner = learner_class(plan.config)(Replica(shared.policies["default"], 0, "cpu"), plan.config)
     learner.target.weights.mul_(0.9)
     inputs, following = random.standard_normal((2, 32, learner.policy.input_size), np.float32)
     rewards, discounts = random.random((2, 32), np.float32)
@@ -170,8 +173,8 @@ def test_an_edit_to_sacs_loss_is_what_runs(factor, monkeypatch):
     monkeypatch.setattr(SAC, "loss", lambda *given: (factor * (result := loss(*given))[0], result[1]))
     learner, batch = learner_and_batch("Pendulum-v1", {"algo": "sac"})
     for _ in range(4):
-        learner.update(batch, 0)
-    assert (learner.agreement.lost, len(learner.notices)) == (factor == 2, factor - 1)
+        update(learner, batch)
+    assert (learner.agreement.lost, len(learner.take_notices())) == (factor == 2, factor - 1)
 
 
 def test_the_target_network_is_saved_and_a_new_learner_goes_on_from_it():

@@ -3,17 +3,19 @@
 import pytest
 import torch
 from helpers import Bench, custom, problem
-from hogwild.learning.transitions import Transitions
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from hogwild.algorithms import learner_class
 from hogwild.config import loading
-from hogwild.learning.registry import LEARNERS
+from hogwild.learning.off_policy.transitions import Transitions
 from hogwild.learning.replica import Replica
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 from hogwild.shared import block
 from hogwild.shared.job import Job
 from hogwild.shared.state import SharedState, run_layout
+from hogwild.train import update
 
 aten = torch.ops.aten
 
@@ -63,7 +65,7 @@ def test_a_single_learner_keeps_its_weights_on_its_device(algo, env, settings):
             torch.zeros(8, *shape).numpy() for shape in ([policy.input_size], [policy.actions.size], [])
         )
         batch = batch or Transitions(inputs, actions, row, row, inputs, row, row)
-        assert LEARNERS[config.algorithm.learner](replica, config).update(batch, 0)
+        assert update(learner_class(config)(replica, config), batch)
         assert (device.moved == master.weights.size) == (algo == "a3c")
         replica.publish()
         assert device.moved == master.weights.size

@@ -57,8 +57,8 @@ def test_a_return_stops_following_actions_that_the_policy_would_not_take():
     bench = Bench(custom("Puck"), PLAIN | {"agent.gamma": 1, "agent.gae_lambda": 1, "collector.num_envs": 1})
     learner, rollout = bench.learners["default"], bench.collect()["default"]
     rollout.rewards[:], rollout.valid[-1] = [[1], [8], [100]], False
-    learner.correction = Correction.between(np.log([[1], [0.25], [1]]), np.zeros((3, 1)), rollout.valid)
-    advantages, returns = learner.targets(rollout, torch.tensor([[0.0], [2.0], [4.0]]))
+    correction = Correction.between(np.log([[1], [0.25], [1]]), np.zeros((3, 1)), rollout.valid)
+    advantages, returns = learner.targets(rollout, torch.tensor([[0.0], [2.0], [4.0]]), correction)
     # The second step's error is 8 + 4 - 2. Half of it is passed on, and the last step's reward is not.
     assert returns.flatten().tolist() == pytest.approx([1 + 2 + 5, 2 + 5, 4])
     assert advantages.flatten()[:2].tolist() == pytest.approx([8, 10 / 4])

@@ -3,11 +3,14 @@ import pytest
 import torch
 from gymnasium import spaces
 from helpers import RAW, Bench, collect, custom
-from hogwild.learning.novelty import Novelty
 
+from hogwild import train
 from hogwild.config.loading import flatten
 from hogwild.config.schema import EnvConfig
 from hogwild.envs.spaces import ObservationCodec
+from hogwild.learning.controls import Controls
+from hogwild.learning.penalties import penalised_loss
+from hogwild.learning.rewards.novelty import Novelty
 from hogwild.nets.distributions import Distribution
 from hogwild.nets.normalizer import Moments, Normalizer
 
@@ -27,9 +30,8 @@ from hogwild.nets.normalizer import Moments, Normalizer
 def test_the_cost_of_a_termination_grows_with_progress(progress, truncate, late, cost):
     settings = {"agent.lr_min": 1e-4, "agent.termination_cost": 8, "agent.late_termination_cost": late}
     bench, rollout = collect(custom("Counter"), settings | {"env.kwargs": {"truncate": truncate}})
-    assert bench.worker.shapings["default"].charge(rollout, progress).rewards.ravel()[:3] == pytest.approx(
-        [1, 2, 3 - cost]
-    )
+    charged = Controls.scheduled(bench.config, progress).charge_endings(rollout.rewards, rollout.terminated)
+    assert charged.ravel()[:3] == pytest.approx([1, 2, 3 - cost])
 
 
 @pytest.mark.parametrize("late", [None, 8])
@@ -41,8 +43,8 @@ def test_each_recent_timeout_waives_a_tenth_of_the_termination_cost(truncate, wa
     settings = {"agent.termination_cost": 8, "agent.late_termination_cost": late, "agent.waive_on_timeout": waive}
     bench = Bench(custom("Counter"), RAW | settings | {"env.kwargs": {"truncate": truncate}, "env.timeout_reward": -1})
     for _ in range(rollouts):
-        bench.worker.step()
-    assert bench.worker.shapings["default"].ending_cost(1) == pytest.approx(cost)
+        train.step(bench.worker)
+    assert bench.shared.controls().termination_cost == pytest.approx(cost)
 
 
 @pytest.mark.parametrize(("progress", "deviation"), [(0, 1), (0.5, 0.8), (1, 0.2)])
@@ -56,9 +58,8 @@ def test_exploration_quietens_with_progress(progress, deviation):
 
 def test_a_low_learning_rate_does_not_bring_the_late_costs_forward():
     bench = Bench("BipedalWalker-v3", {"agent.lr": 1e-4})
-    shaping = bench.worker.shapings["default"]
-    assert (shaping.ending_cost(bench.shared.progress), shaping.noise(bench.shared.progress)) == (0, 1)
-    assert (shaping.ending_cost(1), shaping.noise(1)) == (160, 0.55)
+    both = bench.shared.controls(), Controls.scheduled(bench.config, 1)
+    assert [(controls.termination_cost, controls.noise) for controls in both] == [(0, 1), (160, 0.55)]
 
 
 def test_the_collector_records_what_the_environment_gave():
@@ -66,11 +67,6 @@ def test_the_collector_records_what_the_environment_gave():
     bench = Bench(custom("Counter"), RAW | flatten({"shaping": shaping, "env.kwargs.truncate": True}))
     raw = bench.worker.collector.record(bench.store.pull(), 3).rollouts["default"]
     assert (raw.rewards.ravel().tolist(), raw.truncated[2], raw.terminated[2]) == ([1, 2, 3], True, False)
-    assert [type(part).__name__ for part in bench.worker.collector.shaping.parts] == [
-        "TimeoutReward",
-        "RewardScale",
-        "RewardFloor",
-    ]
 
 
 @pytest.mark.parametrize("recent_return", [np.nan, -50], ids=["no-episode-yet", "failures-end-first"])
@@ -80,7 +76,7 @@ def test_a_restored_model_forgets_its_statistics_only_if_it_is_a_beginner(recent
     start = Bench("Pendulum-v1", settings).plan.start
     start.policies["default"].observations = Moments(saved, np.zeros(3), np.ones(3))
     bench = Bench("Pendulum-v1", settings, start)
-    bench.shared["recent_return"][:] = recent_return
+    bench.shared.cells.recent_return[:] = recent_return
     bench.collect()
     assert bench.shared.policies["default"].statistics()["observations"].count == after
 
@@ -88,7 +84,7 @@ def test_a_restored_model_forgets_its_statistics_only_if_it_is_a_beginner(recent
 def test_shaping_changes_training_rewards_but_not_reported_ones():
     shaping = {"env.timeout_reward": -100, "env.reward_scale": 2, "env.reward_floor": -20}
     bench = Bench(custom("Counter"), RAW | shaping | {"env.kwargs": {"truncate": True}})
-    experience = bench.worker.collect()
+    experience = bench.worker.collect(bench.store.pull())
     rollout = experience.rollouts["default"]
     assert rollout.rewards.ravel().tolist()[:3] == [2, 4, -20]
     assert rollout.terminated[2]
@@ -100,7 +96,7 @@ def test_the_log_barrier_pulls_on_a_choice_however_unlikely():
     bench = Bench("CartPole-v1", {"agent.log_barrier": 0.5, "agent.lr_min": 0})
     logits = torch.tensor([[0.0, -30.0]], requires_grad=True)
     policy = Distribution(bench.learners["default"].policy.actor, logits)
-    bench.worker.shapings["default"].penalise(torch.zeros(1), policy, progress=0.5).backward()
+    penalised_loss(torch.zeros(1), policy, Controls.scheduled(bench.config, 0.5).log_barrier, 0, 0).backward()
     assert logits.grad.tolist() == [[0.125, -0.125]]
 
 
@@ -111,5 +107,5 @@ def test_the_log_barrier_pulls_on_a_choice_however_unlikely():
 def test_novelty_pays_the_rare_at_the_cost_of_the_common(space, seen):
     codec = ObservationCodec(space, False, 84)
     normalizer = Normalizer(Moments(1, np.zeros(codec.measured), np.full(codec.measured, 900)), codec.size, EnvConfig())
-    bonus = Novelty(codec, 1.0).bonus(codec.encode(np.array(seen))[None], normalizer)
+    bonus = Novelty(codec).bonus(codec.encode(np.array(seen))[None], normalizer, 1.0)
     np.testing.assert_allclose(bonus, [[-0.1, -0.1, -0.1, -0.1, 0.4]], atol=1e-6)

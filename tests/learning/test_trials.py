@@ -1,17 +1,29 @@
 """Choices that could hold a policy back apply only while the run's episodes bear them out."""
 
+import dataclasses
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import Bench, custom
+from helpers import Bench
 
-from hogwild.config import loading
-from hogwild.envs.spaces import ObservationCodec
-from hogwild.learning.rewards.novelty import Novelty
-from hogwild.learning.rewards.shaping import RewardShaping
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.config.schema import Config
+from hogwild.learning.controls import Controls
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
+from hogwild.trials.from_training import Novelty, Played, TerminationCost
 
 LENGTHS = range(10, 100, 3)
+
+
+def played(rewards=((0,),), episodes=(), timeouts=()):
+    return Played(SimpleNamespace(rewards=np.array(rewards)), None, episodes, list(timeouts), None, 1)
+
+
+def adjusted(trial, **scheduled):
+    trial.adjust(controls := dataclasses.replace(Controls.scheduled(Config()), **scheduled), Config())
+    return controls
 
 
 @pytest.mark.parametrize(
@@ -26,12 +38,10 @@ LENGTHS = range(10, 100, 3)
     ],
 )
 def test_an_ending_costs_only_while_longer_episodes_earn_more(episodes, cost):
-    shaping = RewardShaping(
-        loading.build({"shaping.termination_cost": 10, "training.on_trial": ["shaping.termination_cost"]})
-    )
+    trial = TerminationCost()
     for episode in episodes:
-        shaping.trial.observe([episode])
-    assert shaping.ending_cost(1) == cost
+        trial.observe(played(episodes=[episode]))
+    assert adjusted(trial, termination_cost=10).termination_cost == cost
 
 
 @pytest.mark.parametrize(("env", "cost"), [("CartPole-v1", 10), ("FrozenLake-v1", 0)])
@@ -40,7 +50,7 @@ def test_a_worker_judges_by_its_own_episodes(env, cost):
     bench = Bench(env, settings | {"training.adapt": False})
     for _ in range(8):
         bench.learn(bench.collect())
-    assert bench.worker.algorithm.shapings["default"].ending_cost(1) == cost
+    assert bench.shared.controls().termination_cost == cost
 
 
 class Harvest(gym.Env):
@@ -67,32 +77,23 @@ def test_early_restarts_end_once_they_are_seen_to_hide_a_payoff(payoff, on_trial
     settings = {"training.adapt": False, "collector.num_steps": 130, "collector.episode_growth": 1e-9}
     settings |= {"training.on_trial": ["collector.episode_growth"] * on_trial, "env.kwargs": {"payoff": payoff}}
     bench = Bench(f"{__file__}:Harvest", settings)
-    for _ in range(2):
-        bench.collect()
+    for _ in range(3):  # the episodes that are under way keep their cuts
+        bench.learn(bench.collect())
     assert bench.worker.collector.writers["default"].restarted.any() == cut
 
 
 @pytest.mark.parametrize(("env", "cuts"), [("Hopper-v5", False), ("HalfCheetah-v5", True)])
 def test_early_restarts_end_where_episodes_end_by_themselves(env, cuts):
     bench = Bench(env, {"env.backend": "gymnasium"})
-    bench.shared["frames"][0] = 10_000
+    bench.shared.cells.frames[0] = 10_000
     for _ in range(20):
-        bench.collect()
-    assert bool(bench.envs.restarts.growth) == cuts
+        bench.learn(bench.collect())
+    assert bool(bench.shared.controls().restart_frames) == cuts
 
 
-@pytest.mark.parametrize(("on_trial", "share"), [(True, 0.3), (False, 1)])
-def test_novelty_fades_as_episodes_reach_their_goal(on_trial, share):
-    def bonus(timeouts):
-        bench = Bench(custom("Puck"), {"shaping.novelty": 1, "training.on_trial": ["shaping.novelty"] * on_trial})
-        novelty, writer = bench.worker.collector.novelties["default"], bench.worker.collector.writers["default"]
-        novelty.observe(timeouts)
-        seen = np.zeros((5, 1, writer.policy.observations.size))
-        seen[0] = 1
-        return novelty.bonus(seen, lambda observations: observations)[0, 0]
-
-    assert bonus([]) == pytest.approx(0.4)
-    assert bonus([False] * 7) == pytest.approx(0.4 * share)
+def test_novelty_fades_as_episodes_reach_their_goal():
+    (trial := Novelty()).observe(played(timeouts=[False] * 7))
+    assert adjusted(trial, novelty=1).novelty == pytest.approx(0.3)
 
 
 def test_what_the_user_sets_is_not_on_trial():
@@ -107,9 +108,8 @@ def test_what_the_user_sets_is_not_on_trial():
 
 @pytest.mark.parametrize(("rewards", "left"), [([-1, -1, -1], 10), ([0, 0, 1], 8), ([-0.1, -0.05, 0], 10)])
 def test_novelty_fades_where_a_reward_is_found_in_episodes_that_never_end(rewards, left):
-    novelty = Novelty(ObservationCodec(gym.spaces.Discrete(3), False, 4), 1, on_trial=True)
-    novelty.notice(np.tile(rewards, (2, 1)).T)
-    assert sum(novelty.timeouts) == left
+    (trial := Novelty()).observe(played(np.tile(rewards, (2, 1)).T))
+    assert adjusted(trial, novelty=10).novelty == left
 
 
 class Scripted(gym.Env):
@@ -151,11 +151,11 @@ def test_the_horizon_stretches_for_a_shortsighted_policy_and_stays_so_only_if_th
     for episodes, stretch in zip((8, 30), stretches, strict=True):
         for _ in range(episodes):
             bench.learn(bench.collect())
-        assert bench.learners["default"].stretch == stretch
-        assert bench.worker.collector.normalizers["default"].gamma == pytest.approx(1 - 0.1 / stretch)
+        assert bench.learners["default"].controls.stretch == stretch
+        assert bench.worker.collector.rewards["default"].normalizer.gamma == pytest.approx(1 - 0.1 / stretch)
     resumed = Bench(f"{__file__}:Scripted", settings, bench.shared.snapshot())
     resumed.learn(resumed.collect())
-    assert resumed.learners["default"].stretch == stretches[-1]
+    assert resumed.learners["default"].controls.stretch == stretches[-1]
 
 
 def test_a_run_that_seeks_a_rare_reward_keeps_its_noise():

@@ -8,12 +8,13 @@ import yaml
 from helpers import FIXTURES, Bench, custom
 
 from hogwild.config import loading
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 
 
 def chosen(env, settings=None):
     config = plan_new(Request({"env.id": env, "collector.workers": 2} | (settings or {}))).config
-    return config.agent.hidden_size, config.env.frame_skip, config.agent.lr_decay_frames
+    return config.network.hidden_size, config.env.frame_skip, config.agent.lr_decay_frames
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,9 @@ def test_the_run_says_what_it_chose(cli):
 def test_units_change_neither_the_choice_nor_the_update(unit, factor):
     def first_update(units):
         bench = Bench(custom("Puck"), {"env.kwargs": units})
-        bench.store.exchange(bench.worker.collector.collect(bench.store.pull(), random_steps=20))
+        bench.store.exchange(
+            bench.worker.collector.collect(bench.store.pull(), bench.shared.controls(), random_steps=20)
+        )
         bench.shared.merge_statistics()
         return bench.config.env.frame_skip, bench.learn(bench.collect())["default"]
 

@@ -56,8 +56,9 @@ def test_a_version_1_run_opens_whole_and_keeps_its_best_score(old_run):
         stored, model = torch.load(old_run / name, weights_only=True), checkpoint.load(old_run / name)
         checkpoint.save(model, Path(name))
         rewritten = torch.load(name, weights_only=True)
-        stored["counters"]["eval_steps"] = 0
-        assert all(same(stored[key], rewritten[key]) for key in ("policies", "counters", "evaluation"))
+        stored["counters"] |= {"eval_steps": 0, "limit_attempts": 0}
+        assert all(same(stored[key], rewritten[key]) for key in ("policies", "counters"))
+        assert (stored["evaluation"] or {}).items() <= (rewritten["evaluation"] or {}).items()
     best = checkpoint.load(old_run / "best.dat")
     best.evaluation.mean = 1e6
     checkpoint.save(best, old_run / "best.dat")

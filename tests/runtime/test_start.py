@@ -17,7 +17,8 @@ from hogwild.config.worker_scaling import default_workers
 from hogwild.reporting.curves import LoggedRun
 from hogwild.runtime import spawning
 from hogwild.runtime.check_process import CheckProcess
-from hogwild.runtime.plan import Request, plan_new
+from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.request import Request
 
 
 @pytest.mark.parametrize("fork", [False, True])

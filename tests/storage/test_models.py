@@ -14,7 +14,7 @@ from helpers import CARTPOLE, CLASSIC, FIXTURES, ROOT, evaluate
 
 from hogwild import Agent, Trainer, UsageError
 from hogwild.storage import checkpoint, model_store, publishing
-from hogwild.storage.checkpoint import Evaluation
+from hogwild.storage.score import Evaluation
 
 EXPECTED = json.loads((FIXTURES / "classic/expected.json").read_text())
 

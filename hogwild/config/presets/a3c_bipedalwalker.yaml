@@ -1,5 +1,4 @@
 match: {algo: a3c, env: BipedalWalker-v3}
-extends: a3c_control
 algo: a3c
 env:
   id: BipedalWalker-v3
@@ -11,22 +10,34 @@ env:
 collector:
   num_envs: 16
   num_steps: 10
-  episode_growth: null
 network:
   hidden_sizes: [320, 160]
   hidden_size: 160
   value_sizes: [160]
+  head_scale: 0.25
 agent:
-  reuse: 0
+  lr: 2.4e-3
+  lr_min: 2.6e-4
+  gae_lambda: 0.8
+  value_coeff: 0.4
+  entropy_coeff: 0.001
   gamma: 0.98
   lr_decay_frames: 290_000
   lr_decay_reward: 240
+optimizer:
+  betas: [0.7, 0.99]
+  amsgrad: true
+  amsgrad_mix: 0.5
+  max_grad_norm: null
 eval:
+  average_frames: 50_000
   episodes: 1
   screen_episodes: 4
   # A marginal snapshot takes longer to confirm than a better one takes to train.
   patience: 4
 shaping:
+  # Loud noise is best survived with large actions, which cost reward.
+  final_noise: 0.55
   forget_below: 0
   reward_scale: 1.5
   # A fall at its full price teaches a beginner to stand still or to crawl.

@@ -27,11 +27,7 @@ class GymnasiumBatch:
         self, source: EnvSource, specs: dict[str, PolicySpec], config: Config, seed: int, watch: Watch
     ) -> None:
         self.envs = [create_env(source, config, watch) for _ in range(config.num_envs)]
-        collector = config.collector
-        self.restarts = EarlyRestarts(
-            self.envs, collector.episode_growth, collector.stagger, config.facts.episode_frames
-        )
-        self.tests_restarts = "collector.episode_growth" in config.training.on_trial
+        self.restarts = EarlyRestarts(self.envs, config.collector.stagger, config.facts.episode_frames)
         self.seed, self.frames, self.bad_rewards = seed, 0, 0
         self.info_shapes = config.facts.info_shapes
         self.endings: list[dict[str, float]] = []
@@ -77,8 +73,8 @@ class GymnasiumBatch:
             return None
         return np.array([pack_info(self.envs[i].adapter.infos.get(agent), self.info_shapes) for i, agent in slots])
 
-    def note_frames(self, frames: int) -> None:
-        self.restarts.run_frames = frames
+    def restart_after(self, frames: float) -> None:
+        self.restarts.frames = frames
 
     def reset(self) -> dict[str, np.ndarray]:
         for env, meter in zip(self.envs, self.meters, strict=False):
@@ -100,13 +96,8 @@ class GymnasiumBatch:
         return [np.add.reduceat(values, firsts) for values in (self.step_costs(readings), readings)]
 
     def step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
-        age = self.envs[0].length
-        steps = self._measured_step(actions) if self.teachers or self.limits else self._step(actions)
-        if self.tests_restarts and self.restarts.growth:
-            self.restarts.put_to_trial(age, next(iter(steps.values())))
-        return steps
-
-    def _measured_step(self, actions: dict[str, np.ndarray]) -> dict[str, Step]:
+        if not (self.teachers or self.limits):
+            return self._step(actions)
         labels = {name: self._labels(name) for name in self.slots if self.teachers}
         steps = {name: step._replace(labels=labels.get(name)) for name, step in self._step(actions).items()}
         measured = self._costs() if self.limits else []

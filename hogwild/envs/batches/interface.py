@@ -37,8 +37,8 @@ class BatchEnv(Protocol):
     @property
     def bad_rewards(self) -> int: ...
 
-    def note_frames(self, frames: int) -> None:
-        """Those of the whole run."""
+    def restart_after(self, frames: float) -> None:
+        """Cut the next episodes at about this length. 0 is never."""
 
     def ask_teacher(self, wanted: bool) -> None:
         """Start or stop labelling steps. A teacher that starts in mid-episode has no memory of the rest."""
@@ -61,7 +61,7 @@ class NativeBatch:
         self.everyone, self.lengths = np.ones(config.num_envs, bool), np.zeros(config.num_envs, int)
         self.endings: list[dict[str, float]] = []
 
-    def note_frames(self, frames: int) -> None:
+    def restart_after(self, frames: float) -> None:
         """These never restart early."""
 
     def ask_teacher(self, wanted: bool) -> None:

@@ -56,7 +56,7 @@ class VectorBatch:
     def bad_rewards(self) -> int:
         return self.simulator.bad_rewards
 
-    def note_frames(self, frames: int) -> None:
+    def restart_after(self, frames: float) -> None:
         """These never restart early."""
 
     def _encode(self, observations: Any) -> np.ndarray:

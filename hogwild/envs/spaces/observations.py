@@ -1,7 +1,7 @@
 """From observations to the flat vectors that a policy reads."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -124,8 +124,7 @@ class ObservationCodec:
             raise UsageError("The observation space is empty. Give it at least one value.")
 
     @classmethod
-    def configured(cls, space: spaces.Space, config: EnvConfig, facts: TaskFacts | None = None) -> "ObservationCodec":
-        facts = facts or cast(TaskFacts, config)  # where they were in format 2, and can still be read
+    def configured(cls, space: spaces.Space, config: EnvConfig, facts: TaskFacts) -> "ObservationCodec":
         codec = cls(space, config.grayscale, config.resize, facts.image_peaks)
         for index, part in enumerate(codec.parts):
             if part.one_hot and config.scale_one_hot:

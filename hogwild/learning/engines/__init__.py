@@ -7,10 +7,16 @@ from hogwild.learning.engines.plain import Engine
 from hogwild.model import Policy
 
 
-def create_engine(policy: Policy, config: Config, device: str) -> Engine:
+def _fastest(policy: Policy, config: Config, device: str) -> type[Engine]:
     network = config.network
     only_dense = network.model == "MLP" and not (network.encoder or network.use_layer_norm or policy.rows)
-    if only_dense and network.activation in ACTIVATIONS and device == "cpu" and not config.training.compile:
-        compiled = can_compile(policy) and not config.algorithm.replay  # whose losses the kernel does not have
-        return (CompiledEngine if compiled else DenseEngine)(policy, config, device)
-    return Engine(policy, config, device)
+    if not only_dense or network.activation not in ACTIVATIONS or device != "cpu" or config.training.compile:
+        return Engine
+    if config.algorithm.replay:  # whose losses the kernel does not have
+        return Engine if policy.critic_encoder else DenseEngine
+    return CompiledEngine if can_compile(policy) else Engine
+
+
+def create_engine(policy: Policy, config: Config, device: str) -> Engine:
+    (engine := _fastest(policy, config, device)(policy, config, device)).verify()
+    return engine

@@ -24,8 +24,8 @@ class Agreement:
         """Whether the fast engine is to make this update. Both draw the same random numbers."""
         self.updates += 1
         due = self.updates <= 2 or (self.updates.bit_count() == 1 and self.updates.bit_length() % 2)
-        if self.lost or not (due or self.differences):
-            return not self.lost
+        if not (due or self.differences):
+            return True
         gradients = []
         for gradient in (written, fast):
             with torch.random.fork_rng(devices=[]):

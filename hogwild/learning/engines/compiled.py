@@ -11,8 +11,7 @@ from torch import Tensor
 from hogwild import kernel
 from hogwild.config.schema import Config
 from hogwild.kernel import structures
-from hogwild.learning.engines.dense import DenseEngine
-from hogwild.learning.engines.plain import Array
+from hogwild.learning.engines.plain import Array, Engine
 from hogwild.learning.engines.workspace import Workspace, aligned
 from hogwild.model import Policy
 
@@ -28,15 +27,15 @@ MOST_ACTIONS = 1024
 
 def can_compile(policy: Policy) -> bool:
     has_layers = next(policy.encoder.parameters(), None) is not None
-    return bool(kernel.library()) and not policy.twins and has_layers and policy.actions.size <= MOST_ACTIONS
+    return bool(kernel.library()) and has_layers and policy.actions.size <= MOST_ACTIONS
 
 
 def _floats(array: Any) -> Array:
     return np.ascontiguousarray(array, np.float32)
 
 
-class CompiledEngine(DenseEngine):
-    """`forward` and `backward` stay the dense engine's, for a loss that the kernel does not have."""
+class CompiledEngine(Engine):
+    is_shortcut = True
 
     def __init__(self, policy: Policy, config: Config, device: str) -> None:
         super().__init__(policy, config, device)
@@ -79,7 +78,7 @@ class CompiledEngine(DenseEngine):
         return space.outputs[rows].copy(), space.after[:, rows].copy()
 
     def step(self, inputs: Array, state: Array) -> tuple[Array, Array]:
-        if not self.taping or self.taped_rows >= self.tape_steps * len(inputs):
+        if not (self.taping and self.fast) or self.taped_rows >= self.tape_steps * len(inputs):
             return self.step_aside(inputs, state)
         step, self.taped_rows = self.taped_rows // len(inputs), self.taped_rows + len(inputs)
         tapes = self._tapes(self.tape_steps, len(inputs))
@@ -90,10 +89,10 @@ class CompiledEngine(DenseEngine):
         )
         return np.concatenate(outputs), np.concatenate(states, 1)
 
-    def step_aside(self, inputs: Array, state: Array) -> tuple[Array, Array]:
+    def _fast_step(self, inputs: Array, state: Array) -> tuple[Array, Array]:
         return self._act(self._workspace("aside", len(inputs)), 0, inputs, state)
 
-    def values(self, inputs: Array, state: Array) -> Array:
+    def _fast_values(self, inputs: Array, state: Array) -> Array:
         values, threads = np.empty(len(inputs), np.float32), self._threads_for(len(inputs) // 3)
         spaces = [self._workspace(thread, CHUNK_ROWS) for thread in range(threads)]
 
@@ -164,6 +163,8 @@ class CompiledEngine(DenseEngine):
     def actor_gradient(
         self, inputs: Array, state: Array, starts: Array, loss_of: Callable[[Tensor], Tensor]
     ) -> tuple[float, Array]:
+        if not self.fast:
+            return super().actor_gradient(inputs, state, starts, loss_of)
         (steps, slots), rows, head = starts.shape, starts.size, self.policy.actor
         space = self._workspace("actor", rows)
         space.inputs[:rows], space.keep[:rows] = inputs.reshape(rows, -1), ~starts.ravel()

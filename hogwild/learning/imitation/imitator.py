@@ -32,8 +32,8 @@ class Imitator:
     def __init__(self, replica: Replica, config: Config) -> None:
         self.replica, self.engine, self.head = replica, replica.engine, replica.engine.policy.actor
         self.weights = replica.optimizer.weights
-        # Other workers move the weights too, so this one's changes are kept apart: the latest, and their sum.
-        self.change, self.changes = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        self.change, self.taught = torch.zeros_like(self.weights), torch.from_numpy(replica.master.learner["taught"])
+        """This worker's latest change to the weights, and the sum of all workers'."""
         self.restart(NOISE_WEIGHT)
         self.sharpness = ACTION_VALUE_SHARPNESS if config.algorithm.replay and self.head.choices else 1
         self.noise = np.full(self.head.continuous, NOISE_RANGE[1], np.float32)
@@ -82,10 +82,9 @@ class Imitator:
             self.change.zero_()
             self.optimizer.step(gradient.to(self.weights.device), rate)
             self.weights.add_(self.change)
-            self.changes.add_(self.change)
+            self.taught.add_(self.change.cpu())
         return loss
 
     def undo(self) -> None:
-        self.weights.sub_(self.changes)
-        self.changes.zero_()
-        self.restart(NOISE_WEIGHT)
+        self.weights.sub_(self.taught.to(self.weights.device))
+        self.taught.zero_()

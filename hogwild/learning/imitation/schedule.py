@@ -1,7 +1,6 @@
 """When a run imitates: first alone, then as an anchor for learning from rewards, and then not at all."""
 
 import enum
-import math
 from typing import NamedTuple
 
 from hogwild.config.schema import Config
@@ -32,22 +31,14 @@ class Stage(NamedTuple):
     dropped: bool = False
 
 
-def gamma_at(config: Config, standing: int) -> float:
-    """A short horizon was only seen to suffice for play like the teacher's."""
-    near = config.imitates and standing <= Standing.AHEAD
-    return config.imitation.gamma if near and config.imitation.gamma is not None else config.agent.gamma
-
-
-def stage_at(config: Config, frames: int, seconds: float, standing: int) -> Stage:
+def stage_at(config: Config, frames: int, spent: float, standing: int) -> Stage:
+    """`spent` is the share of the budget."""
     if standing == Standing.USELESS_TEACHER:
         return Stage(1, 0, 1, dropped=True)
     frames_a_label = max(config.num_envs / LABELLED_COPIES, 1) * (
         config.workers if config.algorithm.shared_batch else 1
     )
     stages = frames / frames_a_label / (REPLAY_LABELS if config.algorithm.replay else LABELS)
-    spent = max(
-        frames / (config.collector.total_frames or math.inf), seconds / (config.training.max_seconds or math.inf)
-    )
     if (cloned := max(stages, spent / MOST_SHARE)) < 1:
         return Stage(cloned, 1, 1)
     anchor = 0 if standing >= Standing.AHEAD else min(max(3 - stages, 0), 1)

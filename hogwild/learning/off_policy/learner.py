@@ -1,6 +1,7 @@
 """What the learners that replay have in common: a target network that trails the learnt one."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from hogwild.learning.engines import create_engine
 from hogwild.learning.learner import Learner, Metrics
 from hogwild.learning.losses import explained_variance
 from hogwild.learning.off_policy.transitions import Transitions
+from hogwild.learning.replica import Replica
 
 
 class OffPolicy(Learner):
@@ -23,26 +25,20 @@ class OffPolicy(Learner):
     def state_dict(self) -> dict[str, np.ndarray]:
         return {"target": self.target.weights.cpu().numpy()}
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, replica: Replica, config: Config) -> None:
+        super().__init__(replica, config)
         trailing = copy.deepcopy(self.policy).requires_grad_(False)
         self.target = create_engine(trailing, self.config, self.replica.engine.device)
         if (saved := self.replica.master.learner["target"]).any():
             self.target.weights.copy_(self.tensor(saved))
 
-    def gradient(self, batch: Transitions) -> tuple[Tensor, Metrics]:
-        """The flat gradient, and metrics that include `value_loss`."""
-        raise NotImplementedError
-
-    def update(self, rollout: Any, progress: float) -> Metrics:
-        gradient, metrics = self.gradient(rollout)
-        if not self.replica.descend(gradient, metrics["value_loss"], self.rate(progress)):
-            return {}
+    def batches(self, rollout: Transitions) -> Iterator[Transitions]:
+        """The store has drawn it from the replay buffer."""
+        yield rollout._replace(rewards=self.controls.charge_endings(rollout.rewards, rollout.terminated))
         self.target.weights.lerp_(self.replica.engine.weights, self.config.replay.target_rate)
         if self.replica.has_buffers:
             for trailing, learnt in zip(self.target.policy.buffers(), self.policy.buffers(), strict=True):
                 trailing.copy_(learnt)
-        return metrics
 
 
 def value_metrics(loss: Tensor, values: Tensor, returns: Tensor) -> Metrics:

@@ -28,7 +28,6 @@ class TransitionSampler:
     def __init__(self, buffer: ReplayBuffer, size: int, config: Config, seed: int, hindsight: Hindsight | None) -> None:
         self.buffer, self.size, self.config, self.hindsight = buffer, size, config, hindsight
         self.random, self.rewards = np.random.default_rng(seed), RewardNormalizer(config, 0, bool(hindsight))
-        self.limit_weights = np.zeros(config.limit_count)
         self.demonstrations: TransitionSampler | None = None
         """They then make up half of each batch, as in RLPD (Ball et al., 2023)."""
         # Later rewards would belong to the old goal.
@@ -46,13 +45,15 @@ class TransitionSampler:
                 frames[-1][~same_episode] = 0
         return np.concatenate(frames[::-1], 1) if len(frames) > 1 else frames[0]
 
-    def sample(self, statistics: dict[str, Moments]) -> Transitions | None:
+    def sample(self, statistics: dict[str, Moments], limit_weights: tuple[float, ...] = ()) -> Transitions | None:
         size = self.config.replay.batch_size
-        logged = self.demonstrations.draw(size // 2, statistics) if self.demonstrations and size > 1 else None
-        own = self.draw(size - size // 2 if logged else size, statistics)
+        logged = (
+            self.demonstrations.draw(size // 2, statistics, limit_weights) if self.demonstrations and size > 1 else None
+        )
+        own = self.draw(size - size // 2 if logged else size, statistics, limit_weights)
         return Transitions(*map(np.concatenate, zip(own, logged, strict=True))) if own and logged else own
 
-    def draw(self, count: int, statistics: dict[str, Moments]) -> Transitions | None:
+    def draw(self, count: int, statistics: dict[str, Moments], limit_weights: tuple[float, ...]) -> Transitions | None:
         buffer, gamma = self.buffer, self.config.agent.gamma
         if (places := buffer.draw(count, self.random)) is None:
             return None
@@ -64,8 +65,8 @@ class TransitionSampler:
         if self.hindsight and goals is not None and len(goals):
             rewards[0, : len(goals)], terminated[: len(goals)] = self.hindsight.relabel(buffer, places, goals)
         scaled = self.rewards.scale(rewards, ~np.isfinite(rewards), statistics["returns"])
-        if limits := len(self.limit_weights):
-            scaled = penalised(scaled, buffer.at("infos", ahead)[..., -limits:], self.limit_weights.copy())
+        if limits := len(limit_weights):
+            scaled = penalised(scaled, buffer.at("infos", ahead)[..., -limits:], np.array(limit_weights))
         normalizer = Normalizer(statistics["observations"], self.size, self.config.env)
         return Transitions(
             self._inputs(places, normalizer, goals),

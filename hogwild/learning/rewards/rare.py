@@ -9,10 +9,17 @@ import math
 
 import numpy as np
 
+from hogwild.config.schema import Config
+
 # Rewards are counted by their distance from the usual one, in a bin for each power of two.
 BINS = 128
 # Rare means fewer than one step in this many, and huge this many times the largest of the others.
 RARITY = 500
+
+
+def heeds_rare_rewards(config: Config) -> bool:
+    """A replay buffer remembers them by itself, and a floor is there to discount them."""
+    return config.env.normalize_reward and not config.algorithm.replay and config.shaping.reward_floor is None
 
 
 def count_sizes(counts: np.ndarray, rewards: np.ndarray, losses_only: bool) -> None:

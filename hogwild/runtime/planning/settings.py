@@ -1,15 +1,18 @@
 """Lays presets, a run's own choices and the user's settings over each other."""
 
+from collections.abc import Collection
+
 from hogwild.config import loading, worker_scaling
-from hogwild.config.algorithms import users_of
+from hogwild.config.algorithms import REGISTRY, users_of
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import KEYS, Config, Layer
-from hogwild.runtime.adapting import Adaptation
+from hogwild.errors import UsageError
+from hogwild.runtime.planning.choices import Choices
 
 
-def presets_for(decided: Config, pixels: bool, adaptation: Adaptation) -> Layer:
-    fitting = packaged(decided.algo, decided.env_id, pixels, decided.network.model, adaptation.traits)
-    return fitting | adaptation.layer
+def presets_for(decided: Config, pixels: bool, found: Choices) -> Layer:
+    fitting = packaged(decided.algo, decided.env_id, pixels, decided.network.model, found.traits)
+    return fitting | found.layer
 
 
 def sized_for_machine(presets: Layer, decided: Layer, room: int) -> Layer:
@@ -30,3 +33,23 @@ def ignored_settings(config: Config, layer: Layer) -> list[str]:
         if config.algo not in (users := users_of(key))
         and config.get(key) not in (KEYS[key].default, usual.get(key, KEYS[key].default))
     ]
+
+
+def check_algorithm(config: Config, action_kinds: Collection[str]) -> None:
+    """Refuse, before the run, what its algorithm cannot do."""
+    algorithm, name = config.algorithm, config.algo
+    on_gpu = config.training.learner_gpu is not None or -1 not in config.training.gpu_ids
+    if config.imitates and config.dedicated_learner and (algorithm.shared_batch or on_gpu):
+        raise UsageError(
+            "--teacher and --demos need workers that can change the weights, so with this algorithm they cannot be "
+            "used with Ray, collector.overlap or a learner on a GPU. Imitate first, and go on with --load."
+        )
+    for kind in set(action_kinds) - {algorithm.actions} if algorithm.actions else ():
+        others = ", ".join(key for key, other in REGISTRY.items() if other.actions in (None, kind))
+        raise UsageError(f"{name} needs {algorithm.actions} actions, and these are {kind}. Use one of {others}.")
+    if algorithm.replay and config.network.recurrent:
+        raise UsageError(f"{name} replays single steps, so it has no LSTM. For memory, set env.frame_stack.")
+    if algorithm.replay and config.cluster.address:
+        raise UsageError(f"A run of {name} needs one machine. Ray can spread a sweep, benchmark or study of them.")
+    if algorithm.action_values and config.network.head != "squashed":
+        raise UsageError(f"{name} needs network.head=squashed, not {config.network.head}.")
