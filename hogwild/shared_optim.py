@@ -37,6 +37,11 @@ class SharedOptimizer:
         self._scratch: Tensor | None = None
         self.edited = False
         """Whether the rule as it is written has been found to differ from the kernel's."""
+        self.long_memory = False
+        """Whether the second moment spans the run, so that a rare gradient keeps its weight (Reddi et al., 2018)."""
+
+    def _decay(self, usual: float, steps: int) -> float:
+        return max(usual, 1 - 2 / steps) if self.long_memory else usual
 
     def step(self, gradient: Tensor, lr: float) -> None:
         if self._scratch is None:  # made on first use, so that it is never shared
@@ -55,7 +60,7 @@ class SharedAdam(SharedOptimizer):
     """Adam, and AMSGrad, by torch's rule. `amsgrad_mix` below 1 blends the second moment with its maximum."""
 
     def _direction(self, gradient: Tensor, steps: int, scratch: Tensor) -> Tensor:
-        beta1, beta2 = self.config.betas
+        beta1, beta2 = self._betas(steps)
         second = self.state["exp_avg_sq"].mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
         first = self.state["exp_avg"].lerp_(gradient, 1 - beta1)
         if self.config.amsgrad:
@@ -63,7 +68,10 @@ class SharedAdam(SharedOptimizer):
             torch.maximum(peak, second, out=peak)
             second = torch.lerp(second, peak, self.config.amsgrad_mix, out=scratch)
         divisor = torch.sqrt(second, out=scratch).add_(self._eps(steps))
-        return torch.div(first, divisor, out=scratch).clamp_(-self._bound(), self._bound())
+        return torch.div(first, divisor, out=scratch).clamp_(-self._bound(steps), self._bound(steps))
+
+    def _betas(self, steps: int) -> tuple[float, float]:
+        return self.config.betas[0], self._decay(self.config.betas[1], steps)
 
     def _correction(self, steps: int) -> float:
         beta1, beta2 = self.config.betas
@@ -72,9 +80,9 @@ class SharedAdam(SharedOptimizer):
     def _eps(self, steps: int) -> float:
         return self.config.eps * math.sqrt(1 - self.config.betas[1] ** steps)
 
-    def _bound(self) -> float:
+    def _bound(self, steps: int) -> float:
         """Alone, Adam never passes this. A race between the two moments could, by many orders."""
-        beta1, beta2 = self.config.betas
+        beta1, beta2 = self._betas(steps)
         return (1 - beta1) / math.sqrt((1 - beta2) * (1 - beta1**2 / beta2)) if beta1**2 < beta2 else math.inf
 
     def step(self, gradient: Tensor, lr: float) -> None:
@@ -91,10 +99,11 @@ class SharedAdam(SharedOptimizer):
         return [self.weights, gradient, *(self.state[name] for name in moment_names(self.config))]
 
     def _kernel_step(self, gradient: Tensor, lr: float) -> None:
-        steps, (beta1, beta2), compiled = int(self.state["step"].add_(1)), self.config.betas, kernel.library()
+        steps, compiled = int(self.state["step"].add_(1)), kernel.library()
+        beta1, beta2 = self._betas(steps)
         assert compiled
         addresses = [*(item.data_ptr() for item in self._arrays(gradient)), None][:5]
-        settings = beta1, 1 - beta2, self.config.amsgrad_mix, self._eps(steps), self._bound()
+        settings = beta1, 1 - beta2, self.config.amsgrad_mix, self._eps(steps), self._bound(steps)
         compiled.adam(*addresses, self.weights.numel(), *settings, lr * self._correction(steps))
         torch.autograd.graph.increment_version(self.weights)
 
@@ -121,7 +130,7 @@ class SharedRMSprop(SharedOptimizer):
     """RMSprop by torch's rule, without momentum."""
 
     def _direction(self, gradient: Tensor, steps: int, scratch: Tensor) -> Tensor:
-        alpha = self.config.alpha
+        alpha = self._decay(self.config.alpha, steps)
         second = self.state["square_avg"].mul_(alpha).addcmul_(gradient, gradient, value=1 - alpha)
         direction = torch.div(gradient, torch.sqrt(second, out=scratch).add_(self.config.eps), out=scratch)
         # As in Adam: only a write lost to a race could pass this bound.

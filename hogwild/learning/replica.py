@@ -12,7 +12,6 @@ from hogwild.envs.spaces import PolicySpec
 from hogwild.learning.engines import create_engine
 from hogwild.learning.engines.whitening import Whitener
 from hogwild.learning.on_policy.gain import GainSearch
-from hogwild.learning.rewards.rare import SteadyRate
 from hogwild.model import Policy
 from hogwild.shared_optim import OPTIMIZERS
 
@@ -49,7 +48,6 @@ class Replica:
         self.optimizer = OPTIMIZERS[self.config.name](weights, self.config, state)
         self.whitener = Whitener(self.engine.parameters) if self.config.whiten else None
         self.gain_search = None if self.engine.policy.actor.gain is None else GainSearch(self.engine)
-        self.steady_rate: SteadyRate | None = None
         self._rejected = 0
         self._load()
 
@@ -73,12 +71,6 @@ class Replica:
                 torch.from_numpy(self.master.optimizer[name]).copy_(item)
             self._store_buffers()
 
-    def keep_one_scale(self, wanted: bool) -> None:
-        """For rare, huge rewards. Clipping would discount them, and whitening would tie each to where it happened."""
-        if wanted != bool(self.steady_rate):
-            decay = self.config.betas[1] if self.config.name == "Adam" else self.config.alpha
-            self.steady_rate = SteadyRate(decay) if wanted else None
-
     def descend(self, gradient: Tensor, lr: float) -> bool:
         """Step the master's weights down the gradient, unless that is not finite."""
         if self.whitener or not self.resident:
@@ -89,11 +81,11 @@ class Replica:
             return False
         if self.gain_search:
             self.gain_search.steer(gradient, self.updates)
-        if self.steady_rate:
-            lr *= self.steady_rate(norm)
-        elif self.config.max_grad_norm and norm > self.config.max_grad_norm:
+        # Clipping would discount a rare, huge reward, and whitening would tie each to where it happened.
+        as_it_is = self.optimizer.long_memory
+        if self.config.max_grad_norm and norm > self.config.max_grad_norm and not as_it_is:
             gradient.mul_(self.config.max_grad_norm / norm)
-        if self.whitener and not self.steady_rate:
+        if self.whitener and not as_it_is:
             self.whitener(gradient)
         self.optimizer.step(gradient.to(self.optimizer.weights.device), lr)
         if not self.resident:

@@ -29,7 +29,7 @@ class OnPolicy(Learner):
 
     def follow(self, controls: Controls) -> None:
         self.controls = controls
-        self.replica.keep_one_scale(bool(controls.rare_size))
+        self.replica.optimizer.long_memory = bool(controls.rare_size)
 
     @property
     def rate(self) -> float:

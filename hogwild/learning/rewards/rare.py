@@ -5,8 +5,6 @@ then forgotten in between, and the small ones win though they add up to less. So
 its steps keep one scale.
 """
 
-import math
-
 import numpy as np
 
 from hogwild.config.schema import Config
@@ -36,18 +34,3 @@ def rare_size(counts: np.ndarray) -> float:
     at_least = counts[::-1].cumsum()[::-1]
     common, largest = np.count_nonzero(at_least * RARITY > at_least[0]) - 1, np.count_nonzero(at_least) - 1
     return size if common > 0 and (size := 2.0 ** (largest - common)) >= RARITY else 0.0
-
-
-class SteadyRate:
-    """Shrinks the learning rate by as much as the optimizer's scale has fallen below its peak, as AMSGrad would."""
-
-    def __init__(self, decay: float) -> None:
-        self.decay, self.scale, self.peak, self.updates = decay, 0.0, 0.0, 0
-
-    def __call__(self, norm: float) -> float:
-        """Given the gradient's norm, returns the share of the rate to use."""
-        self.updates += 1
-        self.scale = self.decay * self.scale + norm**2
-        # The first updates are upset by the rewards' new unit, so a peak is forgotten at the pace of the run itself.
-        self.peak = max(self.peak * (1 - 1 / self.updates) ** 2, self.scale)
-        return math.sqrt(self.scale / (self.peak or 1))
