@@ -4,6 +4,8 @@
 
 #include "product.h"
 
+#include "linked.h"
+
 #include "network.h"
 
 #include "loss.h"
@@ -14,7 +16,8 @@ void pack(const Network *net) {
     const Stack stacks[] = {net->encoder, net->critic_encoder, net->actor, net->critic, net->lstm};
     for (int i = 0; i < 5; i++)
         for (Layer *layer = stacks[i].layers; layer < stacks[i].layers + stacks[i].depth; layer++)
-            transpose(layer->transposed, layer->weight, layer->outputs, layer->inputs);
+            if (layer->linked.links) transpose(layer->transposed, layer->weight, layer->linked.filters, layer->linked.weights);
+            else transpose(layer->transposed, layer->weight, layer->outputs, layer->inputs);
 }
 
 void act(const Network *net, long first, long steps, long slots) {

@@ -1,12 +1,4 @@
-/* A dense policy, forward and backward. Rows are time-major: row t * slots + b is slot b at step t. */
-
-typedef struct {
-    long inputs, outputs, activation;
-    const float *weight, *bias; /* [outputs, inputs], as torch holds them */
-    float *transposed;
-    float *weight_gradient, *bias_gradient;
-    float *values; /* [rows, outputs]: what the layer gave */
-} Layer;
+/* A policy, forward and backward. Rows are time-major: row t * slots + b is slot b at step t. */
 
 typedef struct {
     long depth;
@@ -46,8 +38,10 @@ static void apply(const Layer *layer, const float *x, float *y, long rows, int a
 
 static const float *run_stack(Stack stack, const float *x, long first, long rows) {
     for (Layer *layer = stack.layers; layer < stack.layers + stack.depth; layer++) {
-        apply(layer, x, layer->values + first * layer->outputs, rows, 0);
-        x = layer->values + first * layer->outputs;
+        float *y = layer->values + first * layer->outputs;
+        if (layer->linked.links) FOR_FILTERS(linked_forward, layer, x, y, rows);
+        else apply(layer, x, y, rows, 0);
+        x = y;
     }
     return x;
 }
@@ -140,13 +134,18 @@ static void pass_down(const Layer *layer, const float *of_y, float *of_x, long r
 
 /* Returns the gradient of the first layer's values before their activation, given that of the last. */
 static const float *learn_stack(const Network *net, Stack stack, const float *x, const float *of_y, long rows) {
-    for (long depth = stack.depth - 1; depth > 0; depth--) {
+    for (long depth = stack.depth - 1; depth >= 0; depth--) {
         const Layer *layer = stack.layers + depth;
-        learn_layer(layer, layer[-1].values, of_y, rows);
-        pass_down(layer, of_y, net->scratch[depth % 2], rows, 0, layer - 1);
-        of_y = net->scratch[depth % 2];
+        const float *inputs = depth ? layer[-1].values : x;
+        float *of_x = depth ? net->scratch[depth % 2] : 0;
+        if (layer->linked.links) {
+            FOR_FILTERS(linked_backward, layer, inputs, of_y, of_x, depth ? layer[-1].activation : LINEAR, rows);
+        } else {
+            learn_layer(layer, inputs, of_y, rows);
+            if (depth) pass_down(layer, of_y, of_x, rows, 0, layer - 1);
+        }
+        if (depth) of_y = of_x;
     }
-    learn_layer(stack.layers, x, of_y, rows);
     return of_y;
 }
 

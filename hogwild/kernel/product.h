@@ -89,8 +89,16 @@ static void add_column_sums(float *sums, const float *x, long rows, long columns
     }
 }
 
+/* In squares of four by four, which every processor can turn within its registers. */
 static void transpose(float *to, const float *from, long rows, long columns) {
-    for (long first = 0; first < rows; first += LANES)
-        for (long column = 0; column < columns; column++)
-            store(to + column * rows + first, load_column(from + first * columns + column, columns, rows - first), rows - first);
+    typedef float Four __attribute__((vector_size(16), aligned(4)));
+    const long whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
+    for (long row = 0; row < whole_rows; row += 4)
+        for (long column = 0; column < whole_columns; column += 4) {
+            Four x[4];
+            for (int i = 0; i < 4; i++) x[i] = *(const Four *)(from + (row + i) * columns + column);
+            for (int i = 0; i < 4; i++) *(Four *)(to + (column + i) * rows + row) = (Four){x[0][i], x[1][i], x[2][i], x[3][i]};
+        }
+    for (long row = 0; row < rows; row++)
+        for (long column = row < whole_rows ? whole_columns : 0; column < columns; column++) to[column * rows + row] = from[row * columns + column];
 }

@@ -13,9 +13,15 @@ def _fields(*groups: tuple[str, Any]) -> list[tuple[str, Any]]:
     return [(name, kind) for names, kind in groups for name in names.split()]
 
 
+class Links(ctypes.Structure):
+    _fields_ = _fields(("filters weights", c_long), ("first links sums gradient", c_void_p))
+
+
 class Layer(ctypes.Structure):
     _fields_ = _fields(
-        ("inputs outputs activation", c_long), ("weight bias transposed weight_gradient bias_gradient values", c_void_p)
+        ("inputs outputs activation", c_long),
+        ("weight bias transposed weight_gradient bias_gradient values", c_void_p),
+        ("linked", Links),
     )
 
 

@@ -71,9 +71,13 @@ INLINE Floats clip(Floats x, float low, float high) { return at_most(at_least(x,
 INLINE Floats magnitude(Floats x) { return (Floats)((Ints)x & 0x7fffffff); }
 
 INLINE float total(Floats x) {
+#if LANES == 16
+    return _mm512_reduce_add_ps((__m512)x);
+#else
     float sum = 0;
     EACH_LANE(lane) sum += x[lane];
     return sum;
+#endif
 }
 
 INLINE Floats root(Floats x) {

@@ -56,7 +56,7 @@ class Encoder(nn.Module):
     def __init__(self, observations: ObservationCodec, stack: int, config: NetworkConfig, more: int = 0) -> None:
         """An MLP may have `more` inputs than the frames."""
         super().__init__()
-        self.stack = stack
+        self.stack, self.observations = stack, observations
         self.branches = nn.ModuleList()
         self.views: list[tuple[slice, tuple[int, ...]]] = []
         inputs = stack * observations.size + more

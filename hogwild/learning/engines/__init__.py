@@ -9,11 +9,11 @@ from hogwild.model import Policy
 
 def _fastest(policy: Policy, config: Config, device: str) -> type[Engine]:
     network = config.network
-    only_dense = network.model == "MLP" and not (network.encoder or network.use_layer_norm or policy.rows)
-    if not only_dense or network.activation not in ACTIVATIONS or device != "cpu" or config.training.compile:
+    plain = not (network.encoder or network.use_layer_norm or policy.rows)
+    if not plain or network.activation not in ACTIVATIONS or device != "cpu" or config.training.compile:
         return Engine
     if config.algorithm.replay:  # whose losses the kernel does not have
-        return Engine if policy.critic_encoder else DenseEngine
+        return Engine if policy.critic_encoder or network.model == "CONV" else DenseEngine
     return CompiledEngine if can_compile(policy) else Engine
 
 

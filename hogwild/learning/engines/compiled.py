@@ -1,4 +1,4 @@
-"""Runs dense networks, and the on-policy losses, in the compiled kernel."""
+"""Runs networks, and the on-policy losses, in the compiled kernel."""
 
 import ctypes
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from hogwild.kernel import structures
 from hogwild.learning.engines.plain import Array, Engine
 from hogwild.learning.engines.workspace import Workspace, aligned
 from hogwild.model import Policy
+from hogwild.nets.encoders import Encoder
 
 # Rows that go through the network together where their activations need not be kept, so that those stay in the cache.
 CHUNK_ROWS = 192
@@ -27,7 +28,8 @@ MOST_ACTIONS = 1024
 
 def can_compile(policy: Policy) -> bool:
     has_layers = next(policy.encoder.parameters(), None) is not None
-    return bool(kernel.library()) and has_layers and policy.actions.size <= MOST_ACTIONS
+    one_stack = isinstance(policy.encoder, Encoder) and len(policy.encoder.branches) <= 1
+    return bool(kernel.library()) and has_layers and one_stack and policy.actions.size <= MOST_ACTIONS
 
 
 def _floats(array: Any) -> Array:

@@ -2,12 +2,15 @@
 
 import ctypes
 import math
+from typing import Any, cast
 
 import numpy as np
 from torch import Tensor, nn
 
 from hogwild.kernel import structures
+from hogwild.learning.engines.links import Links, links_of
 from hogwild.model import Policy
+from hogwild.nets.encoders import Encoder
 
 CACHE_LINE = 64
 
@@ -75,22 +78,25 @@ class Workspace:
         self.kept.append(array)
         return array.ctypes.data
 
-    def _layer(self, weight: Tensor, bias: Tensor, activation: int, rows: int) -> structures.Layer:
-        outputs, inputs = weight.shape
+    def _layer(self, weight: Tensor, bias: Tensor, activation: int, rows: int, links: Links | None = None) -> Any:
+        filters, weights = weight.flatten(1).shape
+        inputs, outputs = (len(links.first) - 1, filters * links.positions) if links else (weights, filters)
         if id(weight) not in self.transposed:
-            self.transposed[id(weight)] = aligned(inputs, outputs)
+            self.transposed[id(weight)] = aligned(weights, filters)
         arrays = self.transposed[id(weight)], self.gradients[id(weight)], self.gradients[id(bias)]
         places = weight.data_ptr(), bias.data_ptr(), *(array.ctypes.data for array in arrays)
-        return structures.Layer(inputs, outputs, activation, *places, self._own(aligned(rows, outputs)))
+        layer = structures.Layer(inputs, outputs, activation, *places, self._own(aligned(rows, outputs)))
+        if links:
+            tables = links.first, links.pairs * filters, aligned(outputs), aligned(weights * filters)
+            layer.linked = structures.Links(filters, weights, *(self._own(table.ravel()) for table in tables))
+        return layer
 
     def _stack(self, module: nn.Module, linear_end: bool) -> structures.Stack:
-        linears = [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
-        layers = [
-            self._layer(
-                layer.weight, layer.bias, 0 if linear_end and layer is linears[-1] else self.activation, self.rows
-            )
-            for layer in linears
-        ]
+        found = [layer for layer in module.modules() if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d)]
+        links, layers = links_of(module) if isinstance(module, Encoder) else {}, []
+        for layer in found:
+            activation = 0 if linear_end and layer is found[-1] else self.activation
+            layers.append(self._layer(layer.weight, cast(Tensor, layer.bias), activation, self.rows, links.get(layer)))
         return structures.Stack(len(layers), (structures.Layer * len(layers))(*layers))
 
     def _describe_actions(self, policy: Policy) -> None:
