@@ -49,13 +49,14 @@ class Policy(nn.Module):
 
         self.encoder = encoder()
         self.lstm = nn.LSTMCell(self.encoder.features, self.state_size) if network.recurrent else None
-        features = self.state_size or self.encoder.features
+        self.skips_lstm = network.recurrent and network.skip_connection
+        self.features = features = self.state_size + self.encoder.features * (self.skips_lstm or not self.lstm)
         self.actor = ActionHead(features, self.actions, network, by_state=config.algorithm.action_values)
         judges_actions = config.algorithm.action_values
         separate = bool(network.encoder or network.model == "CONV") if judges_actions else network.separate_critic
         self.critic_encoder = encoder() if separate else None
         if self.critic_encoder:
-            features = self.critic_encoder.features + self.state_size
+            features = self.critic_encoder.features + features * network.recurrent
         self.critic, self.twins = nn.Sequential(), None
         if judges_actions:
             self.twins = TwinCritics(features if separate else self.input_size, self.actions.size, network)
@@ -77,6 +78,10 @@ class Policy(nn.Module):
 
     def _shown(self, inputs: Tensor) -> Tensor:
         return self.rows.with_summary(inputs) if self.rows else inputs
+
+    def _beside(self, hidden: Tensor, encoded: Tensor) -> Tensor:
+        """What needs no memory is learnt far sooner if it need not pass through the LSTM's gates."""
+        return torch.cat([hidden, encoded], 1) if self.skips_lstm else hidden
 
     @property
     def own_encoders(self) -> list[OwnEncoder]:
@@ -133,7 +138,7 @@ class Policy(nn.Module):
         if self.lstm is None:
             return features, state
         hidden, cell = self.lstm(features, (state[0], state[1]))
-        return hidden, torch.stack([hidden, cell])
+        return self._beside(hidden, features), torch.stack([hidden, cell])
 
     def critic_inputs(self, inputs: Tensor) -> Tensor:
         return self.critic_encoder(inputs) if self.critic_encoder else inputs
@@ -152,7 +157,7 @@ class Policy(nn.Module):
         features = self.encoder(self._shown(rows))
         if self.lstm:
             hiddens, state = unroll(self.lstm, features.unflatten(0, starts.shape), state, starts)
-            features = hiddens.flatten(0, 1)
+            features = self._beside(hiddens.flatten(0, 1), features)
         outputs = self.head(rows, features).unflatten(0, starts.shape)
         return outputs, self.value(rows, features).view(starts.shape), state
 

@@ -127,6 +127,7 @@ class NetworkConfig:
     encoder: str | None = setting(None, "Your own `nn.Module` in its place: `module:Name` or `file.py:Name`", PATH)
     recurrent: bool = setting(True, "Put an LSTM after the encoder")
     hidden_size: int = setting(64, "The LSTM's width", WIDTH)
+    skip_connection: bool = setting(False, "The heads read the encoder's features too, beside the LSTM's")
     hidden_sizes: list[int] = setting([64, 64], "Widths of the encoder's dense layers", WIDTH)
     value_sizes: list[int] = setting([64], "Widths of the value head's hidden layers", WIDTH)
     separate_critic: bool = setting(False, "Give the value head an encoder of its own")
@@ -493,6 +494,7 @@ ARCHITECTURE_KEYS = (
     "network.model",
     "network.recurrent",
     "network.hidden_size",
+    "network.skip_connection",
     "network.hidden_sizes",
     "network.value_sizes",
     "network.separate_critic",

@@ -228,7 +228,7 @@ class Program:
         )
         hidden = self._each("multiply", show, self._each("tanh", cell))
         self.decide.updates |= {"h": hidden, "c": cell}
-        return hidden
+        return self._join([hidden, x]) if self.policy.skips_lstm else hidden
 
     def _choose(self, frames: Vector, features: Vector) -> Vector:
         head, codec, parts = self.policy.actor, self.policy.actions, []

@@ -23,7 +23,8 @@ typedef struct {
     long mask_at; /* where the legal choices begin in an input, or -1 */
     float *inputs, *outputs; /* outputs are [means | spreads | logits] */
     float *hidden_before, *cell_before, *hidden, *cell, *keep;
-    float *joined; /* [the critic's own features | the hidden state], or null unless it has both */
+    float *skipped; /* [the hidden state | the encoder's features], or null unless the heads read both */
+    float *joined;  /* [the critic's own features | the actor's], or null unless it has both */
     float *of_outputs, *of_values, *of_features, *of_joined, *of_gates, *carried, *scratch[2];
 } Network;
 
@@ -66,7 +67,18 @@ static void lstm_step(const Network *net, long first, long rows) {
         }
 }
 
-static const float *features(const Network *net) { return net->state_size ? net->hidden : last_layer(net->encoder)->values; }
+static const float *features(const Network *net) {
+    return net->skipped ? net->skipped : net->state_size ? net->hidden : last_layer(net->encoder)->values;
+}
+
+INLINE long feature_size(const Network *net) { return net->actor.layers->inputs; }
+
+static void join(float *to, const float *left, long left_width, const float *right, long right_width, long rows) {
+    for (long row = 0; row < rows; row++, to += left_width + right_width) {
+        memcpy(to, left + row * left_width, left_width * sizeof *to);
+        memcpy(to + left_width, right + row * right_width, right_width * sizeof *to);
+    }
+}
 
 /* The encoder and the LSTM, for `steps` steps from row `first`. */
 static void run_body(const Network *net, long first, long steps, long slots) {
@@ -82,6 +94,8 @@ static void run_body(const Network *net, long first, long steps, long slots) {
             }
         lstm_step(net, first, slots);
     }
+    first -= steps * slots;
+    if (net->skipped) join(net->skipped + first * feature_size(net), net->hidden + first * size, size, x, feature_size(net) - size, steps * slots);
 }
 
 INLINE Floats log_gain(const Network *net, long i) {
@@ -112,12 +126,7 @@ static const float *critic_inputs(const Network *net) {
 
 static void run_critic(const Network *net, long rows) {
     const float *own = run_stack(net->critic_encoder, net->inputs, 0, rows);
-    const long size = net->state_size, width = net->critic.layers->inputs - size;
-    float *out = net->joined;
-    for (long row = 0; out && row < rows; row++) {
-        for (long i = 0; i < width; i++) *out++ = *own++;
-        for (long i = 0; i < size; i++) *out++ = net->hidden[row * size + i];
-    }
+    if (net->joined) join(net->joined, own, net->critic.layers->inputs - feature_size(net), features(net), feature_size(net), rows);
     run_stack(net->critic, critic_inputs(net), 0, rows);
 }
 
@@ -162,7 +171,7 @@ static void learn_lstm(const Network *net, long steps, long slots) {
                 Floats admit = load(gates, count), keep = load(gates + size, count);
                 Floats candidate = load(gates + 2 * size, count), show = load(gates + 3 * size, count);
                 Floats squashed = hyperbolic_tangent(load(net->cell + at, count));
-                Floats of_hidden = load(net->of_features + at, count), of_cell = {0};
+                Floats of_hidden = load(net->of_features + row * feature_size(net) + unit, count), of_cell = {0};
                 if (first < (steps - 1) * slots && net->keep[row + slots]) {
                     of_hidden += load(from_hidden + own, count);
                     of_cell = load(from_cell + own, count);
@@ -180,10 +189,10 @@ static void learn_lstm(const Network *net, long steps, long slots) {
     learn_layer(net->lstm.layers + 1, net->hidden_before, net->of_gates, steps * slots);
 }
 
-/* Takes the gradient of `joined` through the critic's encoder, and leaves the hidden states' part in `of_features`. */
+/* Takes the gradient of `joined` through the critic's encoder, and leaves the actor's part in `of_features`. */
 static void learn_joined(const Network *net, const float *of_critic, long rows) {
     const Layer *own = last_layer(net->critic_encoder);
-    const long size = net->state_size, width = own->outputs;
+    const long size = feature_size(net), width = own->outputs;
     pass_down(net->critic.layers, of_critic, net->of_joined, rows, 0, 0);
     for (long row = 0; row < rows; row++)
         for (long i = 0; i < width; i += LANES) {
@@ -203,7 +212,9 @@ static void run_actor_backward(const Network *net, long steps, long slots, int a
     pass_down(net->actor.layers, net->of_outputs, net->of_features, rows, add, net->state_size ? 0 : encoded);
     if (net->state_size) {
         learn_lstm(net, steps, slots);
-        pass_down(net->lstm.layers, net->of_gates, net->of_features, rows, 0, encoded);
+        for (long row = 0; net->skipped && row < rows; row++) /* keeps only the encoder's part */
+            memmove(net->of_features + row * encoded->outputs, net->of_features + row * feature_size(net) + net->state_size, encoded->outputs * sizeof(float));
+        pass_down(net->lstm.layers, net->of_gates, net->of_features, rows, net->skipped != 0, encoded);
     }
     learn_stack(net, net->encoder, net->inputs, net->of_features, rows);
 }

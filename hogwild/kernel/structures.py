@@ -39,7 +39,7 @@ class Network(ctypes.Structure):
         ("gain gain_gradient origin", c_void_p),
         ("gain_rate", c_double),
         ("mask_at", c_long),
-        ("inputs outputs hidden_before cell_before hidden cell keep joined", c_void_p),
+        ("inputs outputs hidden_before cell_before hidden cell keep skipped joined", c_void_p),
         ("of_outputs of_values of_features of_joined of_gates carried scratch other_scratch", c_void_p),
     )
 

@@ -32,7 +32,10 @@ class Rows(nn.Module):
         """Counted from the end of the inputs, where the newest frame is."""
         self.activation = ACTIVATIONS[config.activation]()
         self.describe, self.judge = (nn.Linear(self.shape[1], self.size) for _ in range(2))
-        self.context = nn.Linear(config.hidden_size if config.recurrent else config.hidden_sizes[-1], self.size)
+        reads_encoder = config.skip_connection or not config.recurrent
+        self.context = nn.Linear(
+            config.hidden_size * config.recurrent + config.hidden_sizes[-1] * reads_encoder, self.size
+        )
         self.hidden, self.score = nn.Linear(self.size, self.size), nn.Linear(self.size, 1)
 
     def _table(self, inputs: Tensor) -> Tensor:

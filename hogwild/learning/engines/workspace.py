@@ -52,6 +52,8 @@ class Workspace:
         if cell := policy.lstm:
             layers = self._layer(cell.weight_ih, cell.bias_ih, 0, rows), self._layer(cell.weight_hh, cell.bias_hh, 0, 0)
             net.lstm = structures.Stack(2, (structures.Layer * 2)(*layers))
+        if policy.skips_lstm:
+            net.skipped = self._own(aligned(rows, policy.features))
         self._describe_actions(policy)
 
         size, widest = policy.state_size, max(array.shape[1] for array in self.kept if array.ndim == 2)
@@ -68,7 +70,7 @@ class Workspace:
         )
         widths = {"of_outputs": policy.actor.size, "of_values": 1, "of_gates": 4 * size, "carried": 2 * size}
         if policy.critic_encoder and policy.lstm:
-            widths["of_joined"] = policy.critic_encoder.features + size
+            widths["of_joined"] = policy.critic_encoder.features + policy.features
             net.joined = self._own(aligned(rows, widths["of_joined"]))
         for name, width in (widths | dict.fromkeys(("of_features", "scratch", "other_scratch"), widest)).items():
             setattr(net, name, self._own(scratch.setdefault((name, rows), aligned(rows, width))))
