@@ -21,7 +21,12 @@ class Explorer:
         return self.sampler(outputs, self.random)
 
     def uniform(self, observations: np.ndarray) -> np.ndarray:
-        return self.policy.actions.sample(self.random, len(observations), self.policy.masks(observations))
+        """Over the part of each action's range that the policy's gain covers."""
+        head, codec = self.policy.actor, self.policy.actions
+        actions = codec.sample(self.random, len(observations), self.policy.masks(observations))
+        if head.gain is not None:
+            actions[:, : head.continuous] += (head.gains() - 1) * (actions[:, : head.continuous] - codec.origin)
+        return actions
 
 
 class SquashedNoise(Explorer):

@@ -80,6 +80,11 @@ class ActionHead(nn.Module):
         free = self.gain_rate * self.gain
         return torch.where(self.has_bounds, math.log(2) + functional.logsigmoid(free), free)
 
+    def gains(self) -> np.ndarray:
+        return (
+            np.ones(self.continuous, np.float32) if self.gain is None else self.log_gain().detach().exp().cpu().numpy()
+        )
+
     def squash(self, values: Tensor) -> Tensor:
         return values.tanh() if self.all_bounded else torch.where(self.has_bounds, values.tanh(), values)
 

@@ -11,6 +11,7 @@ import torch
 from hogwild.config import loading, worker_scaling
 from hogwild.config.schema import ARCHITECTURE_KEYS, KEYS, Config, Layer
 from hogwild.environment import choose_backend
+from hogwild.envs.batches.teaching import teacher_actions
 from hogwild.envs.checks.fingerprint import run_fingerprint
 from hogwild.envs.limits import limits_of
 from hogwild.envs.sources import EnvSource
@@ -21,14 +22,14 @@ from hogwild.learning.imitation.demos import Demos
 from hogwild.runtime import resources
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.adapting import adapt
-from hogwild.runtime.planning.batches import fit_batch, fit_long_episodes
+from hogwild.runtime.planning.batches import fit_batch, fit_long_episodes, fit_slow_steps
 from hogwild.runtime.planning.choices import Choices
 from hogwild.runtime.planning.needs import fit_flash, fit_limits, fit_teacher
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.rules import model_of
 from hogwild.runtime.planning.settings import check_algorithm, ignored_settings, presets_for, sized_for_machine
 from hogwild.runtime.planning.start import check_encoder, check_model_fits, first_state, load_model, refuse_changes
-from hogwild.runtime.preflight import CREATION_PATIENCE, Task, check_pool, inspect_task
+from hogwild.runtime.preflight import CREATION_PATIENCE, Task, check_pool, inspect_task, probe_teacher
 from hogwild.runtime.resume import carried_over
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.demos import read_demos
@@ -152,8 +153,12 @@ def _resolve(request: Request, found: Choices, settings: Settings, earlier: Conf
         trial.facts.mask_source = task.mask_source
         if adapts := trial.training.adapt and not earlier:
             adapt(found, trial, source, task, call)
+        if source.teacher and task.continuous_actions and task.has_one_agent and not found.has_weights:
+            task.teacher_actions = call(probe_teacher, source, trial, task, teacher_actions)
     if adapts and task.batched:
         fit_batch(found, settings(task.pixels), task)
+    if adapts and not task.batched:
+        fit_slow_steps(found, settings(task.pixels), task.step_seconds)
     if adapts and task.episode_frames:
         fit_long_episodes(found, settings(task.pixels), task.episode_frames)
     config = settings(task.pixels)
@@ -194,8 +199,11 @@ def plan_new(request: Request) -> Plan:
     warnings = ignored_settings(config, request.layer) + (loaded.warnings if loaded else [])
     if task.left_out:
         warnings.append(f"The policy does not see {', '.join(task.left_out)}, which cannot be encoded as numbers.")
-    start, elastic = first_state(config, task, loaded.model if loaded else None), not given.collector.workers
-    return Plan(config, source, start, elastic, warnings, [*found.reasons.values()], demos=_read_demos(config, task))
+    demos, elastic = _read_demos(config, task), not given.collector.workers
+    start = first_state(
+        config, task, loaded.model if loaded else None, demos.actions if demos else task.teacher_actions
+    )
+    return Plan(config, source, start, elastic, warnings, [*found.reasons.values()], demos=demos)
 
 
 def plan_resume(request: Request, saved: Config, state: Checkpoint) -> Plan:

@@ -23,7 +23,6 @@ from hogwild.envs.batches.first_copy import FirstCopy
 from hogwild.envs.checks import probes
 from hogwild.envs.checks.conventions import check_undeclared_resets, refuse_running_statistics
 from hogwild.envs.checks.dynamics import Dynamics, measure
-from hogwild.envs.checks.foresight import discount_suffices
 from hogwild.envs.checks.probes import ONE_COPY_REMEDY, seconds_per_step
 from hogwild.envs.creation import create_env, create_simulator
 from hogwild.envs.goals import info_shapes
@@ -60,6 +59,7 @@ class Task:
     mask_source: str | None = None
     left_out: list[str] = field(default_factory=list)
     """The parts of the observation that cannot be encoded."""
+    step_seconds: float = 0.0
     waits: bool = False
     """Whether a step is slow, and uses little of this process's time."""
     info_shapes: dict[str, list[int]] = field(default_factory=dict)
@@ -71,6 +71,11 @@ class Task:
     batch_size: int | None = None
     """The copies of a batch that has a size of its own."""
     validation: "Task | None" = None
+    teacher_actions: np.ndarray | None = None
+
+    @property
+    def has_one_agent(self) -> bool:
+        return sum(len(spec.agents) for spec in self.specs.values()) == 1
 
     @property
     def action_kinds(self) -> set[str]:
@@ -220,9 +225,8 @@ def inspect_task(
             Rule(rule, next(iter(specs.values())).action_space)
         task = Task(specs, None, peaks, masks, env.adapter.left_out, info_shapes=info_shapes(env))
         with _trial(config):
-            began = time.process_time()
-            if config.algorithm.replay and (seconds := seconds_per_step(env)) > WAITING_STEP_SECONDS:
-                task.waits = time.process_time() - began < seconds
+            began, task.step_seconds = time.process_time(), seconds_per_step(env)
+            task.waits = max(WAITING_STEP_SECONDS, time.process_time() - began) < task.step_seconds
         task.batched = _wants_batch(env, source, config)
         with _trial(config):
             task.deterministic = probes.is_deterministic(env)
@@ -292,15 +296,14 @@ def probe_dynamics(source: EnvSource, config: Config, task: Task, probe: Callabl
     return Dynamics()
 
 
-def probe_discount(source: EnvSource, config: Config, task: Task, gamma: float) -> bool:
-    """A teacher that fails here will fail in a worker too, which saves the run."""
+def probe_teacher(source: EnvSource, config: Config, task: Task, probe: Callable[..., Any]) -> Any:
+    """What `probe` makes of an environment and its teacher. If that fails, a worker will too, and save the run."""
     (spec,) = task.specs.values()
-    observations = ObservationCodec.configured(spec.observation_space, config.env, config.facts)
     with opened_env(source, config) as env, contextlib.suppress(UsageError), _trial(config), np.errstate(all="ignore"):
         assert source.teacher
         env.frame_skip = 1
-        return discount_suffices(env, observations, Rule(source.teacher, spec.action_space), gamma)
-    return False
+        return probe(env, Rule(source.teacher, spec.action_space))
+    return None
 
 
 def _check_second_copy(first: MultiAgentEnv, source: EnvSource, config: Config) -> None:

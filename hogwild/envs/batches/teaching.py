@@ -1,6 +1,8 @@
 """Asks the teacher what it would do in the states that the policy reaches."""
 
+import copy
 import operator
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +15,7 @@ from hogwild.envs.spaces import ActionCodec
 
 # A rule runs in Python, once for each copy, so it labels only the first of a large batch.
 LABELLED_COPIES = 32
+SAMPLED_STEPS, SAMPLED_SECONDS = 1000, 1.0
 
 
 class Teacher(Observer):
@@ -59,3 +62,15 @@ class BatchTeacher:
                 mask = None if simulator.masks is None else simulator.masks[row]
                 actions.append(None if simulator.resetting[row] else rule(seen, mask))
         self.labels = encode_labels(simulator.actions, actions)
+
+
+def teacher_actions(env: MultiAgentEnv, rule: Rule) -> np.ndarray:
+    """The labels of a short play by the teacher itself. For one agent."""
+    (agent,), deadline, actions = env.adapter.spaces, time.monotonic() + SAMPLED_SECONDS, list[Any]()
+    while len(actions) < SAMPLED_STEPS and time.monotonic() < deadline:
+        if not (actions and env.observations):
+            env.reset(len(actions))
+            rule.reset()
+        actions.append(copy.deepcopy(rule.act_in(env, agent)))
+        env.step({agent: actions[-1]})
+    return encode_labels(rule.codec, actions)

@@ -18,9 +18,10 @@ SETTLED = 0.25
 AGREEMENT = 0.72
 
 
-def discount_suffices(env: MultiAgentEnv, observations: ObservationCodec, rule: Rule, gamma: float) -> bool:
+def discount_suffices(env: MultiAgentEnv, rule: Rule, gamma: float) -> bool:
     """Plays pairs of episodes that differ only in the sign of one nudge. For one agent with continuous actions."""
     (agent,), random, deadline = env.adapter.spaces, np.random.default_rng(0), time.monotonic() + MOST_SECONDS
+    observations = ObservationCodec(env.adapter.spaces[agent][0], False, 4)
 
     def play(seed: int, at: int, nudge: np.ndarray) -> np.ndarray:
         """For each step, the reward and then the observation. After the end, the last observation stands."""

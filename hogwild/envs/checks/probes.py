@@ -19,7 +19,7 @@ from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.spaces import leaves, pick
 
 PROBE_SECONDS, LENGTH_SECONDS = 0.25, 8.0
-SHARING_STEPS, SEEDING_STEPS, DRAWN_ACTIONS = 16, 50, 97
+SHARING_STEPS, SEEDING_STEPS, TIMED_STEPS, DRAWN_ACTIONS = 16, 50, 10, 97
 # Some physics engines now and then replay a seed inexactly, so one difference proves nothing.
 SEEDING_TRIALS = 5
 MAX_OBJECTS_SEARCHED = 2000
@@ -42,7 +42,7 @@ def _random_play(env: MultiAgentEnv, seed: int) -> Iterator[bytes]:
             yield seen([outcome.reward for outcome in outcomes.values()])
 
 
-def _briefly(play: Iterator[bytes], steps: int) -> list[bytes]:
+def _briefly(play: Iterator[Any], steps: int) -> list[Any]:
     deadline, trace = time.monotonic() + PROBE_SECONDS, []
     for item in itertools.islice(play, steps):
         trace.append(item)
@@ -83,11 +83,9 @@ def share_state(first: MultiAgentEnv, second: MultiAgentEnv) -> bool:
 
 
 def seconds_per_step(env: MultiAgentEnv) -> float:
+    """The median of a few, since any one may be held up."""
     play = _random_play(env, 0)
-    next(play)
-    began = time.monotonic()
-    steps = len(_briefly(play, 5))
-    return (time.monotonic() - began) / steps
+    return float(np.median(np.diff(_briefly((time.monotonic() for _ in play), TIMED_STEPS))))
 
 
 def _generators(env: MultiAgentEnv) -> list[Any]:

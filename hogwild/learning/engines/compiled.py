@@ -177,8 +177,7 @@ class CompiledEngine(Engine):
         assert outputs.grad is not None
         slopes, count = outputs.grad.numpy(), head.continuous
         self.gradient.zero_()
-        if head.gain is not None:
-            slopes[:, :count] *= head.log_gain().detach().exp().numpy()
+        slopes[:, :count] *= head.gains()
         if head.log_std is not None:
             self.gradient.numpy()[self.span(head.log_std)] = slopes[:, count : 2 * count].sum(0)
             slopes = np.delete(slopes, slice(count, 2 * count), 1)

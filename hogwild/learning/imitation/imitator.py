@@ -46,7 +46,7 @@ class Imitator:
 
     def fit_noise(self, examples: Examples) -> None:
         most = np.where(self.engine.policy.actions.bounded, NOISE_RANGE[1], np.inf)
-        self.noise = (NOISE_SHARE * examples.spread()).clip(NOISE_RANGE[0], most).astype(np.float32)
+        self.noise = (NOISE_SHARE * examples.spread()).clip(NOISE_RANGE[0] * self.head.gains(), most).astype(np.float32)
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """For each sample."""

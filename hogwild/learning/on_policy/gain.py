@@ -6,12 +6,25 @@ from torch import Tensor
 
 from hogwild.learning.engines.plain import Engine
 from hogwild.learning.rollout import Rollout
+from hogwild.nets.distributions import ActionHead
 
 # A policy has begun to use an action once its mean varies by this share of its noise.
 USED_SHARE = 0.3
 # Noise that is too loud shows at once, and noise that is too faint never. So without bounds, it gets this entropy
 # bonus for the run's first updates.
 GROWTH, GROWING_UPDATES = 0.055, 240
+# Actions that never get this far from zero, in halves of their range, use little of it.
+NARROW = 0.25
+
+
+def fit_gain(head: ActionHead, labels: np.ndarray) -> None:
+    """A teacher shows the scale at once. Noise that suits the whole range would drown what it has to teach."""
+    if head.gain is None or not (sizes := (torch.from_numpy(labels[:, : head.continuous]) - head.origin).abs()).any():
+        return
+    sizes = torch.where(sizes.any(0), sizes, sizes.amax(1, keepdim=True))  # an unused action goes by the others
+    largest, gain = sizes.amax(0), 2 * sizes.square().mean(0).sqrt()
+    gain = torch.where((largest < NARROW) | ((largest > 1 / NARROW) & ~head.has_bounds), gain, 1)
+    head.gain.data[:] = torch.where(head.has_bounds, (gain / 2).logit(), gain.log()) / head.gain_rate
 
 
 class GainSearch:

@@ -8,11 +8,12 @@ from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import Config
 from hogwild.environment import choose_backend
 from hogwild.envs.checks.dynamics import Dynamics
+from hogwild.envs.checks.foresight import discount_suffices
 from hogwild.envs.goals import goal_parts
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
 from hogwild.runtime.planning.choices import Choices
-from hogwild.runtime.preflight import Task, probe_discount, probe_dynamics
+from hogwild.runtime.preflight import Task, probe_dynamics, probe_teacher
 
 HELD_FRAMES, HELD_UPDATES = 2, 1.0
 UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
@@ -49,9 +50,8 @@ def _adapt_replay_to_control(found: Choices, dynamics: Dynamics) -> None:
 
 
 def _may_look_less_far(found: Choices, source: EnvSource, task: Task) -> bool:
-    alone = sum(len(spec.agents) for spec in task.specs.values()) == 1
     free = "agent.gamma" in found.layer.get("training.on_trial", ()) and "imitation.gamma" not in found.given
-    return bool(source.teacher) and alone and free and task.action_kinds == {"continuous"}
+    return bool(source.teacher) and task.has_one_agent and free and task.action_kinds == {"continuous"}
 
 
 def adapt(found: Choices, config: Config, source: EnvSource, task: Task, call: Callable[..., Any]) -> None:
@@ -93,7 +93,8 @@ def adapt(found: Choices, config: Config, source: EnvSource, task: Task, call: C
         return
     found.add_trait(trait, f"for {count} continuous action{'s' * (count > 1)}" if count else "for choices")
     _try_horizon(found, config)
-    if _may_look_less_far(found, source, task) and call(probe_discount, source, config, task, CLONE_GAMMA):
+    suffices = functools.partial(discount_suffices, gamma=CLONE_GAMMA)
+    if _may_look_less_far(found, source, task) and call(probe_teacher, source, config, task, suffices):
         found.choose("imitation.gamma", CLONE_GAMMA, "ten steps show which way the teacher's actions should change")
     if trait == "continuous":
         may_cut = not config.training.load and choose_backend(source, config) == "gymnasium"

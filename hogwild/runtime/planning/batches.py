@@ -1,4 +1,4 @@
-"""Fits the number of copies to a batched simulator, whose presets are for a usual size, and to long episodes."""
+"""Fits the number of copies and the reuse to the simulator: to a batch, to slow steps and to long episodes."""
 
 import math
 
@@ -12,6 +12,28 @@ LEAST_ROLLOUTS, LEAST_COPIES = 400, 16
 SURE_FRAMES_A_SECOND = 2000
 EVALUATION_FRAMES = {"eval.episodes": 8000, "eval.screen_episodes": 40_000}
 COPIES_KEYS = {"collector.num_envs", "collector.total_envs"}
+# Presets suit steps that take less than this. Beyond it, the time is better spent on learning more from each.
+CHEAP_STEP_SECONDS = 0.002
+FEWEST_COPIES, FEWEST_STEPS, MOST_REUSE = 2, 8, 16
+
+
+def fit_slow_steps(found: Choices, config: Config, seconds: float) -> None:
+    """The dearer a step, the sooner it is learnt from, and the more often."""
+    if (
+        not config.algorithm.local_updates
+        or (times := 2 ** round(math.log2(max(seconds / CHEAP_STEP_SECONDS, 1)))) == 1
+    ):
+        return
+    layer = {
+        "collector.num_envs": max(config.num_envs // times, FEWEST_COPIES),
+        "collector.num_steps": min(config.collector.num_steps, FEWEST_STEPS),
+        "agent.reuse": min(max(config.agent.reuse, 1) * times, MOST_REUSE),
+        "agent.reuse_clip": 0.3,
+        "eval.average_frames": config.eval.average_frames // (4 * times),
+        "eval.step_share": 0.1,
+    }
+    for key, value in layer.items():
+        found.choose(key, value, f"a step takes {1000 * seconds:.2g} ms")
 
 
 def fit_batch(found: Choices, config: Config, task: Task) -> None:

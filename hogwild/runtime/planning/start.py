@@ -4,12 +4,15 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from hogwild.config.renamed import label
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.envs.sources import absolute_id, names_code
 from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
+from hogwild.learning.on_policy.gain import fit_gain
 from hogwild.model import new_policy, restore_policy
 from hogwild.nets.normalizer import Moments, return_columns
 from hogwild.runtime.preflight import Task
@@ -78,13 +81,16 @@ def load_model(given: Config, layer: Layer) -> Loaded | None:
     return loaded
 
 
-def first_state(config: Config, task: Task, loaded: Checkpoint | None) -> Checkpoint:
+def first_state(config: Config, task: Task, loaded: Checkpoint | None, labels: np.ndarray | None) -> Checkpoint:
+    """`labels` are some actions of whatever is to be imitated."""
     policies = {}
     for index, (name, spec) in enumerate(task.specs.items()):
         if loaded:
             policies[name] = dataclasses.replace(loaded.policies[name], spec=spec, optimizer={}, learner={})
         else:
             policy = new_policy(spec, config, derive_seed(config.seed, Stream.WEIGHTS, index))
+            if labels is not None:
+                fit_gain(policy.actor, labels)
             statistics = Moments.empty(policy.observations.measured), Moments.empty(return_columns(config))
             policies[name] = PolicyState(spec, dict(policy.state_dict()), *statistics)
     choice = config.training.load_rms_data
