@@ -44,6 +44,7 @@ class Episode:
     last_reward: float = 0.0
     earlier_squares: float = 0.0
     """The sum of the other rewards' squares."""
+    punished: bool = False
     failed: bool = False
 
     @property
@@ -62,7 +63,7 @@ def mark_failures(detector: FailureDetector, episodes: Sequence[Episode]) -> Non
         detector.observe_steps(item.decisions - 1, item.reward - item.last_reward, item.earlier_squares)
     endings = map(np.array, zip(*((item.length, item.last_reward, item.terminated) for item in alone), strict=True))
     for item, failed in zip(alone, detector.judge(*endings).tolist(), strict=True):
-        item.failed = failed
+        item.failed, item.punished = failed, item.terminated and item.last_reward < detector.punishment
 
 
 def score(
@@ -72,6 +73,7 @@ def score(
     finite = [episode.finite_total / max(len(episode.agent_rewards), 1) for episode in episodes]
     evaluation = Evaluation.of([episode.reward for episode in episodes], solved, finite)
     evaluation.capped = sum(episode.hit_limit for episode in episodes)
+    evaluation.punished = sum(episode.punished for episode in episodes)
     evaluation.length = sum(episode.length for episode in episodes) / len(episodes)
     evaluation.rewards = {(episode.seed, episode.start): episode.reward for episode in episodes}
     if failed := [episode.reward for episode in episodes if episode.failed]:

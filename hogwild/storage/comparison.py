@@ -1,5 +1,6 @@
 """The one comparison of two policies' scores, and the interval of one score."""
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -88,9 +89,15 @@ def difference(first: Evaluation, second: Evaluation, outliers: Outliers = NO_OU
     return _allowing_for(outliers, sharpest, first, second)
 
 
+def _beside(score: Evaluation, other: Evaluation) -> Evaluation:
+    """Endings that seemed to be the task's own are failures, once another policy is seen to outlast them."""
+    outlasted = score.punished == score.episodes and other.punished < other.episodes and other.length > score.length
+    return dataclasses.replace(score, failures=score.episodes, failed_mean=score.mean) if outlasted else score
+
+
 def _failure_charges(first: Evaluation, second: Evaluation) -> list[float]:
     """What to add to each mean, so that ending the costs by failing gains nothing."""
-    pair = first, second
+    pair = _beside(first, second), _beside(second, first)
     if sound := [score.sound_mean for score in pair if score.failures < score.episodes]:
         failure = 2 * min(sound)  # as if it had paid a whole episode's costs twice
         return [min(failure - s.failed_mean, 0) * s.failures / s.episodes * (s.failed_mean < 0) for s in pair]

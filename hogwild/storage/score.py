@@ -31,6 +31,8 @@ class Evaluation:
     failures: int = 0
     failed_mean: float = 0.0
     """The episodes that ended in failure, and their mean return."""
+    punished: int = 0
+    """Those that ended with a punishment. That is a failure only if it is known to have come early."""
     length: float = 0.0
     """The episodes' mean."""
     rewards: dict[tuple[int, bytes], float] = field(default_factory=dict, compare=False, repr=False)
@@ -94,6 +96,7 @@ class Evaluation:
             return dataclasses.replace(both, mean=SPOILT_SCORE, spoilt=spoilt, finite_mean=mean)
         both.lead = self.as_lead.merge(other.as_lead).figures if self.lead and other.lead else self.lead or other.lead
         both.failures, both.rewards = self.failures + other.failures, self.rewards | other.rewards
+        both.punished = self.punished + other.punished
         both.failed_mean = sum(item.failed_mean * item.failures for item in pair) / max(both.failures, 1)
         both.length = sum(item.length * item.episodes for item in pair) / count
         return both

@@ -159,6 +159,14 @@ def test_failing_gains_nothing_and_reaching_a_goal_does(better, worse):
     assert compare(*map(score, sides)).value > 0 > compare(*map(score, sides[::-1])).value
 
 
+def test_a_first_model_that_always_trips_at_one_step_gives_way_to_one_that_lasts():
+    detector, first, later = FailureDetector(), played(*[(250, -0.2, -10)] * 4), played(*[(10_000, -0.12, None)] * 4)
+    for episodes in (first, later):
+        mark_failures(detector, episodes)
+    assert not any(episode.failed for episode in first)  # nothing had yet shown that they ended early
+    assert compare(score(later), score(first)).value > 0 > compare(score(first), score(later)).value
+
+
 def test_a_model_that_trips_is_worse_than_a_rule_that_does_not(cli):
     model = checkpoint.load(saved(trap("Trip")))
     model.policies["default"].weights["actor.linear.bias"][:] = 5
