@@ -107,7 +107,7 @@ class Evaluator:
     def play(self, candidate: Candidate, bar: float) -> tuple[bool, bool, bool]:
         """Returns whether there is time to rank it, whether it has the episodes for that, and whether it may solve."""
         began, may_rank, last = time.monotonic(), candidate.last or self.pacing.may_rank, candidate.last
-        candidate.play(self.config.episodes)
+        candidate.look()
         self.pacing.cost = time.monotonic() - began
         self.runner.check_seed()
         look = candidate.score()
@@ -117,7 +117,7 @@ class Evaluator:
             return may_rank, True, contender
         # A race does not confirm limits, so with those the last weights are screened even if they look worse.
         if ranked := contender or (may_rank and (self.best.may_be_beaten_by(look) or (last and look.limits_undecided))):
-            candidate.screen(self.best, in_full=contender or last)
+            candidate.screen(self.best, may_solve=contender)
             self.pacing.ranked_since(began + self.pacing.cost)
         return may_rank, ranked, contender
 

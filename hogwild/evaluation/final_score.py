@@ -14,19 +14,14 @@ from hogwild.storage.comparison import mean_of
 from hogwild.storage.score import Evaluation
 
 LEAST_EPISODES, USUAL_EPISODES, MOST_EPISODES = 3, 20, 200
-# The usual number is played if it costs no more than these frames, or a quarter of those trained.
-CHEAP_FRAMES, USUAL_SHARE = 5000, 0.25
-SLOW_SHARE, MOST_IN_BATCH = 0.1, 1024
-LIMIT_FRAMES = 50_000
+MOST_IN_BATCH, LIMIT_FRAMES = 1024, 50_000
 
 
 def episodes_for_limits(runner: EpisodeRunner) -> int:
     """The most that one model's limits may be tested on. In a slow simulator, that can be too few to confirm them."""
-    needed, frames = episodes_to_confirm(runner.job.config), max(runner.episode_frames, 1)
-    affordable = (
-        SLOW_SHARE * runner.shared.frames if runner.slow else max(runner.shared.frames, LIMIT_FRAMES)
-    ) / frames
-    return int(min(MOST_TIMES * needed, affordable))
+    in_full = max(runner.shared.frames, LIMIT_FRAMES) / max(runner.episode_frames, 1)
+    affordable = runner.affordable_episodes if runner.slow else in_full
+    return int(min(MOST_TIMES * episodes_to_confirm(runner.job.config), affordable))
 
 
 def episodes_wanted(runner: EpisodeRunner) -> int:
@@ -36,10 +31,8 @@ def episodes_wanted(runner: EpisodeRunner) -> int:
 def _episodes_for_reward(runner: EpisodeRunner) -> int:
     if runner.batched:  # where a round of episodes takes no longer than one
         return max(min(runner.eval_envs.most_open, MOST_IN_BATCH), USUAL_EPISODES)
-    steps, frames = runner.shared.frames, max(runner.episode_frames, 1)
-    usual = min(USUAL_EPISODES * frames, max(USUAL_SHARE * steps, CHEAP_FRAMES))
-    allowance = SLOW_SHARE * steps if runner.slow else max(race.final_allowance(steps), usual)
-    return int(min(max(allowance / frames, LEAST_EPISODES), MOST_EPISODES))
+    wanted = max(race.final_allowance(runner.shared.frames) / max(runner.episode_frames, 1), USUAL_EPISODES)
+    return int(max(min(wanted, runner.affordable_episodes, MOST_EPISODES), LEAST_EPISODES))
 
 
 def _final(runner: EpisodeRunner, model: Checkpoint, played: Evaluation, episodes: list[Episode]) -> FinalScore:

@@ -27,6 +27,8 @@ RUNNING_MEAN_EPISODES = 100
 RANDOM_EPISODES, RANDOM_FRAMES = 100, 2000
 # Beyond this, playing episodes side by side saves no time, and a deadline would cut them all short.
 SLOW_STEP_SECONDS = 1e-3
+# One score may cost this share of the frames trained, or this many if steps are not slow.
+SCORE_SHARE, CHEAP_FRAMES = 0.08, 5000
 
 
 class EpisodeRunner:
@@ -62,6 +64,12 @@ class EpisodeRunner:
     @property
     def return_outliers(self) -> Outliers:
         return self.outliers.get(RETURN, NO_OUTLIERS)
+
+    @property
+    def affordable_episodes(self) -> float:
+        """For one score. Long episodes would otherwise take more of the run than training does."""
+        frames = max(SCORE_SHARE * self.shared.frames, 0 if self.slow else CHEAP_FRAMES)
+        return math.inf if self.batched else frames / max(self.episode_frames, 1)
 
     def score(self, episodes: list[Episode], solved: bool = False, level: float = LEVEL) -> Evaluation:
         return score(episodes, solved, self.outliers, level)

@@ -32,9 +32,18 @@ class Candidate:
                 if self.shared.phase == Phase.OUT_OF_TIME and is_old:
                     raise Stopped  # the time that is left belongs to the last weights
 
-    def screen(self, best: BestModel, in_full: bool) -> None:
-        count = max(self.config.screen_episodes, self.config.episodes)
-        self.play(self._in_time(min(count, 2 * best.score.episodes) if best.score and not in_full else count))
+    def look(self) -> None:
+        if self.runner.batched or self.runner.job.config.limit_count:  # limits are steered by each look
+            return self.play(self.config.episodes)
+        self.play(1)  # which shows what an episode now costs
+        self.play(int(min(self.config.episodes, self.runner.affordable_episodes)))
+
+    def screen(self, best: BestModel, may_solve: bool) -> None:
+        count: float = max(self.config.screen_episodes, self.config.episodes)
+        if not may_solve:
+            count = min(count, self.runner.affordable_episodes)
+            count = min(count, 2 * best.score.episodes) if best.score and not self.last else count
+        self.play(self._in_time(count))
         # A rare breach takes many episodes to rule out. They are played only for what may become the best model.
         while (kept := self.score()).limits_undecided:
             most = episodes_for_limits(self.runner) / (1 if self.last else 2)  # meanwhile, nothing steers the training

@@ -35,7 +35,7 @@ from hogwild.trials.from_training import TRAINING_TRIALS
 # How long the last evaluation may run past --max-seconds.
 LAST_LOOK_SECONDS = 5.0
 # If it needs longer, training ends early by up to this share of that time.
-MOST_CLOSING_SHARE = 0.2
+MOST_CLOSING_SHARE = 0.1
 
 
 class Phase(enum.IntEnum):

@@ -10,7 +10,6 @@ USUAL_COPIES, LEAST_STEPS = 256, 4
 # A short budget gets a smaller batch, so that it is enough for this many rollouts.
 LEAST_ROLLOUTS, LEAST_COPIES = 400, 16
 SURE_FRAMES_A_SECOND = 2000
-EVALUATION_FRAMES = {"eval.episodes": 8000, "eval.screen_episodes": 40_000}
 COPIES_KEYS = {"collector.num_envs", "collector.total_envs"}
 # Presets suit steps that take less than this. Beyond it, the time is better spent on learning more from each.
 CHEAP_STEP_SECONDS = 0.002
@@ -32,8 +31,7 @@ def fit_slow_steps(found: Choices, config: Config, seconds: float) -> None:
         "eval.average_frames": config.eval.average_frames // (4 * times),
         "eval.step_share": 0.1,
     }
-    for key, value in layer.items():
-        found.choose(key, value, f"a step takes {1000 * seconds:.2g} ms")
+    found.require(layer, f"a step takes {1000 * seconds:.2g} ms", config)
 
 
 def fit_batch(found: Choices, config: Config, task: Task) -> None:
@@ -54,11 +52,8 @@ def fit_batch(found: Choices, config: Config, task: Task) -> None:
 
 def fit_long_episodes(found: Choices, config: Config, frames: int) -> None:
     """Copies all start at an episode's beginning, so each must have the steps to reach its end."""
-    # A long episode already averages over much, and many would cost more than the training.
-    layer = {key: min(config.get(key), math.ceil(most / frames)) for key, most in EVALUATION_FRAMES.items()}
     seconds = config.training.max_seconds or math.inf
     budget = min(config.collector.total_frames or math.inf, SURE_FRAMES_A_SECOND * seconds * config.workers)
     envs = max(budget / frames / config.workers, 1)
     if envs < config.num_envs and not found.given.keys() & COPIES_KEYS:
-        layer["collector.num_envs"] = int(envs)
-    found.require(layer, f"an episode takes {frames:,} frames", config)
+        found.require({"collector.num_envs": int(envs)}, f"an episode takes {frames:,} frames")

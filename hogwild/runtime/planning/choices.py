@@ -34,8 +34,9 @@ class Choices:
 
     def require(self, layer: Layer, reason: str, config: Config | None = None) -> None:
         """Wins over presets. A value that `config` has already needs no reason."""
-        for key, value in layer.items():
-            if key not in self.given:
-                self.layer[key] = value
-                if not config or config.get(key) != value:
-                    self.reasons[key] = f"{key}={str(value).lower()}, since {reason}"
+        self.layer |= (free := {key: value for key, value in layer.items() if key not in self.given})
+        changes = [
+            f"{key}={str(value).lower()}" for key, value in free.items() if not config or config.get(key) != value
+        ]
+        if changes:
+            self.reasons[reason] = f"{', '.join(changes)}, since {reason}"
