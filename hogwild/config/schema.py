@@ -200,6 +200,7 @@ class TaskFacts:
     """What a run found out about its task. It is saved beside the settings, but nobody chooses it."""
 
     image_peaks: dict[str, float] = setting({}, "The value that reads as 1 in each image of small codes")
+    reads_planes: bool = setting(False, "Whether planes of zeros and ones are images, and are not centred")
     mask_source: str | None = setting(None, "Where the action mask was found", one_of("observation", "info", "method"))
     fingerprint: str | None = setting(None, "Identifies the environment's code")
     episode_frames: int | None = setting(None, "The length of an episode, if it is long", FRAMES)
@@ -482,6 +483,7 @@ ARCHITECTURE_KEYS = (
     "env.grayscale",
     "env.resize",
     "facts.image_peaks",
+    "facts.reads_planes",
     "env.keep_obs",
     "env.normalize_obs",
     "env.clip_obs",

@@ -58,7 +58,10 @@ def pool_images(moments: Moments, codec: ObservationCodec) -> Moments:
     """Give all pixels of an image the largest variance among them, so that a shape looks the same anywhere in it."""
     mean, var = moments.mean.copy(), moments.var.copy()
     for part in codec.parts:
-        if part.image:
+        if part.image and part.image.planes:  # whose zeros stay zeros, which the kernel skips
+            square = (var[part.columns] + mean[part.columns] ** 2).mean()
+            mean[part.columns], var[part.columns] = 0, max(square, LEAST_IMAGE_VARIANCE)
+        elif part.image:
             var[part.columns] = max(var[part.columns].max(), LEAST_IMAGE_VARIANCE)
         elif not isinstance(part.leaf, spaces.Box):  # one-hot values and masks stay as they are
             mean[part.columns], var[part.columns] = 0, 1

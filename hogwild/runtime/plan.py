@@ -138,7 +138,7 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
 
 def _first_facts(config: Config, task: Task, given: Layer) -> None:
     """Those that decide what a new model's weights mean."""
-    config.facts.mask_source = task.mask_source
+    config.facts.mask_source, config.facts.reads_planes = task.mask_source, not config.network.encoder
     if config.network.encoder and "env.scale_images" not in given:
         config.env.scale_images = False  # the user's encoder is promised values in [0, 1]
     if not config.env.scale_images:

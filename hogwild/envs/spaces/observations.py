@@ -13,7 +13,9 @@ from hogwild.envs.spaces.parts import (
     Leaf,
     Route,
     categories,
+    has_channels_last,
     is_image,
+    is_planes,
     leaves,
     pick,
     route_name,
@@ -35,8 +37,9 @@ def _area_weights(old: int, new: int) -> np.ndarray:
 class ImageFormat:
     """Brings one image to [C, H, W] in [0, 1], optionally grey and smaller."""
 
-    def __init__(self, leaf: spaces.Box, grayscale: bool, longest_side: int, peak: float | None = None) -> None:
-        self.channels_last = len(leaf.shape) == 2 or leaf.shape[2] <= 4
+    def __init__(self, leaf: spaces.Box, grayscale: bool, longest_side: int, peak: float | None, planes: bool) -> None:
+        self.planes = planes
+        self.channels_last = len(leaf.shape) == 2 or leaf.shape[2] <= 4 or (planes and has_channels_last(leaf))
         self.source_shape = (*leaf.shape, 1)[:3]
         channels, height, width = np.roll(self.source_shape, 1) if self.channels_last else self.source_shape
         self.gray = grayscale and channels == 3
@@ -90,9 +93,12 @@ class ObservationCodec:
     Only the first `measured` columns are standardised; the others already lie in [0, 1].
     """
 
-    def __init__(
-        self, space: spaces.Space, grayscale: bool, longest_side: int, peaks: dict[str, float] | None = None
-    ) -> None:
+    def __init__(self, space: spaces.Space, grayscale: bool, longest_side: int, facts: TaskFacts | None = None) -> None:
+        facts = facts or TaskFacts()
+
+        def planes(leaf: Leaf) -> bool:
+            return facts.reads_planes and is_planes(leaf)
+
         self.space = space
         self.parts: list[ObservationPart] = []
         self.size = self.measured = self.vector_size = 0
@@ -101,10 +107,13 @@ class ObservationCodec:
         self.scales_images = False
         """Whether each image is standardised as a whole. All columns then have statistics."""
         found = list(leaves(space, "observation space"))
-        for route, leaf in sorted(found, key=lambda item: (is_image(item[1]), not isinstance(item[1], spaces.Box))):
+        for route, leaf in sorted(
+            found, key=lambda item: (is_image(item[1]) or planes(item[1]), not isinstance(item[1], spaces.Box))
+        ):
             image, offsets, one_hot, width = None, None, None, size_of(leaf)
-            if isinstance(leaf, spaces.Box) and is_image(leaf):
-                image = ImageFormat(leaf, grayscale, longest_side, (peaks or {}).get(route_name("observation", route)))
+            if isinstance(leaf, spaces.Box) and (is_image(leaf) or planes(leaf)):
+                peak = facts.image_peaks.get(route_name("observation", route))
+                image = ImageFormat(leaf, grayscale, longest_side, peak, planes(leaf))
                 width = int(np.prod(image.shape))
             elif isinstance(leaf, spaces.Box):
                 self.measured += width
@@ -125,7 +134,7 @@ class ObservationCodec:
 
     @classmethod
     def configured(cls, space: spaces.Space, config: EnvConfig, facts: TaskFacts) -> "ObservationCodec":
-        codec = cls(space, config.grayscale, config.resize, facts.image_peaks)
+        codec = cls(space, config.grayscale, config.resize, facts)
         for index, part in enumerate(codec.parts):
             if part.one_hot and config.scale_one_hot:
                 # One input in hundreds would barely move a layer whose weights expect them all.

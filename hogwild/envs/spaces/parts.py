@@ -98,8 +98,21 @@ def is_image(leaf: Leaf) -> bool:
     return bounded and min(plane) >= SMALLEST_IMAGE_SIDE and (channels <= 4 or is_bytes)
 
 
+def is_planes(leaf: Leaf) -> bool:
+    """An image of zeros and ones, with a channel for each of any number of kinds of thing."""
+    if not isinstance(leaf, spaces.Box) or len(leaf.shape) != 3 or leaf.low.dtype.kind == "f":
+        return False
+    sides = leaf.shape[:2] if has_channels_last(leaf) else leaf.shape[1:]
+    return min(sides) >= SMALLEST_IMAGE_SIDE and (leaf.low.min(), leaf.high.max()) == (0, 1)
+
+
+def has_channels_last(leaf: spaces.Box) -> bool:
+    """Of planes."""
+    return leaf.shape[0] == leaf.shape[1] or leaf.shape[2] < min(leaf.shape[:2])
+
+
 def has_images(space: spaces.Space) -> bool:
-    return any(is_image(leaf) for _, leaf in leaves(space))
+    return any(is_image(leaf) or is_planes(leaf) for _, leaf in leaves(space))
 
 
 def route_name(root: str, route: Route) -> str:

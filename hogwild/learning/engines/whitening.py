@@ -56,8 +56,8 @@ class Whitener:
     def __init__(self, parameters: Iterable[Tensor]) -> None:
         self.layers, self.count, start = [], 0, 0
         for parameter in parameters:
-            if parameter.dim() == 2 and len(parameter) > 1 and parameter.shape[1] <= MAX_COLUMNS:
-                self.layers.append(_Layer(start, *parameter.shape))
+            if parameter.dim() > 1 and len(parameter) > 1 and parameter[0].numel() <= MAX_COLUMNS:
+                self.layers.append(_Layer(start, *parameter.flatten(1).shape))
             start += parameter.numel()
 
     def __call__(self, gradient: Tensor) -> None:

@@ -65,17 +65,20 @@ def adapt(found: Choices, config: Config, source: EnvSource, task: Task, call: C
         return
     if config.algorithm.replay and task.waits:
         found.choose("collector.workers", max(config.workers, WAITING_WORKERS), "the simulator mostly waits")
-    if task.pixels or task.batched or config.network.model == "CONV":
+    if (task.pixels or config.network.model == "CONV") and not config.algorithm.local_updates:
+        return
+    if task.batched and not task.pixels:
         return
     codecs = [ObservationCodec(spec.observation_space, False, 4) for spec in task.specs.values()]
-    parts, whole = [part for codec in codecs for part in codec.parts], all(codec.whole for codec in codecs)
+    parts = [part for codec in codecs for part in codec.parts]
+    whole = not task.pixels and all(codec.whole for codec in codecs)
     dynamics = functools.cache(lambda: call(probe_dynamics, source, config, task))
     if (
         any(part.one_hot and part.one_hot[1].size > WIDE_ONE_HOT * (part.one_hot[0].max() + 1) for part in parts)
         and not config.network.encoder
     ):
         found.choose("env.scale_one_hot", True, "an observation is one of many choices")
-    countable = not whole and all(codec.measured <= COUNTABLE_MEASUREMENTS for codec in codecs)
+    countable = not (whole or task.pixels) and all(codec.measured <= COUNTABLE_MEASUREMENTS for codec in codecs)
     if config.algorithm.local_updates and countable and dynamics().flat:
         found.try_out("shaping.novelty", FLAT_NOVELTY, "the reward gives a beginner no lead")
     if config.algorithm.replay and task.continuous_actions > 1 and not any(map(goal_parts, codecs)):
@@ -87,7 +90,7 @@ def adapt(found: Choices, config: Config, source: EnvSource, task: Task, call: C
         return
     if packaged(config.algo, "", False, None, (trait,)) == packaged(config.algo, "", False):
         return
-    preset = packaged(config.algo, config.env_id, False, config.network.model, (trait,))
+    preset = packaged(config.algo, config.env_id, task.pixels, config.network.model, (trait,))
     # A preset's rates suit its own network, which a loaded model may not have.
     if config.training.load and config.network.hidden_sizes != preset.get("network.hidden_sizes"):
         return
