@@ -6,6 +6,9 @@ from hogwild.learning.engines.dense import ACTIVATIONS, DenseEngine
 from hogwild.learning.engines.plain import Engine
 from hogwild.model import Policy
 
+# A single learner gets through images of more values than this faster with torch's threads.
+LARGE_IMAGE = 10_000
+
 
 def _fastest(policy: Policy, config: Config, device: str) -> type[Engine]:
     network = config.network
@@ -14,6 +17,8 @@ def _fastest(policy: Policy, config: Config, device: str) -> type[Engine]:
         return Engine
     if config.algorithm.replay:  # whose losses the kernel does not have
         return Engine if policy.critic_encoder or network.model == "CONV" else DenseEngine
+    if config.algorithm.shared_batch and network.model == "CONV" and policy.input_size > LARGE_IMAGE:
+        return Engine
     return CompiledEngine if can_compile(policy) else Engine
 
 

@@ -14,6 +14,7 @@ from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
 from hogwild.runtime.planning.choices import Choices
 from hogwild.runtime.preflight import Task, probe_dynamics, probe_teacher
+from hogwild.utils import counted
 
 HELD_FRAMES, HELD_UPDATES = 2, 1.0
 UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
@@ -65,9 +66,9 @@ def adapt(found: Choices, config: Config, source: EnvSource, task: Task, call: C
         return
     if config.algorithm.replay and task.waits:
         found.choose("collector.workers", max(config.workers, WAITING_WORKERS), "the simulator mostly waits")
-    if (task.pixels or config.network.model == "CONV") and not config.algorithm.local_updates:
-        return
-    if task.batched and not task.pixels:
+    # The rates for convolutions are A3C's, and would be too high for a deep encoder of the user's.
+    other_learner = not config.algorithm.local_updates or config.network.encoder
+    if (other_learner and (task.pixels or config.network.model == "CONV")) or (task.batched and not task.pixels):
         return
     codecs = [ObservationCodec(spec.observation_space, False, 4) for spec in task.specs.values()]
     parts = [part for codec in codecs for part in codec.parts]
@@ -94,7 +95,8 @@ def adapt(found: Choices, config: Config, source: EnvSource, task: Task, call: C
     # A preset's rates suit its own network, which a loaded model may not have.
     if config.training.load and config.network.hidden_sizes != preset.get("network.hidden_sizes"):
         return
-    found.add_trait(trait, f"for {count} continuous action{'s' * (count > 1)}" if count else "for choices")
+    choices = "for choices, and the pixels preset" if task.pixels else "for choices"
+    found.add_trait(trait, f"for {counted(count, 'continuous action')}" if count else choices)
     _try_horizon(found, config)
     suffices = functools.partial(discount_suffices, gamma=CLONE_GAMMA)
     if _may_look_less_far(found, source, task) and call(probe_teacher, source, config, task, suffices):

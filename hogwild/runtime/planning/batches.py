@@ -18,10 +18,8 @@ FEWEST_COPIES, FEWEST_STEPS, MOST_REUSE = 2, 8, 16
 
 def fit_slow_steps(found: Choices, config: Config, seconds: float) -> None:
     """The dearer a step, the sooner it is learnt from, and the more often."""
-    if (
-        not config.algorithm.local_updates
-        or (times := 2 ** round(math.log2(max(seconds / CHEAP_STEP_SECONDS, 1)))) == 1
-    ):
+    times = 2 ** round(math.log2(max(seconds / CHEAP_STEP_SECONDS, 1)))
+    if times == 1 or not config.algorithm.local_updates:
         return
     layer = {
         "collector.num_envs": max(config.num_envs // times, FEWEST_COPIES),

@@ -36,7 +36,7 @@ def fit_teacher(found: Choices, config: Config, source: EnvSource) -> None:
 def fit_limits(found: Choices, config: Config) -> None:
     layer: Layer = {"eval.step_share": config.eval.step_share and LIMIT_STEP_SHARE}
     if not config.algorithm.replay:
-        layer = {"eval.episodes": max(config.eval.episodes, LIMIT_EPISODES), "eval.cpu_share": LIMIT_CPU_SHARE}
+        layer |= {"eval.episodes": max(config.eval.episodes, LIMIT_EPISODES), "eval.cpu_share": LIMIT_CPU_SHARE}
     if config.algorithm.repeatable:
         budget = config.collector.total_frames or 0
         layer["eval.interval_frames"] = max(budget // LIMIT_LOOKS, 2 * config.workers * config.rollout_frames)
