@@ -299,3 +299,41 @@ class Batched(Match):
 
     def step(self, action):
         return self.observe(), np.zeros(4), np.zeros(4, bool), np.zeros(4, bool), {}
+
+
+class Planes(Match):
+    """The cue is which of six planes has a dot, anywhere."""
+
+    observation_space = spaces.Box(0, 1, (8, 8, 6), bool)
+
+    def observe(self):
+        planes = np.zeros((8, 8, 6), bool)
+        planes[(*self.np_random.integers(8, size=2), self.cue)] = True
+        return planes
+
+
+class Orders(gym.Env):
+    """Order what is demanded, which is tens, where thousands could be ordered. The second product is never wanted."""
+
+    observation_space = spaces.Box(0, np.inf, (1,))
+
+    def __init__(self, most=3000):
+        self.action_space = spaces.Box(0, float(most), (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.deal(), {}
+
+    def deal(self):
+        self.demand = self.np_random.uniform(10, 30, 1).astype(np.float32)
+        return self.demand
+
+    def step(self, action):
+        self.t += 1
+        cost = float(abs(action - order_the_demand(self.demand)).sum())
+        return self.deal(), -cost, False, self.t == 20, {}
+
+
+def order_the_demand(observation):
+    return np.array([observation[0], 0], np.float32)

@@ -12,7 +12,7 @@ import problems
 import psutil
 import pytest
 import torch
-from helpers import CARTPOLE, ROOT, Bench, custom, evaluate, problem, records, saved, summary
+from helpers import CARTPOLE, ROOT, Bench, custom, evaluate, problem, records, saved, slow, summary
 
 import hogwild
 from hogwild import Agent, RunFailed, Trainer, UsageError
@@ -39,7 +39,7 @@ def test_wrappers_belong_to_the_task_and_are_asked_for_again(cli, refused):
     assert "module:Name" in refused("--env", "CartPole-v1", "--wrapper", "Bonus")
 
 
-@pytest.mark.parametrize("algo", ["a3c", "ppo"])
+@pytest.mark.parametrize("algo", ["a3c", slow("ppo")])
 def test_an_encoder_keeps_its_weights_and_buffers(cli, refused, algo):
     named = "--encoder", problem("Network")
     words = "--env", "CartPole-v1", "--algo", algo, "--workers", 1, "--run-dir", "run", "--timesteps"

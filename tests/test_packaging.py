@@ -6,14 +6,15 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import FIXTURES, ROOT, Bench, slow, summary
+from helpers import FIXTURES, ROOT, Bench, summary
 
 
 def run(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
-@pytest.mark.parametrize("origin", ["wheel", slow("git")])
+@pytest.mark.slow
+@pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_trains(origin, monkeypatch, tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "hogwild", source / "hogwild", ignore=shutil.ignore_patterns("__pycache__"))

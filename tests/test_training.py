@@ -87,6 +87,7 @@ def test_the_range_of_actions_does_not_matter(bound, size):
     assert result.final["mean_reward"] > -3
 
 
+@pytest.mark.slow
 def test_nan_observations_are_reported_and_do_not_stop_learning(capsys):
     result = train(awkward("Glitches"), timesteps=40_000)
     assert result.nonfinite["observations"] >= 32
@@ -162,6 +163,7 @@ def test_a_script_with_no_main_guard_can_use_its_own_class_and_id():
     assert done.stdout == "finished True\n" * 3, done.stderr
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_one_live_line_and_a_module_is_imported_everywhere():
     Path("my_envs.py").write_text(
         "import gymnasium\n"

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import yaml
-from helpers import ROOT, TESTS, loopback_only, slow
+from helpers import ROOT, TESTS, loopback_only
 
 from hogwild.cli import arguments
 from hogwild.cluster import launcher
@@ -13,17 +13,18 @@ from hogwild.cluster.connection import Machine
 from hogwild.config import loading
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "story",
     [
         "a_run_finishes_without_its_lost_node a3c",
-        slow("a_run_finishes_without_its_lost_node ppo"),
-        slow("a3c_outlives_a_node_and_resumes_on_either_side"),
-        slow("the_users_own_code_reaches_every_node a3c"),
-        slow("the_users_own_code_reaches_every_node ppo"),
-        slow("whole_runs_are_spread"),
-        slow("rounds_go_on_without_a_pending_actor"),
-        slow("an_embedded_cluster_reports_a_fault"),
+        "a_run_finishes_without_its_lost_node ppo",
+        "a3c_outlives_a_node_and_resumes_on_either_side",
+        "the_users_own_code_reaches_every_node a3c",
+        "the_users_own_code_reaches_every_node ppo",
+        "whole_runs_are_spread",
+        "rounds_go_on_without_a_pending_actor",
+        "an_embedded_cluster_reports_a_fault",
     ],
 )
 def test_on_a_real_cluster(story):

@@ -63,7 +63,8 @@ def test_masks_are_found_and_kept(mode, mask):
 
 
 @pytest.mark.parametrize(
-    ("algo", "of", "mode"), [("a3c", "Nested", "NextStep"), ("ppo", "Match", "SameStep"), slow("dqn", "Match", "sb3")]
+    ("algo", "of", "mode"),
+    [("a3c", "Nested", "NextStep"), slow("ppo", "Match", "SameStep"), slow("dqn", "Match", "sb3")],
 )
 def test_a_batch_trains_resumes_and_its_model_plays_one_copy(cli, algo, of, mode):
     words = "--env", BATCH, "--env-kwargs", f"of={of}", f"mode={mode}", "--algo", algo, "--run-dir", "run"
@@ -108,6 +109,7 @@ def test_a_faulty_or_huge_batch_is_refused(refused, words, cause):
     assert cause in refused("--env", COINS, *words.split())
 
 
+@pytest.mark.slow
 def test_the_docs_example_runs(cli):
     page = (ROOT / "docs/fast-simulator.md").read_text()
     assert (ROOT / "examples/pointmass.py").read_text().partition("\n\n")[2] in page

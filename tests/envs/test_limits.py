@@ -170,6 +170,7 @@ def test_a_trace_needs_no_render_and_holds_both_players(cli):
     assert [round(float(row["action"]), 3) for row in rows[10:]] == [step / 10 for step in range(10)]
 
 
+@pytest.mark.slow
 def test_the_header_fits_its_budget_and_bytes_shrink_it(cli):
     words, sizes = ("export", saved("Pendulum-v1", {"network.max_bytes": "16k"}), "--c", "policy.h"), []
     for flags in ([], ["--int8"]):

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import Bench, evaluate, problem, records, saved, summary
+from helpers import Bench, evaluate, problem, records, saved, slow, summary
 
 from hogwild import Agent, UsageError
 from hogwild.envs.sources import EnvSource
@@ -35,7 +35,7 @@ def test_entropy_and_kl_count_only_legal_actions():
     np.testing.assert_allclose(skewed.kl(distribution), distribution.entropy() - skewed.entropy(), atol=1e-4)
 
 
-@pytest.mark.parametrize("algo", ["a3c", "a2c", "ppo", "dqn"])
+@pytest.mark.parametrize("algo", ["a3c", slow("a2c"), slow("ppo"), "dqn"])
 def test_a_masked_task_is_learnt_with_its_own_numbers(cli, algo):
     own = ["--timesteps", 2000] if algo == "dqn" else ["--timesteps", 12_000, "agent.recurrent=true"]
     assert cli("--env", DOORS, "--algo", algo, "--run-dir", "run", *own)[0] == 0
@@ -54,6 +54,7 @@ def test_masks_can_be_turned_off():
     assert Bench("Taxi-v4", {"env.action_mask": "off"}).config.facts.mask_source is None
 
 
+@pytest.mark.slow
 def test_act_predict_and_onnx_agree_on_legal_actions(cli):
     path = saved(DOORS, {"env.frame_skip": 3})
     assert cli("export", path, "--onnx", "policy.onnx")[0] == 0

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from helpers import custom, evaluate, pitfall, simulator, summary
+from helpers import custom, evaluate, pitfall, simulator, summary, trap
 
 from hogwild import Trainer
 from hogwild.config import loading
@@ -34,6 +34,7 @@ def test_a_slow_simulator_gets_its_final_score_in_time():
     assert result.seconds < 3 + 5 + 2
 
 
+@pytest.mark.slow
 def test_a_cut_that_nobody_asked_for_never_solves_and_is_named(cli):
     words = "--env", pitfall("Long"), "--timesteps", 500, "--solved-reward", -15_000, "--stop-when-solved"
     few = "eval.episodes=1", "eval.screen_episodes=1", "eval.solved_episodes=2", "--workers", 1, "--run-dir", "run"
@@ -94,3 +95,9 @@ def test_another_tasks_scores_are_neither_diagnosed_nor_plotted():
     run = LoggedRun.read(Path("run"))
     assert {record[key] for record in run.records for key in record if key.endswith(("_sum", "_mean"))} == {10}
     assert "The task changed" in run.notes[0]
+
+
+def test_endless_episodes_do_not_make_evaluation_outweigh_training(cli):
+    words = "--env", trap("Trip"), "--timesteps", 30_000, "eval.max_episode_frames=1000", "--workers", 1
+    assert cli(*words, "--run-dir", "run")[0] == 0
+    assert summary()["eval_steps"] < summary()["steps"]

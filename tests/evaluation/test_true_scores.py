@@ -45,7 +45,7 @@ def test_a_resumed_run_with_other_arguments_starts_its_score_afresh(cli):
     assert "best.1.dat" in error
     episodes = summary()["final"]["episodes"]  # how many follows the steps that the solve happened to take
     assert (episodes >= 20, f"-10.00 to -10.00) over {episodes} fresh episodes of" in output) == (True, True)
-    assert checkpoint.load(Path("run/best.1.dat")).evaluation == Evaluation(10, 0, 100, solved=True)
+    assert checkpoint.load(Path("run/best.1.dat")).evaluation == Evaluation(10, 0, 100, solved=True, length=10)
     published = sorted(Path("trained_models").iterdir())
     assert [checkpoint.load(path).evaluation.mean for path in published] == [10, -10]
     for extra, mean in (
@@ -191,7 +191,7 @@ def test_a_slow_environment_gets_a_score_in_its_own_digits(cli):
         "--env", custom("Sluggish"), "--max-seconds", 4, "--num-envs", 1, "--workers", 1, "--run-dir", "run"
     )
     assert summary()["best_reward"] == pytest.approx(0.001)
-    assert "mean reward of 0.001 over" in output
+    assert "mean reward of 0.001 (95% interval 0.001" in output
 
 
 @pytest.mark.slow

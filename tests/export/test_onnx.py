@@ -1,7 +1,7 @@
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import CLASSIC, awkward, custom, saved
+from helpers import CLASSIC, awkward, custom, saved, slow
 
 from hogwild import Agent
 from hogwild.envs.sources import EnvSource
@@ -11,11 +11,11 @@ from hogwild.envs.spaces import leaves, pick
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
-        ("BipedalWalker-v3", None),
-        (awkward("Lopsided"), {"algo": "ppo", "agent.head": "squashed"}),
-        (custom("Everything"), {"env.frame_stack": 2, "env.frame_skip": 3}),
+        slow("BipedalWalker-v3", None),
+        slow(awkward("Lopsided"), {"algo": "ppo", "agent.head": "squashed"}),
+        slow(custom("Everything"), {"env.frame_stack": 2, "env.frame_skip": 3}),
         (custom("Picture"), {"env.grayscale": True, "env.resize": 12}),
-        ("Pendulum-v1", {"network.action_gain": 10}),
+        slow("Pendulum-v1", {"network.action_gain": 10}),
     ],
     ids=["classic-walker", "float64", "nested", "pixels", "last-action"],
 )

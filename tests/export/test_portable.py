@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import CLASSIC, ROOT, awkward, custom, problem, saved
+from helpers import CLASSIC, ROOT, awkward, custom, problem, saved, slow
 
 from hogwild import Agent
 from hogwild.envs.sources import EnvSource
@@ -48,17 +48,18 @@ def flat(value, space):
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
-        ("BipedalWalker-v3", None),
+        slow("BipedalWalker-v3", None),
         (awkward("Lopsided"), {"algo": "sac"}),
         ("Pendulum-v1", {"algo": "ppo", "agent.model": "CONV", "agent.activation": "elu", "env.frame_stack": 3}),
         (custom("Everything"), {"env.frame_stack": 2, "env.frame_skip": 3, "agent.activation": "silu"}),
         (custom("Picture"), {"algo": "dqn", "env.grayscale": True, "env.resize": 12}),
+        (custom("Planes"), {"env.frame_stack": 2}),
         (custom("Picture"), {"env.normalize_images": True, "env.variance_floor": 1e-3, "env.frame_stack": 2}),
         (problem("Doors"), {"env.kwargs": {"pair": True}, "env.frame_skip": 2}),
         ("Pendulum-v1", {"network.action_gain": 10}),
         (f"{ROOT}/benchmarks/field.py:one", {"env.kwargs": {"task": "route"}}),
     ],
-    ids=["walker", "sac", "conv1d", "nested", "dqn-pixels", "colour", "masks", "gain", "rows"],
+    ids=["walker", "sac", "conv1d", "nested", "dqn-pixels", "planes", "colour", "masks", "gain", "rows"],
 )
 def test_both_match_the_agent_over_a_real_episode(cli, env, settings):
     path = saved(env, settings) if settings else CLASSIC

@@ -102,6 +102,7 @@ def test_agents_that_finish_at_different_times_each_learn_their_own_policy(cli):
     assert "mean reward 5.50" in cli("eval", "run", "--env", custom("Relay"))[1]
 
 
+@pytest.mark.slow
 def test_a_real_pettingzoo_task_trains_and_plays(cli):
     env = "mpe2.simple_spread_v4:parallel_env"
     assert cli("--env", env, "--timesteps", 1000, "--workers", 1)[0] == 0

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, Bench, evaluate, plant, records, saved, slow, summary
+from helpers import ROOT, Bench, custom, evaluate, plant, records, saved, slow, summary
 from matplotlib.figure import Figure
 from plants import Ramp, Throttle
 
@@ -30,7 +30,7 @@ def _few_updates(monkeypatch):
     ("env", "words"),
     [
         ("Secret", []),
-        ("secrets", ["eval.episodes=8", "eval.screen_episodes=8", "eval.num_envs=8"]),
+        slow("secrets", ["eval.episodes=8", "eval.screen_episodes=8", "eval.num_envs=8"]),
         slow("Secret", ["--algo", "ppo", "env.frame_stack=2"]),
         slow("Secret", ["--algo", "a2c", "network.recurrent=true"]),
         slow("Secret", ["--algo", "dqn", "env.frame_stack=2"]),
@@ -79,6 +79,7 @@ def test_imitation_lets_go_of_a_teacher_that_is_beaten_or_useless():
     assert stage_at(config, 500_000, 0.5, Standing.BEHIND).anchor == 0.25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("frames", "undone"), [([20_000], True), ([20_000, 60_000], True), ([20_000, 500_000], False)])
 def test_a_dropped_teacher_takes_its_updates_along_unless_it_was_let_go(monkeypatch, frames, undone):
     bench = Bench(plant("Secret"), {"imitation.teacher": plant("Knows"), "collector.num_envs": 3})
@@ -149,6 +150,7 @@ def test_a_batch_can_be_validated_on_one_copy():
     assert np.isclose(result.final["mean_reward"], 750, atol=300)
 
 
+@pytest.mark.slow
 def test_the_docs_take_a_pid_to_a_better_header(cli):
     page = (ROOT / "docs/beat-your-controller.md").read_text()
     assert re.search(r"```python\n(.*?)```", page, re.DOTALL)[1] in (ROOT / "examples/tank.py").read_text()
@@ -169,3 +171,10 @@ def test_a_plot_is_scaled_to_what_matters():
     curves._levels(axes, [run], "eval/reward_sum")
     assert -15 < axes.get_ylim()[0] < -12 < -10.3 < axes.get_ylim()[1] < -9
     assert [text.get_text() for text in axes.texts] == ["baseline -12.00", "random play -100000.00, below this axis"]
+
+
+@pytest.mark.parametrize("most", [3000, slow(1e6), slow(".inf")])
+def test_a_clone_reaches_its_teacher_however_wide_the_range(cli, most):
+    words = "--env", custom("Orders"), "--env-kwargs", f"most={most}", "--teacher", custom("order_the_demand")
+    assert cli(*words, "--timesteps", 3000, *RUN)[0] == 0
+    assert summary()["final"]["mean_reward"] > -10  # half a unit a step

@@ -68,6 +68,7 @@ def own_loss(engine, rollout):
         (custom("HalfBounded"), {"network.model": "CONV", "env.frame_stack": 3}),
         (custom("Picture"), {"network.model": "CONV", "env.resize": 15, "network.activation": "relu"}),
         (custom("Picture"), PPO | {"network.model": "CONV", "env.resize": 41, "network.hidden_sizes": []}),
+        (custom("Planes"), {"network.model": "CONV"}),
         ("Taxi-v4", {}),
         (custom("HalfBounded"), PPO | {"network.recurrent": True}),
         (problem("Doors"), PPO | {"network.recurrent": True, "network.separate_critic": False}),

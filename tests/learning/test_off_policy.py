@@ -71,6 +71,7 @@ def test_a_full_ring_keeps_the_newest_and_images_are_bytes():
     assert new_buffer(10, spaces.Box(0, 255, (8, 8, 3), np.uint8)).arrays["images"].nbytes == 10 * 192
 
 
+@pytest.mark.slow
 def test_dqn_learns_the_true_values_at_a_fixed_ratio(cli):
     words = "--env", problem("Later"), "--algo", "dqn", "--gamma", 0.5, "--run-dir", "run", "replay.n_steps=1"
     assert cli(*words, "--timesteps", 2000, "replay.updates_per_step=1", "replay.target_rate=0.05")[0] == 0
@@ -82,6 +83,7 @@ def test_dqn_learns_the_true_values_at_a_fixed_ratio(cli):
     assert Agent.load("run/latest.dat").value([0]) == pytest.approx(0.75, abs=0.2)
 
 
+@pytest.mark.slow
 def test_sac_reaches_sparse_goals_in_hindsight(cli):
     assert (
         cli("--env", problem("Reach"), "--algo", "sac", "--timesteps", 3000, "--gamma", 0.9, "--run-dir", "run")[0] == 0

@@ -31,7 +31,7 @@ def test_a_dominant_direction_is_evened_out():
 @pytest.mark.parametrize("shape", [(2, 1), (163, 3), (320, 24)])
 def test_a_gradient_keeps_its_length_and_still_leads_downhill(shape, scale):
     torch.manual_seed(0)
-    parameters = [torch.empty(5), torch.empty(shape), torch.empty(2, 3, 3), torch.empty(2, 600)]
+    parameters = [torch.empty(5), torch.empty(shape), torch.empty(1, 3, 3), torch.empty(2, 600)]
     sizes, whitener = [parameter.numel() for parameter in parameters], Whitener(parameters)
     for _ in range(9):
         before = scale * torch.randn(sum(sizes))

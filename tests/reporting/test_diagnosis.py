@@ -31,7 +31,7 @@ def names():
         ("--env CartPole-v1 --algo a2c --lr 3 --timesteps 8000", {"entropy_collapsed"}),
         ("--env Pendulum-v1 --algo a2c --lr 0.5 --timesteps 10000", {"actions_at_bounds"}),
         (f"--env {problem('Noise')} --timesteps 3000", {"critic_explains_nothing"}),
-        (f"--env {problem('Ripening')} --algo a2c --timesteps 5000 eval.interval_frames=500", {"still_rising"}),
+        (f"--env {problem('Ripening')} --algo a2c --timesteps 20k eval.interval_frames=2k", {"still_rising"}),
     ],
 )
 def test_a_finding_is_raised_with_a_remedy_that_parses(cli, words, expected):

@@ -1,14 +1,19 @@
 """Settings that are chosen from what the task shows."""
 
+import dataclasses
 import time
 
 import gymnasium as gym
 import pytest
 import yaml
+from gymnasium import spaces
 from helpers import FIXTURES, Bench, custom
 
 from hogwild.config import loading
+from hogwild.envs.spaces import ObservationCodec
 from hogwild.runtime.plan import plan_new
+from hogwild.runtime.planning.batches import fit_slow_steps
+from hogwild.runtime.planning.choices import Choices
 from hogwild.runtime.planning.request import Request
 
 
@@ -112,3 +117,25 @@ def test_a_loaded_model_keeps_the_general_presets_rates():
 def test_a_task_with_a_network_of_its_own_takes_nothing_from_the_preset_for_another():
     config = plan_new(Request({"env.id": "BipedalWalker-v3"})).config
     assert (config.network.head, config.network.last_action, config.env.centre_reward) == ("bounded", False, False)
+
+
+def test_planes_of_any_number_are_an_image_whose_zeros_stay_zeros():
+    bench = Bench(custom("Planes"))
+    bench.collect()
+    assert (bench.config.network.model, bench.learners["default"].engine.is_shortcut) == ("CONV", True)
+    assert (bench.collect()["default"].inputs != 0).sum(-1).max() == 1
+
+
+def test_a_model_that_read_planes_as_a_vector_still_does():
+    config = plan_new(Request({"env.id": custom("Planes")})).config
+    space, older = spaces.Box(0, 1, (8, 8, 6), bool), dataclasses.replace(config.facts, reads_planes=False)
+    sizes = [ObservationCodec.configured(space, config.env, facts).vector_size for facts in (older, config.facts)]
+    assert sizes == [384, 0]
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(0.002, (16, 2)), (0.008, (4, 8)), (0.5, (2, 16))])
+def test_dearer_steps_get_fewer_copies_and_more_reuse(seconds, expected):
+    config, found = loading.build({"collector.num_envs": 16, "agent.reuse": 2}), Choices({})
+    fit_slow_steps(found, config, seconds)
+    chosen = loading.build(loading.as_layer(config), found.layer)
+    assert (chosen.num_envs, chosen.agent.reuse) == expected

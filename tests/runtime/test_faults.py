@@ -59,13 +59,14 @@ def test_killed_processes_are_replaced(algo):
     check_ending("interrupted", restarts=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "title", "report"),
     [
         ("hang", "Train Agent: 1", "hung in its environment for over 2 s"),
-        slow("hang", "Test Agent", "hung in its environment for over 2 s"),
-        slow("raise", "Train Agent: 0", "raised an error"),
-        slow("exit", "Train Agent: 0", "exited with status 0"),
+        ("hang", "Test Agent", "hung in its environment for over 2 s"),
+        ("raise", "Train Agent: 0", "raised an error"),
+        ("exit", "Train Agent: 0", "exited with status 0"),
     ],
 )
 def test_a_passing_fault_is_named_and_training_goes_on(fault, title, report):
@@ -204,6 +205,7 @@ for _ in sys.stdin:
 """
 
 
+@pytest.mark.slow
 def test_twenty_kills_during_saving_leave_loadable_checkpoints():
     command, delays = [sys.executable, "-c", SAVER, FIXTURES / "version1/latest.dat"], random.Random(0)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as saver:

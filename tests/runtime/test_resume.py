@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import FIXTURES, LiveRun, records, same, summary
+from helpers import FIXTURES, LiveRun, records, same, slow, summary
 
 from hogwild import Trainer
 from hogwild.storage import checkpoint
@@ -104,7 +104,7 @@ def test_a_run_is_never_overwritten(old_run, refused, words, cause):
     assert contents(old_run) == before
 
 
-@pytest.mark.parametrize("named", [["--teacher", "runs/latest"], ["--teacher", "runs/first"], []])
+@pytest.mark.parametrize("named", [["--teacher", "runs/latest"], slow(["--teacher", "runs/first"]), slow([])])
 def test_a_resumed_run_keeps_the_model_that_was_its_teacher(cli, named):
     words = "--env", "CartPole-v1", "--workers", 1, "eval.screen_episodes=4"
     cli(*words, "--timesteps", 300, "--run-dir", "runs/first")

@@ -27,6 +27,7 @@ def test_the_classic_model_gives_its_expected_actions_and_rewards(cli):
     assert np.median(result["episode_rewards"]) == pytest.approx(307.4, abs=2)
 
 
+@pytest.mark.slow
 def test_training_starts_from_a_classic_model_with_frozen_statistics():
     options = {"load": True, "load_rms_data": True, "load_model_dir": CLASSIC.parent, "lr": 1e-9}
     result = Trainer("BipedalWalker-v3", timesteps=2000, workers=1, eval={"screen_episodes": 3}, **options).run()

@@ -34,6 +34,7 @@ WORDS = (
 )
 
 
+@pytest.mark.slow
 def test_a_killed_study_resumes_past_a_failed_trial_and_confirms_its_winner(cli, refused):
     Path("space.yaml").write_text("agent:\n  gamma: {low: 0.7, high: 0.9, scale: horizon}\n")
     words = *WORDS, "--space", "space.yaml", "--trials", "3", "--confirm-seeds", "2"
