@@ -109,3 +109,10 @@ def test_novelty_pays_the_rare_at_the_cost_of_the_common(space, seen):
     normalizer = Normalizer(Moments(1, np.zeros(codec.measured), np.full(codec.measured, 900)), codec.size, EnvConfig())
     bonus = Novelty(codec).bonus(codec.encode(np.array(seen))[None], normalizer, 1.0)
     np.testing.assert_allclose(bonus, [[-0.1, -0.1, -0.1, -0.1, 0.4]], atol=1e-6)
+
+
+def test_far_values_are_new_however_far_the_last_ones_were():
+    novelty = Novelty(ObservationCodec(spaces.Box(-np.inf, np.inf, (1,)), False, 84))
+    normalizer = Normalizer(Moments(9, np.zeros(1), np.ones(1)), 1, EnvConfig())
+    bonus = novelty.bonus(np.array([[[20.0], [20.0], [21.0]]]), normalizer, 1.0)
+    assert bonus[0, 2] > bonus[0, 1]

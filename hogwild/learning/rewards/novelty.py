@@ -20,7 +20,8 @@ class Novelty:
     def bonus(self, observations: np.ndarray, normalizer: Normalizer, weight: float) -> np.ndarray:
         """For encoded observations [T, B, D]. It is centred, so that it pays nothing for merely going on."""
         if not self.whole:
-            observations = np.floor(BINS * normalizer(observations))
+            # Not squashed, since the far values are the very ones that are new.
+            observations = np.floor(BINS * (observations - normalizer.mean) * normalizer.scale)
         cells = (np.nan_to_num(observations @ self.multipliers) % CELLS).astype(int) % CELLS
         np.add.at(self.counts, cells, 1)
         bonus = weight / np.sqrt(self.counts[cells])

@@ -22,7 +22,8 @@ WAITING_WORKERS = 4
 EPISODE_GROWTH, TERMINATION_COST = 0.002, 20.0
 WIDE_ONE_HOT = 16
 SMALL_PROBLEM = 12  # observations times actions
-FLAT_NOVELTY = 1.0
+# At a quarter of this, one run in three learns to keep still before it has found the reward.
+FLAT_NOVELTY = 4.0
 CLONE_GAMMA = 0.9
 # With more measurements than this, hardly two observations share a bin.
 COUNTABLE_MEASUREMENTS = 8
