@@ -115,6 +115,7 @@ def test_workers_waive_the_action_cost_while_their_episodes_time_out(tmp_path, m
     assert abs(last_loss(True)) < 0.3 * last_loss(False)
 
 
+@pytest.mark.slow
 def test_a_time_limit_keeps_its_value():
     train(awkward("TimeLimited"), timesteps=60_000, gamma=0.9)
     assert Agent.load("run/latest.dat").value(np.zeros(3)) == pytest.approx(10, abs=0.5)

@@ -76,6 +76,7 @@ def test_the_classic_evaluation_flags_work(cli, refused):
     assert "classic CONV model" in refused("eval", "conv.dat")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not ctypes.util.find_library("EGL"), reason="needs EGL")
 def test_mujoco_is_recorded_without_a_display():
     bare = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "MUJOCO_GL")}

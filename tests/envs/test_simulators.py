@@ -34,6 +34,7 @@ def game(env):
     return create_env(EnvSource(env), build())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["OneConnection", "OneWorld"])
 def test_one_copy_in_each_process_trains_and_scores_truly(cli, name):
     result = solve(simulator(name), num_envs=1, workers=2)

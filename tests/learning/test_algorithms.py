@@ -93,6 +93,7 @@ def test_a_compiled_learner_makes_the_same_update():
     np.testing.assert_allclose(*(bench.shared.policies["default"].weights for bench in benches), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_agents_that_finish_at_different_times_each_learn_their_own_policy(cli):
     result = Trainer(custom("Relay"), algo="ppo", timesteps=20_000, run_dir="run", policy_mapping=str.upper).run()
     last = [record for record in records() if "eval/reward_sum" in record][-1]

@@ -45,6 +45,7 @@ def test_a_finding_is_raised_with_a_remedy_that_parses(cli, words, expected):
         loading.build(flags, arguments.assignment_layer(assignments))
 
 
+@pytest.mark.slow
 def test_a_score_that_falls_is_named():
     def spoil(event):
         if event.kind == "eval" and event.steps >= 4000:

@@ -74,10 +74,10 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
         ("Ant-v5", ["continuous", "termination_cost", "episode_growth", "noise=0.4"]),
         ("Swimmer-v5", ["continuous", "termination_cost", "episode_growth"]),
         ("Taxi-v4", ["env.scale_one_hot", "countable"]),
-        ("Acrobot-v1", ["novelty=1", "discrete"]),
+        ("Acrobot-v1", ["novelty=4", "discrete"]),
         ("CartPole-v1", ["discrete"]),
-        ("MountainCarContinuous-v0", ["novelty=1", "small"]),
-        ("MountainCar-v0", ["novelty=1", "discrete"]),
+        ("MountainCarContinuous-v0", ["novelty=4", "small"]),
+        ("MountainCar-v0", ["novelty=4", "discrete"]),
     ],
 )
 @pytest.mark.parametrize("factor", [1e-3, 1e3])

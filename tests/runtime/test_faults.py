@@ -159,6 +159,7 @@ def test_a_second_ctrl_c_does_not_wait_for_a_stuck_child():
     check_ending("interrupted")
 
 
+@pytest.mark.slow
 def test_children_die_with_the_parent_and_a_live_folder_is_refused(refused):
     with LiveRun(*triggered("hang")) as run:
         run.wait_for_progress()
@@ -229,6 +230,7 @@ def with_small_disk(place, size, script='exec "$@"'):
     return (*prefix, f"{mount} && {script}", "-")
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_previous_file_and_fails_truthfully():
     Path("run").mkdir()
     training = "[ -e run/previous.dat ] && grep -q train/lr run/metrics.jsonl"

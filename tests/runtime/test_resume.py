@@ -21,6 +21,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
 
 
+@pytest.mark.slow
 def test_one_command_starts_resumes_and_then_does_nothing(cli):
     words = ("--env", "CartPole-v1", "--timesteps", 30_000, "agent.lr_min=1e-5", "agent.reuse=0", "--resume", "run")
     with LiveRun(*words, "--workers", 1) as run:
