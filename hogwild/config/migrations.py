@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from hogwild.config.schema import Layer
+from hogwild.config.schema import TESTABLE, Layer
 from hogwild.errors import UsageError
 
 VERSION = 4
@@ -49,12 +49,17 @@ def _keep_version_2_behaviour(layer: Layer) -> Layer:
     return {"env.scale_images": False} | layer
 
 
+def _keep_version_3_behaviour(layer: Layer) -> Layer:
+    """Its cost for ending an episode was safe only with a trial that is gone."""
+    on_trial = layer.get("training.on_trial", [])
+    layer = layer | {"training.on_trial": [key for key in on_trial if key in TESTABLE]}
+    return {"env.clip_obs": True} | layer | dict.fromkeys({"shaping.termination_cost"} & set(on_trial), 0.0)
+
+
 def _add_trials(data: dict[str, Any]) -> dict[str, Any]:
-    """Version 3 kept only the limits' weights and the horizon's stretch, which it did not put on trial again."""
+    """Version 3 kept only the limits' weights."""
     saved, counters = data["settings"], data["counters"]
     trials: dict[str, Any] = {"limits": {"weights": data["limit_weights"], "frames": counters["steps"]}}
-    if (stretch := max(policy["learner"].get("stretch", 1) for policy in data["policies"].values())) != 1:
-        trials["agent.gamma"] = {"stretch": stretch, "episodes_left": 0}
     budgets = saved["collector"].get("total_frames") or math.inf, saved["training"].get("max_seconds") or math.inf
     spent = max(counters["steps"] / budgets[0], counters["seconds"] / budgets[1])
     return data | {"trials": trials, "spent": spent, "outliers": {}, "reward_sizes": []}
@@ -64,7 +69,7 @@ MIGRATIONS = {
     1: Migration(_keep_version_1_behaviour, _add_progress),
     # Its facts were among the settings, under keys that `renamed` knows.
     2: Migration(_keep_version_2_behaviour, lambda data: data | {"facts": {}, "limit_weights": {}}),
-    3: Migration(lambda layer: {"env.clip_obs": True} | layer, _add_trials),
+    3: Migration(_keep_version_3_behaviour, _add_trials),
 }
 
 

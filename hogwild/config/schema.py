@@ -10,7 +10,7 @@ from hogwild.config.algorithms import REGISTRY, Algorithm
 from hogwild.errors import UsageError
 
 ALGORITHMS = tuple(REGISTRY)
-TESTABLE = ("agent.gamma", "collector.episode_growth", "shaping.novelty", "shaping.termination_cost")
+TESTABLE = ("agent.gamma", "shaping.novelty")
 NOTIFY_LEVELS = ("notify-none", "notify-change", "notify-full")
 
 
@@ -87,7 +87,7 @@ class CollectorConfig:
     total_frames: int | None = setting(None, "The budget in environment frames, over all workers", FRAMES)
     max_frames_per_traj: int | None = setting(None, "Truncate episodes at this many frames", FRAMES)
     episode_growth: float | None = setting(
-        None, "Restart training episodes early: after 25 frames, plus this share of the run's frames", between(1e-9, 1)
+        None, "Restart every second copy early: after 25 frames, plus this share of the run's", between(1e-9, 1)
     )
     step_timeout: float = setting(60.0, "Seconds that one `step` or `reset` may take", POSITIVE)
     overlap: bool = setting(False, "Synchronous algorithms: collect the next rollout while learning from this one")
@@ -168,6 +168,9 @@ class ShapingConfig:
     noise: float = setting(1.0, "A3C: multiplies the deviation of continuous actions", between(0.01, 10))
     final_noise: float = setting(
         1.0, "A3C: multiplies the deviation of continuous actions, phased in with progress", between(0.01, 1)
+    )
+    held_noise: float = setting(
+        0.0, "A3C: further steps that a draw of noise lasts in the longest episodes; it fades", between(0, 1000)
     )
     log_barrier: float = setting(0.0, "Keeps every choice possible, and fades with progress", NOT_NEGATIVE)
     novelty: float = setting(0.0, "A bonus for observations seldom seen", NOT_NEGATIVE)
@@ -263,7 +266,7 @@ class TrainingConfig:
         None, "Load these statistics (or `auto`, from `rms_data/`) and freeze them", PATH
     )
     adapt: bool = setting(True, "Choose settings that were not given from what the task shows")
-    on_trial: list[str] = setting([], "A3C: settings that apply only while episodes bear them out", one_of(*TESTABLE))
+    on_trial: list[str] = setting([], "A3C: settings that follow the run's episodes", one_of(*TESTABLE))
 
 
 @dataclass

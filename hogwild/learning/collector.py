@@ -54,7 +54,8 @@ class Collector:
         steps = self.config.collector.num_steps
         self.envs.restart_after(controls.restart_frames)
         for writer in self.writers.values():
-            writer.explorer.frames, writer.policy.actor.noise = controls.frames, controls.noise
+            writer.controls = writer.explorer.controls = controls
+            writer.policy.actor.noise = controls.noise
         if random_steps:
             lengths = (min(steps, left) for left in range(random_steps, 0, -steps))
             pieces = (self._shaped(statistics, controls, length, randomly=True) for length in lengths)

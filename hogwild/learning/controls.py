@@ -30,8 +30,8 @@ class Controls:
     novelty: float
     restart_frames: float
     """About how long training episodes may be, or 0 for their whole length."""
-    stretch: float = 1.0
-    """Multiplies the horizon."""
+    held_steps: float
+    """The further steps that a draw of noise lasts, in the mean."""
     rare_size: float = 0.0
     """That of a rare, huge reward as a multiple of the common ones, or 0."""
     stage: Stage = Stage(cloned=1, anchor=0, rate_share=1)  # noqa: RUF009
@@ -52,20 +52,14 @@ class Controls:
             lr=agent.lr + (lowest_rate - agent.lr) * progress,
             gamma=agent.gamma,
             entropy=agent.entropy_coeff,
-            barrier=shaping.log_barrier * (1 - phase),
+            barrier=shaping.log_barrier * (1 - phase) ** 3,
             noise=noise,
             termination_cost=(late_cost or 0.0) if is_late else shaping.termination_cost * phase**2,
             action_cost=shaping.action_cost * phase**2,
             novelty=shaping.novelty,
             restart_frames=FIRST_FRAMES + growth * frames if growth else 0,
+            held_steps=shaping.held_noise * (1 - phase**2 * config.scheduled) * config.algorithm.local_updates,
         )
-
-    def stretched(self, decay: float) -> float:
-        return decay if self.stretch == 1 else 1 - (1 - decay) / self.stretch
-
-    @property
-    def discount(self) -> float:
-        return self.stretched(self.gamma)
 
     @property
     def moves_actor(self) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hogwild.config.schema import Config
+from hogwild.learning.controls import Controls
 from hogwild.model import Policy
 from hogwild.nets.distributions import Sampler
 from hogwild.nets.squashed import Draw
@@ -13,12 +14,17 @@ class Explorer:
 
     def __init__(self, policy: Policy, config: Config, random: np.random.Generator) -> None:
         self.policy, self.config, self.random, self.sampler = policy, config, random, Sampler(policy.actor)
-        self.frames = 0
-        """Those of the whole run."""
+        self.controls, self.noise = Controls.scheduled(config), np.zeros((0, 0), np.float32)
 
     def __call__(self, outputs: np.ndarray, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sample to learn from, and the action to take."""
-        return self.sampler(outputs, self.random)
+        noise = self.random.standard_normal((len(outputs), self.policy.actor.continuous), np.float32)
+        # New noise at every step averages out before a slow plant has moved, so a draw may be kept for a while.
+        if (steps := self.controls.held_steps) and len(self.noise):
+            kept = self.random.random((len(noise), 1)) < steps / (1 + steps)
+            noise = np.where(kept, self.noise, noise)
+        self.noise = noise
+        return self.sampler(outputs, self.random, noise)
 
     def uniform(self, observations: np.ndarray) -> np.ndarray:
         """Over the part of each action's range that the policy's gain covers."""
@@ -43,7 +49,7 @@ class EpsilonGreedy(Explorer):
 
     def __call__(self, outputs: np.ndarray, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         dqn = self.config.dqn
-        epsilon = 1 + (dqn.epsilon - 1) * min(self.frames / dqn.epsilon_frames, 1)
+        epsilon = 1 + (dqn.epsilon - 1) * min(self.controls.frames / dqn.epsilon_frames, 1)
         at_random = self.random.random((len(outputs), 1)) < epsilon
         actions = np.where(at_random, self.uniform(observations), self.sampler(outputs, None)[1])
         return actions, actions

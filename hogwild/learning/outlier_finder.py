@@ -52,7 +52,7 @@ class OutlierFinder:
         if self.reward_sizes is not None:
             # A rare gain is what novelty looks for, and it is soon no longer rare.
             rewards = raw.rewards[raw.valid & np.isfinite(raw.rewards)]
-            count_sizes(self.reward_sizes, rewards, losses_only=bool(writer.config.shaping.novelty))
+            count_sizes(self.reward_sizes, rewards, losses_only=bool(writer.controls.novelty))
         self.episodes[0].add(writer.episode_rewards)
         if (long := writer.clock - writer.began > LONG_EPISODE_STEPS).any():
             self.steps[0].add(raw.rewards[raw.valid & long])

@@ -33,10 +33,8 @@ class RolloutWriter:
         """For each step, the observations, the actions that were taken and what came of them."""
         self.ended, self.totals = np.ones(slots, bool), np.zeros(slots)
         self.episode_rewards: list[float] = []
-        self.episodes: list[tuple[int, float]] = []
         self.clock, self.began = 0, np.zeros(slots, int)
-        self.ages = np.zeros(steps, int)
-        """For each step, how many the first slot had taken in its episode."""
+        self.controls = self.explorer.controls
         self.timeouts: list[bool] = []
         self.endings: dict[int, tuple[np.ndarray, RecurrentState]] = {}
         """For each step at which an episode ended, the final observations and what the policy then remembered."""
@@ -45,7 +43,7 @@ class RolloutWriter:
     def begin(self, statistics: dict[str, Moments]) -> None:
         self.normalizer = Normalizer(statistics["observations"], self.policy.observations.size, self.config.env)
         self.rollout.state[:] = self.memory.state
-        self.steps, self.episodes = [], []
+        self.steps = []
         if self.config.algorithm.local_updates:  # the weights that act will learn, so their activations are kept
             self.engine.start_tape()
         self.episode_rewards, self.timeouts, self.endings, self.bad_observations = [], [], {}, 0
@@ -74,7 +72,7 @@ class RolloutWriter:
             rollout.valid[t] &= ~damaged
             self.bad_observations += int(damaged.sum())
         self.totals += step.rewards
-        self.ages[t], self.clock = self.clock - self.began[0], self.clock + 1
+        self.clock += 1
         self.ended, self.restarted[t] = step.terminated | step.truncated, step.restarted
         if self.ended.any():
             self.endings[t] = step.final_observations, copy.copy(self.memory)
@@ -84,15 +82,10 @@ class RolloutWriter:
             reported = self.ended & step.acted & step.whole
             self.episode_rewards += self.totals[reported].tolist()
             self.timeouts += step.truncated[reported].tolist()
-            if self.config.training.on_trial:
-                uncut = self.ended & step.acted & ~self.restarted[t]
-                self.episodes += zip(
-                    (self.clock - self.began[uncut]).tolist(), self.totals[uncut].tolist(), strict=True
-                )
             self.totals[self.ended], self.began[self.ended] = 0, self.clock
             self.memory.forget(np.flatnonzero(self.ended))
         self.observations = step.observations
-        if self.reached.size:
+        if self.reached.size and self.controls.novelty:
             self.reached[t] = np.where(self.ended[:, None], step.final_observations, step.observations)
 
     def finish(self, steps: int) -> dict[str, Moments]:

@@ -22,7 +22,7 @@ from hogwild.envs.batches.envpool import make_pool
 from hogwild.envs.batches.first_copy import FirstCopy
 from hogwild.envs.checks import probes
 from hogwild.envs.checks.conventions import check_undeclared_resets, refuse_running_statistics
-from hogwild.envs.checks.dynamics import Dynamics, measure
+from hogwild.envs.checks.dynamics import is_smooth
 from hogwild.envs.checks.probes import ONE_COPY_REMEDY, seconds_per_step
 from hogwild.envs.creation import create_env, create_simulator
 from hogwild.envs.goals import info_shapes
@@ -286,14 +286,14 @@ def _long_episode(env: MultiAgentEnv, source: EnvSource, config: Config) -> int 
     return frames if frames and frames > LONG_EPISODE_FRAMES else None
 
 
-def probe_dynamics(source: EnvSource, config: Config, task: Task, probe: Callable[..., Dynamics] = measure) -> Dynamics:
+def probe_smoothness(source: EnvSource, config: Config, task: Task) -> bool:
     observations = ObservationCodec.configured(
         next(iter(task.specs.values())).observation_space, config.env, config.facts
     )
     with opened_env(source, config) as env, _trial(config), np.errstate(all="ignore"):
         env.frame_skip = 1
-        return probe(env, observations)
-    return Dynamics()
+        return is_smooth(env, observations)
+    return False
 
 
 def probe_teacher(source: EnvSource, config: Config, task: Task, probe: Callable[..., Any]) -> Any:

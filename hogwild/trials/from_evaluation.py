@@ -151,7 +151,7 @@ class Teacher(Trial):
             controls.gamma = config.imitation.gamma
 
     def metrics(self, controls: Controls, config: Config) -> dict[str, float]:
-        return {"control/imitation": controls.stage.anchor, "control/gamma": controls.discount}
+        return {"control/imitation": controls.stage.anchor, "control/gamma": controls.gamma}
 
     def verdict(self, controls: Controls) -> str:
         return {

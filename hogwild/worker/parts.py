@@ -126,7 +126,7 @@ class Worker:
         for name, imitation in self.imitations.items() if experience.rollouts else ():
             self.reporter.note({name: imitation.update(controls.stage, self.shared.policies[name].statistics())})
         if self.trials and self.collector and experience.rollouts:
-            played = Played.by(next(iter(self.collector.writers.values())), controls)
+            played = Played.by(next(iter(self.collector.writers.values())))
             if any([trial.observe(played) for trial in self.trials]) or self.reporter.due:  # noqa: C419
                 self.post_trials()
         for source in (self.advice, *self.learners.values()):

@@ -9,7 +9,7 @@ SPREAD = 0.3
 
 
 class EarlyRestarts:
-    """The first environment always plays whole episodes, so that there are some to report."""
+    """Every second environment plays whole episodes, so that no late reward is hidden, and there are some to report."""
 
     def __init__(self, envs: list[MultiAgentEnv], staggers: bool, known_length: int | None) -> None:
         """A run may be over before a long episode is, so with a `known_length` the first ones are staggered."""
@@ -26,7 +26,7 @@ class EarlyRestarts:
 
     def begin(self, index: int) -> None:
         self.envs[index].limit = math.ceil(self.common_length * index / len(self.envs)) or self.full_limit
-        if self.frames and index:
+        if self.frames and index % 2:
             limit = math.ceil(self.frames * (1 - SPREAD + 2 * SPREAD * index / len(self.envs)))
             self.envs[index].limit = min(limit, self.full_limit or limit)
 

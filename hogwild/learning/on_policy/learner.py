@@ -44,11 +44,11 @@ class OnPolicy(Learner):
         rewards = controls.charge_endings(rollout.rewards, rollout.terminated)
         next_values = np.concatenate([baseline[1:], rollout.bootstraps[-1:]])
         next_values = np.where(rollout.truncated, rollout.bootstraps, next_values)
-        discounts, ended = controls.discount * ~rollout.terminated, rollout.terminated | rollout.truncated
+        discounts, ended = controls.gamma * ~rollout.terminated, rollout.terminated | rollout.truncated
         traces = correction.next_traces if correction else 1
 
         def returns_for(lam: float) -> np.ndarray:
-            return losses.lambda_returns(rewards, discounts, next_values, ended, controls.stretched(lam) * traces)
+            return losses.lambda_returns(rewards, discounts, next_values, ended, lam * traces)
 
         returns = returns_for(agent.gae_lambda)
         advantages = returns - baseline
@@ -69,7 +69,7 @@ class OnPolicy(Learner):
         self.explained = losses.explained_variance(values[new.valid], returns[new.valid])
         if self.replica.gain_search:
             # Until a rare reward is found, every action only costs, and the search would silence them all.
-            self.replica.gain_search.observe(new, self.controls.moves_actor and not self.config.shaping.novelty)
+            self.replica.gain_search.observe(new, self.controls.moves_actor and not self.controls.novelty)
         if self.config.agent.scale_advantages:
             self.advantage_scale.observe(new, advantages[new.valid])
 

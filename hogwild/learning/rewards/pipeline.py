@@ -31,16 +31,16 @@ class TrainingRewards:
         """Still in the environment's units."""
         rollout, steps = raw._replace(rewards=raw.rewards.astype(float)), len(raw.rewards)
         if self.failure_cost:
-            rollout = self.failure_cost(rollout, self.writer.lengths[:steps], controls.discount)
+            rollout = self.failure_cost(rollout, self.writer.lengths[:steps], controls.gamma)
         return reshape(rollout, self.writer.restarted[:steps], self.config.shaping)
 
     def normalised(
         self, raw: Rollout, shaped: Rollout, returns: Moments, controls: Controls
     ) -> tuple[Rollout, Moments]:
         """Scaled by the statistics `returns`, and with any bonus. Also gives the moments of its own returns."""
-        self.normalizer.gamma = controls.discount
+        self.normalizer.gamma = controls.gamma
         rollout, moments = self.normalizer(shaped, np.isinf(raw.rewards), returns)
-        if self.novelty:
+        if self.novelty and controls.novelty:
             reached = self.writer.reached[: len(raw.rewards)]
             rollout.rewards[:] += self.novelty.bonus(reached, self.writer.normalizer, controls.novelty)
         return rollout, moments

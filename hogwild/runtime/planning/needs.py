@@ -50,7 +50,7 @@ def fit_limits(found: Choices, config: Config) -> None:
 
 def _own_critic(found: Choices, config: Config) -> bool:
     """Features that suit the actor, and a clone above all, hide much from a critic. Its errors then mislead."""
-    if small := not found.has_weights and config.algorithm.local_updates and bool(set(found.traits) - {"countable"}):
+    if small := not found.has_weights and config.algorithm.local_updates and bool(found.traits):
         layer = OWN_CRITIC | {"network.value_sizes": 2 * config.network.value_sizes}
         found.require(layer, "the critic needs features of its own", config)
     return small
