@@ -7,17 +7,19 @@ from hogwild.errors import RunFailed, UsageError
 
 if TYPE_CHECKING:
     from hogwild.agent import Agent
+    from hogwild.envs.loop import from_loop
     from hogwild.playback.scoring import evaluate
     from hogwild.reporting.curves import plot
     from hogwild.storage.run_folder import Result
     from hogwild.trainer import Trainer
 
-__all__ = ["Agent", "Result", "RunFailed", "Trainer", "UsageError", "evaluate", "plot"]
+__all__ = ["Agent", "Result", "RunFailed", "Trainer", "UsageError", "evaluate", "from_loop", "plot"]
 
 # Loaded on first use, so that thread limits and signal handlers can be set before torch is imported.
 _HOMES = {
     "Agent": "agent",
     "evaluate": "playback.scoring",
+    "from_loop": "envs.loop",
     "plot": "reporting.curves",
     "Result": "storage.run_folder",
     "Trainer": "trainer",

@@ -22,13 +22,13 @@ def choose_backend(source: EnvSource, config: Config) -> str:
         return "vector"
     plain = config.multi_agent.copies == 1 and not (source.scenario.parameters or source.wrappers)
     plain &= not (config.facts.mask_source or config.collector.episode_growth)
-    plain &= not (config.limit_count or config.imitation.teacher or config.env.vary)
+    plain &= not (config.limit_count or config.imitation.teacher or config.env.vary or config.collector.max_instances)
     if config.env.backend == "envpool":
         require("envpool", "fast", "--env-backend envpool")
     if config.env.backend in ("envpool", "ale") and not plain:
         raise UsageError(
-            "Wrappers, masks, scenarios, early restarts, limits, a teacher, --vary and multi_agent.copies "
-            "need --env-backend gymnasium."
+            "Wrappers, masks, scenarios, early restarts, limits, a teacher, --vary, --max-instances "
+            "and multi_agent.copies need --env-backend gymnasium."
         )
     atari = suite_of(source.id).get("backend") == "ale" and not source.kwargs and config.env.frame_skip == 1
     if config.env.backend == "ale" and not atari:

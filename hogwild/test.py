@@ -48,6 +48,7 @@ class Evaluator:
         teacher = job.config.imitation.teacher
         # Training then waits for each look's effect, so that a seeded run repeats.
         self.steers = bool(job.config.limit_count or (teacher and teacher == job.config.baseline))
+        self.steers |= self.runner.eval_envs.turn.applies
         self.confirmation: list[Episode] = []
         """The episodes that solved the task."""
 
@@ -60,6 +61,7 @@ class Evaluator:
         self.runner.prepare()
         last, knows_random_play = False, self.job.life > 0
         while not (last or (self.solved and self.config.stop_when_solved)):
+            self.runner.eval_envs.give_back()
             candidate = self.sync()
             if candidate.snapshot.counters.steps != self.pacing.judged_steps:
                 self.judge(candidate)

@@ -145,9 +145,15 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text).strip("._-").encode()[:150].decode(errors="ignore") or "unnamed"
 
 
+def is_fmu(env_id: str) -> bool:
+    return env_id.lower().endswith(".fmu")
+
+
 def env_file_name(env_id: str) -> str:
     """The `<env>` in file names: the id, without the module or folder that it comes from."""
     source, _, name = env_id.rpartition(":")
+    if is_fmu(env_id):
+        return safe_name(Path(env_id).stem)
     if source.endswith(".py"):
         return safe_name(f"{Path(source).stem}-{name}")
     # Every PettingZoo module calls its factory parallel_env.

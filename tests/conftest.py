@@ -28,6 +28,7 @@ def forked_children(monkeypatch):
 def own_folder(tmp_path, monkeypatch):
     """Runs write beside where they are started."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path.parent / "cache"))
 
 
 @pytest.fixture

@@ -1,5 +1,9 @@
 """Small tasks for rules, logs, validation and limits, whose right answers are known."""
 
+import contextlib
+import fcntl
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -85,3 +89,33 @@ class Knows:
         if self.fault and self.calls > 30:
             return 3 if self.fault == "illegal" else 1 / 0
         return self.cues[-1 - self.delay]
+
+
+class Rig(gym.Env):
+    """Has `licences`: one more copy, in any process, fails while those are open. Each opening is logged."""
+
+    observation_space = action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, licences=1):
+        for number in range(licences):
+            self.licence = Path(f"{number}.licence").open("a")  # noqa: SIM115
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(self.licence, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                print("opened", file=self.licence, flush=True)
+                return
+        Path("refused").touch()
+        raise OSError("no licence is free")
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.wanted = 0, self.np_random.uniform(-1, 1, 1).astype(np.float32)
+        return self.wanted, {}
+
+    def step(self, action):
+        assert not self.licence.closed
+        reward, self.t = 1 - abs(float(action[0] - self.wanted[0])), self.t + 1
+        self.wanted = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+        return self.wanted, reward, False, self.t == 20, {}
+
+    def close(self):
+        self.licence.close()

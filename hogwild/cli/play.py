@@ -5,7 +5,6 @@ import contextlib
 import sys
 
 from hogwild.cli.playing import named_rule, opened_task, play_request, prepare_drawing, requested_episodes, short_task
-from hogwild.envs.limits import limits_of
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.errors import UsageError, one_line
 from hogwild.evaluation.baseline import play_baseline
@@ -31,7 +30,7 @@ def play(arguments: argparse.Namespace) -> None:
         model, env, task = stack.enter_context(opened_task(arguments, "play", mode))
         if traced:
             check_target(model, traced)
-            env.observers.append(traces.setdefault("model", Trace(limits_of(model.config), env)))
+            env.observers.append(traces.setdefault("model", Trace(model.config, env)))
         if destination:
             rate = getattr(env.adapter.first, "metadata", {}).get("render_fps") or 30
             add = stack.enter_context(video.recording(destination, rate))
@@ -41,7 +40,7 @@ def play(arguments: argparse.Namespace) -> None:
     if arguments.baseline:
         request = play_request(arguments)
         with request.opened(*request.open_model()) as (env, _):
-            env.observers.append(traces.setdefault("baseline", Trace(limits_of(model.config), env)))
+            env.observers.append(traces.setdefault("baseline", Trace(model.config, env)))
             for episode in play_baseline(env, rule, list(request.seeds)):
                 console.say(f"Baseline, {episode_line(episode)}")
     if traced:

@@ -50,7 +50,7 @@ def setting(default: Any, meaning: str, rule: Rule | None = None) -> Any:
 
 @dataclass
 class EnvConfig:
-    id: str | None = setting(None, "A Gymnasium id, `package.module:Id` or `file.py:ClassOrFactory`")
+    id: str | None = setting(None, "A Gymnasium id, `package.module:Id`, `file.py:ClassOrFactory` or `file.fmu`")
     kwargs: dict[str, Any] = setting({}, "Arguments for the environment")
     wrappers: list[str] = setting([], "Wrappers in order, each `module:Name` or `file.py:Name`, then any `k=v`", PATH)
     action_mask: str = setting("auto", "Use the legal actions that the environment shows", one_of("auto", "off"))
@@ -83,6 +83,9 @@ class CollectorConfig:
     workers: int | None = setting(None, "Worker processes; null follows the usable cores", between(1, 1024))
     num_envs: int | None = setting(None, "Environments a worker; null shares out `total_envs`", COPIES)
     total_envs: int = setting(16, "Environments over all workers, where `num_envs` is null", COPIES)
+    max_instances: int | None = setting(
+        None, "The most copies of the environment that are ever open at once, over all processes", COPIES
+    )
     num_steps: int = setting(20, "Decisions a rollout, in each environment", between(1, 10**6))
     total_frames: int | None = setting(None, "The budget in environment frames, over all workers", FRAMES)
     max_frames_per_traj: int | None = setting(None, "Truncate episodes at this many frames", FRAMES)
@@ -211,6 +214,10 @@ class TaskFacts:
     deterministic: bool = setting(False, "Whether the task was seen to leave nothing to chance")
     batched: bool = setting(False, "Whether the simulator steps many copies in one call")
     batch_size: int | None = setting(None, "The copies of a batch that has a size of its own", COPIES)
+    observation_names: list[str] = setting([], "Of each value in an observation, if the environment gives them")
+    action_names: list[str] = setting([], "The same for an action")
+    units: dict[str, str] = setting({}, "Their units, by name")
+    step_seconds: float | None = setting(None, "The simulated time of a frame, if the environment gives it", POSITIVE)
     traits: list[str] = setting([], "What the run took the task for, when it chose its presets")
     given: list[str] = setting([], "The keys that the user has set, which a resumed run must not choose anew")
     validation: dict[str, Any] = setting({}, "Those facts in which the validation task may differ")

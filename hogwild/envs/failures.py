@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+FAILURE = "is_failure"
+"""The key in `info` by which an environment says so itself."""
 # A reward is a punishment if it is negative, this many deviations below the mean one, and this many times that mean.
 DEVIATIONS, TIMES = 3, 2
 # What earlier steps still weigh after each look at new ones.

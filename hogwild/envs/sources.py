@@ -1,6 +1,7 @@
 """Finds an environment from the name or factory that the user gave."""
 
 import contextlib
+import functools
 import inspect
 import os
 import pickle
@@ -16,20 +17,30 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from hogwild.config.schema import Config, ScenarioConfig
 from hogwild.envs import catalog
+from hogwild.envs.fmu.archive import is_real, open_archive
+from hogwild.envs.fmu.env import FmuEnv
+from hogwild.envs.fmu.formula import is_code
 from hogwild.envs.user_code import FACTORY, Code, check_arguments, import_source
 from hogwild.errors import UsageError, suggestion
-from hogwild.utils import user_path
+from hogwild.utils import is_fmu, user_path
 
 
 def names_code(env_id: str) -> bool:
     """Whether creating this environment would import a module or file that the id chooses."""
-    return ":" in env_id
+    return ":" in env_id or is_fmu(env_id)
+
+
+def formula_code(env_id: str | None, kwargs: dict[str, Any]) -> dict[str, Code]:
+    """Those of an FMU's formulas that are Python functions."""
+    named = [role for role in ("reward", "fails") if is_fmu(env_id or "") and is_code(kwargs.get(role))]
+    return {role: Code.of(kwargs[role], role) for role in named}
 
 
 def named_code(config: Config) -> list[tuple[str, str]]:
     """The flags and values by which settings name code. A model's are never imported unless the user repeats them."""
     env = config.env
     named = [("env", env.id), *(("wrapper", name) for name in env.wrappers), ("opponent", env.opponent)]
+    named += [("env-kwargs", f"{role}={env.kwargs[role]}") for role in formula_code(env.id, env.kwargs)]
     return [(flag, name) for flag, name in (*named, ("encoder", config.network.encoder)) if name and names_code(name)]
 
 
@@ -47,6 +58,8 @@ def came_from_python(config: Config) -> bool:
 def absolute_id(env_id: str) -> str:
     """Make a file's id mean the same from any working directory."""
     source, _, name = env_id.rpartition(":")
+    if is_fmu(env_id):
+        return str(user_path(env_id).resolve())
     return f"{user_path(source).resolve()}:{name}" if source.endswith(".py") else env_id
 
 
@@ -119,13 +132,17 @@ class EnvSource:
                 _register(self._registrations.pop(name))
         if found := self.factory or self.spec:
             return found
+        if is_fmu(self.id):
+            return functools.partial(FmuEnv, self.id)
         source, _, name = catalog.full_id(self.id).rpartition(":")
         if source == FACTORY:
             raise UsageError(f"The environment was the Python factory {name}. Pass it again, or name it with --env.")
         if not source:
             if name.endswith(".py"):
                 raise UsageError(f"Say which class or factory in the file to use: --env {name}:ClassName")
-            hint = suggestion(name, gym.registry) or " Use a Gymnasium id, package.module:Id or file.py:Class."
+            hint = (
+                suggestion(name, gym.registry) or " Use a Gymnasium id, package.module:Id, file.py:Class or file.fmu."
+            )
             raise UsageError(f"Unknown environment {name!r}.{hint}")
         module = import_source(source)
         if callable(getattr(module, name, None)):
@@ -143,6 +160,8 @@ class EnvSource:
     @property
     def whole_arguments(self) -> set[str]:
         """Those whose default is a whole number, and that are not declared to be floats."""
+        if is_fmu(self.id):
+            return {name for name, item in open_archive(self.id).settable.items() if not is_real(item)}
         maker, registered = self._maker or self._locate(), {}
         if isinstance(maker, EnvSpec):
             entry, registered = maker.entry_point or maker.vector_entry_point, maker.kwargs

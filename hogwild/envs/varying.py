@@ -29,7 +29,7 @@ class Variation:
     def parse(cls, text: str, whole_arguments: Container[str] = ()) -> "Variation":
         name, _, given = (part.strip() for part in text.partition("="))
         complaint = UsageError(f"--vary takes name=low..high or name=a,b,c, not {text!r}.")
-        if not (name.isidentifier() and given):
+        if not (re.fullmatch(r"[^\W\d][\w.\[\]]*", name) and given):
             raise complaint
         ends = [read_typed(name, end, float) for end in given.split("..")]
         if len(ends) > 1 and any(isinstance(end, float) for end in ends):

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from hogwild.envs.failures import FailureDetector
+from hogwild.envs.failures import FAILURE, FailureDetector
 from hogwild.envs.limit_scores import LEVEL, LimitScore
 from hogwild.envs.limits import Limit, Meter
 from hogwild.envs.multi_agent import MultiAgentEnv
@@ -63,7 +63,11 @@ def mark_failures(detector: FailureDetector, episodes: Sequence[Episode]) -> Non
         detector.observe_steps(item.decisions - 1, item.reward - item.last_reward, item.earlier_squares)
     endings = map(np.array, zip(*((item.length, item.last_reward, item.terminated) for item in alone), strict=True))
     for item, failed in zip(alone, detector.judge(*endings).tolist(), strict=True):
-        item.failed, item.punished = failed, item.terminated and item.last_reward < detector.punishment
+        declared = item.terminated and bool(item.info.get(FAILURE))
+        item.failed, item.punished = (
+            failed or declared,
+            declared or (item.terminated and item.last_reward < detector.punishment),
+        )
 
 
 def score(

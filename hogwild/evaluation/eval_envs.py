@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from hogwild.envs.batches.simulator import Simulator
 from hogwild.envs.creation import create_env, create_simulator
 from hogwild.envs.limits import Meter, limits_of
-from hogwild.envs.multi_agent import MultiAgentEnv, Watch
+from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.spaces.action_mix import ActionTally
 from hogwild.evaluation.baseline import Baseline, play_baseline
 from hogwild.evaluation.batch_episodes import (
@@ -19,8 +19,10 @@ from hogwild.evaluation.batch_episodes import (
 )
 from hogwild.evaluation.episodes import Episode, play_episodes
 from hogwild.player_util import PolicySet
+from hogwild.shared.heartbeat import Heartbeat
 from hogwild.shared.job import Job
 from hogwild.shared.state import SharedState
+from hogwild.shared.turn import Turn
 from hogwild.storage.checkpoint import Checkpoint
 
 MAX_EVAL_ENVS = 20
@@ -29,8 +31,8 @@ MAX_EVAL_ENVS = 20
 class EvalEnvs:
     """Real environments for greedy play, made as they are needed."""
 
-    def __init__(self, job: Job, shared: SharedState, watch: Watch) -> None:
-        self.job, self.shared, self.watch = job, shared, watch
+    def __init__(self, job: Job, shared: SharedState, watch: Heartbeat) -> None:
+        self.job, self.shared, self.watch, self.turn = job, shared, watch, Turn(job, shared, watch.check)
         self.envs: list[MultiAgentEnv] = []
         self.limits = limits_of(job.config)
         self.most_open = min(
@@ -40,6 +42,7 @@ class EvalEnvs:
         """Actions since this was last cleared, by policy, if the run records them."""
 
     def open(self, count: int) -> list[MultiAgentEnv]:
+        self.turn.take()
         while len(self.envs) < count:
             self.envs.append(env := create_env(self.job.source, self.job.config, self.watch, greedy=True))
             env.observers += [Meter(self.limits, env)] if self.limits else []
@@ -81,14 +84,20 @@ class EvalEnvs:
         return sum(env.frames for env in self.envs)
 
     def close(self) -> None:
-        for env in self.envs:
-            env.close()
+        while self.envs:
+            self.envs.pop().close()
+
+    def give_back(self) -> None:
+        """Under `--max-instances`, the copies were only borrowed."""
+        if self.turn.applies:
+            self.close()
+            self.turn.release()
 
 
 class EvalBatch(EvalEnvs):
     """One batched simulator in their place."""
 
-    def __init__(self, job: Job, shared: SharedState, watch: Watch) -> None:
+    def __init__(self, job: Job, shared: SharedState, watch: Heartbeat) -> None:
         super().__init__(job, shared, watch)
         self.most_open = job.config.facts.batch_size or job.config.eval.num_envs or MOST_COPIES
         self.simulator: Simulator | None = None
@@ -96,6 +105,7 @@ class EvalBatch(EvalEnvs):
         self.played_frames = 0
 
     def _opened(self) -> Simulator:
+        self.turn.take()
         self.simulator = self.simulator or create_simulator(
             self.job.source, self.job.config, self.most_open, self.watch
         )
@@ -129,3 +139,4 @@ class EvalBatch(EvalEnvs):
     def close(self) -> None:
         if self.simulator:
             self.simulator.close()
+        self.simulator = self.baseline = None

@@ -90,6 +90,8 @@ class EpisodeRunner:
         if self.job.source.is_users:
             self.seed_check = probes.SeedCheck(env)
         self.check_seed()
+        if self.eval_envs.turn.applies:  # that copy will be closed
+            self.seed_check = None
 
     def check_seed(self) -> None:
         """Copies that ignore their seed may replay each other's luck. One copy's episodes are all new."""

@@ -46,6 +46,13 @@ class Collector:
         self.outliers: dict[str, OutlierFinder] = {}
         seat_policy(envs, next(iter(self.writers.values())))
 
+    def go_on_with(self, envs: BatchEnv) -> None:
+        """Other copies of the same environment, in new episodes."""
+        self.envs = envs
+        for name, observations in envs.reset().items():
+            self.writers[name].start_over(observations)
+        seat_policy(envs, next(iter(self.writers.values())))
+
     def watch_for_outliers(self, cells: np.ndarray, reward_sizes: np.ndarray) -> None:
         self.outliers = {name: OutlierFinder(writer, cells, reward_sizes) for name, writer in self.writers.items()}
 

@@ -26,6 +26,7 @@ class RolloutWriter:
         """What each step led to, if anything needs it."""
         self.restarted, self.lengths = np.zeros((steps, slots), bool), np.zeros((steps, slots), int)
         """Where an episode ended: whether training cut it, and its steps."""
+        self.failed = np.zeros((steps, slots), bool)
         self.memory = RecurrentState(policy, slots)
         self.random = np.random.default_rng(seed)
         self.explorer = EXPLORERS[config.algorithm.actions](policy, config, self.random)
@@ -39,6 +40,12 @@ class RolloutWriter:
         self.endings: dict[int, tuple[np.ndarray, RecurrentState]] = {}
         """For each step at which an episode ended, the final observations and what the policy then remembered."""
         self.bad_observations = 0
+
+    def start_over(self, observations: np.ndarray) -> None:
+        """In new episodes, when those that were under way have been given up."""
+        self.observations, self.ended = observations, np.ones_like(self.ended)
+        self.totals[:], self.began[:] = 0, self.clock
+        self.memory.forget(np.flatnonzero(self.ended))
 
     def begin(self, statistics: dict[str, Moments]) -> None:
         self.normalizer = Normalizer(statistics["observations"], self.policy.observations.size, self.config.env)
@@ -76,7 +83,7 @@ class RolloutWriter:
         self.ended, self.restarted[t] = step.terminated | step.truncated, step.restarted
         if self.ended.any():
             self.endings[t] = step.final_observations, copy.copy(self.memory)
-            self.lengths[t] = self.clock - self.began
+            self.lengths[t], self.failed[t] = self.clock - self.began, step.failed
             if np.isnan(step.final_observations.sum()):
                 self.bad_observations += int(np.isnan(step.final_observations[self.ended]).any(1).sum())
             reported = self.ended & step.acted & step.whole

@@ -19,7 +19,7 @@ from hogwild.envs.creation import create_simulator
 from hogwild.envs.limits import Limit, Meter, check_keys, limits_of
 from hogwild.envs.multi_agent import MultiAgentEnv, Observer
 from hogwild.envs.scenario import STATIONARY, read_scenario
-from hogwild.envs.sources import EnvSource, absolute_id, came_from_python, named_code, names_code
+from hogwild.envs.sources import EnvSource, absolute_id, came_from_python, formula_code, named_code, names_code
 from hogwild.envs.spaces.fit import check_fit
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY, Code, code_name, factory_id
@@ -37,6 +37,7 @@ from hogwild.storage.model_store import find_model, model_file, open_model
 from hogwild.utils import env_file_name, format_score, seed_globals
 
 MAX_EPISODES = 10**6
+NOUNS = {"env": "environment", "env-kwargs": "formula"}
 Named = str | Callable[..., Any]
 """Code by its name, or the object itself."""
 
@@ -158,6 +159,7 @@ class PlayRequest:
         """A model names its environment, wrappers, opponent and encoder, but only the user can have them imported."""
         given = {
             "env": self.env or not names_code(self._scenario().get("env.id", ":")),
+            "env-kwargs": formula_code(model.config.env.id, model.config.env.kwargs).keys() <= self.env_kwargs.keys(),
             "wrapper": self.wrappers,
             "opponent": self.opponent,
             "encoder": self.encoder or model.config.network.encoder_code,
@@ -168,7 +170,7 @@ class PlayRequest:
         words = [word for flag, name in named for word in (f"--{flag}", name.replace(FACTORY, "FILE.py"))]
         from_python = ", or pass the objects from Python" * came_from_python(model.config)
         raise UsageError(
-            f"This model's {missing[0].replace('env', 'environment')} is Python code, which is only imported when you "
+            f"This model's {NOUNS.get(missing[0], missing[0])} is code, which is only run when you "
             f"name it{from_python}. If you trust it, run:\n"
             + shlex.join(["hogwild", command[0], str(path), *words, *command[1:]])
         )

@@ -52,7 +52,8 @@ def styled() -> Iterator[None]:
 
 def save(figure: Figure, path: Path) -> None:
     image = io.BytesIO()
-    figure.savefig(image, format=path.suffix[1:].lower(), dpi=100)
+    with styled():
+        figure.savefig(image, format=path.suffix[1:].lower(), dpi=100)
     write_atomically(path, image.getvalue())
 
 

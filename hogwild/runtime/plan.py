@@ -1,6 +1,7 @@
 """Works out everything about a run before it starts: the final settings, the task and the first state."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -22,7 +23,13 @@ from hogwild.learning.imitation.demos import Demos
 from hogwild.runtime import resources
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.adapting import adapt
-from hogwild.runtime.planning.batches import fit_batch, fit_long_episodes, fit_slow_steps
+from hogwild.runtime.planning.batches import (
+    check_instances,
+    fit_batch,
+    fit_instances,
+    fit_long_episodes,
+    fit_slow_steps,
+)
 from hogwild.runtime.planning.choices import Choices
 from hogwild.runtime.planning.needs import fit_flash, fit_limits, fit_teacher
 from hogwild.runtime.planning.request import Request
@@ -102,13 +109,17 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
     if task.batch_size and request.layer.get("collector.num_envs") not in (None, task.batch_size):
         raise UsageError(f"{source.id} has {task.batch_size} copies, and takes no num_envs by which to change that.")
     config.collector.num_envs = task.batch_size or config.collector.num_envs
+    check_instances(config, task)
+    config.facts = dataclasses.replace(config.facts, **task.signals)
     request.bind(config)
     config.env.id, config.facts.fingerprint = source.id, run_fingerprint(source, config)
     config.facts.episode_frames, config.facts.info_shapes = task.episode_frames, task.info_shapes
     config.facts.deterministic, scored = task.deterministic, task.validation or task
     own_facts = ("batched", "batch_size", "episode_frames") if task.validation else ()
     config.facts.validation = {name: getattr(scored, name) for name in own_facts}
-    if request.layer.get("collector.num_envs") and not request.layer.get("eval.num_envs"):
+    if config.collector.max_instances and not task.batched:  # the evaluator borrows one worker's
+        config.eval.num_envs = min(config.eval.num_envs or config.num_envs, config.num_envs)
+    elif request.layer.get("collector.num_envs") and not request.layer.get("eval.num_envs"):
         config.eval.num_envs = config.collector.num_envs  # a simulator may allow no more copies than that
     learner_stays_here = config.cluster.address and config.dedicated_learner and config.training.learner_gpu is None
     if learner_stays_here and config.cluster.gpus_per_worker and torch.cuda.device_count():
@@ -130,6 +141,9 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
         config.eval.interval_frames = min(
             max((config.collector.total_frames or 0) // EVALUATIONS_PER_BUDGET, low), high
         )
+        if config.collector.max_instances:  # lending the copies ends their episodes, so most must end before that
+            lent_after = 4 * (task.episode_frames or 0) * config.workers * config.num_envs
+            config.eval.interval_frames = max(config.eval.interval_frames, lent_after)
     if choose_backend(source, config) == config.env.backend == "envpool":
         check_pool(source, config, task)
     resources.check_memory(task.specs, config)
@@ -161,6 +175,7 @@ def _resolve(request: Request, found: Choices, settings: Settings, earlier: Conf
         fit_slow_steps(found, settings(task.pixels), task.step_seconds)
     if adapts and task.episode_frames:
         fit_long_episodes(found, settings(task.pixels), task.episode_frames)
+    fit_instances(found, settings(task.pixels), task)
     config = settings(task.pixels)
     if config.imitates and not (earlier and earlier.imitates):
         fit_teacher(found, config, source)

@@ -42,6 +42,7 @@ from hogwild.envs.spaces import (
     shape_of,
     stored,
 )
+from hogwild.envs.spaces.signals import declared_signals
 from hogwild.errors import UsageError, one_line
 
 # Starting a simulator may take far longer than stepping it.
@@ -72,6 +73,8 @@ class Task:
     """The copies of a batch that has a size of its own."""
     validation: "Task | None" = None
     teacher_actions: np.ndarray | None = None
+    signals: dict[str, Any] = field(default_factory=dict)
+    one_per_process: bool = False
 
     @property
     def has_one_agent(self) -> bool:
@@ -232,7 +235,10 @@ def inspect_task(
             task.deterministic = probes.is_deterministic(env)
         with _trial(config):
             task.episode_frames = None if task.batched else _long_episode(env, source, config)
-        if config.num_envs > 1 and source.is_users and not task.batched:
+        task.signals = declared_signals(env.adapter.first)
+        task.one_per_process = bool((getattr(env.adapter.first, "metadata", None) or {}).get("one_per_process"))
+        alone = task.batched or task.one_per_process or config.collector.max_instances == 1
+        if config.num_envs > 1 and source.is_users and not alone:
             _check_second_copy(env, source, config)
         threshold = getattr(getattr(env.adapter.first, "spec", None), "reward_threshold", None)
     if task.batched:

@@ -10,6 +10,7 @@ from hogwild.config import loading
 from hogwild.config.schema import Config
 from hogwild.environment import choose_backend
 from hogwild.envs.scenario import expand_scenario
+from hogwild.envs.spaces.signals import with_unit
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.reporting.console import Console
@@ -47,7 +48,7 @@ def _prepare_outputs(config: Config) -> Path:
 
 
 def _describe(plan: Plan, folder: RunFolder) -> str:
-    config, steps = plan.config, plan.start.counters.steps
+    config, facts, steps = plan.config, plan.config.facts, plan.start.counters.steps
     text = (
         f"{f'Resuming from step {steps:,}:' if plan.start.counters.resumes else 'Training'} {config.algo} on "
         f"{TaskId.trained(config)} with {config.workers} x {config.num_envs} {choose_backend(plan.source, config)} "
@@ -55,6 +56,12 @@ def _describe(plan: Plan, folder: RunFolder) -> str:
     )
     if config.validates:
         text += f"\nAll scores are of {TaskId.of(config)}, which is not trained on."
+    if facts.observation_names and facts.action_names:
+        seen, set_ = (
+            ", ".join(with_unit(name, facts) for name in names)
+            for names in (facts.observation_names, facts.action_names)
+        )
+        text += f"\nThe policy sees {seen:.300}, and sets {set_:.300}."
     if plan.demos:
         text += f"\n{plan.demos.description}"
     if plan.choices:

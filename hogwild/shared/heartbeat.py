@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from hogwild.envs.checks.probes import FEW_COPIES_REMEDY
 from hogwild.envs.multi_agent import Watch
 from hogwild.shared.state import Phase, SharedState, Stopped
 
@@ -28,7 +29,11 @@ class Heartbeat(Watch):
     def creating(self) -> Iterator[None]:
         self.check()
         self.count[1] = 1
-        yield
+        try:
+            yield
+        except Exception as error:
+            error.add_note(FEW_COPIES_REMEDY)  # the checks opened one copy, so it is a further one that fails
+            raise
         self.count[1] = 0
         self.count[0] += 2
 

@@ -73,6 +73,7 @@ class RunCells:
     healthy_frames: np.ndarray
     eval_frames: np.ndarray
     heartbeats: np.ndarray
+    turn_wanted: np.ndarray
     nonfinite: np.ndarray
 
     # The evaluator's.
@@ -100,7 +101,7 @@ class RunCells:
         layout |= dict.fromkeys(
             ("frames", "warm", "pulled", "delivered", "delivered_frames", "absent"), ((ranks,), "int64")
         )
-        layout |= dict.fromkeys(("healthy_frames", "eval_frames"), ((processes,), "int64"))
+        layout |= dict.fromkeys(("healthy_frames", "eval_frames", "turn_wanted"), ((processes,), "int64"))
         layout |= dict.fromkeys(("training_trials", "evaluation_trials"), ((2, 1 + BOARD_CELLS), "float64"))
         return layout | {
             "recent_return": ((ranks,), "float64"),

@@ -292,6 +292,7 @@ class SharedState:
             counters.resumes,
         )
         self.cells.first_frames = counters.steps
+        self.cells.turn_wanted[-1] = True  # the evaluator goes first, so that a seeded run repeats
         self.cells.nonfinite[0] = [counters.nonfinite.get(kind, 0) for kind in NONFINITE_KINDS]
         self.cells.saved_progress, self.cells.eval_frames[0] = saved.progress, counters.eval_steps
         self.cells.origin = time.monotonic() - counters.seconds

@@ -17,6 +17,10 @@ class EnvCalls:
     def __init__(self, job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
         self.log, self.old_bytes, self.send, self.done_bytes = shared.env_calls, job.old_calls, send, 0
 
+    def start_over(self) -> None:
+        """For new environments."""
+        self.done_bytes = 0
+
     def catch_up(self, envs: BatchEnv) -> None:
         content, first = self.log.since(self.done_bytes), self.done_bytes
         calls, self.done_bytes = io.BytesIO(content), first + len(content)

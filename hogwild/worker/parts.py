@@ -9,6 +9,7 @@ import torch
 
 from hogwild.algorithms import learner_class
 from hogwild.environment import check_independent, create_batch
+from hogwild.envs.batches.interface import BatchEnv
 from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.evaluation.confirmation import Confirmation
 from hogwild.evaluation.eval_envs import EvalEnvs
@@ -21,8 +22,9 @@ from hogwild.shared.heartbeat import Heartbeat
 from hogwild.shared.job import Job
 from hogwild.shared.state import Phase, SharedState
 from hogwild.shared.stores import ReplayStore, create_store
+from hogwild.shared.turn import Turn
 from hogwild.trials.from_training import Played
-from hogwild.utils import Stream, make_gpu_repeatable, seed_globals, usable_cores
+from hogwild.utils import Stream, derive_seed, make_gpu_repeatable, seed_globals, usable_cores
 from hogwild.worker.advice import SlowStepAdvice
 from hogwild.worker.env_calls import EnvCalls
 from hogwild.worker.imitating import Imitation, imitating_ranks
@@ -49,10 +51,20 @@ class Worker:
         self.store = store = create_store(shared, job.index, job.device)
         # The evaluator may be waiting for this worker's episodes while this worker waits for the evaluator.
         confirmation, eval_envs = Confirmation(shared), opened(job.for_scoring())
-        store.while_waiting = lambda: confirmation.assist(eval_envs)
-        self._make_learners(lambda: (opened(job) if config.validates else eval_envs).open(1)[0])
+        self.turn = Turn(job, shared, watch.check)
+        self.envs: BatchEnv | None = None
+
+        def while_waiting() -> None:
+            if self.turn.asked_for:
+                self._close_envs()
+            confirmation.assist(eval_envs)
+
+        store.while_waiting, goal_envs = while_waiting, opened(job) if config.validates else eval_envs
+        self._make_learners(lambda: goal_envs.open(1)[0])
+        goal_envs.give_back()  # hindsight only asks it for rewards
+        cleanup.callback(self._close_envs)
         self.env_calls = EnvCalls(job, shared, send)
-        self.collector = self._make_collector(cleanup) if store.collects else None
+        self.collector = self._make_collector() if store.collects else None
         self.advice = (
             SlowStepAdvice(self.collector) if self.collector and not (job.life or config.algorithm.replay) else None
         )
@@ -88,16 +100,36 @@ class Worker:
                 if isinstance(replica.engine, CompiledEngine):
                     replica.engine.threads = threads
 
-    def _make_collector(self, cleanup: contextlib.ExitStack) -> Collector:
+    def _open_envs(self, seed: int) -> BatchEnv:
+        if self.turn.lends:
+            self.turn.take()
+        self.envs = create_batch(self.job.source, self.job.specs, self.config, seed, self.store.heartbeat)
+        return self.envs
+
+    def _close_envs(self) -> None:
+        envs, self.envs = self.envs, None
+        if envs:
+            envs.close()
+        self.turn.release()
+
+    def _reopen_envs(self, collector: Collector) -> None:
+        """After they were lent."""
+        envs = self._open_envs(derive_seed(self.job.seed(Stream.ENVIRONMENTS), self.shared.frames))
+        self.env_calls.start_over()
+        self.env_calls.catch_up(envs)
+        collector.go_on_with(envs)
+        for name, feeder in self.feeders.items():
+            feeder.cut(len(collector.writers[name].ended))
+
+    def _make_collector(self) -> Collector:
         job, config, cells = self.job, self.config, self.shared.cells
-        envs = create_batch(job.source, job.specs, config, job.seed(Stream.ENVIRONMENTS), self.store.heartbeat)
-        cleanup.callback(envs.close)
+        envs = self._open_envs(job.seed(Stream.ENVIRONMENTS))
         if not job.life:
             check_independent(envs, job.source)
         self.env_calls.catch_up(envs)
         engines = {name: replica.engine for name, replica in self.store.replicas.items()}
-        destinations = feeders(job) if config.algorithm.replay else {}
-        collector = Collector(envs, engines, config, job.seed(Stream.ACTIONS), self.shared.controls(), destinations)
+        self.feeders = feeders(job) if config.algorithm.replay else {}
+        collector = Collector(envs, engines, config, job.seed(Stream.ACTIONS), self.shared.controls(), self.feeders)
         if not config.facts.deterministic:
             collector.watch_for_outliers(cells.outliers[job.index], cells.reward_sizes[job.index])
         return collector
@@ -106,6 +138,8 @@ class Worker:
         """A worker's first steps are random, and only start the statistics."""
         if not (collector := self.collector):
             return Experience()
+        if not self.envs:
+            self._reopen_envs(collector)
         config, controls = self.config, self.shared.controls()
         frames_a_step = config.workers * config.num_envs * config.env.frame_skip
         random_steps = 0 if self.store.warm else math.ceil(config.env.warmup_steps / frames_a_step)

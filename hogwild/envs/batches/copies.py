@@ -11,6 +11,7 @@ from hogwild.envs.batches.interface import Step, policy_codecs
 from hogwild.envs.batches.restarts import EarlyRestarts
 from hogwild.envs.batches.teaching import LABELLED_COPIES, Teacher, encode_labels
 from hogwild.envs.creation import create_env
+from hogwild.envs.failures import FAILURE
 from hogwild.envs.goals import pack_info
 from hogwild.envs.limits import Meter, limits_of
 from hogwild.envs.masks import attribute
@@ -72,6 +73,9 @@ class GymnasiumBatch:
         if not self.info_shapes:
             return None
         return np.array([pack_info(self.envs[i].adapter.infos.get(agent), self.info_shapes) for i, agent in slots])
+
+    def _failed(self, index: int, agent: str) -> bool:
+        return bool((self.envs[index].adapter.infos.get(agent) or {}).get(FAILURE))
 
     def restart_after(self, frames: float) -> None:
         self.restarts.frames = frames
@@ -146,6 +150,7 @@ class GymnasiumBatch:
                 np.array([whole[index] for index, _ in slots]),
                 np.array([self.restarts.was_cut(index) for index, _ in slots]),
                 self._infos(slots),
+                np.array([self._failed(index, agent) for index, agent in slots]),
             )
         self.restarts.note_endings()
         for index, env in enumerate(self.envs):

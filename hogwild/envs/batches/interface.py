@@ -21,6 +21,7 @@ class Step(NamedTuple):
     whole: np.ndarray | np.bool_ = np.True_  # false where an episode that ended is not to be reported
     restarted: np.ndarray | np.bool_ = np.False_  # true where training cut an episode that had time left
     infos: np.ndarray | None = None  # for hindsight, the numbers in each `info`
+    failed: np.ndarray | np.bool_ = np.False_  # true where the environment calls an ending a failure
     costs: np.ndarray | None = None  # [slots, limits], over the frames of this step
     readings: np.ndarray | None = None  # the same, in the limits' own units
     labels: np.ndarray | None = None  # what the teacher would have done in this step, for the first slots

@@ -13,6 +13,7 @@ from hogwild.envs.batches.metering import BatchMeter
 from hogwild.envs.batches.simulator import to_numpy
 from hogwild.envs.batches.teaching import BatchTeacher
 from hogwild.envs.creation import create_simulator
+from hogwild.envs.failures import FAILURE
 from hogwild.envs.goals import pack_info
 from hogwild.envs.limits import limits_of
 from hogwild.envs.multi_agent import Watch
@@ -88,12 +89,24 @@ class VectorBatch:
         self.lengths += raw.acted
         self.frames += int(np.count_nonzero(raw.acted))
         observations = finals = self._encode(raw.observations)
+        failed = np.zeros_like(raw.acted)
         if len(rows := np.flatnonzero(raw.terminated | raw.truncated)):
             self._note_endings(rows)
+            if f"info/{FAILURE}" in self.endings[-1]:
+                failed[rows] = self.simulator.numbers(rows)[FAILURE] > 0
             if raw.finals is not None:
                 finals = observations.copy()
                 finals[rows] = self._encode(raw.finals)
-        step = Step(observations, raw.rewards, raw.terminated, raw.truncated, finals, raw.acted, infos=self._infos())
+        step = Step(
+            observations,
+            raw.rewards,
+            raw.terminated,
+            raw.truncated,
+            finals,
+            raw.acted,
+            infos=self._infos(),
+            failed=failed,
+        )
         if self.meter.limits:
             readings = self.meter.read(raw)
             step = step._replace(
@@ -140,6 +153,7 @@ class VectorBatch:
                 np.where(going, more.whole, step.whole),
                 np.where(going, more.restarted, step.restarted),
                 more.infos,
+                np.where(going, more.failed, step.failed),
                 _added(step.costs, more.costs, going),
                 _added(step.readings, more.readings, going),
             )

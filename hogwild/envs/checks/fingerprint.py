@@ -12,8 +12,10 @@ from typing import Any
 
 from hogwild.config.schema import Config
 from hogwild.envs.checks.code_contents import contents
-from hogwild.envs.sources import EnvSource
+from hogwild.envs.fmu.archive import open_archive
+from hogwild.envs.sources import EnvSource, formula_code
 from hogwild.envs.task_id import digest
+from hogwild.utils import is_fmu
 
 MAX_DEPTH = 6
 
@@ -51,6 +53,8 @@ def fingerprint(env_id: str, factory: Callable[..., Any] | None = None) -> str |
     """Of the factory, or of the file or module that the id names. None for a plain id, or code that cannot be read."""
     if factory:
         return digest(_describe(factory, getattr(getattr(factory, "func", factory), "__module__", None)))
+    if is_fmu(env_id):
+        return open_archive(env_id).folder.name[:8]
     source = env_id.rpartition(":")[0]
     with contextlib.suppress(OSError, ImportError, SyntaxError, ValueError, AttributeError, TypeError):
         if source and not source.endswith(".py"):
@@ -64,7 +68,8 @@ def fingerprint(env_id: str, factory: Callable[..., Any] | None = None) -> str |
 def task_fingerprint(source: EnvSource) -> str | None:
     """Also covers the wrappers and the opponent."""
     own = fingerprint(source.id, source.factory)
-    others = [fingerprint(code.id, code.target) for code in (*source.wrappers, source.opponent) if code]
+    named = *source.wrappers, source.opponent, *formula_code(source.id, source.kwargs).values()
+    others = [fingerprint(code.id, code.target) for code in named if code]
     return digest(own, *others) if others else own
 
 

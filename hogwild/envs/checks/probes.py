@@ -23,7 +23,10 @@ SHARING_STEPS, SEEDING_STEPS, TIMED_STEPS, DRAWN_ACTIONS = 16, 50, 10, 97
 # Some physics engines now and then replay a seed inexactly, so one difference proves nothing.
 SEEDING_TRIALS = 5
 MAX_OBJECTS_SEARCHED = 2000
-ONE_COPY_REMEDY = "Use --num-envs 1, which opens one copy in each process, and raise --workers for speed."
+FEW_COPIES_REMEDY = "If only so many copies can be open at once, as with a rig or a licence, pass --max-instances N."
+ONE_COPY_REMEDY = (
+    f"Use --num-envs 1, which opens one copy in each process, and raise --workers for speed. {FEW_COPIES_REMEDY}"
+)
 
 
 def _random_play(env: MultiAgentEnv, seed: int) -> Iterator[bytes]:

@@ -15,6 +15,10 @@ class BufferFeeder:
     def __init__(self, buffer: ReplayBuffer, position: int) -> None:
         self.buffer, self.position = buffer, position
 
+    def cut(self, count: int) -> None:
+        """The episodes in this worker's `count` slots have been given up."""
+        self.buffer.cut(self.position * count + np.arange(count))
+
     def __call__(self, steps: list[tuple[np.ndarray, np.ndarray, Step]], shaped: Rollout, spoilt: np.ndarray) -> None:
         rewards, count = np.where(spoilt, -np.inf, shaped.rewards), spoilt.shape[1]
         slots = self.position * count + np.arange(count)

@@ -16,8 +16,8 @@ class FailureCost:
         self.totals, self.counts = np.zeros((2, slots))
         """For each slot, of its rewards within the horizon."""
 
-    def __call__(self, raw: Rollout, lengths: np.ndarray, gamma: float) -> Rollout:
-        """`lengths` [T, B] are those of the episodes that ended."""
+    def __call__(self, raw: Rollout, lengths: np.ndarray, declared: np.ndarray, gamma: float) -> Rollout:
+        """`lengths` [T, B] are those of the episodes that ended, and `declared` the failures that `info` told of."""
         ordinary = raw.valid & ~raw.terminated & np.isfinite(raw.rewards)
         rewards, fading = np.where(ordinary, raw.rewards, 0), gamma ** len(ordinary)
         totals, counts = rewards.sum(0), ordinary.sum(0)
@@ -27,6 +27,7 @@ class FailureCost:
             return raw
         failed = np.zeros_like(ended)
         failed[ended] = self.detector.judge(lengths[ended], raw.rewards[ended], raw.terminated[ended])
+        failed |= declared & raw.valid & raw.terminated
         step_cost = (self.totals / np.maximum(self.counts, 1e-9)).min(initial=0)
         horizon = gamma / max(1 - gamma, 1 / LONGEST_HORIZON)
         return raw._replace(rewards=raw.rewards + failed * horizon * step_cost)

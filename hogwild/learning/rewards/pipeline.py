@@ -31,7 +31,9 @@ class TrainingRewards:
         """Still in the environment's units."""
         rollout, steps = raw._replace(rewards=raw.rewards.astype(float)), len(raw.rewards)
         if self.failure_cost:
-            rollout = self.failure_cost(rollout, self.writer.lengths[:steps], controls.gamma)
+            rollout = self.failure_cost(
+                rollout, self.writer.lengths[:steps], self.writer.failed[:steps], controls.gamma
+            )
         return reshape(rollout, self.writer.restarted[:steps], self.config.shaping)
 
     def normalised(

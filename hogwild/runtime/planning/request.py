@@ -8,7 +8,7 @@ from typing import Any
 
 from hogwild.config import loading
 from hogwild.config.schema import Config, Layer
-from hogwild.envs.sources import EnvSource, absolute_id
+from hogwild.envs.sources import EnvSource, absolute_id, formula_code
 from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
 from hogwild.reporting.callbacks import Callback
@@ -46,6 +46,7 @@ class Request:
         if network.encoder:
             (network.encoder_code,) = self._code("network.encoder", [network.encoder])
             network.encoder = str(network.encoder_code)
+        env.kwargs = env.kwargs | {role: str(code) for role, code in formula_code(env.id, env.kwargs).items()}
         source = EnvSource(
             absolute_id(config.env_id), env.kwargs, self.factory, None, config.scenario, wrappers, opponent
         )

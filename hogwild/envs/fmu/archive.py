@@ -1,0 +1,92 @@
+"""An FMU's file: what it says of its variables, and its contents unpacked."""
+
+import functools
+import hashlib
+import math
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hogwild.errors import UsageError, one_line, require, suggestion, writing
+
+NOT_NUMBERS = ("String", "Binary", "Clock")
+MOST_LISTED = 40
+
+
+def is_real(variable: Any) -> bool:
+    return variable.type in ("Real", "Float32", "Float64")
+
+
+def declared(variable: Any, name: str) -> Any:
+    """An attribute such as the unit, which the variable may leave to its type."""
+    own = getattr(variable, name)
+    return getattr(variable.declaredType, name, None) if own is None else own
+
+
+def bounds(variable: Any) -> tuple[float, float]:
+    if variable.type == "Boolean":
+        return 0, 1
+    if items := [float(item.value) for item in getattr(variable.declaredType, "items", None) or ()]:
+        return min(items), max(items)
+    low, high = declared(variable, "min"), declared(variable, "max")
+    return -math.inf if low is None else float(low), math.inf if high is None else float(high)
+
+
+class Archive:
+    def __init__(self, path: Path) -> None:
+        import fmpy
+
+        self.name = path.name
+        try:
+            self.description = fmpy.read_model_description(str(path), validate=False)
+            platforms = fmpy.supported_platforms(str(path))
+        except Exception as error:
+            raise UsageError(f"{path} is not an FMU, or is damaged: {one_line(error)}") from None
+        if self.description.fmiVersion.startswith("1") or not self.description.coSimulation:
+            raise UsageError(f"{path} is not for co-simulation in FMI 2 or 3. Export it again as one of those.")
+        if fmpy.platform not in platforms:
+            raise UsageError(
+                f"{path} has no binary for {fmpy.platform}. It has {', '.join(platforms) or 'none'}. "
+                "Export it again for this platform, or build its C code with: fmpy compile FILE"
+            )
+        self.once_per_process = bool(self.description.coSimulation.canBeInstantiatedOnlyOncePerProcess)
+        self.variables = {
+            item.name: item
+            for item in self.description.modelVariables
+            if item.type not in NOT_NUMBERS and not item.dimensions and item.causality != "independent"
+        }
+        """The single numbers."""
+        self.settable = {
+            item.name: item
+            for item in self.description.modelVariables
+            if item.start is not None and item.variability != "constant" and not item.dimensions
+        }
+        # Unpacked once for all processes and runs, since a process that is killed could not remove its own copy.
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hogwild", "fmu").absolute()
+        self.folder = cache / hashlib.sha256(path.read_bytes()).hexdigest()[:32]
+        if not self.folder.exists():
+            with writing(self.folder), tempfile.TemporaryDirectory(dir=cache) as partial:
+                shutil.unpack_archive(path, Path(partial, "whole"), "zip")
+                try:
+                    Path(partial, "whole").rename(self.folder)
+                except OSError:
+                    if not self.folder.exists():  # or else another process was first
+                        raise
+
+    def having(self, causality: str) -> list[str]:
+        return [name for name, item in self.variables.items() if item.causality == causality]
+
+    def refuse(self, name: str, role: str, choices: list[str]) -> UsageError:
+        listed = ", ".join(choices[:MOST_LISTED]) + ", …" * (len(choices) > MOST_LISTED)
+        return UsageError(f"{self.name} has no {role} {name!r}.{suggestion(name, choices)} It has {listed or 'none'}.")
+
+
+@functools.cache
+def open_archive(path: str) -> Archive:
+    """Once in each process, so that replacing the file does not change a live run."""
+    require("fmpy", "fmu", "An FMU")
+    if not Path(path).is_file():
+        raise UsageError(f"The file {path} does not exist.")
+    return Archive(Path(path))
