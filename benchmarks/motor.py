@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -32,8 +32,14 @@ class Motor(gym.Env):
     The reward knows nothing of the current, which must stay within 12 A: `info["amps"]`. `MotorPid` keeps to that.
     """
 
-    observation_space = spaces.Box(-np.inf, np.inf, (3,))  # the target, the speed and the current
-    action_space = spaces.Box(-24, 24, (1,))  # volts
+    observation_space = spaces.Box(-np.inf, np.inf, (3,))
+    action_space = spaces.Box(-24, 24, (1,))
+    metadata: ClassVar = {
+        "observation_names": ["target", "speed", "current"],
+        "action_names": ["voltage"],
+        "units": {"target": "rad/s", "speed": "rad/s", "current": "A", "voltage": "V"},
+        "step_seconds": 0.002,
+    }
 
     def _seen(self) -> np.ndarray:
         noise = self.np_random.normal(0, (0, 0.3, 0.05))

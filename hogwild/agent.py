@@ -14,7 +14,7 @@ class Agent(Player):
     """
 
     def export(self, path: str | os.PathLike[str], policy: str | None = None, int8: bool = False) -> Path:
-        """Write it as a C header (.h), a NumPy module (.py) or an ONNX graph (.onnx), checked against `act`."""
+        """Write it as C (.h), NumPy (.py), ONNX (.onnx) or an FMU (.fmu), checked against `act`."""
         from hogwild.export import formats
 
         formats.export(self.model, formats.format_of(target := user_path(path)), target, policy, int8)

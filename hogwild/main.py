@@ -1,5 +1,6 @@
 """The command line: parses and dispatches. Heavy modules load only once the input looks sound."""
 
+import argparse
 import contextlib
 import os
 import signal
@@ -19,15 +20,16 @@ def _dispatch(words: list[str], own_process: bool) -> int:
         return others[command](words[1:])
     if command not in arguments.MODEL_COMMANDS:
         return train.run(words[1:] if command == "train" else words, own_process)
-    parsed = arguments.model_parser(command).parse_args(words[1:])
+    parsed = arguments.model_parser(command).parse_args(words[1:], argparse.Namespace(words=words))
 
     with quick_imports():
         from hogwild.cli.evaluate import evaluate
         from hogwild.cli.export import export
         from hogwild.cli.play import play
+        from hogwild.cli.report import report
         from hogwild.runtime.spawning import forking
     with forking() if own_process and getattr(parsed, "scenario.name", None) != "all" else contextlib.nullcontext():
-        {"eval": evaluate, "play": play, "export": export}[command](parsed)
+        {"eval": evaluate, "play": play, "export": export, "report": report}[command](parsed)
     return 0
 
 

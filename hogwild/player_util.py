@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from hogwild.config.schema import Config
+from hogwild.envs.fallback import Fallback
 from hogwild.envs.masks import find_mask, is_legal, read_mask, with_mask
 from hogwild.envs.spaces import MASK, ObservationCodec, pick, shape_of
 from hogwild.envs.spaces.action_mix import ActionTally
@@ -18,6 +19,7 @@ from hogwild.learning.engines import create_engine
 from hogwild.learning.recurrent_state import RecurrentState, with_action, with_frame
 from hogwild.model import Policy, restore_policy
 from hogwild.nets.distributions import Sampler
+from hogwild.nets.input_range import BAD_INPUT, NO_RANGE, OK, STATUSES, InputRange
 from hogwild.nets.normalizer import Normalizer, mean_value, reward_divisor
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
 from hogwild.storage.model_store import open_model
@@ -37,6 +39,9 @@ class GreedyPolicy:
         self.policy = restore_policy(saved.spec, config, saved.weights)
         self.engine, self.sampler = create_engine(self.policy, config, device), Sampler(self.policy.actor)
         self.normalizer = Normalizer(saved.observations, self.policy.observations.size, config.env)
+        self.range, self.status = InputRange(saved.observations, self.policy.observations), OK
+        """The worst of the latest decisions."""
+        self.status_counts = np.zeros(len(STATUSES), int)
         self.reward_unit = reward_divisor(saved.returns, config.env) / config.shaping.reward_scale
         self.mean_value = mean_value(saved.returns) / config.shaping.reward_scale
         self.slots = [(env, agent) for env in range(envs) for agent in saved.spec.agents]
@@ -58,10 +63,16 @@ class GreedyPolicy:
         encoded = self.policy.observations.encode(
             [views[env][agent] for env, agent in (self.slots[i] for i in playing)]
         )
-        if np.isnan(encoded.sum()):
-            self._note_damage(encoded[np.isnan(encoded).any(1)])
+        self.judge(encoded)
         rows = slice(None) if len(playing) == len(self.slots) else np.array(playing)
         return playing, rows, self.memory.with_frame(self.normalizer(encoded), rows)
+
+    def judge(self, encoded: np.ndarray, counted: np.ndarray | slice = slice(None)) -> None:
+        statuses = self.range.statuses(encoded)
+        self.status = int(statuses.max())
+        self.status_counts += np.bincount(statuses[counted], minlength=len(STATUSES))
+        if self.status == BAD_INPUT:
+            self._note_damage(encoded[statuses == BAD_INPUT])
 
     def _note_damage(self, encoded: np.ndarray) -> None:
         blank = np.isnan(encoded[:, : self.policy.observations.measured]).all(1) & ~np.nan_to_num(encoded).any(1)
@@ -97,9 +108,8 @@ class GreedyPolicy:
         if state is not None and [np.shape(part) for part in state] != [(count, width) for width in self._widths]:
             raise UsageError("state must be None, or what predict returned for a batch of this size.")
         kept = ~np.broadcast_to(np.ravel(False if starts is None else starts).astype(bool), count)[:, None]
-        return self.decide(
-            self.policy.observations.encode(observations), state and tuple(part * kept for part in state), random
-        )
+        self.judge(encoded := self.policy.observations.encode(observations))
+        return self.decide(encoded, state and tuple(part * kept for part in state), random)
 
     @property
     def _widths(self) -> tuple[int, ...]:
@@ -113,8 +123,6 @@ class GreedyPolicy:
         hidden, cell, frames, held, left = state or (
             np.zeros((len(encoded), width), np.float32) for width in self._widths
         )
-        if np.isnan(encoded.sum()):
-            self._note_damage(encoded[np.isnan(encoded).any(1)])
         if self.frame_skip > 1 and (masks := policy.masks(encoded)) is not None:
             chosen = held[:, policy.actions.continuous :].astype(int) + policy.actions.first_choices
             left[~np.take_along_axis(masks, chosen, 1).all(1)] = 0
@@ -127,7 +135,8 @@ class GreedyPolicy:
         return held, (hidden, cell, frames, held, left - 1)
 
     def values(self, view: dict[str, Any]) -> dict[str, float]:
-        playing, rows, frames = self._look([view])
+        status, (playing, rows, frames) = self.status, self._look([view])
+        self.status = status
         if not playing:
             return {}
         values = (self.engine.values(frames, self.memory.state[:, rows]) * self.reward_unit + self.mean_value).tolist()
@@ -139,6 +148,12 @@ class PolicySet:
 
     def __init__(self, model: Checkpoint, envs: int = 1, device: str = "cpu") -> None:
         self.policies = {name: GreedyPolicy(item, model.config, envs, device) for name, item in model.policies.items()}
+
+    @property
+    def status_shares(self) -> dict[str, float]:
+        """Of all decisions so far."""
+        counts = np.sum([policy.status_counts for policy in self.policies.values()], 0)
+        return dict(zip(STATUSES, (counts / max(counts.sum(), 1)).tolist(), strict=True))
 
     def reset(self, env: int) -> None:
         for policy in self.policies.values():
@@ -172,24 +187,45 @@ class Player:
     A model of several agents takes and returns dictionaries keyed by agent.
     """
 
-    def __init__(self, model: Checkpoint, device: str = "cpu") -> None:
+    def __init__(self, model: Checkpoint, device: str = "cpu", fallback: Callable[..., Any] | None = None) -> None:
         self.model = model
         self.agents = [agent for spec in model.specs.values() for agent in spec.agents]
         self._single = self.agents == ["agent_0"]
-        self._policy_set = PolicySet(model, 1, device)
-        for policy in self._policy_set.policies.values():
-            policy.strict = True
-        self._policies = {agent: item for item in self._policy_set.policies.values() for _, agent in item.slots}
+        self.policy_set = PolicySet(model, 1, device)
+        for policy in self.policy_set.policies.values():
+            policy.strict = not fallback
+        if fallback and not self._single:
+            raise UsageError("A fallback is for a model of one agent.")
+        self._fallback = Fallback(fallback, next(iter(model.specs.values())).action_space) if fallback else None
+        if fallback and not self.has_range:
+            warnings.warn(f"{NO_RANGE} The fallback acts only on a bad input.", stacklevel=3)
+        self._policies = {agent: item for item in self.policy_set.policies.values() for _, agent in item.slots}
         self._random, self._warned = np.random.default_rng(), False
         self.reset()
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], device: str = "cpu", encoder: str | Callable[..., Any] | None = None
+        cls,
+        path: str | os.PathLike[str],
+        device: str = "cpu",
+        encoder: str | Callable[..., Any] | None = None,
+        fallback: str | Callable[..., Any] | None = None,
     ) -> Self:
-        """Open a .dat file, or a run folder's best model. A model with its own `encoder` needs it again."""
+        """Open a .dat file, or a run folder's best model. A model with its own `encoder` needs it again.
+
+        `fallback` is a rule, or its name. It acts in the policy's place while `status` is not "ok".
+        """
         pass_encoder(model := open_model(path), encoder)
-        return cls(model, device)
+        return cls(model, device, Code.of(fallback, "fallback") if isinstance(fallback, str) else fallback)
+
+    @property
+    def has_range(self) -> bool:
+        return self.model.has_range
+
+    @property
+    def status(self) -> str:
+        """Of the last decision: "ok", "out_of_range" or "bad_input". With several, the worst."""
+        return STATUSES[max(policy.status for policy in self.policy_set.policies.values())]
 
     @property
     def network(self) -> Policy:
@@ -198,9 +234,16 @@ class Player:
 
     def reset(self) -> None:
         """Call at the start of each episode."""
-        self._policy_set.reset(0)
+        self.policy_set.reset(0)
         self._held: dict[str, Any] = {}
         self._frames_left = 0
+        self._clear_status()
+        if self._fallback:
+            self._fallback.reset()
+
+    def _clear_status(self) -> None:
+        for policy in self.policy_set.policies.values():
+            policy.status = OK
 
     def _masked(self, agent: str, observation: Any, mask: Any) -> Any:
         policy = self._policies[agent].policy
@@ -237,11 +280,27 @@ class Player:
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The greedy action for a raw observation. Call it on every frame: it does any frame skipping itself."""
         view = self._view(observation, action_mask)
+        self._clear_status()
         if not self._frames_left or view.keys() != self._held.keys() or not self._still_legal(view):
-            (self._held,) = self._policy_set.act([view])
+            (self._held,) = self.policy_set.act([view])
             self._frames_left = self.model.config.env.frame_skip
+        else:  # a held action has a status too
+            for policy in self.policy_set.policies.values():
+                if own := [view[agent] for _, agent in policy.slots if agent in view]:
+                    policy.judge(policy.policy.observations.encode(own))
         self._frames_left -= 1
-        return self._answer(observation, self._held)
+        return self._guarded(observation, view) if self._fallback else self._answer(observation, self._held)
+
+    def _guarded(self, observation: Any, view: dict[str, Any]) -> Any:
+        assert self._fallback
+        ((agent, seen),), greedy = view.items(), self._policies[self.agents[0]]
+        mask = seen[MASK] if greedy.policy.observations.mask else None
+        action = self._fallback(observation, mask, self._held[agent], self.status == "ok")
+        if action is not self._held[agent]:  # the policy must know what was really done
+            greedy.memory.frames = with_action(
+                greedy.policy, greedy.memory.frames, greedy.policy.actions.encode(action)
+            )
+        return action
 
     def predict(
         self,
@@ -254,6 +313,8 @@ class Player:
         """Actions for one observation or a batch, as Stable-Baselines3 gives them, and the state to pass back."""
         if not self._single:
             raise UsageError("predict is for a model of one agent. Use act, which takes a dictionary of them.")
+        if self._fallback:
+            raise UsageError("predict keeps no memory for a fallback. Use act.")
         greedy = self._policies[self.agents[0]]
         rows, batched = _rows(observation, greedy.policy.observations)
         masks = [None] * len(rows) if action_masks is None else action_masks if batched else [action_masks]
@@ -268,5 +329,5 @@ class Player:
 
     def value(self, observation: Any, action_mask: Any = None) -> Any:
         """The critic's estimate of the discounted return, in the environment's units. It changes no state."""
-        view, policies = self._view(observation, action_mask), self._policy_set.policies.values()
+        view, policies = self._view(observation, action_mask), self.policy_set.policies.values()
         return self._answer(observation, {k: v for policy in policies for k, v in policy.values(view).items()})

@@ -17,7 +17,8 @@ from hogwild.utils import user_path
 MODEL_COMMANDS = {
     "eval": "Score a model over greedy episodes.",
     "play": "Watch a model in a window, or record it.",
-    "export": "Write a model as one ONNX graph, C header or NumPy module.",
+    "export": "Write a model as one ONNX graph, C header, NumPy module or FMU.",
+    "report": "Write one page for a reviewer: scores, limits, worst cases, and the effect of faults.",
 }
 ASSIGNMENT = re.compile(r"[A-Za-z_][^=/\s]*=")
 
@@ -34,6 +35,7 @@ EXAMPLES = {
     "eval": "  hogwild eval runs/latest --num-episodes 20 --json\n  hogwild eval --env ID",
     "play": "  hogwild play runs/latest\n  hogwild play runs/latest --env my_env.py:MyEnv --video out.mp4",
     "export": "  hogwild export runs/latest --onnx policy.onnx\n  hogwild export runs/latest --c policy.h",
+    "report": "  hogwild report runs/latest --env my_env.py:MyEnv --baseline my_env.py:Pid --out report.html",
     "plot": "  hogwild plot runs/latest\n  hogwild plot runs/first runs/second --out curves.png",
     "tune": "  hogwild tune --env ID --trials 20 --timesteps 200k --outdir results/tune",
 }
@@ -91,7 +93,7 @@ def training_parser() -> Parser:
         "train",
         prog="hogwild",
         usage="hogwild [--env ID] [options] [key=value ...]\n       hogwild "
-        "{eval,play,export,plot,tune,benchmark} --help",
+        "{eval,play,report,export,plot,tune,benchmark} --help",
         description="Train a policy. Any setting can be given as key=value; a flag is a short name for a key.\n"
         "The presets of an algorithm and an environment change some of the defaults shown here.",
     )
@@ -194,6 +196,7 @@ def model_parser(command: str) -> Parser:
         parser.add_argument("--onnx", type=user_path, metavar="FILE", help="Write an ONNX graph")
         parser.add_argument("--c", type=user_path, metavar="FILE", help="Write a C99 header that needs only math.h")
         parser.add_argument("--numpy", type=user_path, metavar="FILE", help="Write a module that needs only NumPy")
+        parser.add_argument("--fmu", type=user_path, metavar="FILE", help="Write an FMI 2 co-simulation FMU")
         parser.add_argument("--int8", action="store_true", help="Store the header's weights as bytes, and score that")
         parser.add_argument("--policy", help="Which policy of a multi-agent model")
         return parser
@@ -201,7 +204,8 @@ def model_parser(command: str) -> Parser:
         _add_flag(parser, name)
     parser.add_argument("--baseline", metavar="RULE", help="Compare with `random`, FILE.py:RULE or another model")
     parser.add_argument("--sample", action="store_true", help="Draw actions as in training, and not greedily")
-    episodes = 100 if command == "eval" else 1
+    parser.add_argument("--fallback", metavar="RULE", help="This rule acts where the policy is out of its range")
+    episodes = 1 if command == "play" else 100
     parser.add_argument("--num-episodes", type=count, default=episodes, metavar="N", help=f"Default: {episodes}")
     parser.add_argument("--seed", type=count, default=42, help="Episode i is reset with seed + i. Default: 42")
     parser.add_argument("--max-episode-length", type=count, metavar="FRAMES", help="Cut episodes at this length")
@@ -215,6 +219,8 @@ def model_parser(command: str) -> Parser:
         parser.add_argument("--log-dir", type=user_path, metavar="DIR", help="Log each episode to DIR/<env>_mon_log")
         for name in ("model", "hidden-size"):
             _add_flag(parser, name)
+    elif command == "report":
+        parser.add_argument("--out", type=user_path, default="report.html", metavar="FILE", help="Default: report.html")
     else:
         parser.add_argument("--video", type=user_path, metavar="FILE", help="Record to .mp4 or .gif, without a window")
         parser.add_argument(

@@ -23,7 +23,7 @@ from hogwild.playback import varying
 from hogwild.playback.request import episode_line
 from hogwild.playback.scoring import Onlooker, score_model
 from hogwild.reporting.console import Console
-from hogwild.reporting.verdicts import failure_words, limit_line
+from hogwild.reporting.verdicts import failure_words, limit_line, status_line
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import (
     counted,
@@ -107,6 +107,7 @@ def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, 
     if summary["info"]:
         console.say(f"Means of the last info: {_numbers(summary['info'])}")
     _say_worst_cases(summary, console)
+    console.say(f"  {status_line(summary)}{' The fallback acted on those.' * bool(arguments.fallback)}")
     if baseline := summary.get("baseline"):
         console.say(
             f"Baseline {baseline['name']}: mean reward {format_score(baseline['mean_reward'])} on the same seeds"
@@ -118,7 +119,9 @@ def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, 
     if rows := summary.get("vary"):
         console.say("\n".join(varying.table(rows)))
         path = arguments.results_dir / f"{env_file_name(printer.task.env_id)}_vary.png"
-        varying.draw(rows, short_task(printer.task), path)
+        from hogwild.reporting.drawing import save_to
+
+        save_to(varying.draw(rows, short_task(printer.task)), path)
         console.say(f"Plot: {path}")
     if "aggregate" in summary:
         report = {

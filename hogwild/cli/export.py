@@ -49,9 +49,9 @@ def _cost_of_bytes(arguments: argparse.Namespace, model: Checkpoint) -> list[str
 def export(arguments: argparse.Namespace) -> None:
     if arguments.int8 and not arguments.c:
         raise UsageError("--int8 is for a C header. Add --c policy.h.")
-    wanted = {name: target for name in ("onnx", "c", "numpy") if (target := getattr(arguments, name))}
+    wanted = {name: target for name in ("onnx", "c", "numpy", "fmu") if (target := getattr(arguments, name))}
     if not wanted:
-        raise UsageError("Say what to write: --onnx policy.onnx, --c policy.h or --numpy policy.py.")
+        raise UsageError("Say what to write: --onnx policy.onnx, --c policy.h, --numpy policy.py or --fmu policy.fmu.")
     model, path = open_requested_model(arguments, "export" if arguments.onnx else None)
     if len({target.resolve() for target in wanted.values()}) < len(wanted):
         raise UsageError("Two formats would be written to one file. Give each its own.")

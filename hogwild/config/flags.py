@@ -34,6 +34,7 @@ GROUPS = {
     "What the policy must keep to": {
         "limit": Flag("limits.rules", {"action": "append", "metavar": "LIMIT"}),
         "smooth": Flag("limits.smooth", {"metavar": "CHANGE"}),
+        "robust": Flag("env.robust", SWITCH),
         "max-bytes": Flag("network.max_bytes"),
     },
     "When to stop": {

@@ -73,6 +73,7 @@ class EnvConfig:
     normalize_reward: bool = setting(True, "Divide training rewards by the spread of the discounted return")
     centre_reward: bool = setting(False, "Also take their mean away, and let both follow the run's recent rewards")
     detect_failures: bool = setting(True, "An early ending that the reward punishes is a failure, and never a way out")
+    robust: bool = setting(False, "Train under random faults: actuator gain, and sensor offset, noise and delay")
     vary: list[str] = setting(
         [], "Arguments to draw anew for each episode, each `name=low..high` or `name=a,b,c`", PATH
     )

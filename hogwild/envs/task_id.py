@@ -10,7 +10,7 @@ from hogwild.utils import env_file_name, safe_name
 
 SCORING_KEYS = (
     *("collector.max_frames_per_traj", "eval.max_episode_frames", "multi_agent.copies", "env.opponent", "env.vary"),
-    *("limits.rules", "limits.share", "limits.smooth", "network.max_bytes"),
+    *("limits.rules", "limits.share", "limits.smooth", "network.max_bytes", "env.robust"),
 )
 DEFAULTS = Config()
 

@@ -36,9 +36,8 @@ class BatchPolicy:
 
     def act(self, observations: Any, playing: np.ndarray) -> list[np.ndarray]:
         network = self.policy.policy
-        actions, self.state = self.policy.decide(
-            network.observations.encode_batch(observations), self.state, self.policy.random
-        )
+        self.policy.judge(encoded := network.observations.encode_batch(observations), playing)
+        actions, self.state = self.policy.decide(encoded, self.state, self.policy.random)
         if self.policy.tally:
             self.policy.tally.add(actions[playing])
         return network.actions.decode_parts(actions)

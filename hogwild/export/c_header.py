@@ -17,8 +17,10 @@ from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.export.checking import check, write
 from hogwild.export.int8 import rounded, store_as_bytes
-from hogwild.export.program import Block, Program, Step, Vector, portable
+from hogwild.export.program import MOST_LISTED, Block, Program, Signal, Step, Vector, portable
+from hogwild.nets.input_range import NO_RANGE
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.utils import counted, format_score
 
 LARGEST_FLOAT = 3.4e38
 # Measured on a Cortex-M4 with -O2, and rounded up. The first includes what it takes from the maths library.
@@ -33,6 +35,7 @@ EXPRESSIONS = {
     "select": "{2} > 0.0f ? {0} : {1}",
     "standardise": "fabsf({0}) <= 1e30f ? fminf(fmaxf(({0} - {1}) * {2}, -{3}), {3}) : 0.0f",
     "squash": "fabsf({0}) <= {1} ? {0} : copysignf({1} + logf(fabsf({0}) - {1} + 1.0f), {0})",
+    "status": "!(fabsf({0}) <= 1e30f) ? 2.0f : {0} < {1} || {0} > {2} ? 1.0f : 0.0f",
     "round": "rintf({0})",
     "relu": "{0} > 0.0f ? {0} : 0.0f",
     "leaky_relu": "{0} > 0.0f ? {0} : {1} * {0}",
@@ -42,8 +45,9 @@ EXPRESSIONS = {
     "silu": "{0} / (1.0f + expf(-{0}))",
 }
 TEMPLATE = """\
-/* A policy for {task}, exported by hogwild.
+/* Exported by hogwild. {score}
  * Call {name}_reset at the start of each episode, and {name}_act on every frame. Each state is one copy of it.
+ * {name}_act returns 0, or a status below. It then still writes an action, which is not to be trusted.
 {layout}
  */
 #ifndef {NAME}_H_INCLUDED
@@ -52,6 +56,8 @@ TEMPLATE = """\
 #include <math.h>
 
 {sizes}
+#define {NAME}_OUT_OF_RANGE 1 /* an input is outside the range above */
+#define {NAME}_BAD_INPUT 2    /* an input is NaN or infinite */
 
 typedef struct {{
 {fields}
@@ -65,7 +71,7 @@ static inline void {name}_reset({name}_state *state) {{
 {reset}
 }}
 
-static inline void {name}_act({name}_state *state, const float *observation, float *action{mask}) {{
+static inline int {name}_act({name}_state *state, const float *observation, float *action{mask}) {{
     float *const scratch = state->scratch;
     long i;
 {body}
@@ -77,7 +83,18 @@ static inline void {name}_act({name}_state *state, const float *observation, flo
 
 def _comment(text: object) -> str:
     """Nothing that could end a comment, or be read as a trigraph."""
-    return re.sub(r"[^\w .,:=()\[\]-]", "_", str(text), flags=re.ASCII)[:200]
+    return re.sub(r"[^\w .,:;=<>%^+/°()\[\]-]", "_", str(text))[:400]
+
+
+def c_name(path: Path) -> str:
+    name = re.sub(r"\W+", "_", path.stem, flags=re.ASCII).strip("_")
+    return name if name[:1].isalpha() else f"policy_{name}".rstrip("_")
+
+
+def score_words(model: Checkpoint) -> str:
+    score = model.evaluation
+    scored = f"scored {format_score(score.mean)} over {counted(score.episodes, 'episode')}" if score else "has no score"
+    return f"This policy {scored} on {TaskId.of(model.config)}."
 
 
 def _place_results(program: Program) -> tuple[dict[str, int], int]:
@@ -86,7 +103,12 @@ def _place_results(program: Program) -> tuple[dict[str, int], int]:
     needed = {
         item.name: index for index, step in enumerate(steps) for item in step.arguments if isinstance(item, Vector)
     }
-    kept = [*program.actions, program.holding, *(item for block in program.blocks for item in block.updates.values())]
+    kept = [
+        *program.actions,
+        program.status,
+        program.holding,
+        *(item for block in program.blocks for item in block.updates.values()),
+    ]
     needed |= {item.name: len(steps) for item in kept if item}
     places: dict[str, tuple[int, int]] = {}
     for index, (_, result, _) in enumerate(steps):
@@ -137,7 +159,7 @@ class Header:
             words = [self._pointer(item) if isinstance(item, Vector) else str(item) for item in arguments]
             if operation == "linear":
                 words.insert(3, str(arguments[2].size))
-            count = arguments[0].size if operation == "argmax" else result.size
+            count = arguments[0].size if operation in ("argmax", "largest") else result.size
             yield f"{self.name}_{operation}({self._pointer(result)}, {count}, {', '.join(words)});"
 
     def _block(self, block: Block) -> list[str]:
@@ -149,7 +171,13 @@ class Header:
         if holding := self.program.holding:
             hold, decide = ([f"    {line}" for line in lines] for lines in (hold, decide))
             decide = [f"if ({self._value(holding)} > 0.0f) {{", *hold, "} else {", *decide, "}"]
-        return [*start, *decide, *finish, *self._copy("action", self.program.actions)]
+        return [
+            *start,
+            *decide,
+            *finish,
+            *self._copy("action", self.program.actions),
+            f"return (int){self._value(self.program.status)};",
+        ]
 
     def _constant(self, key: str, values: np.ndarray) -> str:
         if values.dtype == np.int8:
@@ -162,15 +190,23 @@ class Header:
 
     def _layout(self) -> Iterator[str]:
         program, policy = self.program, self.program.policy
-        parts = {part.route: part for part in policy.observations.parts}
-        for route in program.observation_routes:
-            start = self.places[program.inputs[route].name][1]
-            yield f"observation[{start}]: {policy.observations.name(parts[route])} {parts[route].leaf.shape}"
-        starts = np.cumsum([0, *(vector.size for vector in program.actions)])
-        for start, part in zip(starts, policy.actions.parts, strict=False):
-            yield f"action[{start}]: {'.'.join(map(str, ('action', *part.route)))} {part.leaf.shape}"
+        parts, signals = {part.route: part for part in policy.observations.parts}, program.observation_signals
 
-    def text(self, task: TaskId) -> str:
+        def lines(array: str, signals: list[Signal], start: int, size: int) -> Iterator[str]:
+            for index, signal in enumerate(signals[start : start + size], start):
+                yield f"{array}[{index}]: {signal.name}, {signal.range_words} {signal.unit}".rstrip()
+
+        for route in program.observation_routes:
+            start, size = self.places[program.inputs[route].name][1], program.inputs[route].size
+            if size > MOST_LISTED:
+                yield f"observation[{start}] on: {policy.observations.name(parts[route])} {parts[route].leaf.shape}"
+            else:
+                yield from lines("observation", signals, start, size)
+        yield from lines("action", program.action_signals, 0, self.action_size)
+        yield from [] if program.range.known else [NO_RANGE]
+        yield from [f"A frame is {seconds:g} s."] if (seconds := program.facts.step_seconds) else []
+
+    def text(self, model: Checkpoint) -> str:
         program, body = self.program, "\n".join(self._body())
         functions = (
             Path(__file__).with_name("operations.h").read_text().replace("NAME", self.name).strip().split("\n\n")[1:]
@@ -182,7 +218,7 @@ class Header:
         }
         zeros = [f"for (i = 0; i < {size}; i++) state->{key}[i] = 0.0f;" for key, size in program.state.items()]
         return TEMPLATE.format(
-            task=_comment(task),
+            score=_comment(score_words(model)),
             name=self.name,
             NAME=self.name.upper(),
             layout="\n".join(f" * {_comment(line)}" for line in self._layout()),
@@ -202,22 +238,23 @@ def _check(model: Checkpoint, policy: str | None, header: Header, text: str, com
     program, name = header.program, header.name
     with tempfile.TemporaryDirectory() as folder:
         source = (
-            f"{text}\nstatic {name}_state hogwild_check_memory;\nvoid hogwild_check(float *x, float *y, float *m) "
-            f"{{ {name}_act(&hogwild_check_memory, x, y{', m' * bool(program.mask)}); }}\n"
+            f"{text}\nstatic {name}_state hogwild_check_memory;\nint hogwild_check(float *x, float *y, float *m) "
+            f"{{ return {name}_act(&hogwild_check_memory, x, y{', m' * bool(program.mask)}); }}\n"
         )
         command = [compiler, "-std=c99", "-shared", "-fPIC", "-x", "c", "-", "-o", f"{folder}/check.so", "-lm"]
-        if (done := subprocess.run(command, input=source, capture_output=True, text=True, check=False)).returncode:
+        if (
+            done := subprocess.run(command, input=source, capture_output=True, encoding="utf-8", check=False)
+        ).returncode:
             raise UsageError(f"{compiler} could not compile the header, so nothing was written: {done.stderr[:300]}")
         library = ctypes.CDLL(f"{folder}/check.so")
 
-    def act(seen: Any) -> list[Any]:
+    def act(seen: Any) -> tuple[list[Any], int]:
         observation = np.concatenate([np.ravel(pick(seen, route)) for route in program.observation_routes])
         arrays = [
             np.array(item, np.float32)
             for item in (observation, [0] * header.action_size, seen[MASK] if program.mask else 0)
         ]
-        library.hogwild_check(*(array.ctypes for array in arrays))
-        return [arrays[1]]
+        return [arrays[1]], library.hogwild_check(*(array.ctypes for array in arrays))
 
     check(model, policy, act)
 
@@ -235,9 +272,8 @@ def export_c(model: Checkpoint, path: Path, policy: str | None = None, int8: boo
     program = portable(model, policy, "--c")
     if int8:
         store_as_bytes(program)
-    name = re.sub(r"\W+", "_", path.stem, flags=re.ASCII).strip("_")
-    header = Header(program, name if name[:1].isalpha() else f"policy_{name}".rstrip("_"))
-    text = header.text(TaskId.of(model.config))
+    header = Header(program, c_name(path))
+    text = header.text(model)
     if compiler := shutil.which("cc"):
         _check(model, policy, header, text, compiler)
     write(path, text.encode())

@@ -13,18 +13,19 @@ from hogwild.envs.sources import named_code
 from hogwild.envs.spaces import MASK, ObservationCodec, Route, leaves, pick
 from hogwild.errors import UsageError, writing
 from hogwild.export.program import choose_policy
+from hogwild.nets.input_range import STATUSES
 from hogwild.nets.normalizer import Moments
 from hogwild.player_util import Player as ModelPlayer
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.run_folder import RunFolder
-from hogwild.utils import write_atomically
+from hogwild.utils import is_fmu, write_atomically
 
 STEPS = 24
 # As a share of each action's range.
 TOLERANCE = 1e-3
 
-Player = Callable[[Any], list[Any]]
-"""From the next observation of one episode, with any mask inside it, to the parts of the action."""
+Player = Callable[[Any], tuple[list[Any], int]]
+"""From the next observation of one episode, with any mask inside it, to the parts of the action and its status."""
 
 
 def _observations(codec: ObservationCodec, moments: Moments, first_choices: np.ndarray) -> Iterator[Any]:
@@ -59,9 +60,13 @@ def check(model: Checkpoint, policy: str | None, player: Player) -> None:
     )
     for seen in _observations(network.observations, saved.observations, network.actions.first_choices):
         action = agent.act(seen["observation"], seen[MASK]) if network.observations.mask else agent.act(seen)
-        parts = [pick(action, route) for route, _ in leaves(network.actions.space)], player(seen)
+        theirs, status = player(seen)
+        parts = [pick(action, route) for route, _ in leaves(network.actions.space)], theirs
         expected, found = (np.concatenate([np.ravel(part) for part in both], dtype=float) for both in parts)
-        wrong += not (np.abs(found - expected) <= TOLERANCE * ranges + 1e-6 * np.abs(expected)).all()
+        wrong += (
+            STATUSES[status] != agent.status
+            or not (np.abs(found - expected) <= TOLERANCE * ranges + 1e-6 * np.abs(expected)).all()
+        )
     # Rounding may tip one near tie between two choices.
     if wrong > model.config.env.frame_skip or wrong > STEPS // 4:
         raise UsageError(
@@ -74,9 +79,9 @@ def check_target(model: Checkpoint, path: Path) -> None:
     """An export never takes the place of a model, of a run's own files, or of the code that the model names."""
     path = path.resolve()
     sources = [
-        Path(name.partition(".py:")[0] + ".py").resolve() for _, name in named_code(model.config) if ".py:" in name
+        Path(name.partition(".py:")[0] + ".py" * (".py:" in name)).resolve() for _, name in named_code(model.config)
     ]
-    if path.suffix.lower() == ".dat" or (path.is_file() and zipfile.is_zipfile(path)):
+    if path.suffix.lower() == ".dat" or (path.is_file() and zipfile.is_zipfile(path) and not is_fmu(path.name)):
         raise UsageError(f"An export to {path} would overwrite a model, or pass for one. Choose another name.")
     if path in sources or RunFolder(path.parent).owns(path):
         raise UsageError(f"An export to {path} would overwrite a file that the run needs. Choose another name.")

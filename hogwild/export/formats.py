@@ -5,11 +5,13 @@ from pathlib import Path
 from hogwild.errors import UsageError
 from hogwild.export.c_header import export_c
 from hogwild.export.checking import check_target
+from hogwild.export.fmu import export_fmu
 from hogwild.export.numpy_file import export_numpy
 from hogwild.export.onnx import export_onnx
+from hogwild.nets.input_range import NO_RANGE
 from hogwild.storage.checkpoint import Checkpoint
 
-SUFFIXES = {".onnx": "onnx", ".h": "c", ".py": "numpy"}
+SUFFIXES = {".onnx": "onnx", ".h": "c", ".py": "numpy", ".fmu": "fmu"}
 
 
 def format_of(path: Path) -> str:
@@ -30,11 +32,12 @@ def export(model: Checkpoint, kind: str, path: Path, policy: str | None = None, 
         flash, state, checked = export_c(model, path, policy, int8)
         size = f"{flash:,} bytes of flash with its code, and {state:,} of RAM for each state"
     else:
-        export_numpy(model, path, policy)
+        {"numpy": export_numpy, "fmu": export_fmu}[kind](model, path, policy)
+    lines += [NO_RANGE] * (not model.has_range)
     verdict = (
         f"agrees with Agent.act{' on the rounded weights' * int8}"
         if checked
         else "was not checked, since there is no C compiler named cc"
     )
-    label = {"onnx": "Graph", "c": "Header", "numpy": "Module"}[kind]
+    label = {"onnx": "Graph", "c": "Header", "numpy": "Module", "fmu": "FMU"}[kind]
     return [*lines, f"It takes {size or f'{path.stat().st_size:,} bytes'}, and {verdict}.", f"{label}: {path}"]

@@ -14,6 +14,7 @@ from hogwild.envs.spaces import MASK, leaves, pick
 from hogwild.envs.task_id import TaskId
 from hogwild.export.checking import check, write
 from hogwild.export.program import Program, Vector, portable
+from hogwild.nets.input_range import STATUSES
 from hogwild.storage.checkpoint import Checkpoint
 
 TEMPLATE = """\
@@ -26,6 +27,9 @@ class Agent(Runner):
 
 
 TASK = {task!a}
+HAS_RANGE = {has_range}
+# The name, the unit, and the lowest and highest value of each input and each action.
+SIGNALS = {signals}
 PROGRAM = {program}
 CONSTANTS = \"""
 {constants}\"""
@@ -56,6 +60,7 @@ def _describe(program: Program) -> dict[str, Any]:
         "mask": program.mask,
         "first_choices": list(program.policy.actions.first_choices),
         "state": program.state,
+        "status": program.status,
         "holding": program.holding,
         "action": _action_layout(program.policy.actions.space, iter(program.actions)),
     }
@@ -67,6 +72,8 @@ def export_numpy(model: Checkpoint, path: Path, policy: str | None = None) -> No
     text = TEMPLATE.format(
         runtime=Path(__file__).with_name("numpy_runtime.py").read_text().partition("\n")[2],
         task=str(TaskId.of(model.config)),
+        has_range=program.range.known,
+        signals=pprint.pformat(program.signal_table, width=120, sort_dicts=False),
         program=pprint.pformat(_plain(_describe(program)), width=120, compact=True, sort_dicts=False),
         constants=base64.encodebytes(constants.getvalue()).decode(),
     )
@@ -74,9 +81,9 @@ def export_numpy(model: Checkpoint, path: Path, policy: str | None = None) -> No
     exec(text, module)
     agent = module["Agent"]()
 
-    def act(seen: Any) -> list[Any]:
+    def act(seen: Any) -> tuple[list[Any], int]:
         action = agent.act(seen["observation"], seen[MASK]) if program.mask else agent.act(seen)
-        return [pick(action, route) for route, _ in leaves(program.policy.actions.space)]
+        return [pick(action, route) for route, _ in leaves(program.policy.actions.space)], STATUSES.index(agent.status)
 
     check(model, policy, act)
     write(path, text.encode())

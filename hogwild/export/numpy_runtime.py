@@ -44,6 +44,8 @@ OPERATIONS: dict[str, Any] = {
     "select": lambda x, other, chosen: np.where(chosen > 0, x, other),
     "standardise": standardise,
     "squash": squash,
+    "status": lambda x, low, high: np.where(np.abs(x) <= 1e30, (x < low) | (x > high), 2),
+    "largest": lambda x: x.max(keepdims=True),
     "round": np.round,
     "relu": lambda x: np.maximum(x, 0),
     "leaky_relu": lambda x, slope: np.maximum(x, slope * x),
@@ -70,6 +72,8 @@ class Runner:
 
     def reset(self) -> None:
         """Call at the start of each episode."""
+        self.status = "ok"
+        """Of the last decision. On "out_of_range" or "bad_input", its action is not to be trusted."""
         self.values.update({name: np.zeros(size, np.float32) for name, size in self.program["state"].items()})
 
     def _read(self, item: Any) -> Any:
@@ -110,6 +114,7 @@ class Runner:
             if not np.logical_or.reduceat(self._read(mask), self.program["first_choices"]).all():
                 raise ValueError("The action mask leaves no legal action.")
         self._run("start")
+        self.status = ("ok", "out_of_range", "bad_input")[int(self._read(self.program["status"])[0])]
         holding = self.program["holding"]
         self._run("hold" if holding and self._read(holding)[0] > 0 else "decide")
         self._run("finish")

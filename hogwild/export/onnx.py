@@ -2,11 +2,12 @@
 
 import contextlib
 import io
+import json
 import logging
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -67,6 +68,8 @@ OPERATIONS: dict[str, Callable[..., Tensor]] = {
     "select": lambda x, other, chosen: torch.where(chosen > 0, x, other.to(x.dtype)),
     "standardise": _standardise,
     "squash": lambda x, limit: _squash(x, limit.float()),
+    "status": lambda x, low, high: torch.where(x.abs() <= LARGEST_VALUE, ((x < low) | (x > high)).float(), 2.0),
+    "largest": lambda x: x.amax(1, keepdim=True),
     "round": torch.round,
     "relu": torch.relu,
     "leaky_relu": lambda x, slope: x.maximum(x * slope.float()),
@@ -107,6 +110,7 @@ class Deployed(nn.Module):
         return [
             *(route_name("action", part.route) for part in self.policy.actions.parts),
             *(f"next_{k}" for k in self.memory),
+            "status",
         ]
 
     def forward(self, arguments: list[Tensor]) -> tuple[Tensor, ...]:
@@ -133,7 +137,7 @@ class Deployed(nn.Module):
             read(vector).to(_torch_dtype(part.leaf.dtype)).reshape(-1, *shape_of(part.leaf))
             for vector, part in zip(program.actions, self.policy.actions.parts, strict=True)
         )
-        return *actions, *state.values()
+        return *actions, *state.values(), read(program.status)[:, 0].long()
 
 
 def _player(graph: Any, module: Deployed) -> Player:
@@ -142,14 +146,14 @@ def _player(graph: Any, module: Deployed) -> Player:
     evaluator, parts = ReferenceEvaluator(graph), module.policy.observations.parts
     state = {name: np.zeros((1, size), np.float32) for name, size in module.memory.items()}
 
-    def act(observation: Any) -> list[Any]:
+    def act(observation: Any) -> tuple[list[Any], int]:
         inputs = {
             module.policy.observations.name(part): np.asarray(pick(observation, part.route), part.leaf.dtype)[None]
             for part in parts
         }
-        outputs: Any = evaluator.run(None, inputs | state)
+        *outputs, status = cast(list[Any], evaluator.run(None, inputs | state))
         state.update(zip(state, outputs[len(outputs) - len(state) :], strict=True))
-        return outputs[: len(outputs) - len(state)]
+        return outputs[: len(outputs) - len(state)], int(status[0])
 
     return act
 
@@ -178,6 +182,7 @@ def export_onnx(model: Checkpoint, path: Path, policy: str | None = None) -> tup
             ) from None
         assert program
         program.model.metadata_props.update(env=model.config.env_id, task=str(TaskId.of(model.config)))
+        program.model.metadata_props.update(signals=json.dumps(module.program.signal_table))
         for node in program.model.graph:
             node.metadata_props.clear()  # stack traces, with the paths of this machine
         check(model, policy, _player(program.model_proto, module))

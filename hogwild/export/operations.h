@@ -73,3 +73,8 @@ static inline void NAME_argmax(float *y, long count, const float *x) {
         if (x[i] > x[best]) best = i;
     *y = (float)best;
 }
+
+static inline void NAME_largest(float *y, long count, const float *x) {
+    long i;
+    for (*y = x[0], i = 1; i < count; i++) *y = x[i] > *y ? x[i] : *y;
+}

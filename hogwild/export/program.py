@@ -9,14 +9,26 @@ from gymnasium import spaces
 from torch import nn
 
 from hogwild.config.schema import Config
-from hogwild.envs.spaces import LUMINANCE, MASK, ImageFormat, ObservationPart, leaves, size_of
+from hogwild.envs.spaces import (
+    LARGEST_VALUE,
+    LUMINANCE,
+    MASK,
+    ImageFormat,
+    Leaf,
+    ObservationPart,
+    categories,
+    size_of,
+)
+from hogwild.envs.spaces.signals import signal_names
 from hogwild.errors import UsageError
 from hogwild.model import SLOT_WEIGHT, restore_policy
 from hogwild.nets.distributions import IMPOSSIBLE
 from hogwild.nets.encoders import LEAKY_SLOPE, Encoder
+from hogwild.nets.input_range import InputRange
 from hogwild.nets.normalizer import LINEAR_RANGE, Normalizer
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
 
+MOST_LISTED = 256
 ACTIVATIONS = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.ELU: "elu", nn.SiLU: "silu"}
 
 
@@ -29,6 +41,28 @@ class Vector(NamedTuple):
 
     def part(self, start: int, size: int) -> "Vector":
         return Vector(self.name, size, self.start + start)
+
+
+class Signal(NamedTuple):
+    """One value of an observation, with the range of training, or of an action, with its bounds."""
+
+    name: str
+    unit: str
+    low: float
+    high: float
+    usual: float = 0.0
+
+    @property
+    def range_words(self) -> str:
+        return f"{self.low:.6g} to {self.high:.6g}" if max(-self.low, self.high) < LARGEST_VALUE else "no range"
+
+
+def _bounds(leaf: Leaf) -> np.ndarray:
+    """[2, size]"""
+    if isinstance(leaf, spaces.Box):
+        return np.array([leaf.low.ravel(), leaf.high.ravel()], float)
+    counts, starts = categories(leaf)
+    return np.array([starts, starts + counts - 1], float)
 
 
 class Step(NamedTuple):
@@ -54,7 +88,10 @@ def choose_policy(model: Checkpoint, policy: str | None) -> PolicyState:
 
 
 class Program:
-    """Run `start`; then `hold` if `holding` is above 0, and else `decide`; then `finish`, which gives `actions`."""
+    """Run `start`; then `hold` if `holding` is above 0, and else `decide`; then `finish`, which gives `actions`.
+
+    `start` gives the `status`.
+    """
 
     def __init__(self, saved: PolicyState, config: Config) -> None:
         self.policy = policy = restore_policy(saved.spec, config, saved.weights)
@@ -73,6 +110,13 @@ class Program:
             self.state["held"] = 1 + policy.actions.size  # the frames left, and the action
         self.start, self.hold, self.decide, self.finish = self.blocks = Block(), Block(), Block(), Block()
         self.holding: Vector | None = None
+        self.facts, self.means, self.range = (
+            config.facts,
+            saved.observations.mean,
+            InputRange(saved.observations, policy.observations),
+        )
+        self._block = self.start
+        self.status = self._judge()
         self._block = self.decide
         frames = self._observe()
         actions = self._choose(frames, self._remember(self._encode(self._show(frames))))
@@ -86,7 +130,47 @@ class Program:
     @property
     def observation_routes(self) -> list[Any]:
         """The parts of an observation in the space's own order, without the mask."""
-        return [route for route, _ in leaves(self.policy.observations.space) if self.inputs[route] != self.mask]
+        return [route for route in self.policy.observations.routes if self.inputs[route] != self.mask]
+
+    def _range_of(self, part: ObservationPart) -> np.ndarray:
+        """[2, size], of the raw values."""
+        if part.is_measurement:
+            return np.array([self.range.low[part.columns], self.range.high[part.columns]])
+        return np.outer([-1, 1], np.full(size_of(part.leaf), LARGEST_VALUE))
+
+    def _signals(self, space: spaces.Space, role: str, rows: list[np.ndarray]) -> list[Signal]:
+        named = zip(signal_names(space, role, self.facts), np.hstack(rows).T.tolist(), strict=True)
+        return [Signal(name, self.facts.units.get(name, ""), *numbers) for name, numbers in named]
+
+    @property
+    def observation_signals(self) -> list[Signal]:
+        parts, rows = {part.route: part for part in self.policy.observations.parts}, []
+        for part in map(parts.__getitem__, self.observation_routes):
+            bounds = self._range_of(part) if part.is_measurement else _bounds(part.leaf)
+            rows.append(np.vstack([bounds, self.means[part.columns] if part.is_measurement else bounds[0]]))
+        return self._signals(self.policy.observations.space, "observation", rows)
+
+    @property
+    def action_signals(self) -> list[Signal]:
+        codec = self.policy.actions
+        return self._signals(codec.space, "action", [_bounds(part.leaf) for part in codec.parts])
+
+    @property
+    def signal_table(self) -> dict[str, list[list[Any]]]:
+        """As plain data. Thousands of pixels are not listed."""
+        both = {"observation": self.observation_signals, "action": self.action_signals}
+        return {
+            role: [[name, unit, max(low, -LARGEST_VALUE), min(high, LARGEST_VALUE)] for name, unit, low, high, _ in own]
+            for role, own in both.items()
+            if len(own) <= MOST_LISTED
+        }
+
+    def _judge(self) -> Vector:
+        each = [
+            self._each("status", self.inputs[part.route], *self._range_of(part))
+            for part in self.policy.observations.parts
+        ]
+        return self._do("largest", 1, self._join(each))
 
     def _constant(self, values: Any, repeats: bool = False) -> Vector:
         array = np.ravel(values.numpy() if hasattr(values, "numpy") else np.asarray(values, float))

@@ -6,6 +6,7 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.batches.interface import Step
+from hogwild.envs.faults import RandomFaults
 from hogwild.learning.engines.plain import Engine
 from hogwild.learning.exploration import EXPLORERS
 from hogwild.learning.recurrent_state import RecurrentState, with_action
@@ -17,7 +18,7 @@ class RolloutWriter:
     """The slots of one policy: acts for them, and writes their rollout."""
 
     def __init__(self, engine: Engine, observations: np.ndarray, config: Config, seed: int) -> None:
-        self.engine, self.observations, self.config = engine, observations, config
+        self.engine, self.config = engine, config
         self.policy = policy = engine.policy
         steps, slots = config.collector.num_steps, len(observations)
         self.rollout = Rollout(**{name: np.zeros(*kind) for name, kind in rollout_layout(policy, steps, slots).items()})
@@ -40,15 +41,20 @@ class RolloutWriter:
         self.endings: dict[int, tuple[np.ndarray, RecurrentState]] = {}
         """For each step at which an episode ended, the final observations and what the policy then remembered."""
         self.bad_observations = 0
+        self.faults = RandomFaults(policy.observations, policy.actions, slots, [seed, 1]) if config.env.robust else None
+        self.start_over(observations)
 
     def start_over(self, observations: np.ndarray) -> None:
-        """In new episodes, when those that were under way have been given up."""
-        self.observations, self.ended = observations, np.ones_like(self.ended)
+        """In new episodes. Any that were under way are given up."""
+        self.ended = np.ones_like(self.ended)
+        self.observations = self.faults.sense(observations, self.ended) if self.faults else observations
         self.totals[:], self.began[:] = 0, self.clock
         self.memory.forget(np.flatnonzero(self.ended))
 
     def begin(self, statistics: dict[str, Moments]) -> None:
         self.normalizer = Normalizer(statistics["observations"], self.policy.observations.size, self.config.env)
+        if self.faults and statistics["observations"].count:
+            self.faults.deviations = np.sqrt(statistics["observations"].var[: self.faults.count])
         self.rollout.state[:] = self.memory.state
         self.steps = []
         if self.config.algorithm.local_updates:  # the weights that act will learn, so their activations are kept
@@ -62,14 +68,14 @@ class RolloutWriter:
         rollout.outputs[t] = outputs
         rollout.actions[t], self.actions = self.explorer(outputs, self.observations)
         memory.frames = with_action(self.policy, memory.frames, self.actions)
-        return self.actions
+        return self.faults.actuate(self.actions) if self.faults else self.actions
 
     def act_randomly(self) -> np.ndarray:
         self.actions = self.explorer.uniform(self.observations)
         return self.actions
 
     def record(self, t: int, step: Step) -> None:
-        rollout = self.rollout
+        rollout, step = self.rollout, self.faults.sense_step(step) if self.faults else step
         self.steps.append((self.observations, self.actions, step))
         self.measurements[t] = self.observations[:, : self.measurements.shape[2]]
         rollout.starts[t], rollout.valid[t] = self.ended, step.acted

@@ -1,6 +1,6 @@
 """Running statistics of observations and returns, and the scaling that follows from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from gymnasium import spaces
@@ -12,6 +12,7 @@ from hogwild.envs.spaces import LARGEST_VALUE, ObservationCodec, ObservationPart
 # In standard deviations: where squashing begins, and where `env.clip_obs` cuts off.
 LINEAR_RANGE, CLIP = 2.0, 10.0
 LEAST_IMAGE_VARIANCE, KERNEL_VALUES = 1e-7, 64
+NO_EXTREMES = np.array([[LARGEST_VALUE], [-LARGEST_VALUE]])
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,16 @@ class Moments:
     count: float
     mean: np.ndarray
     var: np.ndarray
+    extremes: np.ndarray = field(default_factory=lambda: NO_EXTREMES)
+    """The lowest and the highest of all samples, however old, as [2, size]."""
+
+    def __post_init__(self) -> None:
+        if self.extremes is NO_EXTREMES:
+            object.__setattr__(self, "extremes", NO_EXTREMES.repeat(len(self.mean), 1))
+
+    @property
+    def has_extremes(self) -> bool:
+        return bool((self.extremes[0] <= self.extremes[1]).all())
 
     @classmethod
     def empty(cls, size: int) -> "Moments":
@@ -34,7 +45,9 @@ class Moments:
         # NumPy sums a few long columns far faster as products than along an axis.
         centred = samples - samples[0]
         shift = (shares := np.full(count, 1 / count)) @ centred
-        return cls(count, samples[0] + shift, shares @ np.square(centred - shift))
+        return cls(
+            count, samples[0] + shift, shares @ np.square(centred - shift), np.array([samples.min(0), samples.max(0)])
+        )
 
     def merge(self, other: "Moments", max_count: float = np.inf) -> "Moments":
         """Chan's parallel update. Capping the count makes old samples fade."""
@@ -43,15 +56,25 @@ class Moments:
         share = other.count / (self.count + other.count)
         shift = other.mean - self.mean
         var = (1 - share) * self.var + share * other.var + share * (1 - share) * shift**2
-        return Moments(min(self.count + other.count, max_count), self.mean + share * shift, var)
+        count = min(self.count + other.count, max_count)
+        return Moments(count, self.mean + share * shift, var, self.widened(other).extremes)
+
+    def widened(self, other: "Moments") -> "Moments":
+        """Only the extremes take the other's samples in."""
+        (low, high), (other_low, other_high) = self.extremes, other.extremes
+        return replace(self, extremes=np.array([np.minimum(low, other_low), np.maximum(high, other_high)]))
+
+    @staticmethod
+    def packed_size(size: int) -> int:
+        return 1 + 4 * size
 
     def pack(self) -> np.ndarray:
-        return np.concatenate([[self.count], self.mean, self.var])
+        return np.concatenate([[self.count], self.mean, self.var, *self.extremes])
 
     @classmethod
     def unpack(cls, packed: np.ndarray) -> "Moments":
-        mean, var = packed[1:].reshape(2, -1).copy()
-        return cls(float(packed[0]), mean, var)
+        rows = packed[1:].reshape(4, -1).copy()
+        return cls(float(packed[0]), rows[0], rows[1], rows[2:])
 
 
 def pool_images(moments: Moments, codec: ObservationCodec) -> Moments:
@@ -65,7 +88,7 @@ def pool_images(moments: Moments, codec: ObservationCodec) -> Moments:
             var[part.columns] = max(var[part.columns].max(), LEAST_IMAGE_VARIANCE)
         elif not isinstance(part.leaf, spaces.Box):  # one-hot values and masks stay as they are
             mean[part.columns], var[part.columns] = 0, 1
-    return Moments(moments.count, mean, var)
+    return replace(moments, mean=mean, var=var)
 
 
 def squash(values: np.ndarray) -> np.ndarray:
@@ -126,4 +149,4 @@ def pool_rows(moments: Moments, table: ObservationPart) -> Moments:
     mean, var = moments.mean.copy(), moments.var.copy()
     means, variances = (array[table.columns].reshape(shape_of(table.leaf)) for array in (mean, var))
     variances[:], means[:] = variances.mean(0) + means.var(0), means.mean(0)
-    return Moments(moments.count, mean, var)
+    return replace(moments, mean=mean, var=var)

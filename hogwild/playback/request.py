@@ -17,9 +17,11 @@ from hogwild.config.schema import Config, Layer
 from hogwild.envs.batches.first_copy import FirstCopy
 from hogwild.envs.creation import create_simulator
 from hogwild.envs.limits import Limit, Meter, check_keys, limits_of
+from hogwild.envs.masks import Masked
 from hogwild.envs.multi_agent import MultiAgentEnv, Observer
 from hogwild.envs.scenario import STATIONARY, read_scenario
 from hogwild.envs.sources import EnvSource, absolute_id, came_from_python, formula_code, named_code, names_code
+from hogwild.envs.spaces import MASK
 from hogwild.envs.spaces.fit import check_fit
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY, Code, code_name, factory_id
@@ -73,6 +75,21 @@ class KeyCheck(Observer):
         self.limits = []
 
 
+class Guarded:
+    """A player with a fallback, whose rule must see observations as the environment gives them."""
+
+    def __init__(self, player: Player, env: MultiAgentEnv) -> None:
+        self.player, self.adapter = player, env.adapter
+
+    def reset(self, env: int) -> None:
+        self.player.reset()
+
+    def act(self, views: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        ((agent, view),) = views[0].items()
+        seen = (self.adapter.raw[agent], view[MASK]) if isinstance(self.adapter, Masked) else (view,)
+        return [{agent: self.player.act(*seen)}]
+
+
 @dataclass
 class PlayRequest:
     """The flags of `eval` and `play`, under the names that `hogwild.evaluate` takes."""
@@ -94,6 +111,7 @@ class PlayRequest:
     smooth: float | None = None
     vary: str | Sequence[str] | Mapping[str, Any] = ()
     sample: bool = False
+    fallback: Given | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.num_episodes <= MAX_EPISODES:
@@ -148,9 +166,17 @@ class PlayRequest:
         config.env.vary = as_variations(self.vary) or varied
         limits_of(config), read_variations(config.env.vary)
 
+    def _fallback(self) -> Code | None:
+        if not (rule := as_rule(self.fallback, "fallback")) and self.fallback:
+            raise UsageError("Random play is no fallback. Name a rule or a model.")
+        return rule
+
     def _policies(self, model: Checkpoint) -> PolicySet:
         check_gpus(loading.build({"training.gpu_ids": self.gpu_id}))
-        policy_set = PolicySet(model, device="cpu" if self.gpu_id < 0 else f"cuda:{self.gpu_id}")
+        self.player = Player(model, "cpu" if self.gpu_id < 0 else f"cuda:{self.gpu_id}", self._fallback())
+        self.policy_set = policy_set = self.player.policy_set
+        for policy in policy_set.policies.values():
+            policy.strict = False
         for index, policy in enumerate(policy_set.policies.values()) if self.sample else ():
             policy.random = np.random.default_rng([self.seed, 3, index])
         return policy_set
@@ -213,7 +239,8 @@ class PlayRequest:
 
     def batch_size(self, env: MultiAgentEnv) -> int | None:
         """The copies to play at once, if the environment is a batch."""
-        return min(self.num_episodes, MOST_COPIES) if isinstance(env.adapter.first, FirstCopy) else None
+        at_once = isinstance(env.adapter.first, FirstCopy) and not self.fallback
+        return min(self.num_episodes, MOST_COPIES) if at_once else None
 
     def batch_episodes(self, model: Checkpoint, size: int) -> Iterator[Episode]:
         (policy,), limits = self._policies(model).policies.values(), limits_of(model.config)
@@ -225,7 +252,8 @@ class PlayRequest:
     def episodes(self, model: Checkpoint, env: MultiAgentEnv) -> Iterator[Episode]:
         # One at a time, so that the actions are exactly those of Agent.act.
         policy_set = self._policies(model)
-        yield from play_episodes(policy_set, [env], self.seeds)
+        env.frame_skip = 1 if self.fallback else model.config.env.frame_skip  # a player holds its own actions
+        yield from play_episodes(Guarded(self.player, env) if self.fallback else policy_set, [env], self.seeds)
         if bad := env.bad_rewards + sum(policy.bad_observations for policy in policy_set.policies.values()):
             Console().warn(
                 f"{bad:,} observations or rewards held NaN or infinity. An episode with such a reward scores -inf."

@@ -60,15 +60,16 @@ def _baseline_episodes(
 def score_model(request: PlayRequest, baseline: Given | None, onlooker: Onlooker) -> dict[str, Any]:
     """With `vary`, that holds a table of the scores at chosen points."""
     report = _score(request, baseline, onlooker)
-    if request.vary:
+    return report | {"vary": vary_table(request, baseline)} if request.vary else report
 
-        def score_at(arguments: dict[str, Any]) -> dict[str, Any]:
-            fixed = dataclasses.replace(request, env_kwargs=request.env_kwargs | arguments, vary=())
-            return _score(fixed, baseline, Onlooker())
 
-        whole_arguments = request.source(request.open_model()[0]).whole_arguments
-        report["vary"] = sweep(read_variations(as_variations(request.vary), whole_arguments), score_at)
-    return report
+def vary_table(request: PlayRequest, baseline: Given | None) -> list[dict[str, Any]]:
+    def score_at(arguments: dict[str, Any]) -> dict[str, Any]:
+        fixed = dataclasses.replace(request, env_kwargs=request.env_kwargs | arguments, vary=())
+        return _score(fixed, baseline, Onlooker())
+
+    whole_arguments = request.source(request.open_model()[0]).whole_arguments
+    return sweep(read_variations(as_variations(request.vary), whole_arguments), score_at)
 
 
 def _score(request: PlayRequest, baseline: Given | None, onlooker: Onlooker) -> dict[str, Any]:
@@ -98,7 +99,7 @@ def _score(request: PlayRequest, baseline: Given | None, onlooker: Onlooker) -> 
         mark_failures(FailureDetector(), episodes + theirs)
     outliers = model.outliers if env_file_name(task.env_id) == env_file_name(model.config.env_id) else {}
     report = {"env": task.env_id, "task": str(task), "env_kwargs": task.kwargs, "seed": request.seed}
-    report |= summarise(episodes, outliers)
+    report |= summarise(episodes, outliers) | {"has_range": model.has_range, "status": request.policy_set.status_shares}
     if theirs:
         report["baseline"] = verdict(rule, episodes, theirs, outliers)
     return report | scenario_summary(task.env_id, task.scenario, played) if task.scenario.parameters else report

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from hogwild.envs.varying import Variation
@@ -32,7 +31,9 @@ def sweep(variations: Sequence[Variation], score_at: Callable[[dict[str, Any]], 
         report = reports[repr(arguments)] = reports.get(repr(arguments)) or score_at(arguments)
         row = {"varied": name, "arguments": arguments, "mean_reward": report["mean_reward"], "limits": report["limits"]}
         if baseline := report.get("baseline"):
-            row["baseline"] = {key: baseline[key] for key in ("mean_reward", "limits", "difference", "interval")}
+            row["baseline"] = {
+                key: baseline[key] for key in ("mean_reward", "limits", "difference", "interval", "fails_more")
+            }
         rows.append(row)
     return rows
 
@@ -49,7 +50,8 @@ def _cells(scores: Row) -> list[str]:
     return [format_score(scores["mean_reward"]), *limits]
 
 
-def table(rows: list[Row]) -> list[str]:
+def cells(rows: list[Row]) -> list[list[str]]:
+    """The first line is the header."""
     measures = ["reward", *rows[0]["limits"]]
     lines = [
         [
@@ -62,14 +64,19 @@ def table(rows: list[Row]) -> list[str]:
     for row in rows:
         theirs = _cells(row["baseline"]) if "baseline" in row else []
         lines.append([row["varied"], *map(str, row["arguments"].values()), *_cells(row), *theirs])
+    return lines
+
+
+def table(rows: list[Row]) -> list[str]:
+    lines = cells(rows)
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return ["  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip() for line in lines]
 
 
-def draw(rows: list[Row], title: str, path: Path) -> None:
+def draw(rows: list[Row], title: str) -> Any:
     from matplotlib.figure import Figure
 
-    from hogwild.reporting.drawing import save_to, styled
+    from hogwild.reporting.drawing import styled
 
     groups, limits = (
         {name: list(own) for name, own in itertools.groupby(rows, lambda row: row["varied"])},
@@ -99,4 +106,4 @@ def draw(rows: list[Row], title: str, path: Path) -> None:
             for axes in line:
                 level = 100 * report["needed_share"] if report["needed_share"] else report["bound"]
                 axes.axhline(level, color="firebrick", linestyle="--", linewidth=1)
-        save_to(figure, path)
+    return figure

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hogwild.nets.input_range import NO_RANGE
 from hogwild.utils import counted, format_interval, format_score
 
 
@@ -53,6 +54,13 @@ def limit_line(name: str, report: dict[str, Any]) -> str:
         facts = f"a mean of {report['mean']:.4g} over {episodes}"
     verdict = "holds" if report["confirmed"] else "is not confirmed" if report["kept"] else "is BROKEN"
     return f"The limit {name} {verdict}: {facts}; the worst was {worst}."
+
+
+def status_line(scores: dict[str, Any]) -> str:
+    outside, bad = (f"{100 * scores['status'][name]:.3g}%" for name in ("out_of_range", "bad_input"))
+    if not scores["has_range"]:
+        return f"{NO_RANGE} Of its decisions, {bad} had a bad input."
+    return f"Of its decisions, {outside} were out of the range of its training, and {bad} had a bad input."
 
 
 def broken_limits(limits: dict[str, dict[str, Any]]) -> list[dict[str, str]]:

@@ -68,11 +68,11 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
             buffer.numpy().dtype.name,
         )
     for kind, width in (("observations", policy.observations.measured), ("returns", return_columns(config))):
-        layout[kind] = ((2, 2 + 2 * width), "float64")
-        layout[f"new_{kind}"] = ((config.ranks, 2 + 2 * width), "float64")
+        layout[kind] = ((2, 1 + Moments.packed_size(width)), "float64")
+        layout[f"new_{kind}"] = ((config.ranks, 1 + Moments.packed_size(width)), "float64")
     layout |= {
         "confirmation_weights": layout["weights"],
-        "confirmation_statistics": ((1 + 2 * policy.observations.measured,), "float64"),
+        "confirmation_statistics": ((Moments.packed_size(policy.observations.measured),), "float64"),
     }
     if config.algorithm.shared_batch:
         slots = config.workers * config.num_envs * len(spec.agents)
@@ -122,7 +122,11 @@ class SharedPolicy:
         for kind, moments in self.statistics().items():
             waiting = [packed for mailbox in self.mailboxes[kind] if (packed := mailbox.take()) is not None]
             frozen = self.config.training.load_rms_data or moments.count >= (self.config.env.freeze_after or math.inf)
-            if waiting and not (kind == "observations" and frozen):
+            if waiting and kind == "observations" and frozen:
+                self.seqlocks[kind].post(
+                    functools.reduce(Moments.widened, map(Moments.unpack, waiting), moments).pack()
+                )
+            elif waiting:
                 limit = max_count(moments.count) if callable(max_count) else max_count
                 limit = min(limit, max_returns) if kind == "returns" else limit
                 for packed in waiting:

@@ -70,16 +70,23 @@ class Checkpoint:
         return self.outliers.get(RETURN, NO_OUTLIERS)
 
     @property
+    def has_range(self) -> bool:
+        return all(policy.observations.has_extremes for policy in self.policies.values())
+
+    @property
     def specs(self) -> dict[str, PolicySpec]:
         return {name: policy.spec for name, policy in self.policies.items()}
 
 
 def _moments_to_data(moments: Moments) -> dict[str, Any]:
-    return {"count": float(moments.count), "mean": torch.tensor(moments.mean), "var": torch.tensor(moments.var)}
+    arrays = {name: torch.tensor(getattr(moments, name)) for name in ("mean", "var", "extremes")}
+    return {"count": float(moments.count)} | arrays
 
 
 def _moments_from_data(data: dict[str, Any]) -> Moments:
-    return Moments(float(data["count"]), data["mean"].double().numpy(), data["var"].double().numpy())
+    return Moments(
+        float(data["count"]), *(data[name].double().numpy() for name in ("mean", "var", "extremes") if name in data)
+    )
 
 
 def _policy_to_data(policy: PolicyState) -> dict[str, Any]:
@@ -136,7 +143,8 @@ def check_consistent(checkpoint: Checkpoint) -> None:
             policy.spec.observation_space, checkpoint.config.env, checkpoint.config.facts
         ).measured
         for moments, width in ((policy.observations, measured), (policy.returns, return_columns(checkpoint.config))):
-            if not moments.mean.shape == moments.var.shape == (width,) or (moments.var < 0).any():
+            shapes = moments.mean.shape, moments.var.shape, moments.extremes.shape
+            if shapes != ((width,), (width,), (2, width)) or (moments.var < 0).any():
                 raise ValueError("its statistics do not match its observations")
     _require_finite(checkpoint)
 

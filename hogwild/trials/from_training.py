@@ -49,12 +49,15 @@ class Timescale(Trial):
     def observe(self, seen: Played) -> bool:
         before = self.length
         if len(seen.lengths):
-            self.length += (float(seen.lengths.mean()) - self.length) / RECENT_EPISODES
-        self.length = min(max(self.length, seen.age), self.LONGEST)
+            share = 1 - (1 - 1 / RECENT_EPISODES) ** len(seen.lengths)
+            self.length += share * (float(seen.lengths.mean()) - self.length)
+        if seen.age > 2 * self.length:  # an episode may never end
+            self.length = seen.age / 2
+        self.length = min(self.length, self.LONGEST)
         return abs(self.length - before) > before / 10
 
     def adjust(self, controls: Controls, config: Config) -> None:
-        controls.held_steps *= (self.length / self.LONGEST) ** 2
+        controls.held_steps *= (self.length / self.LONGEST) ** 4
         if "agent.gamma" in config.training.on_trial:
             controls.gamma = max(controls.gamma, 1 - self.HORIZONS_AN_EPISODE / max(self.length, 1))
 

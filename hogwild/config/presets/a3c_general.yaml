@@ -22,7 +22,7 @@ agent:
   lr_noise: 0.25
   reuse: 2
   reuse_clip: 0.3
-  gamma: 0.98
+  gamma: 0.99
   gae_lambda: 0.85
   value_lambda: 0.85
   scale_advantages: true

@@ -61,7 +61,7 @@ def read_formula(text: str, role: str, archive: Archive) -> Formula:
         compiled = evalidate.Expr(ast.unparse(tree), model=model).code
     except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError, evalidate.EvalException) as error:
         raise UsageError(f"{role}={text} is not a formula that can be read: {one_line(error)}.") from None
-    scope, pairs = FUNCTIONS | {"__builtins__": {}}, list(aliases.items())
+    scope, pairs = dict(FUNCTIONS, __builtins__=None), list(aliases.items())
 
     def formula(variables: dict[str, Any]) -> float:
         try:

@@ -58,7 +58,7 @@ class Instance:
         self.fmu = instantiate_fmu(str(archive.folder), archive.description, "CoSimulation")
         self.used = self.open = False
         self.do_step, self.ends = self.function("DoStep"), ctypes.c_bool()
-        outputs = ctypes.c_bool(), self.ends, ctypes.c_bool(), ctypes.c_double()
+        outputs: tuple[Any, ...] = ctypes.c_bool(), self.ends, ctypes.c_bool(), ctypes.c_double()
         self.step_arguments = True, *map(ctypes.pointer, outputs if self.version == 3 else ())
 
     @classmethod

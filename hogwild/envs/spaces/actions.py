@@ -119,6 +119,10 @@ class ActionCodec:
             encoded[:, part.columns] = (values.reshape(len(encoded), -1) - part.centre) / radius
         return encoded
 
+    def encode(self, action: Any) -> np.ndarray:
+        """One action, as a batch of one."""
+        return self.encode_parts(self.flatten(action, 1))
+
     def assemble_batch(self, parts: list[np.ndarray]) -> Any:
         return nest_batch(self.space, parts)
 

@@ -78,6 +78,10 @@ class ObservationPart(NamedTuple):
     gains: np.ndarray | None = None
     """What each of those columns reads when it is set, if not 1."""
 
+    @property
+    def is_measurement(self) -> bool:
+        return isinstance(self.leaf, spaces.Box) and not self.image
+
     def encode(self, batch: np.ndarray) -> np.ndarray:
         flat = (self.image.convert(batch) if self.image else batch).reshape(batch.shape[0], -1)
         if self.one_hot is None:
@@ -107,6 +111,8 @@ class ObservationCodec:
         self.scales_images = False
         """Whether each image is standardised as a whole. All columns then have statistics."""
         found = list(leaves(space, "observation space"))
+        self.routes = [route for route, _ in found]
+        """In the space's own order."""
         for route, leaf in sorted(
             found, key=lambda item: (is_image(item[1]) or planes(item[1]), not isinstance(item[1], spaces.Box))
         ):

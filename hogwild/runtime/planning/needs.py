@@ -61,7 +61,7 @@ def _flash(config: Config, task: Task) -> int:
     for spec in task.specs.values():
         policy = new_policy(spec, config, 0)
         # Statistics that all differ, as trained ones do, since a header stores equal ones once.
-        varied = Moments(1, *np.random.default_rng(0).uniform(1, 2, (2, policy.observations.measured)))
+        varied = Moments.of(np.random.default_rng(0).uniform(1, 2, (2, policy.observations.measured)))
         sizes.append(flash_bytes(Program(PolicyState(spec, policy.state_dict(), varied, Moments.empty(1)), config)))
     return max(sizes)
 

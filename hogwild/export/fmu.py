@@ -1,0 +1,115 @@
+"""Packs the C header as an FMI 2.0 co-simulation FMU, with its source and a binary for this platform."""
+
+import hashlib
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+import numpy as np
+
+from hogwild.envs.spaces import MASK, pick
+from hogwild.errors import UsageError, require
+from hogwild.export.c_header import Header, c_name, score_words
+from hogwild.export.checking import check, write
+from hogwild.export.program import Signal, portable
+from hogwild.storage.checkpoint import Checkpoint
+
+MOST_PORTS = 10_000
+
+
+def _text(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _description(model: Checkpoint, name: str, guid: str, inputs: list[Signal], outputs: list[Signal]) -> bytes:
+    root = Element("fmiModelDescription", fmiVersion="2.0", modelName=name, guid=guid, generationTool="hogwild")
+    root.set("description", _text(score_words(model)))
+    kind = SubElement(root, "CoSimulation", modelIdentifier=name, canHandleVariableCommunicationStepSize="true")
+    SubElement(SubElement(kind, "SourceFiles"), "File", name="fmu.c")
+    if units := sorted({_text(signal.unit) for signal in inputs + outputs if signal.unit}):
+        SubElement(root, "UnitDefinitions").extend(Element("Unit", name=unit) for unit in units)
+    if seconds := model.config.facts.step_seconds:
+        SubElement(root, "DefaultExperiment", stepSize=repr(seconds))
+    variables, names = SubElement(root, "ModelVariables"), {"status"}
+
+    def port(name: str, causality: str, description: str) -> Element:
+        number = str(len(variables))
+        return SubElement(
+            variables, "ScalarVariable", name=name, valueReference=number, causality=causality, description=description
+        )
+
+    for causality, signals in (("input", inputs), ("output", outputs)):
+        for signal in signals:
+            own = _text(signal.name)
+            while own in names:
+                own += f"_{causality}"
+            names.add(own)
+            real = SubElement(port(own, causality, signal.range_words), "Real")
+            real.attrib |= {"unit": _text(signal.unit)} if signal.unit else {}
+            real.attrib |= {"start": repr(signal.usual)} if causality == "input" else {}
+    SubElement(status := port("status", "output", "0: ok; 1: out of range; 2: bad input"), "Integer")
+    status.set("variability", "discrete")
+    structure = SubElement(root, "ModelStructure")
+    for group in ("Outputs", "InitialUnknowns"):
+        indices = range(len(inputs) + 1, len(variables) + 1)
+        SubElement(structure, group).extend(Element("Unknown", index=str(index)) for index in indices)
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "UTF-8", xml_declaration=True)
+
+
+def _check(model: Checkpoint, policy: str | None, header: Header, folder: Path) -> None:
+    from fmpy import read_model_description
+    from fmpy.simulation import instantiate_fmu
+
+    fmu, period = (
+        instantiate_fmu(str(folder), read_model_description(str(folder))),
+        model.config.facts.step_seconds or 1,
+    )
+    times = (step * period for step in range(2**31))
+
+    def act(seen: Any) -> tuple[list[Any], int]:
+        routes = header.program.observation_routes + [(MASK,)] * bool(header.program.mask)
+        values = np.concatenate([np.ravel(pick(seen, route)) for route in routes]).tolist()
+        fmu.setReal(range(len(values)), values)
+        fmu.doStep(next(times), period)
+        status = len(values) + header.action_size
+        return [fmu.getReal(range(len(values), status))], fmu.getInteger([status])[0]
+
+    try:
+        check(model, policy, act)
+    finally:
+        fmu.freeInstance()
+
+
+def export_fmu(model: Checkpoint, path: Path, policy: str | None = None) -> None:
+    require("fmpy", "fmu", "--fmu")
+    import fmpy
+
+    if not (compiler := shutil.which("cc")):
+        raise UsageError("--fmu builds a binary, and so needs a C compiler named cc.")
+    header, name = Header(program := portable(model, policy, "--fmu"), "policy"), c_name(path)
+    masks = [Signal(f"{MASK}[{index}]", "", 0, 1, 1.0) for index in range(program.mask.size if program.mask else 0)]
+    inputs, text = program.observation_signals + masks, header.text(model)
+    if len(inputs) > MOST_PORTS:
+        raise UsageError(f"This policy has {len(inputs):,} inputs, and an FMU of ours at most {MOST_PORTS:,}. Use --c.")
+    period, starts = model.config.facts.step_seconds or 0, ", ".join(repr(signal.usual) for signal in inputs)
+    guid = hashlib.sha256(text.encode()).hexdigest()[:32]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "fmu")
+        binary = folder / "binaries" / fmpy.platform / f"{name}{fmpy.sharedLibraryExtension}"
+        binary.parent.mkdir(parents=True)
+        (sources := folder / "sources").mkdir()
+        (sources / "policy.h").write_bytes(text.encode())
+        (sources / "settings.h").write_text(f"#define PERIOD {period!r}\n#define START {{{starts}}}\n")
+        shutil.copy(Path(__file__).with_name("fmu.c"), sources)
+        (folder / "modelDescription.xml").write_bytes(_description(model, name, guid, inputs, program.action_signals))
+        standard = Path(fmpy.__file__).with_name("c-code")
+        command = [compiler, "-std=c99", "-O2", "-shared", "-fPIC", f"-I{standard}", "fmu.c", "-o", str(binary), "-lm"]
+        if (done := subprocess.run(command, cwd=sources, capture_output=True, text=True, check=False)).returncode:
+            raise UsageError(f"{compiler} could not compile the FMU, so nothing was written: {done.stderr[:300]}")
+        _check(model, policy, header, folder)
+        write(path, Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes())

@@ -1,0 +1,190 @@
+"""Plays a model and its baseline on the same seeds: as they are, and then under each fault."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hogwild.envs.failures import FailureDetector
+from hogwild.envs.faults import SIZES, FaultyEnv
+from hogwild.envs.multi_agent import MultiAgentEnv, Observer
+from hogwild.envs.spaces import ActionCodec, ObservationCodec, size_of
+from hogwild.envs.spaces.signals import signal_names, with_unit
+from hogwild.envs.user_code import Code
+from hogwild.errors import UsageError
+from hogwild.evaluation.baseline import play_baseline, verdict
+from hogwild.evaluation.episodes import Episode, mark_failures, summarise
+from hogwild.playback.request import PlayRequest
+from hogwild.playback.trace import Trace
+from hogwild.player_util import GreedyPolicy
+
+# The frames that one side plays under one fault, within these numbers of episodes.
+FAULT_FRAMES, FAULT_EPISODES = 6000, (5, 40)
+KEPT_EPISODES, KEPT_STEPS, MOST_INPUTS = 20, 2000, 256
+Sides = dict[str, list[Episode]]
+"""The episodes of the `model`, and of any `baseline`."""
+
+
+class Recording(Observer):
+    """What was seen and done in the first episodes."""
+
+    def __init__(self) -> None:
+        self.observations: list[list[Any]] = []
+        self.actions: list[list[np.ndarray]] = []
+
+    def attach(self, env: MultiAgentEnv, codec: ObservationCodec) -> None:
+        ((self.agent, (_, action_space)),) = env.adapter.spaces.items()
+        self.codec, self.action_codec = codec, ActionCodec(action_space)
+        env.observers.append(self)
+
+    def began(self, env: MultiAgentEnv) -> None:
+        self.observations.append([])
+        self.actions.append([])
+        self.stepped(env, {}, {})
+
+    def stepped(self, env: MultiAgentEnv, actions: dict[str, Any], results: dict[str, Any]) -> None:
+        if len(self.actions) <= KEPT_EPISODES and len(self.actions[-1]) < KEPT_STEPS:
+            self.actions[-1] += [np.hstack(self.action_codec.flatten(item, 1))[0] for item in actions.values()]
+            self.observations[-1] += [self.codec.encode([item])[0].astype("f") for item in env.observations.values()]
+
+    def travel(self) -> list[dict[str, float]]:
+        """For each action, in its own units."""
+        episodes = [np.array(own) for own in self.actions if own]
+        values = np.concatenate(episodes)
+        changes = np.concatenate([np.abs(np.diff(own, axis=0)) for own in episodes])
+        changes = changes if len(changes) else np.zeros_like(values)
+        columns = changes.mean(0), changes.max(0), values.min(0), values.max(0)
+        names = "mean_change", "largest_change", "lowest", "highest"
+        return [dict(zip(names, row, strict=True)) for row in np.transpose(columns).tolist()]
+
+
+class Review:
+    def __init__(
+        self, request: PlayRequest, rule: Code | None, compares: bool, progress: Callable[[str], None]
+    ) -> None:
+        """Without a `rule`, what it `compares` with is random play."""
+        self.request, self.rule, self.progress = request, rule, progress
+        self.sides = ["model", "baseline"][: 1 + compares]
+        self.model, self.path = request.open_model(["report"])
+        if [agent for spec in self.model.specs.values() for agent in spec.agents] != ["agent_0"]:
+            raise UsageError("A report is for a model of one agent in a Gymnasium environment.")
+        self.policy = GreedyPolicy(next(iter(self.model.policies.values())), self.model.config, 1, "cpu")
+        self.codec, self.detector = self.policy.policy.observations, FailureDetector()
+        self.recordings = {side: Recording() for side in self.sides}
+
+    def play(self, what: str, prepare: Callable[[str, MultiAgentEnv], Any], **changes: Any) -> Sides:
+        """Each side opens the environment for itself, and `prepare`s it."""
+        played, self.latest = Sides(), dataclasses.replace(self.request, **changes)
+        for side in self.sides:
+            self.progress(f"{what}: the {side}")
+            with self.latest.opened(self.model, self.path) as (env, self.task):
+                prepare(side, env)
+                ours = side == "model"
+                seeds = list(self.latest.seeds)
+                played[side] = (
+                    list(self.latest.episodes(self.model, env)) if ours else play_baseline(env, self.rule, seeds)
+                )
+        if self.model.config.env.detect_failures:
+            mark_failures(self.detector, [episode for own in played.values() for episode in own])
+        return played
+
+    def scores(self, played: Sides) -> dict[str, Any]:
+        """As `eval --json` has them."""
+        outliers = self.model.outliers if self.task.env_id == self.model.config.env_id else {}
+        scores = summarise(played["model"], outliers)
+        scores |= {"has_range": self.model.has_range, "status": self.latest.policy_set.status_shares}
+        if "baseline" in played:
+            scores["baseline"] = verdict(self.rule, played["model"], played["baseline"], outliers)
+        return scores
+
+    def traces(self, seed: int) -> dict[str, Trace]:
+        traces: dict[str, Trace] = {}
+
+        def prepare(side: str, env: MultiAgentEnv) -> None:
+            env.observers.append(traces.setdefault(side, Trace(self.model.config, env)))
+
+        self.play(f"Tracing seed {seed}", prepare, seed=seed, num_episodes=1)
+        return traces
+
+    def faults(self, plain: Sides) -> dict[str, list[dict[str, Any]]]:
+        """A kind that cannot apply, as a gain cannot to choices, has no rows."""
+        length = np.mean([episode.length for episode in plain["model"]])
+        count = min(int(np.clip(FAULT_FRAMES / length, *FAULT_EPISODES)), self.request.num_episodes)
+        self.unfaulted = self._row(0, {side: own[:count] for side, own in plain.items()})
+        # The rule's episodes show the plant as it runs today.
+        seen = np.concatenate(
+            [own for own in self.recordings[self.sides[-1] if self.rule else "model"].observations if own]
+        )
+        deviations, rows = np.nan_to_num(np.nanstd(seen, 0, float)), dict[str, list[dict[str, Any]]]()
+        has_sensors = any(part.is_measurement for part in self.codec.parts)
+
+        def under(kind: str, size: float) -> dict[str, Any]:
+            def prepare(_: str, env: MultiAgentEnv) -> None:
+                ((agent, inner),), config = env.adapter.envs.items(), self.model.config
+                space = getattr(env.adapter, "inner", env.adapter).spaces[agent][0]  # which has no mask yet
+                codec = ObservationCodec(space, config.env.grayscale, config.env.resize, config.facts)
+                env.adapter.envs[agent] = FaultyEnv(inner, codec, kind, size, deviations)
+
+            return self._row(size, self.play(f"Fault in {kind}, {size:g}", prepare, num_episodes=count))
+
+        for kind, sizes in SIZES.items():
+            applies = self.policy.policy.actions.continuous if kind == "gain" else has_sensors
+            rows[kind] = [under(kind, size) for size in sizes if applies]
+        return rows
+
+    def _row(self, size: float, played: Sides) -> dict[str, Any]:
+        scores = self.scores(played)
+        theirs = scores.get("baseline", {})
+        row = {"size": size, "policy": scores["mean_reward"], "baseline": theirs.get("mean_reward")}
+        row |= {key: theirs.get(key) for key in ("difference", "interval", "fails_more")}
+        for side, own in (("", scores), ("baseline_", theirs)):
+            row[f"{side}failures"] = own.get("failures")
+            row[f"{side}broken"] = [name for name, limit in own.get("limits", {}).items() if not limit["kept"]]
+        return row | {"episodes": len(played["model"])}
+
+    def inputs(self) -> list[dict[str, Any]]:
+        """For each input, its range, and how far the actions move if it is frozen at its mean in recorded episodes."""
+        facts, policy, actions = self.model.config.facts, self.policy, self.policy.policy.actions
+        episodes = [np.array(own, float) for own in self.recordings["model"].observations[:3] if own]
+        means, rows, columns = np.nan_to_num(np.nanmean(np.concatenate(episodes), 0)), [], []
+        names = iter(signal_names(self.codec.space, "observation", facts))
+        for part in sorted(self.codec.parts, key=lambda part: self.codec.routes.index(part.route)):
+            own = [] if part.columns == self.codec.mask else [next(names) for _ in range(size_of(part.leaf))]
+            if part.is_measurement and len(own) <= MOST_INPUTS:
+                for column, name in enumerate(own, part.columns.start):
+                    ends = [policy.range.low[column], policy.range.high[column]] if policy.range.known else None
+                    rows.append({"name": with_unit(name, facts), "range": ends})
+                    columns.append(slice(column, column + 1))
+            elif own:
+                rows.append({"name": own[0] if len(own) == 1 else self.codec.name(part), "range": None})
+                columns.append(part.columns)
+        frozen, changes = np.zeros((1 + len(columns), self.codec.size), bool), []
+        for row, own_columns in enumerate(columns, 1):
+            frozen[row, own_columns] = True
+        bounds = np.where(actions.bounded, 1, np.inf)
+        for episode in episodes:
+            state = None
+            for seen in episode:
+                chosen, state = policy.decide(np.where(frozen, means, seen), state, None)
+                values, choices = chosen[:, : actions.continuous].clip(-bounds, bounds), chosen[:, actions.continuous :]
+                changes.append(np.hstack([np.abs(values - values[0]) / 2, choices != choices[0]]).mean(1)[1:])
+        return [row | {"effect": effect} for row, effect in zip(rows, np.mean(changes, 0).tolist(), strict=True)]
+
+    def run(self) -> tuple[dict[str, Any], dict[str, dict[str, Trace]]]:
+        """What report.json holds, and the traces by title."""
+        plain = self.play("Scoring", lambda side, env: self.recordings[side].attach(env, self.codec))
+        facts, ranked = self.model.config.facts, sorted(plain["model"], key=lambda item: (not item.failed, item.reward))
+        report = {"task": str(self.task), "seed": self.request.seed} | self.scores(plain)
+        report["endings"] = {side: _endings(own) for side, own in plain.items()}
+        names = [with_unit(name, facts) for name in signal_names(self.policy.policy.actions.space, "action", facts)]
+        report["travel"] = {side: dict(zip(names, own.travel(), strict=True)) for side, own in self.recordings.items()}
+        report |= {"inputs": self.inputs(), "faults": self.faults(plain), "no_fault": self.unfaulted}
+        chosen = {"A typical episode": ranked[len(ranked) // 2].seed, "The worst episode": ranked[0].seed}
+        return report, {f"{title}, seed {seed}": self.traces(seed) for title, seed in chosen.items()}
+
+
+def _endings(episodes: list[Episode]) -> dict[str, int]:
+    failed, cut = sum(item.failed for item in episodes), sum(item.hit_limit for item in episodes)
+    ended = sum(item.terminated and not item.failed for item in episodes)
+    return {"out_of_time": len(episodes) - failed - cut - ended, "ended": ended, "failed": failed, "cut": cut}

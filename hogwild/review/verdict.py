@@ -1,0 +1,86 @@
+"""A report's findings in plain words. Where the policy loses comes first."""
+
+from typing import Any
+
+from hogwild.reporting.verdicts import baseline_line, limit_line
+from hogwild.utils import format_score
+
+# With no baseline, a fault matters if it costs this share of the score.
+LARGE_DROP = 0.1
+OFTEN_OUT_OF_RANGE = 0.001
+
+
+def fault_words(kind: str, size: float) -> str:
+    if kind == "delay":
+        return f"a sensor delay of {size:g} step{'s' * (size != 1)}"
+    return {"gain": "actuator gain {:+.0%}", "offset": "sensor offset {:+.0%}", "noise": "sensor noise {:.0%}"}[
+        kind
+    ].format(size)
+
+
+def standing(row: dict[str, Any]) -> int:
+    """1 if the policy is clearly ahead of its baseline, -1 if it is clearly behind, and else 0."""
+    if row["difference"] is None:
+        return -1 if row.get("fails_more") or row.get("policy", 0) <= -1e30 else 0
+    low, high = row["interval"] or [row["difference"]] * 2
+    return (low > 0) - (high < 0)
+
+
+def trouble(row: dict[str, Any], plain: dict[str, Any]) -> str:
+    """What goes wrong under a fault, if anything does."""
+    found = [f"breaks {name}{', as the baseline does' * (name in row['baseline_broken'])}" for name in row["broken"]]
+    if row["baseline"] is None and row["policy"] < plain["policy"] - LARGE_DROP * abs(plain["policy"]):
+        found.insert(0, f"falls from {format_score(plain['policy'])} to {format_score(row['policy'])}")
+    elif row["baseline"] is not None and standing(row) < 0:
+        scores = f"loses, {format_score(row['policy'])} to {format_score(row['baseline'])}"
+        found.insert(0, "fails more often than the baseline" if row["fails_more"] else scores)
+    return "; ".join(found)
+
+
+def findings(report: dict[str, Any], robust: bool) -> dict[str, Any]:
+    """`robust` is whether it was trained under faults."""
+    baseline, limits = report.get("baseline", {}), report["limits"]
+    ahead = standing(baseline | {"policy": report["mean_reward"]}) if baseline else 0
+    under_faults = [
+        f"With {fault_words(kind, row['size'])}, it {words}."
+        for kind, rows in report["faults"].items()
+        for row in rows
+        if (words := trouble(row, report["no_fault"]))
+    ]
+    elsewhere = [
+        f"With {', '.join(f'{key}={value}' for key, value in row['arguments'].items())}, it {words}."
+        for row in report.get("vary", ())
+        if (words := _trouble_at(row))
+    ]
+    broken = [limit_line(name, limit) for name, limit in limits.items() if not limit["kept"]]
+    losses = [*broken, *([baseline_line(baseline)] if ahead < 0 else []), *dict.fromkeys(elsewhere), *under_faults]
+    if not baseline and report["failures"]:
+        losses.insert(
+            0, f"It ends in failure in {report['failures']:,} of {len(report['episode_rewards']):,} episodes."
+        )
+    if broken or ahead < 0:
+        headline = f"Do not deploy this policy: it {'breaks a limit' if broken else 'is worse than the baseline'}."
+    else:
+        level = "beats the baseline" if ahead else "is no clear gain on the baseline"
+        headline = f"This policy {level if baseline else 'was compared with no rule, so it is not known to be a gain'}"
+        headline += (
+            f". It has {'a weakness' if len(losses) == 1 else 'weaknesses'}."
+            if losses
+            else ", and no test here found a weakness."
+        )
+    advice = []
+    if under_faults and not robust:
+        advice.append("Train again with --robust, which trains under such faults.")
+    if not all(limit["confirmed"] for limit in limits.values()) and not broken:
+        advice.append("These episodes are too few to confirm the limits. Repeat with --num-episodes 500.")
+    if 1 - report["status"]["ok"] > OFTEN_OUT_OF_RANGE:
+        advice.append("Some inputs are unlike those of training. Train on them, or deploy with a fallback.")
+    return {"headline": headline, "losses": losses, "advice": advice}
+
+
+def _trouble_at(row: dict[str, Any]) -> str:
+    """The same as `trouble`, for a row of `--vary`."""
+    theirs = row.get("baseline") or {"mean_reward": None, "limits": {}}
+    ours, others = ([name for name, limit in own["limits"].items() if not limit["kept"]] for own in (row, theirs))
+    scores = {"policy": row["mean_reward"], "baseline": theirs["mean_reward"]}
+    return trouble(theirs | scores | {"broken": ours, "baseline_broken": others}, scores)
