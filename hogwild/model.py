@@ -23,6 +23,8 @@ MOST_RECALLED_CHOICES = 32
 RECALLED_UNBOUNDED = 2
 # A row's place in the table counts for this much beside its contents, so that it is learnt only where it matters.
 SLOT_WEIGHT = 0.1
+# Features that skip the LSTM start as small as its own, or each update would move the actions too far.
+SKIPPED_SCALE = 0.25
 
 
 class Policy(nn.Module):
@@ -123,6 +125,9 @@ class Policy(nn.Module):
         if self.twins:
             self.twins.initialise()
         self.actor.initialise()
+        if self.skips_lstm and isinstance(self.encoder, Encoder):
+            for layer in [layer for layer in self.encoder.dense if isinstance(layer, nn.Linear)][-1:]:
+                layer.weight.data *= SKIPPED_SCALE
         if self.rows:
             nn.init.orthogonal_(self.rows.score.weight, 0.1)
         if self.lstm:

@@ -50,10 +50,8 @@ def _keep_version_2_behaviour(layer: Layer) -> Layer:
 
 
 def _keep_version_3_behaviour(layer: Layer) -> Layer:
-    """Its cost for ending an episode was safe only with a trial that is gone."""
-    on_trial = layer.get("training.on_trial", [])
-    layer = layer | {"training.on_trial": [key for key in on_trial if key in TESTABLE]}
-    return {"env.clip_obs": True} | layer | dict.fromkeys({"shaping.termination_cost"} & set(on_trial), 0.0)
+    on_trial = [key for key in layer.get("training.on_trial", []) if key in TESTABLE]
+    return {"env.clip_obs": True} | layer | {"training.on_trial": on_trial}
 
 
 def _add_trials(data: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from hogwild.config.algorithms import REGISTRY, Algorithm
 from hogwild.errors import UsageError
 
 ALGORITHMS = tuple(REGISTRY)
-TESTABLE = ("agent.gamma", "shaping.novelty")
+TESTABLE = ("agent.gamma", "shaping.novelty", "shaping.termination_cost")
 NOTIFY_LEVELS = ("notify-none", "notify-change", "notify-full")
 
 

@@ -26,8 +26,8 @@ class RolloutWriter:
         self.reached = np.zeros((steps, slots, policy.observations.size if config.shaping.novelty else 0))
         """What each step led to, if anything needs it."""
         self.restarted, self.lengths = np.zeros((steps, slots), bool), np.zeros((steps, slots), int)
-        """Where an episode ended: whether training cut it, and its steps."""
-        self.failed = np.zeros((steps, slots), bool)
+        self.failed, self.returns = np.zeros((steps, slots), bool), np.zeros((steps, slots))
+        """Where an episode ended: whether training cut it, its steps, whether it was a failure, and its return."""
         self.memory = RecurrentState(policy, slots)
         self.random = np.random.default_rng(seed)
         self.explorer = EXPLORERS[config.algorithm.actions](policy, config, self.random)
@@ -89,7 +89,7 @@ class RolloutWriter:
         self.ended, self.restarted[t] = step.terminated | step.truncated, step.restarted
         if self.ended.any():
             self.endings[t] = step.final_observations, copy.copy(self.memory)
-            self.lengths[t], self.failed[t] = self.clock - self.began, step.failed
+            self.lengths[t], self.failed[t], self.returns[t] = self.clock - self.began, step.failed, self.totals
             if np.isnan(step.final_observations.sum()):
                 self.bad_observations += int(np.isnan(step.final_observations[self.ended]).any(1).sum())
             reported = self.ended & step.acted & step.whole

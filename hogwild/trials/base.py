@@ -20,7 +20,8 @@ class Trial:
 
     @classmethod
     def applies(cls, config: Config) -> bool:
-        raise NotImplementedError
+        """Most are for a setting that a run chose by itself, and are named after its key."""
+        return config.algorithm.local_updates and cls.name in config.training.on_trial
 
     def observe(self, seen: Any) -> bool:
         """Returns whether the controls are to change."""

@@ -17,7 +17,8 @@ class Played(NamedTuple):
 
     raw: Rollout
     lengths: np.ndarray
-    """The steps of the episodes that ended, and were not cut."""
+    returns: np.ndarray
+    """Of the episodes that ended, and were not cut."""
     timeouts: list[bool]
     """For each whole episode, whether it ran out of time."""
     age: int
@@ -27,7 +28,9 @@ class Played(NamedTuple):
     def by(cls, writer: RolloutWriter) -> "Played":
         raw = writer.rollout
         uncut = (raw.terminated | raw.truncated) & raw.valid & ~writer.restarted
-        return cls(raw, writer.lengths[uncut], writer.timeouts, int(writer.clock - writer.began[0]))
+        return cls(
+            raw, writer.lengths[uncut], writer.returns[uncut], writer.timeouts, int(writer.clock - writer.began[0])
+        )
 
 
 @dataclass
@@ -39,6 +42,7 @@ class Timescale(Trial):
 
     length: float = 0.0
     """Of recent episodes, in steps."""
+    episodes: int = 0
 
     @classmethod
     def applies(cls, config: Config) -> bool:
@@ -49,7 +53,8 @@ class Timescale(Trial):
     def observe(self, seen: Played) -> bool:
         before = self.length
         if len(seen.lengths):
-            share = 1 - (1 - 1 / RECENT_EPISODES) ** len(seen.lengths)
+            self.episodes += len(seen.lengths)
+            share = min(len(seen.lengths) / min(self.episodes, RECENT_EPISODES), 1)
             self.length += share * (float(seen.lengths.mean()) - self.length)
         if seen.age > 2 * self.length:  # an episode may never end
             self.length = seen.age / 2
@@ -66,6 +71,35 @@ class Timescale(Trial):
 
 
 @dataclass
+class TerminationCost(Trial):
+    """An ending is only known to be a failure while longer episodes earn more. Otherwise it costs nothing."""
+
+    name = "shaping.termination_cost"
+    LEAST_EPISODES, WATCHED_EPISODES = 6, 30
+    # Between length and return: what it takes to begin charging, and to go on.
+    CORRELATIONS = 0.7, 0.3
+
+    charges: bool = False
+    episodes: list[list[float]] = field(default_factory=list)
+
+    def observe(self, seen: Played) -> bool:
+        before, new = self.charges, np.column_stack([seen.lengths, seen.returns])[np.isfinite(seen.returns)]
+        self.episodes = (self.episodes + new[-self.WATCHED_EPISODES :].tolist())[-self.WATCHED_EPISODES :]
+        if len(new) and len(self.episodes) >= self.LEAST_EPISODES:
+            lengths, returns = np.array(self.episodes).T
+            if np.ptp(lengths):  # episodes of one length say nothing new
+                related = np.ptp(returns) and np.corrcoef(lengths, returns)[0, 1] > self.CORRELATIONS[self.charges]
+                self.charges = bool(related and returns.mean() > 0)
+        return self.charges != before
+
+    def adjust(self, controls: Controls, config: Config) -> None:
+        controls.termination_cost *= self.charges
+
+    def metrics(self, controls: Controls, config: Config) -> dict[str, float]:
+        return {"control/termination_cost": controls.termination_cost}
+
+
+@dataclass
 class Novelty(Trial):
     """The bonus is for a policy that the reward tells nothing. It fades with each rollout that tells it something."""
 
@@ -74,10 +108,6 @@ class Novelty(Trial):
 
     informative: int = 0
     """The rollouts in which an episode ended by itself, or in which rewards differed."""
-
-    @classmethod
-    def applies(cls, config: Config) -> bool:
-        return config.algorithm.local_updates and cls.name in config.training.on_trial
 
     def observe(self, seen: Played) -> bool:
         if self.informative == self.ROLLOUTS:
@@ -121,4 +151,4 @@ class TimeoutWaiver(Trial):
         return {"control/termination_cost": controls.termination_cost, "control/action_cost": controls.action_cost}
 
 
-TRAINING_TRIALS = Timescale, Novelty, TimeoutWaiver
+TRAINING_TRIALS = Timescale, TerminationCost, Novelty, TimeoutWaiver

@@ -1,6 +1,7 @@
 """The environment: the FMU's inputs are the actions, its outputs are the observations, and a formula is the reward."""
 
 import math
+import operator
 import re
 from typing import Any
 
@@ -103,6 +104,7 @@ class FmuEnv(gym.Env):
         self.last_step = math.ceil(duration / self.step_size - 1e-9)
         self.observation_space = spaces.Box(-np.inf, np.inf, (len(self.observed),), np.float64)
         self.action_space = _action_space(ranges, {name for name in ranges if not is_real(variables[name])})
+        self.pick_observed = operator.itemgetter(*self.observed)
         self.acts_by_name = isinstance(self.action_space, spaces.Dict)
         named = dict.fromkeys(name for name in (*self.observed, *self.acted) if name in variables)
         self.metadata = {
@@ -117,31 +119,33 @@ class FmuEnv(gym.Env):
         everything = [variables[name] for name in named | variables]
         changing = [item for item in everything if item.variability not in ("constant", "fixed", "tunable")]
         self.inputs = Port(instance, "Set", [variables[name] for name in self.acted])
-        self.everything, self.changing = Port(instance, "Get", everything), Port(instance, "Get", changing)
+        self.everything, self.changing = (
+            Port(instance, "Get", everything),
+            Port(instance, "Get", sorted(changing, key=instance.type_of)),
+        )
 
     def _observation(self) -> np.ndarray:
-        return np.array([self.values[name] for name in self.observed], float)
+        return np.array(self.pick_observed(self.values), float, ndmin=1)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self.instance.begin(self.start, self.parameters)
+        self.instance.step_size.value = self.step_size
         self.steps, self.values = 0, {FAILURE: False, "step_failed": False, "time": self.start}
-        if self.everything.get(self.instance.fmu.component, self.values):
+        if self.everything.get(self.values):
             raise RuntimeError(f"{self.instance.archive.name} started, but its variables cannot be read.")
         return self._observation(), self.values.copy()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         instance, values = self.instance, self.values
         if self.acts_by_name:
-            action = {name: np.asarray(action[name]).item() for name in self.acted}
+            action = [np.asarray(action[name]).item() for name in self.acted]
         else:
-            action = dict(zip(self.acted, np.asarray(action).ravel().tolist(), strict=True))
-        component, self.steps = instance.fmu.component, self.steps + 1
-        status = self.inputs.set(component, action)
-        if status <= WARNING:
-            status = instance.do_step(component, values["time"], self.step_size, *instance.step_arguments)
+            action = np.asarray(action).ravel().tolist()
+        instance.time.value, self.steps = values["time"], self.steps + 1
+        status = self.inputs.set(action) or instance.do_step()
         if status <= WARNING:  # or else the variables keep their last values
-            status = self.changing.get(component, values)
+            status = self.changing.get(values)
         if status >= FATAL:
             raise RuntimeError(f"{instance.archive.name} has had a fatal error, and this process can no longer use it.")
         values["time"], values["step_failed"] = self.start + self.steps * self.step_size, status > WARNING

@@ -58,14 +58,14 @@ def read_formula(text: str, role: str, archive: Archive) -> Formula:
             if isinstance(node, ast.Constant):  # whole numbers have no largest, so a power could take for ever
                 node.value = float(node.value)  # type: ignore[arg-type]
         model = evalidate.EvalModel(nodes=SYNTAX.split(), allowed_functions=list(FUNCTIONS))
-        compiled = evalidate.Expr(ast.unparse(tree), model=model).code
+        checked = evalidate.Expr(ast.unparse(tree), model=model).expr
+        compiled = eval(f"lambda {', '.join(aliases.values())}: {checked}", dict(FUNCTIONS, __builtins__={}))
     except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError, evalidate.EvalException) as error:
         raise UsageError(f"{role}={text} is not a formula that can be read: {one_line(error)}.") from None
-    scope, pairs = dict(FUNCTIONS, __builtins__=None), list(aliases.items())
 
     def formula(variables: dict[str, Any]) -> float:
         try:
-            return float(eval(compiled, scope, {short: float(variables[name]) for name, short in pairs}))
+            return float(compiled(*map(float, map(variables.__getitem__, aliases))))
         except (ArithmeticError, ValueError):
             return math.nan
         except TypeError as error:

@@ -1,8 +1,10 @@
 """One running copy of an FMU. FMPy loads it, and each step then calls its functions with buffers that are made once."""
 
 import ctypes
+import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from hogwild.envs.fmu.archive import Archive, is_real
@@ -15,30 +17,31 @@ _loaded: defaultdict[Archive, list["Instance"]] = defaultdict(list)
 
 
 class Port:
-    """Sets or gets some variables, with one call for each type."""
+    """Sets or gets some variables, with one call for each run of them that has one type."""
 
     def __init__(self, instance: "Instance", verb: str, variables: Sequence[Any]) -> None:
-        self.calls = []
-        for kind in dict.fromkeys(map(instance.type_of, variables)):
-            own = [item for item in variables if instance.type_of(item) == kind]
-            function = instance.function(verb + kind)
-            references = (ctypes.c_uint * len(own))(*(item.valueReference for item in own))
-            values = (function.argtypes[3]._type_ * len(own))()
-            arguments = references, len(own), values, *[len(own)] * (instance.version == 3)
-            self.calls.append((function, arguments, values, [item.name for item in own]))
+        self.names, self.calls, first = [item.name for item in variables], [], 0
+        for kind, run in itertools.groupby(variables, instance.type_of):
+            numbers = [item.valueReference for item in run]
+            references, count = (ctypes.c_uint * len(numbers))(*numbers), ctypes.c_size_t(len(numbers))
+            buffer = (instance.value_type(kind) * len(numbers))()
+            call = instance.bound(verb + kind, references, count, buffer, *[count] * (instance.version == 3))
+            self.calls.append((call, buffer, slice(first, first := first + len(numbers))))
 
-    def set(self, component: Any, values: dict[str, Any]) -> int:
-        status = 0
-        for function, arguments, buffer, names in self.calls:
-            buffer[:] = [values[name] for name in names]
-            status = max(status, function(component, *arguments))
-        return status
-
-    def get(self, component: Any, into: dict[str, Any]) -> int:
-        for function, arguments, buffer, names in self.calls:
-            if (status := function(component, *arguments)) > WARNING:
+    def set(self, values: list[Any]) -> int:
+        for call, buffer, own in self.calls:
+            buffer[:] = values[own]
+            if (status := call()) > WARNING:
                 return status
-            into.update(zip(names, buffer[:]))  # noqa: B905
+        return 0
+
+    def get(self, into: dict[str, Any]) -> int:
+        values = []
+        for call, buffer, _ in self.calls:
+            if (status := call()) > WARNING:
+                return status
+            values += buffer[:]
+        into.update(zip(self.names, values))  # noqa: B905
         return 0
 
 
@@ -57,9 +60,10 @@ class Instance:
         self.archive, self.version = archive, int(archive.description.fmiVersion[0])
         self.fmu = instantiate_fmu(str(archive.folder), archive.description, "CoSimulation")
         self.used = self.open = False
-        self.do_step, self.ends = self.function("DoStep"), ctypes.c_bool()
-        outputs: tuple[Any, ...] = ctypes.c_bool(), self.ends, ctypes.c_bool(), ctypes.c_double()
-        self.step_arguments = True, *map(ctypes.pointer, outputs if self.version == 3 else ())
+        self.component, self.ends = ctypes.c_void_p(self.fmu.component), ctypes.c_bool()
+        self.time, self.step_size = ctypes.c_double(), ctypes.c_double()
+        outputs = [ctypes.c_bool(), self.ends, ctypes.c_bool(), ctypes.c_double()] if self.version == 3 else []
+        self.do_step = self.bound("DoStep", self.time, self.step_size, 1, *map(ctypes.byref, outputs))
 
     @classmethod
     def of(cls, archive: Archive) -> "Instance":
@@ -70,8 +74,12 @@ class Instance:
         instance.open = True
         return instance
 
-    def function(self, name: str) -> Any:
-        return getattr(self.fmu.dll, f"fmi{self.version}{name}")
+    def bound(self, name: str, *arguments: Any) -> Callable[[], int]:
+        """One of its functions, with arguments that are C's already. Converting them would cost most of a call."""
+        return functools.partial(self.fmu.dll[f"fmi{self.version}{name}"], self.component, *arguments)
+
+    def value_type(self, kind: str) -> Any:
+        return getattr(self.fmu.dll, f"fmi{self.version}Set{kind}").argtypes[3]._type_
 
     def type_of(self, variable: Any) -> str:
         return {2: "Integer", 3: "Int64"}[self.version] if variable.type == "Enumeration" else variable.type
@@ -83,11 +91,9 @@ class Instance:
         elif self.used or not self.fmu.component:
             self._free()
             self.fmu.instantiate()
+            self.component.value = self.fmu.component
         self.used = True
-        if (
-            Port(self, "Set", [self.archive.settable[name] for name in values]).set(self.fmu.component, values)
-            > WARNING
-        ):
+        if Port(self, "Set", [self.archive.settable[name] for name in values]).set([*values.values()]) > WARNING:
             raise UsageError(f"{self.archive.name} refuses the values {values}.")
         if self.version == 2:
             self.fmu.setupExperiment(startTime=start)
@@ -96,7 +102,7 @@ class Instance:
 
     def _free(self) -> None:
         if self.fmu.component:
-            self.function("FreeInstance")(self.fmu.component)
+            self.bound("FreeInstance")()
         self.fmu.component = None
 
     def close(self) -> None:

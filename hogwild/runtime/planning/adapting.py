@@ -14,7 +14,7 @@ from hogwild.runtime.preflight import Task, probe_smoothness
 
 HELD_FRAMES, HELD_UPDATES, WAITING_WORKERS = 2, 1.0, 4
 UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
-EPISODE_GROWTH, NOVELTY = 0.002, 4.0
+EPISODE_GROWTH, NOVELTY, TERMINATION_COST = 0.002, 4.0, 20.0
 SMALL_PROBLEM = 12  # observations times actions
 
 
@@ -44,6 +44,7 @@ def _adapt_a3c(found: Choices, config: Config, source: EnvSource, task: Task, si
     if "agent.gamma" not in found.given | found.named:
         found.layer["training.on_trial"] = ["agent.gamma"]
     found.try_out("shaping.novelty", NOVELTY, "the reward may give a beginner no lead")
+    found.try_out("shaping.termination_cost", TERMINATION_COST, "an ending may be a failure")
     if not (config.training.load or task.batched) and choose_backend(source, config) == "gymnasium":
         found.choose("collector.episode_growth", EPISODE_GROWTH, "a beginner may get stuck")
 
