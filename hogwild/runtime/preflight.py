@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+import timeit
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -61,6 +62,7 @@ class Task:
     left_out: list[str] = field(default_factory=list)
     """The parts of the observation that cannot be encoded."""
     step_seconds: float = 0.0
+    reset_seconds: float = 0.0
     waits: bool = False
     """Whether a step is slow, and uses little of this process's time."""
     info_shapes: dict[str, list[int]] = field(default_factory=dict)
@@ -230,6 +232,7 @@ def inspect_task(
         with _trial(config):
             began, task.step_seconds = time.process_time(), seconds_per_step(env)
             task.waits = max(WAITING_STEP_SECONDS, time.process_time() - began) < task.step_seconds
+            task.reset_seconds = timeit.timeit(env.reset, number=1)
         task.batched = _wants_batch(env, source, config)
         with _trial(config):
             task.deterministic = probes.is_deterministic(env)

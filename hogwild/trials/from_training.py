@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hogwild.config.schema import Config
+from hogwild.envs.spaces import ActionCodec
 from hogwild.learning.controls import Controls
 from hogwild.learning.rollout import RECENT_EPISODES, Rollout
 from hogwild.learning.rollout_writer import RolloutWriter
@@ -23,14 +24,14 @@ class Played(NamedTuple):
     """For each whole episode, whether it ran out of time."""
     age: int
     """The steps that the first slot has taken in its episode. That one is never restarted early."""
+    actions: ActionCodec
 
     @classmethod
     def by(cls, writer: RolloutWriter) -> "Played":
         raw = writer.rollout
         uncut = (raw.terminated | raw.truncated) & raw.valid & ~writer.restarted
-        return cls(
-            raw, writer.lengths[uncut], writer.returns[uncut], writer.timeouts, int(writer.clock - writer.began[0])
-        )
+        age = int(writer.clock - writer.began[0])
+        return cls(raw, writer.lengths[uncut], writer.returns[uncut], writer.timeouts, age, writer.policy.actions)
 
 
 @dataclass
@@ -56,9 +57,8 @@ class Timescale(Trial):
             self.episodes += len(seen.lengths)
             share = min(len(seen.lengths) / min(self.episodes, RECENT_EPISODES), 1)
             self.length += share * (float(seen.lengths.mean()) - self.length)
-        if seen.age > 2 * self.length:  # an episode may never end
-            self.length = seen.age / 2
-        self.length = min(self.length, self.LONGEST)
+        # An episode may never end.
+        self.length = min(max(self.length, seen.age / 2 if self.episodes else seen.age), self.LONGEST)
         return abs(self.length - before) > before / 10
 
     def adjust(self, controls: Controls, config: Config) -> None:
@@ -99,6 +99,17 @@ class TerminationCost(Trial):
         return {"control/termination_cost": controls.termination_cost}
 
 
+def _charge_only_for_effort(raw: Rollout, codec: ActionCodec) -> bool:
+    """Whether the rewards are all alike, or else fall with the size of the action and depend on nothing more."""
+    rewards = raw.rewards[raw.valid].astype(float)
+    if (rewards == rewards[:1]).all() or not np.isfinite(rewards).all():
+        return bool(np.isfinite(rewards).all())
+    sizes = np.abs(raw.actions[raw.valid][:, : codec.continuous].clip(-1, 1) - codec.origin)
+    terms, rewards = np.hstack([np.ones((len(sizes), 1)), sizes, sizes**2]), rewards - rewards.mean()
+    unexplained = rewards - terms @ np.linalg.lstsq(terms, rewards)[0]
+    return bool(unexplained.std() < 0.01 * rewards.std() and rewards @ sizes.sum(1) < 0)
+
+
 @dataclass
 class Novelty(Trial):
     """The bonus is for a policy that the reward tells nothing. It fades with each rollout that tells it something."""
@@ -107,13 +118,12 @@ class Novelty(Trial):
     ROLLOUTS = 20
 
     informative: int = 0
-    """The rollouts in which an episode ended by itself, or in which rewards differed."""
+    """The rollouts in which an episode ended by itself, or in which rewards did more than charge for effort."""
 
     def observe(self, seen: Played) -> bool:
         if self.informative == self.ROLLOUTS:
             return False
-        rewards = seen.raw.rewards[seen.raw.valid]
-        tells = bool((rewards != rewards[:1]).any() or seen.raw.terminated[seen.raw.valid].any())
+        tells = bool(seen.raw.terminated[seen.raw.valid].any()) or not _charge_only_for_effort(seen.raw, seen.actions)
         self.informative += tells
         return tells
 

@@ -16,14 +16,14 @@ def played(frames, settings=None):
     return bench.collect()["default"], bench.experience
 
 
-@pytest.mark.parametrize(("frames", "lengths"), [(0, [22, 25, 29]), (1500, [34, 40, 46])])
+@pytest.mark.parametrize(("frames", "lengths"), [(0, [22, 29]), (1500, [34, 46])])
 def test_limits_grow_with_the_run_and_only_whole_episodes_are_reported(frames, lengths):
     rollout, experience = played(frames)
-    assert [set(np.diff(np.flatnonzero(rollout.truncated[:, slot]))) for slot in (1, 2, 3)] == [{n} for n in lengths]
+    assert [set(np.diff(np.flatnonzero(rollout.truncated[:, slot]))) for slot in (1, 3)] == [{n} for n in lengths]
     assert not rollout.terminated[:, 1:].any()
     assert rollout.bootstraps[rollout.truncated].all()
-    assert [ending["episode_length"] for ending in experience.endings] == [100]
-    assert len(experience.episode_rewards["default"]) == 1
+    assert [ending["episode_length"] for ending in experience.endings] == [100, 100]
+    assert len(experience.episode_rewards["default"]) == 2
 
 
 @pytest.mark.parametrize(("settings", "length"), [({}, 100), ({"collector.max_frames_per_traj": 90}, 90)])

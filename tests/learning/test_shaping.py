@@ -97,7 +97,7 @@ def test_the_log_barrier_pulls_on_a_choice_however_unlikely():
     logits = torch.tensor([[0.0, -30.0]], requires_grad=True)
     policy = Distribution(bench.learners["default"].policy.actor, logits)
     penalised_loss(torch.zeros(1), policy, Controls.scheduled(bench.config, 0.5).log_barrier, 0, 0).backward()
-    assert logits.grad.tolist() == [[0.125, -0.125]]
+    assert logits.grad.tolist() == [[0.5 / 8 / 2, -0.5 / 8 / 2]]
 
 
 @pytest.mark.parametrize(

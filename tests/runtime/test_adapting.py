@@ -7,7 +7,7 @@ import gymnasium as gym
 import pytest
 import yaml
 from gymnasium import spaces
-from helpers import FIXTURES, Bench, custom
+from helpers import FIXTURES, Bench, custom, plant
 
 from hogwild.config import loading
 from hogwild.envs.spaces import ObservationCodec
@@ -48,7 +48,7 @@ def test_a_config_that_version_1_saved_adapts_nothing():
 
 def test_the_run_says_what_it_chose(cli):
     _, output, _ = cli("--env", "Hopper-v5", "--timesteps", 500, "--workers", 1)
-    assert "Chose the continuous preset, for 3 continuous actions; shaping.termination_cost=20.0" in output
+    assert "Chose the general preset, for a task with none of its own; shaping.novelty=4.0" in output
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
@@ -66,27 +66,29 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
     assert (scaled_skip, scaled) == (skip, pytest.approx(plain, rel=1e-3))
 
 
-@pytest.mark.parametrize(
-    ("env", "expected"),
-    [
-        ("HalfCheetah-v5", ["continuous", "termination_cost", "episode_growth"]),
-        ("Hopper-v5", ["continuous", "termination_cost", "episode_growth"]),
-        ("Ant-v5", ["continuous", "termination_cost", "episode_growth", "noise=0.4"]),
-        ("Swimmer-v5", ["continuous", "termination_cost", "episode_growth"]),
-        ("Taxi-v4", ["env.scale_one_hot", "countable"]),
-        ("Acrobot-v1", ["novelty=4", "discrete"]),
-        ("CartPole-v1", ["discrete"]),
-        ("MountainCarContinuous-v0", ["novelty=4", "small"]),
-        ("MountainCar-v0", ["novelty=4", "discrete"]),
-    ],
-)
-@pytest.mark.parametrize("factor", [1e-3, 1e3])
-def test_each_mechanism_is_chosen_where_it_fits_in_any_units(env, expected, factor):
-    def make():
-        return gym.wrappers.TransformReward(gym.make(env), lambda reward: factor * reward)
+SIZES = {
+    *("network.hidden_sizes", "network.hidden_size", "network.value_sizes", "network.model"),
+    *("collector.num_envs", "agent.reuse", "agent.reuse_share", "eval.average_frames"),
+}
 
-    choices = plan_new(Request({"env.id": "<factory>:make", "training.max_seconds": 9}, make)).choices
-    assert all(word in choice for word, choice in zip(expected, choices, strict=True))
+
+@pytest.mark.parametrize("env", ["Hopper-v5", "Taxi-v4", "MountainCar-v0", custom("Planes"), plant("throttles")])
+def test_every_task_learns_with_the_same_settings_and_only_sizes_differ(env):
+    def learning(env):
+        settings = loading.as_layer(plan_new(Request({"env.id": env, "training.max_seconds": 9})).config)
+        groups = "agent", "network", "optimizer", "shaping", "training"
+        return {key: value for key, value in settings.items() if key.startswith(groups) and key not in SIZES}
+
+    assert learning(env) == learning("Pendulum-v1")
+
+
+def test_a_simulator_with_a_slow_reset_is_not_restarted_early():
+    class Slow(gym.Wrapper):
+        def reset(self, **options):
+            return time.sleep(0.03) or self.env.reset(**options)
+
+    config = plan_new(Request({"env.id": "<factory>:make"}, lambda: Slow(gym.make("Pendulum-v1")))).config
+    assert config.collector.episode_growth is None
 
 
 @pytest.mark.parametrize(
@@ -101,13 +103,6 @@ def test_each_mechanism_is_chosen_where_it_fits_in_any_units(env, expected, fact
 def test_sac_holds_actions_or_shortens_its_targets(env, expected):
     config = plan_new(Request({"env.id": env, "algo": "sac"})).config
     assert (config.env.frame_skip, config.replay.n_steps, config.replay.least_updates) == expected
-
-
-def test_a_simulator_that_outlasts_the_probe_is_not_called_flat():
-    def make():
-        return gym.wrappers.TransformReward(gym.make("Pendulum-v1"), lambda reward: time.sleep(0.02) or reward)
-
-    assert plan_new(Request({"env.id": "<factory>:make"}, make)).config.shaping.novelty == 0
 
 
 def test_a_loaded_model_keeps_the_general_presets_rates():

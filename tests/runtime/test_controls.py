@@ -22,7 +22,7 @@ from hogwild.trials.from_training import TRAINING_TRIALS
 LIMIT = {"limits.rules": ["heat<=1"]}
 TAUGHT = {"imitation.teacher": plant("constant"), "collector.total_frames": 8000}
 ALL_TRIALS = {
-    "training.on_trial": ["agent.gamma", "shaping.termination_cost", "collector.episode_growth", "shaping.novelty"],
+    "training.on_trial": ["agent.gamma", "shaping.termination_cost", "shaping.novelty"],
     "shaping.termination_cost": 5,
     "collector.episode_growth": 0.01,
     "shaping.novelty": 0.5,
@@ -44,8 +44,7 @@ def test_a_run_that_stops_at_a_random_point_resumes_as_it_was(seed, monkeypatch)
     monkeypatch.setattr("hogwild.worker.imitating.UPDATES", 30)
     random, bench = np.random.default_rng(seed), Bench(plant("Throttle"), TAUGHT | LIMIT | ALL_TRIALS)
     assert len(bench.shared.trials) == len(TRAINING_TRIALS + EVALUATION_TRIALS)
-    horizon = bench.worker.trials[0]
-    horizon.stretch, horizon.episodes_left = [(1.0, 30), (10.0, 17)][seed % 2]  # the second is in mid-trial
+    bench.worker.trials[0].length = 900 * (seed % 2)
     for _ in range(random.integers(2, 25)):
         bench.learn(bench.collect())
         heat = {
@@ -63,9 +62,9 @@ def test_a_run_that_stops_at_a_random_point_resumes_as_it_was(seed, monkeypatch)
 
 def test_a_discount_that_the_user_gives_on_resuming_is_the_one_in_force():
     bench = Bench(plant("Throttle"), TAUGHT)
-    bench.worker.trials[0].stretch = 10.0
-    assert resumed(bench).shared.controls().discount == pytest.approx(0.99)  # the teacher's 0.9, stretched
-    assert resumed(bench, {"agent.gamma": 0.95}).shared.controls().discount == 0.95
+    bench.worker.trials[0].length = 1000
+    assert resumed(bench).shared.controls().gamma == 0.997
+    assert resumed(bench, {"agent.gamma": 0.95}).shared.controls().gamma == 0.95
 
 
 def test_a_limit_that_is_added_on_resuming_gets_what_a_new_run_would_and_says_why():

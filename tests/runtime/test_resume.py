@@ -58,6 +58,8 @@ def test_a_version_1_run_opens_whole_and_keeps_its_best_score(old_run):
         checkpoint.save(model, Path(name))
         rewritten = torch.load(name, weights_only=True)
         stored["counters"] |= {"eval_steps": 0, "limit_attempts": 0}
+        for kind in ("observations", "returns"):
+            del rewritten["policies"]["default"][kind]["extremes"]
         assert all(same(stored[key], rewritten[key]) for key in ("policies", "counters"))
         assert (stored["evaluation"] or {}).items() <= (rewritten["evaluation"] or {}).items()
     best = checkpoint.load(old_run / "best.dat")

@@ -36,5 +36,5 @@ eval:
 shaping:
   held_noise: 7
   final_noise: 0.5
-  log_barrier: 0.15
+  log_barrier: 0.2
   bound_cost: 0.1

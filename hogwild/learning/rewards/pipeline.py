@@ -42,7 +42,7 @@ class TrainingRewards:
         """Scaled by the statistics `returns`, and with any bonus. Also gives the moments of its own returns."""
         self.normalizer.gamma = controls.gamma
         rollout, moments = self.normalizer(shaped, np.isinf(raw.rewards), returns)
-        if self.novelty and controls.novelty:
+        if self.novelty and controls.novelty and returns.count:  # before which its bins have no scale
             reached = self.writer.reached[: len(raw.rewards)]
             rollout.rewards[:] += self.novelty.bonus(reached, self.writer.normalizer, controls.novelty)
         return rollout, moments

@@ -9,12 +9,14 @@ from hogwild.environment import choose_backend
 from hogwild.envs.goals import goal_parts
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
+from hogwild.learning.controls import FIRST_FRAMES
 from hogwild.runtime.planning.choices import Choices
 from hogwild.runtime.preflight import Task, probe_smoothness
 
 HELD_FRAMES, HELD_UPDATES, WAITING_WORKERS = 2, 1.0, 4
 UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
 EPISODE_GROWTH, NOVELTY, TERMINATION_COST = 0.002, 4.0, 20.0
+CHEAP_RESET_SECONDS = 0.01
 SMALL_PROBLEM = 12  # observations times actions
 
 
@@ -45,7 +47,8 @@ def _adapt_a3c(found: Choices, config: Config, source: EnvSource, task: Task, si
         found.layer["training.on_trial"] = ["agent.gamma"]
     found.try_out("shaping.novelty", NOVELTY, "the reward may give a beginner no lead")
     found.try_out("shaping.termination_cost", TERMINATION_COST, "an ending may be a failure")
-    if not (config.training.load or task.batched) and choose_backend(source, config) == "gymnasium":
+    costly = task.episode_frames or task.reset_seconds > max(FIRST_FRAMES * task.step_seconds, CHEAP_RESET_SECONDS)
+    if not (config.training.load or task.batched or costly) and choose_backend(source, config) == "gymnasium":
         found.choose("collector.episode_growth", EPISODE_GROWTH, "a beginner may get stuck")
 
 
