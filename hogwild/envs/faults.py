@@ -18,7 +18,7 @@ SIZES: dict[str, tuple[float, ...]] = {
 GAIN, OFFSET, NOISE, DELAY = range(4)
 # In training, the chance that an episode has each fault, and its largest size. A longer delay can make a fast loop
 # unstable whatever acts, and the huge costs of those episodes would then be all that is learnt from.
-CHANCES, LARGEST = np.array([0.5, 0.15, 0.4, 0.3]), np.array([0.15, 0.05, 0.1, 1])
+CHANCES, LARGEST = np.array([0.5, 0.15, 0.4, 0.2]), np.array([0.15, 0.05, 0.1, 1])
 
 
 class Faults:

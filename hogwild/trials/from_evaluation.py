@@ -29,8 +29,6 @@ BREACH_SHARE, CUSHION = 0.25, 0.08
 STANDING_ERRORS, STANDING_EPISODES, LEAST_EPISODES = 2.5, 12, 4
 # A teacher's lead on random play, to be kept and to be taken back. One bar for both would let luck undo a verdict.
 USEFUL_ERRORS, RETURN_ERRORS = 1, 2
-# Of A3C's rate. Steps that suit a beginner would shake a clone's precision out of it.
-CLONE_RATE = 0.2
 FAR_LEAD = 0.2  # as a share of the teacher's score
 
 
@@ -148,9 +146,8 @@ class Teacher(Trial):
 
     def adjust(self, controls: Controls, config: Config) -> None:
         controls.stage = stage_at(config, controls.frames, controls.spent, self.standing)
-        if config.algorithm.local_updates and self.standing <= Standing.AHEAD:
-            controls.lr *= CLONE_RATE
-            controls.gamma = controls.gamma if config.imitation.gamma is None else config.imitation.gamma
+        if config.imitation.gamma is not None and self.standing <= Standing.AHEAD:
+            controls.gamma = config.imitation.gamma
 
     def metrics(self, controls: Controls, config: Config) -> dict[str, float]:
         return {"control/imitation": controls.stage.anchor, "control/gamma": controls.gamma}

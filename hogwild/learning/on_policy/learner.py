@@ -36,7 +36,8 @@ class OnPolicy(Learner):
         """A step that moves the mean action by more than its noise undoes what was learnt, so steps shrink with it."""
         log_std, usual = self.policy.actor.log_std, self.config.agent.lr_noise
         share = min(math.exp(float(log_std.data.mean())) / usual, 1) if usual and log_std is not None else 1
-        return super().rate * share
+        # A clone starts out precise, and with so little noise its gradient is mostly the critic's error.
+        return super().rate * share ** (2 if self.config.imitates else 1)
 
     def targets(self, rollout: Rollout, values: Tensor, correction: Correction | None = None) -> tuple[Tensor, Tensor]:
         """Advantages for the actor and returns for the critic. `correction` is for an older policy's rollout."""

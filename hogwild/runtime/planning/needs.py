@@ -19,6 +19,7 @@ from hogwild.storage.checkpoint import PolicyState
 # Limits are steered by greedy episodes, so there must be more of those.
 LIMIT_EPISODES, LIMIT_CPU_SHARE, LIMIT_STEP_SHARE, LIMIT_LOOKS = 10, 0.08, 0.3, 60
 LIMIT_AVERAGE_FRAMES = 200_000
+TEACHER_CPU_SHARE = 0.05
 OWN_CRITIC, CLONE_LAMBDA = {"network.separate_critic": True, "agent.value_lambda": 0.5}, 0.8
 WIDTHS = ("network.hidden_sizes", "network.hidden_size", "network.row_size")
 
@@ -31,6 +32,9 @@ def fit_teacher(found: Choices, config: Config, source: EnvSource) -> None:
     if _own_critic(found, config):
         trace = {"agent.gae_lambda": min(config.agent.gae_lambda, CLONE_LAMBDA)}
         found.require(trace, "a clone needs only small corrections", config)
+        found.require(
+            {"eval.cpu_share": TEACHER_CPU_SHARE}, "greedy episodes tell how it stands to its teacher", config
+        )
 
 
 def fit_limits(found: Choices, config: Config) -> None:
