@@ -25,6 +25,7 @@ RECALLED_UNBOUNDED = 2
 SLOT_WEIGHT = 0.1
 # Features that skip the LSTM start as small as its own, or each update would move the actions too far.
 SKIPPED_SCALE = 0.25
+LONGEST_MEMORY = 200  # steps, at the start of training
 
 
 class Policy(nn.Module):
@@ -133,6 +134,10 @@ class Policy(nn.Module):
         if self.lstm:
             nn.init.zeros_(self.lstm.bias_ih)
             nn.init.zeros_(self.lstm.bias_hh)
+        if self.lstm and self.skips_lstm:
+            # The LSTM is then only for memory, so half of its cells start as slow averages (Tallec and Ollivier, 2018).
+            slowness = math.log(LONGEST_MEMORY) * torch.linspace(-1, 1, self.state_size).clamp(min=0)
+            self.lstm.bias_ih.data[: 2 * self.state_size] = torch.cat([-slowness, slowness])
 
     def initial_state(self, batch: int) -> Tensor:
         return self.actor.linear.weight.new_zeros(2, batch, self.state_size)

@@ -227,7 +227,7 @@ class TaskFacts:
 @dataclass
 class ImitationConfig:
     teacher: str | None = setting(None, "Learn from this rule or `.dat` file first. It is also the baseline.", PATH)
-    gamma: float | None = setting(None, "A3C: the discount until the policy is far ahead of its teacher", FRACTION)
+    gamma: float | None = setting(None, "A3C: the discount while the policy is near its teacher", FRACTION)
 
 
 @dataclass

@@ -8,6 +8,7 @@ from hogwild.errors import UsageError
 from hogwild.evaluation import race
 from hogwild.evaluation.final_score import episodes_wanted
 from hogwild.evaluation.runner import EpisodeRunner
+from hogwild.learning.imitation.schedule import Standing, stage_at
 from hogwild.shared.messages import Notice
 from hogwild.shared.state import Phase
 from hogwild.storage import checkpoint, publishing
@@ -54,7 +55,7 @@ class BestModel:
                 raise
             return self.send(Notice(f"Could not save {self.job.best_path}: {error.strerror}.", warning=True))
         rescored = self.model and snapshot.policies is self.model.policies and self.highest is self.score
-        if rescored or not self.highest or self._lead(evaluation, self.highest).value >= 0:
+        if rescored or self._half_taught or not self.highest or self._lead(evaluation, self.highest).value >= 0:
             self.highest = evaluation
         self.model = model
 
@@ -74,7 +75,15 @@ class BestModel:
         rivals = [old] if self.highest is self.score or not self.highest else [old, self.highest]
         return self._lead(new, old).value >= 0 or all(self._lead(new, rival).may_be_positive for rival in rivals)
 
+    @property
+    def _half_taught(self) -> bool:
+        """Such a clone matches its teacher in usual episodes, and fails in rare ones that a score seldom shows."""
+        model, config = self.model, self.job.config
+        return bool(model and config.imitates and stage_at(config, self.steps, model.spent, Standing.LEVEL).cloned < 1)
+
     def beaten_by(self, evaluation: Evaluation) -> bool:
+        if self.score and self._half_taught and not (self.score.solved or self._lead(evaluation, self.score).settled):
+            return True
         return self.score is None or (not self.score.solved and self._ahead(evaluation, self.score))
 
     def may_be_beaten_by(self, evaluation: Evaluation) -> bool:
@@ -84,7 +93,9 @@ class BestModel:
         return self.beaten_by(evaluation)
 
     def too_close_to(self, evaluation: Evaluation) -> bool:
-        return self.score is not None and not (self.score.solved or self._lead(evaluation, self.score).settled)
+        if self.score is None or self.score.solved or self._half_taught:
+            return False
+        return not self._lead(evaluation, self.score).settled
 
     def race(self, snapshot: Checkpoint, evaluation: Evaluation, screened: bool, last: bool) -> None:
         """The best so far was chosen for its score, and so was probably lucky. It has to earn that score again."""

@@ -146,7 +146,8 @@ class Teacher(Trial):
 
     def adjust(self, controls: Controls, config: Config) -> None:
         controls.stage = stage_at(config, controls.frames, controls.spent, self.standing)
-        if config.imitation.gamma is not None and self.standing <= Standing.AHEAD:
+        # A policy that falls behind may be shortsighted, and one that is far ahead is no longer a clone.
+        if config.imitation.gamma is not None and self.standing in (Standing.LEVEL, Standing.AHEAD):
             controls.gamma = config.imitation.gamma
 
     def metrics(self, controls: Controls, config: Config) -> dict[str, float]:

@@ -19,7 +19,7 @@ from hogwild.storage.checkpoint import PolicyState
 # Limits are steered by greedy episodes, so there must be more of those.
 LIMIT_EPISODES, LIMIT_CPU_SHARE, LIMIT_STEP_SHARE, LIMIT_LOOKS = 10, 0.08, 0.3, 60
 LIMIT_AVERAGE_FRAMES = 200_000
-TEACHER_CPU_SHARE = 0.05
+TEACHER_CPU_SHARE, CLONE_GAMMA = 0.05, 0.95
 OWN_CRITIC, CLONE_LAMBDA = {"network.separate_critic": True, "agent.value_lambda": 0.5}, 0.8
 WIDTHS = ("network.hidden_sizes", "network.hidden_size", "network.row_size")
 
@@ -31,6 +31,8 @@ def fit_teacher(found: Choices, config: Config, source: EnvSource) -> None:
     found.require(layer, "a clone must act as its teacher does", config)
     if _own_critic(found, config):
         trace = {"agent.gae_lambda": min(config.agent.gae_lambda, CLONE_LAMBDA)}
+        if "agent.gamma" in config.training.on_trial:
+            trace["imitation.gamma"] = CLONE_GAMMA
         found.require(trace, "a clone needs only small corrections", config)
         found.require(
             {"eval.cpu_share": TEACHER_CPU_SHARE}, "greedy episodes tell how it stands to its teacher", config
