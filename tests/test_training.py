@@ -103,6 +103,7 @@ def test_workers_quieten_their_exploration():
     assert 1.42 + np.log(0.1) - 0.01 < entropy < 0
 
 
+@pytest.mark.slow
 def test_workers_waive_the_action_cost_while_their_episodes_time_out(tmp_path, monkeypatch):
     def last_loss(waive):
         (folder := tmp_path / str(waive)).mkdir()

@@ -28,6 +28,7 @@ def test_an_fmu_from_openmodelica_beats_its_pid_and_keeps_its_limit(cli):
     assert Path("tanks.png").exists()
 
 
+@pytest.mark.slow
 def test_the_room_beats_its_thermostat(cli):
     assert cli(*LOOP[0][1:])[0] == 0
     assert summary("runs/latest")["baseline"]["interval"][0] > 0
@@ -36,4 +37,4 @@ def test_the_room_beats_its_thermostat(cli):
 @pytest.mark.parametrize(("flags", "least"), [(["--timesteps", 400], -5000), slow([], -300)])
 def test_the_rig_trains_on_one_copy(cli, flags, least):
     assert cli(*RIG[0][1:], *flags)[0] == 0
-    assert (summary("runs/latest")["restarts"], summary("runs/latest")["final"]["mean"] > least) == (0, True)
+    assert (summary("runs/latest")["restarts"], summary("runs/latest")["final"]["mean_reward"] > least) == (0, True)

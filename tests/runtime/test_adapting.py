@@ -48,7 +48,7 @@ def test_a_config_that_version_1_saved_adapts_nothing():
 
 def test_the_run_says_what_it_chose(cli):
     _, output, _ = cli("--env", "Hopper-v5", "--timesteps", 500, "--workers", 1)
-    assert "Chose the general preset, for a task with none of its own; shaping.novelty=4.0" in output
+    assert "Chose the general preset, for several continuous actions; shaping.novelty=4.0" in output
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
@@ -80,6 +80,12 @@ def test_every_task_learns_with_the_same_settings_and_only_sizes_differ(env):
         return {key: value for key, value in settings.items() if key.startswith(groups) and key not in SIZES}
 
     assert learning(env) == learning("Pendulum-v1")
+
+
+@pytest.mark.parametrize(("env", "expected"), [("CartPole-v1", (16, 48, 2)), (plant("throttles"), (128, 32, 0))])
+def test_the_sizes_follow_the_task(env, expected):
+    config = plan_new(Request({"env.id": env, "collector.workers": 1})).config
+    assert (config.num_envs, config.network.hidden_size, config.agent.reuse) == expected
 
 
 def test_a_simulator_with_a_slow_reset_is_not_restarted_early():

@@ -26,7 +26,7 @@ def test_checks_training_evaluation_and_a_baseline_take_turns_across_a_resume(cl
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "sac"])
 def test_the_rig_is_learnt(cli, algo):
     assert cli(*RIG, "--max-instances", 1, "--algo", algo, "--timesteps", 20_000, "--run-dir", "run")[0] == 0
-    assert never_refused() and summary()["final"]["mean"] > 17
+    assert never_refused() and summary()["final"]["mean_reward"] > 17
 
 
 @pytest.mark.slow

@@ -20,29 +20,26 @@ CHEAP_RESET_SECONDS = 0.01
 SMALL_PROBLEM = 12  # observations times actions
 
 
-def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str] | None:
-    """The preset that sizes the network, the copies and the reuse, and the reason for it."""
+def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str]:
+    """The preset, and the reason for it. The others are `general` with other sizes, copies and reuse."""
     if task.pixels:
-        return None  # whose preset matches by itself
+        return "general", "with the sizes for images"
     if task.batched:
         return "batch", "since the simulator steps many copies at once"
     if not (count := task.continuous_actions):
         return "discrete", "for choices"
     few = count == 1 or count * max(codec.size for codec in codecs) <= SMALL_PROBLEM
-    return ("small", "for few actions") if few else None
+    return ("small", "for few actions") if few else ("general", "for several continuous actions")
 
 
-def _adapt_a3c(found: Choices, config: Config, source: EnvSource, task: Task, size: tuple[str, str] | None) -> None:
-    traits = ("general", *(size or ())[:1])
-    preset = packaged(config.algo, config.env_id, task.pixels, config.network.model, traits)
+def _adapt_a3c(found: Choices, config: Config, source: EnvSource, task: Task, size: tuple[str, str]) -> None:
+    preset = packaged(config.algo, config.env_id, task.pixels, config.network.model, size[:1])
     # The rates suit the preset's own network, and would be too high for a deep encoder or a loaded model's.
     deep = config.network.encoder and (task.pixels or config.network.model == "CONV")
     other = config.training.load and config.network.hidden_sizes != preset["network.hidden_sizes"]
     if deep or other or "network.hidden_sizes" in found.named:
         return
-    found.add_trait("general", "for a task with none of its own")
-    if size:
-        found.add_trait(*size)
+    found.add_trait(*size)
     if "agent.gamma" not in found.given | found.named:
         found.layer["training.on_trial"] = ["agent.gamma"]
     found.try_out("shaping.novelty", NOVELTY, "the reward may give a beginner no lead")
