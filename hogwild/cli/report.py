@@ -7,7 +7,7 @@ import json
 import shlex
 from typing import Any
 
-from hogwild.cli.playing import named_rule, play_request
+from hogwild.cli.playing import named_rule, play_request, short_task
 from hogwild.errors import UsageError
 from hogwild.export.c_header import flash_bytes
 from hogwild.export.checking import check_target, write
@@ -46,6 +46,9 @@ def report(arguments: argparse.Namespace) -> None:
         fewer = dataclasses.replace(request, num_episodes=figures["no_fault"]["episodes"])
         figures["vary"] = vary_table(fewer, arguments.baseline)
     figures |= {"model": about, "fallback": arguments.fallback, "command": shlex.join(["hogwild", *arguments.words])}
+    figures["title"] = short_task(review.task)
+    if arguments.baseline:  # as the user named it, with no folder of this machine
+        figures["baseline"]["name"] = arguments.baseline
     figures["verdict"] = verdict = findings(figures, about["robust"])
     write(path, page(figures, traces).encode(errors="replace"))
     write(path.with_name("report.json"), json.dumps(figures, indent=1, default=repr).encode())

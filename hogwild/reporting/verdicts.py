@@ -38,7 +38,7 @@ def _lead_line(baseline: dict[str, Any]) -> str:
         shares = [100 * value / abs(theirs) for value in (abs(lead), *ends)]
         words = [f"{share:.{int(shares[0] < 10)}f}" for share in shares]
         size, spread = f"{words[0]}%", " (95% interval {} to {})".format(*words[1:]) if ends else ""
-    if not lead or (ends and ends[0] <= 0 <= ends[1]):
+    if not lead or len(baseline["episode_rewards"]) == 1 or (ends and ends[0] <= 0 <= ends[1]):
         return f"It cannot be told from {name}, {scored}: it is {size} {'ahead' if lead >= 0 else 'behind'}{spread}."
     return f"It is {size} {word} than {name}{spread}, {scored}."
 

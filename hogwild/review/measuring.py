@@ -20,7 +20,7 @@ from hogwild.playback.trace import Trace
 from hogwild.player_util import GreedyPolicy
 
 # The frames that one side plays under one fault, within these numbers of episodes.
-FAULT_FRAMES, FAULT_EPISODES = 6000, (5, 40)
+FAULT_FRAMES, FAULT_EPISODES = 4000, (5, 40)
 KEPT_EPISODES, KEPT_STEPS, MOST_INPUTS = 20, 2000, 256
 Sides = dict[str, list[Episode]]
 """The episodes of the `model`, and of any `baseline`."""

@@ -19,14 +19,15 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1a1a1a; max-width: 54em; m
 h1 { font-size: 1.5em } h2 { font-size: 1.15em; margin-top: 1.8em; border-bottom: 1px solid #bbb; break-after: avoid }
 table { border-collapse: collapse; margin: .8em 0; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .15em 1.2em .15em 0; border-bottom: 1px solid #ddd; vertical-align: top }
-h1, p, li, td, code { overflow-wrap: anywhere } img { max-width: 100% } img, tr { break-inside: avoid }
+td:first-child { min-width: 10em }
+body { overflow-wrap: break-word } img { max-width: 100% } img, tr { break-inside: avoid }
 @media print { body { font-size: 10pt; margin: 0; max-width: none } }
 """
 ENDINGS = {
     "out_of_time": "Ran their full time",
     "ended": "Ended by the task",
     "failed": "Ended in failure",
-    "cut": "Were cut by us",
+    "cut": "Cut at our limit",
 }
 FAULT_AXES = {
     "gain": "actuator gain error (%)",
@@ -189,7 +190,7 @@ def _signals(report: dict[str, Any]) -> Iterator[str]:
 
 def page(report: dict[str, Any], traces: dict[str, dict[str, trace.Trace]]) -> str:
     verdict, model = report["verdict"], report["model"]
-    parts = [_tag("h1", verdict["headline"]), _tag("p", f"Task: {report['task']}")]
+    parts = [_tag("h1", verdict["headline"]), _tag("p", f"Task: {report['title']}")]
     if "baseline" in report:
         parts.append(
             _tag(
@@ -215,7 +216,7 @@ def page(report: dict[str, Any], traces: dict[str, dict[str, trace.Trace]]) -> s
     }
     parts += [*_signals(report), _tag("h2", "The model"), _table([], rows.items())]
     parts += [_tag("p", "To repeat all of this:"), _tag("code", report["command"])]
-    head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width">{_tag("title", report["task"])}'
+    head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width">{_tag("title", report["title"])}'
     return (
         f'<!DOCTYPE html>\n<html lang="en"><head>{head}<style>{STYLE}</style></head><body>\n'
         + "\n".join(parts)

@@ -22,6 +22,8 @@ def standing(row: dict[str, Any]) -> int:
     """1 if the policy is clearly ahead of its baseline, -1 if it is clearly behind, and else 0."""
     if row["difference"] is None:
         return -1 if row.get("fails_more") or row.get("policy", 0) <= -1e30 else 0
+    if len(row.get("episode_rewards", ())) == 1:
+        return 0
     low, high = row["interval"] or [row["difference"]] * 2
     return (low > 0) - (high < 0)
 

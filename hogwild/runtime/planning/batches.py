@@ -15,6 +15,7 @@ SURE_FRAMES_A_SECOND = 2000
 COPIES_KEYS = {"collector.num_envs", "collector.total_envs"}
 # Presets suit steps that take less than this. Beyond it, the time is better spent on learning more from each.
 CHEAP_STEP_SECONDS = 0.002
+QUIET_LOG_STD = -1.0
 FEWEST_COPIES, FEWEST_STEPS, MOST_REUSE = 2, 8, 16
 
 
@@ -76,10 +77,13 @@ def fit_instances(found: Choices, config: Config, task: Task) -> None:
             least_each = _instances_each(config, task) if "collector.num_envs" in found.given else copies
             workers = min(workers, max(most // least_each, 1))
         envs = envs if task.batched else min(envs, max(most // workers // copies, 1))
+    if most and config.algorithm.shared_batch and config.training.adapt and not found.has_weights:
+        found.choose("network.log_std_init", QUIET_LOG_STD, "loud noise takes many steps to unlearn")
     if (workers, envs) != (config.workers, config.num_envs):
-        fewer = config.workers * config.num_envs / (workers * envs)
-        longer = fewer if config.algorithm.shared_batch else 1 if config.algorithm.replay else config.num_envs / envs
-        steps = round(config.collector.num_steps * (longer**0.5 if config.algorithm.local_updates else longer))
+        fewer = config.num_envs / envs * (config.workers / workers if config.algorithm.shared_batch else 1)
+        steps = (
+            config.collector.num_steps if config.algorithm.replay else round(config.collector.num_steps * fewer**0.5)
+        )
         layer = {"collector.workers": workers, "collector.num_envs": envs, "collector.num_steps": steps}
         found.require(layer, reason, config)
 
