@@ -62,7 +62,9 @@ class Instance:
         self.used = self.open = False
         self.component, self.ends = ctypes.c_void_p(self.fmu.component), ctypes.c_bool()
         self.time, self.step_size = ctypes.c_double(), ctypes.c_double()
-        outputs = [ctypes.c_bool(), self.ends, ctypes.c_bool(), ctypes.c_double()] if self.version == 3 else []
+        outputs: list[Any] = (
+            [ctypes.c_bool(), self.ends, ctypes.c_bool(), ctypes.c_double()] if self.version == 3 else []
+        )
         self.do_step = self.bound("DoStep", self.time, self.step_size, 1, *map(ctypes.byref, outputs))
 
     @classmethod
