@@ -124,7 +124,7 @@ def test_a_kernel_from_other_sources_is_not_loaded(monkeypatch):
 def test_without_the_kernel_a_run_still_learns(monkeypatch):
     monkeypatch.setattr(kernel, "library", lambda: None)
     bench = Bench(awkward("Match"))
-    for _ in range(100):
-        bench.learn(bench.collect())
+    for number in range(100):
+        bench.learn(bench.collect(), progress=number / 100)  # with which exploration fades
     assert type(bench.store.replicas["default"].engine).__name__ == "Engine"
     assert bench.shared.recent_return > 8
