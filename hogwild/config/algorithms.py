@@ -41,7 +41,6 @@ _HOGWILD = (
     "training.on_trial",
     "shaping.noise",
     "shaping.final_noise",
-    "shaping.held_noise",
     "shaping.waive_on_timeout",
     "optimizer.shared",
     "cluster.max_staleness",

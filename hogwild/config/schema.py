@@ -173,9 +173,6 @@ class ShapingConfig:
     final_noise: float = setting(
         1.0, "A3C: multiplies the deviation of continuous actions, phased in with progress", between(0.01, 1)
     )
-    held_noise: float = setting(
-        0.0, "A3C: further steps that a draw of noise lasts in the longest episodes; it fades", between(0, 1000)
-    )
     log_barrier: float = setting(0.0, "Keeps every choice possible, and fades with progress", NOT_NEGATIVE)
     novelty: float = setting(0.0, "A bonus for observations seldom seen", NOT_NEGATIVE)
     bound_cost: float = setting(0.0, "A penalty on the square of how far a mean action is past its bound", NOT_NEGATIVE)

@@ -42,9 +42,10 @@ class Collector:
             name: RolloutWriter(engines[name], observations, config, seed + index)
             for index, (name, observations) in enumerate(envs.reset().items())
         }
-        self.rewards = {name: TrainingRewards(writer) for name, writer in self.writers.items()}
+        first = next(iter(self.writers.values()))
+        self.rewards = {name: TrainingRewards(writer, writer is first) for name, writer in self.writers.items()}
         self.outliers: dict[str, OutlierFinder] = {}
-        seat_policy(envs, next(iter(self.writers.values())))
+        seat_policy(envs, first)
 
     def go_on_with(self, envs: BatchEnv) -> None:
         """Other copies of the same environment, in new episodes."""

@@ -30,8 +30,8 @@ class Controls:
     novelty: float
     restart_frames: float
     """About how long training episodes may be, or 0 for their whole length."""
-    held_steps: float
-    """The further steps that a draw of noise lasts, in the mean."""
+    common_length: int = 0
+    """The steps that every episode so far has lasted, or 0 if they differ."""
     rare_size: float = 0.0
     """That of a rare, huge reward as a multiple of the common ones, or 0."""
     stage: Stage = Stage(cloned=1, anchor=0, rate_share=1)  # noqa: RUF009
@@ -58,7 +58,6 @@ class Controls:
             action_cost=shaping.action_cost * phase**2,
             novelty=shaping.novelty,
             restart_frames=FIRST_FRAMES + growth * frames if growth else 0,
-            held_steps=shaping.held_noise * (1 - phase**2 * config.scheduled) * config.algorithm.local_updates,
         )
 
     @property

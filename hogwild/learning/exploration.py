@@ -14,17 +14,11 @@ class Explorer:
 
     def __init__(self, policy: Policy, config: Config, random: np.random.Generator) -> None:
         self.policy, self.config, self.random, self.sampler = policy, config, random, Sampler(policy.actor)
-        self.controls, self.noise = Controls.scheduled(config), np.zeros((0, 0), np.float32)
+        self.controls = Controls.scheduled(config)
 
     def __call__(self, outputs: np.ndarray, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sample to learn from, and the action to take."""
-        noise = self.random.standard_normal((len(outputs), self.policy.actor.continuous), np.float32)
-        # New noise at every step averages out before a slow plant has moved, so a draw may be kept for a while.
-        if (steps := self.controls.held_steps) and len(self.noise):
-            kept = self.random.random((len(noise), 1)) < steps / (1 + steps)
-            noise = np.where(kept, self.noise, noise)
-        self.noise = noise
-        return self.sampler(outputs, self.random, noise)
+        return self.sampler(outputs, self.random)
 
     def uniform(self, observations: np.ndarray) -> np.ndarray:
         """Over the part of each action's range that the policy's gain covers."""

@@ -125,9 +125,7 @@ class Sampler:
     def _squash(self, values: np.ndarray) -> np.ndarray:
         return np.tanh(values) if self.head.all_bounded else np.where(self.has_bounds, np.tanh(values), values)
 
-    def __call__(
-        self, outputs: np.ndarray, random: np.random.Generator | None, noise: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, outputs: np.ndarray, random: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
         """The sample as `log_prob` wants it, and the action for ActionCodec.decode. Greedy without `random`."""
         head, count = self.head, self.head.continuous
         sample = np.empty((len(outputs), count + head.choices), np.float32)
@@ -138,8 +136,7 @@ class Sampler:
             if random:
                 bounded = head.kind == "bounded"
                 std = np.sqrt(spread / (2 + 2 * np.abs(spread)) + (0.5 + LEAST_VARIANCE)) if bounded else np.exp(spread)
-                noise = random.standard_normal(values.shape, np.float32) if noise is None else noise
-                values = values + head.noise * std * noise
+                values = values + head.noise * std * random.standard_normal(values.shape, np.float32)
             sample[:, :count] = values
         if head.choices:
             logits = outputs[:, 2 * count :]

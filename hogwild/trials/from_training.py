@@ -36,38 +36,39 @@ class Played(NamedTuple):
 
 @dataclass
 class Timescale(Trial):
-    """The longer episodes last, the further the policy looks ahead, and the longer it holds its noise."""
+    """How long episodes last, which sets how far the policy looks ahead, and whether they all last equally long."""
 
     name = "timescale"
-    HORIZONS_AN_EPISODE, LONGEST = 3, 1000
+    HORIZONS_AN_EPISODE, LONGEST = 2, 1000
 
     length: float = 0.0
     """Of recent episodes, in steps."""
     episodes: int = 0
+    common_length: int = 0
 
     @classmethod
     def applies(cls, config: Config) -> bool:
-        return config.algorithm.local_updates and bool(
-            config.shaping.held_noise or "agent.gamma" in config.training.on_trial
-        )
+        return config.algorithm.local_updates and (config.centres_rewards or "agent.gamma" in config.training.on_trial)
 
     def observe(self, seen: Played) -> bool:
-        before = self.length
+        length, common = self.length, self.common_length
         if len(seen.lengths):
+            expected = common if self.episodes else int(seen.lengths[0])
+            self.common_length = expected if (seen.lengths == expected).all() else 0
             self.episodes += len(seen.lengths)
             share = min(len(seen.lengths) / min(self.episodes, RECENT_EPISODES), 1)
             self.length += share * (float(seen.lengths.mean()) - self.length)
         # An episode may never end.
         self.length = min(max(self.length, seen.age / 2 if self.episodes else seen.age), self.LONGEST)
-        return abs(self.length - before) > before / 10
+        return abs(self.length - length) > length / 10 or self.common_length != common
 
     def adjust(self, controls: Controls, config: Config) -> None:
-        controls.held_steps *= (self.length / self.LONGEST) ** 4
+        controls.common_length = self.common_length
         if "agent.gamma" in config.training.on_trial:
             controls.gamma = max(controls.gamma, 1 - self.HORIZONS_AN_EPISODE / max(self.length, 1))
 
     def metrics(self, controls: Controls, config: Config) -> dict[str, float]:
-        return {"control/gamma": controls.gamma, "control/held_steps": controls.held_steps}
+        return {"control/gamma": controls.gamma, "control/common_length": controls.common_length}
 
 
 @dataclass

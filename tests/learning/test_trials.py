@@ -10,6 +10,7 @@ from helpers import Bench
 from hogwild.config.loading import build
 from hogwild.config.schema import Config
 from hogwild.learning.controls import Controls
+from hogwild.nets.normalizer import reward_divisor
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
 from hogwild.trials.from_training import Played, TerminationCost, Timescale
@@ -58,30 +59,51 @@ def test_a_worker_judges_by_its_own_episodes(env, cost):
 
 
 @pytest.mark.parametrize(
-    ("lengths", "age", "gamma", "held_steps"),
+    ("lengths", "age", "gamma", "common_length"),
     [
         ([], 0, 0.99, 0),
-        ([100], 0, 0.99, 0.0008),
-        ([400, 600], 0, 0.994, 0.5),
-        ([5000], 0, 0.997, 8),
-        ([], 3000, 0.997, 8),  # it never ends
+        ([100, 100], 0, 0.99, 100),
+        ([400, 600], 0, 0.996, 0),
+        ([5000], 0, 0.998, 5000),
+        ([], 3000, 0.998, 0),  # it never ends
         ([1000] * 10 + [20] * 50, 0, 0.99, 0),
     ],
 )
-def test_the_horizon_and_the_held_noise_follow_the_length_of_episodes(lengths, age, gamma, held_steps):
+def test_the_horizon_follows_the_length_of_episodes(lengths, age, gamma, common_length):
     trial = Timescale()
     for seen in (*(played([(length, 0)]) for length in lengths), played(age=age)):
         trial.observe(seen)
-    controls = adjusted(trial, held_steps=8)
-    assert (controls.gamma, controls.held_steps) == pytest.approx((gamma, held_steps), abs=1e-5)
+    controls = adjusted(trial)
+    assert (controls.gamma, controls.common_length) == pytest.approx((gamma, common_length), abs=1e-5)
 
 
-@pytest.mark.parametrize("held_steps", [0, 3])
-def test_held_noise_keeps_its_size_and_lasts_as_long_as_asked(held_steps):
-    explorer = Bench("Pendulum-v1").worker.collector.writers["default"].explorer
-    explorer.controls.held_steps, outputs = held_steps, np.zeros((100, 2), np.float32)
-    noise = np.array([explorer(outputs, None)[0] for _ in range(400)])
-    assert (noise.std(), (noise[1:] == noise[:-1]).mean()) == pytest.approx((1, held_steps / 4), abs=0.03)
+class Wage(gym.Env):
+    """Pays about 1 a step, and ends after one of `lengths` steps. It shows no clock."""
+
+    observation_space, action_space = gym.spaces.Box(-1, 1, (1,)), gym.spaces.Discrete(2)
+
+    def __init__(self, lengths):
+        self.lengths = lengths
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = self.np_random.choice(self.lengths)
+        return self.np_random.uniform(-1, 1, 1).astype(np.float32), {}
+
+    def step(self, action):
+        self.left -= 1
+        return self.np_random.uniform(-1, 1, 1).astype(np.float32), 1 + 0.01 * action, not self.left, False, {}
+
+
+@pytest.mark.parametrize(("lengths", "steps_lost"), [([10], 0), ([9, 11], 9)])
+def test_centring_charges_an_ending_only_if_it_could_have_come_later(lengths, steps_lost):
+    bench = Bench(f"{__file__}:Wage", {"env.kwargs": {"lengths": lengths}, "shaping.novelty": 0})
+    for _ in range(40):
+        bench.learn(rollouts := bench.collect())
+    rollout, returns = rollouts["default"], bench.shared.policies["default"].statistics()["returns"]
+    rewards = rollout.rewards * reward_divisor(returns, bench.config.env)
+    lost = rewards[~rollout.terminated].mean() - rewards[rollout.terminated].mean()
+    assert lost == pytest.approx(steps_lost, rel=0.3, abs=0.01)
 
 
 def test_what_the_user_sets_is_not_on_trial():

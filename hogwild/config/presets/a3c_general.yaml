@@ -24,7 +24,7 @@ agent:
   reuse_clip: 0.3
   gamma: 0.99
   gae_lambda: 0.85
-  value_lambda: 0.85
+  value_lambda: 0.95
   scale_advantages: true
   entropy_coeff: 0.003
   value_coeff: 2
@@ -34,7 +34,6 @@ optimizer:
 eval:
   average_frames: 50_000
 shaping:
-  held_noise: 7
   final_noise: 0.5
   log_barrier: 0.2
   bound_cost: 0.1

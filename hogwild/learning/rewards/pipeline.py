@@ -17,9 +17,10 @@ from hogwild.nets.normalizer import Moments, reward_divisor
 class TrainingRewards:
     """For the rollouts of one writer."""
 
-    def __init__(self, writer: RolloutWriter) -> None:
+    def __init__(self, writer: RolloutWriter, judged: bool) -> None:
+        """`judged` says that the trials see its episodes, as they do the first policy's."""
         config, policy, slots = writer.config, writer.policy, len(writer.ended)
-        self.writer, self.config, replays = writer, config, config.algorithm.replay
+        self.writer, self.config, self.judged, replays = writer, config, judged, config.algorithm.replay
         self.failure_cost = FailureCost(slots) if config.env.detect_failures else None
         relabelled = replays and config.replay.hindsight and goal_parts(policy.observations)
         self.normalizer, self.cost_unit = RewardNormalizer(config, slots, bool(relabelled)), CostUnit()
@@ -41,7 +42,8 @@ class TrainingRewards:
     ) -> tuple[Rollout, Moments]:
         """Scaled by the statistics `returns`, and with any bonus. Also gives the moments of its own returns."""
         self.normalizer.gamma = controls.gamma
-        rollout, moments = self.normalizer(shaped, np.isinf(raw.rewards), returns)
+        on_time = self.judged & (self.writer.lengths[: len(raw.rewards)] == controls.common_length)
+        rollout, moments = self.normalizer(shaped, np.isinf(raw.rewards), returns, on_time)
         if self.novelty and controls.novelty and returns.count:  # before which its bins have no scale
             reached = self.writer.reached[: len(raw.rewards)]
             rollout.rewards[:] += self.novelty.bonus(reached, self.writer.normalizer, controls.novelty)

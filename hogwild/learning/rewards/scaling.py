@@ -40,12 +40,18 @@ class RewardNormalizer:
             scaled[spoilt] = lowest / max(1 - self.gamma, 1e-3) - 2 * (highest - lowest or 1)
         return scaled
 
-    def __call__(self, rollout: Rollout, spoilt: np.ndarray, returns: Moments) -> tuple[Rollout, Moments]:
-        """The rollout scaled by the statistics `returns`, and the moments of its own discounted returns."""
+    def __call__(
+        self, rollout: Rollout, spoilt: np.ndarray, returns: Moments, on_time: np.ndarray
+    ) -> tuple[Rollout, Moments]:
+        """The rollout scaled by the statistics `returns`, and the moments of its own discounted returns.
+
+        `on_time` marks the endings that come at one step whatever the policy does.
+        """
         rewards, columns = np.where(spoilt, 0, rollout.rewards), []
         if self.config.centres_rewards:
-            # Taking c from every value takes (1 - discount) * c from each reward, and changes no advantage.
-            columns = [rewards, 1 - self.gamma * ~rollout.terminated]
+            # Taking c from every value takes (1 - discount) * c from each reward, and changes no advantage. An ending
+            # that no action can move is spared its larger share, which a critic without a clock could not foresee.
+            columns = [rewards, 1 - self.gamma * (~rollout.terminated | on_time)]
             known = returns if returns.count else _moments([rewards, *columns], rollout.valid)
             rewards = rewards - columns[1] * mean_value(known)
         kept, discounted = self.gamma * ~rollout.starts, np.empty_like(rewards)
