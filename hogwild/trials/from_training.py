@@ -36,36 +36,35 @@ class Played(NamedTuple):
 
 @dataclass
 class Timescale(Trial):
-    """How long episodes last, which sets how far the policy looks ahead, and whether they all last equally long."""
+    """While all episodes last equally long, only the rate of reward matters, and the policy looks far ahead.
+
+    Where they do not, a far horizon makes each value a guess at when its episode will end.
+    """
 
     name = "timescale"
     HORIZONS_AN_EPISODE, LONGEST = 2, 1000
 
-    length: float = 0.0
-    """Of recent episodes, in steps."""
-    episodes: int = 0
-    common_length: int = 0
+    length: int = 0
+    """That of every episode, or 0 if they differ. Until one has ended, how long the first has gone on."""
+    has_ended: bool = False
 
     @classmethod
     def applies(cls, config: Config) -> bool:
         return config.algorithm.local_updates and (config.centres_rewards or "agent.gamma" in config.training.on_trial)
 
     def observe(self, seen: Played) -> bool:
-        length, common = self.length, self.common_length
+        before = self.length, self.has_ended
         if len(seen.lengths):
-            expected = common if self.episodes else int(seen.lengths[0])
-            self.common_length = expected if (seen.lengths == expected).all() else 0
-            self.episodes += len(seen.lengths)
-            share = min(len(seen.lengths) / min(self.episodes, RECENT_EPISODES), 1)
-            self.length += share * (float(seen.lengths.mean()) - self.length)
-        # An episode may never end.
-        self.length = min(max(self.length, seen.age / 2 if self.episodes else seen.age), self.LONGEST)
-        return abs(self.length - length) > length / 10 or self.common_length != common
+            expected = self.length if self.has_ended else int(seen.lengths[0])
+            self.length, self.has_ended = expected if (seen.lengths == expected).all() else 0, True
+        elif not self.has_ended:
+            self.length = min(max(self.length, seen.age), self.LONGEST)
+        return (self.length, self.has_ended) != before
 
     def adjust(self, controls: Controls, config: Config) -> None:
-        controls.common_length = self.common_length
-        if "agent.gamma" in config.training.on_trial:
-            controls.gamma = max(controls.gamma, 1 - self.HORIZONS_AN_EPISODE / max(self.length, 1))
+        controls.common_length = self.length * self.has_ended
+        if self.length and "agent.gamma" in config.training.on_trial:
+            controls.gamma = max(controls.gamma, 1 - self.HORIZONS_AN_EPISODE / min(self.length, self.LONGEST))
 
     def metrics(self, controls: Controls, config: Config) -> dict[str, float]:
         return {"control/gamma": controls.gamma, "control/common_length": controls.common_length}

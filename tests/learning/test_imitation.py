@@ -79,6 +79,22 @@ def test_imitation_lets_go_of_a_teacher_that_is_beaten_or_useless():
     assert stage_at(config, 500_000, 0.5, Standing.BEHIND).anchor == 0.25
 
 
+@pytest.mark.parametrize(
+    ("settings", "early", "late"),
+    [
+        ({}, 0, 0.3),
+        ({"env.robust": True}, 0.3, 0.3),
+        ({"eval.baseline": "another:rule"}, 0, 0),
+        ({"limits.smooth": 0.1}, 0, 0),
+        ({"imitation.teacher": None, "demos.path": "log.csv"}, 0, 0),
+    ],
+)
+def test_a_policy_that_is_not_seen_to_be_ahead_is_pulled_back_to_its_teacher(settings, early, late):
+    config = loading.build({"imitation.teacher": "a:b", "collector.num_envs": 16} | settings)
+    assert [stage_at(config, 500_000, spent, Standing.LEVEL).anchor for spent in (0.5, 0.7)] == [early, late]
+    assert stage_at(config, 500_000, 0.7, Standing.AHEAD).anchor == 0
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("frames", "undone"), [([20_000], True), ([20_000, 60_000], True), ([20_000, 500_000], False)])
 def test_a_dropped_teacher_takes_its_updates_along_unless_it_was_let_go(monkeypatch, frames, undone):

@@ -63,13 +63,14 @@ def test_a_worker_judges_by_its_own_episodes(env, cost):
     [
         ([], 0, 0.99, 0),
         ([100, 100], 0, 0.99, 100),
-        ([400, 600], 0, 0.996, 0),
+        ([500, 500], 0, 0.996, 500),
+        ([400, 600], 0, 0.99, 0),
         ([5000], 0, 0.998, 5000),
         ([], 3000, 0.998, 0),  # it never ends
-        ([1000] * 10 + [20] * 50, 0, 0.99, 0),
+        ([1000, 20] + [1000] * 50, 0, 0.99, 0),
     ],
 )
-def test_the_horizon_follows_the_length_of_episodes(lengths, age, gamma, common_length):
+def test_the_horizon_is_half_of_an_episode_while_all_last_equally_long(lengths, age, gamma, common_length):
     trial = Timescale()
     for seen in (*(played([(length, 0)]) for length in lengths), played(age=age)):
         trial.observe(seen)

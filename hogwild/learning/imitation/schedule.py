@@ -9,6 +9,8 @@ from hogwild.envs.batches.teaching import LABELLED_COPIES
 # The first stage lasts for this many labelled steps, or for this share of the budget if that is less.
 LABELS, REPLAY_LABELS, MOST_SHARE = 40_000, 3000, 0.35
 LEAST_RATE_SHARE = 0.1
+# A policy that is not ahead of its teacher after this share of the budget is pulled back this strongly.
+FREE_SHARE, LATE_ANCHOR = 0.6, 0.3
 
 
 class Standing(enum.IntEnum):
@@ -31,6 +33,16 @@ class Stage(NamedTuple):
     dropped: bool = False
 
 
+def _least_anchor(config: Config, spent: float) -> float:
+    """Where the teacher is about the best there is, learning from rewards only follows the critic's errors."""
+    teacher = config.imitation.teacher
+    # Only a baseline is compared with, and a limit may call for other actions than its own.
+    if not (teacher and teacher == config.baseline and config.algorithm.local_updates) or config.limit_count:
+        return 0
+    # Evaluation has no faults, so it would not show what a free policy had lost under them.
+    return LATE_ANCHOR if config.env.robust or spent > FREE_SHARE else 0
+
+
 def stage_at(config: Config, frames: int, spent: float, standing: int) -> Stage:
     """`spent` is the share of the budget."""
     if standing == Standing.USELESS_TEACHER:
@@ -41,7 +53,7 @@ def stage_at(config: Config, frames: int, spent: float, standing: int) -> Stage:
     stages = frames / frames_a_label / (REPLAY_LABELS if config.algorithm.replay else LABELS)
     if (cloned := max(stages, spent / MOST_SHARE)) < 1:
         return Stage(cloned, 1, 1)
-    anchor = 0 if standing >= Standing.AHEAD else min(max(3 - stages, 0), 1)
+    anchor = 0 if standing >= Standing.AHEAD else min(max(3 - stages, _least_anchor(config, spent)), 1)
     if standing == Standing.BEHIND:  # this fades too, since a policy may be unable to match its teacher
         anchor = max(anchor, max(1 - spent, 0) ** 2 if spent else 0.3 * (stages < 30))
     return Stage(1, anchor, min(max(stages - 1, LEAST_RATE_SHARE), 1))

@@ -19,7 +19,7 @@ from hogwild.storage.checkpoint import PolicyState
 # Limits are steered by greedy episodes, so there must be more of those.
 LIMIT_EPISODES, LIMIT_CPU_SHARE, LIMIT_STEP_SHARE, LIMIT_LOOKS = 10, 0.08, 0.3, 60
 LIMIT_AVERAGE_FRAMES = 200_000
-TEACHER_CPU_SHARE, CLONE_GAMMA = 0.05, 0.95
+TEACHER_CPU_SHARE, CLONE_GAMMA = 0.05, 0.98
 OWN_CRITIC, CLONE_LAMBDA = {"network.separate_critic": True, "agent.value_lambda": 0.5}, 0.8
 WIDTHS = ("network.hidden_sizes", "network.hidden_size", "network.row_size")
 
