@@ -149,7 +149,7 @@ def test_a_lead_is_given_as_a_share_of_the_rules_score():
 
 def test_validation_gives_every_score_and_chooses_the_model(cli):
     words = "--env", plant("Throttle"), "--eval-env-kwargs", "pay=-1", "--algo", "a2c", "eval.interval_frames=1000"
-    assert cli(*words, "--timesteps", 20_000, *RUN)[0] == 0
+    assert cli(*words, "--timesteps", 20_000, "output.record_seconds=0.01", *RUN)[0] == 0
     training = [record["train/reward_mean"] for record in records() if "train/reward_mean" in record]
     assert (min(training) > 0, summary()["final"]["mean_reward"] < 0, "pay=-1" in summary()["task"]) == (True,) * 3
     assert summary()["final"]["steps"] < 5000

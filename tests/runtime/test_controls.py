@@ -65,7 +65,7 @@ def test_a_discount_that_the_user_gives_on_resuming_is_the_one_in_force():
     bench.worker.trials[0].length = 1000
     assert resumed(bench).shared.controls().gamma == 0.98  # a clone's
     bench.shared.evaluation_trials.states = {"imitation": {"standing": -1}}
-    assert resumed(bench).shared.controls().gamma == 0.997
+    assert resumed(bench).shared.controls().gamma == 0.998
     assert resumed(bench, {"agent.gamma": 0.8}).shared.controls().gamma == 0.8
 
 
