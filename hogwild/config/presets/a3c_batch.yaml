@@ -2,5 +2,6 @@
 match: {algo: a3c, trait: batch}
 extends: a3c_small
 collector: {num_envs: 128}
+network: {hidden_size: 16}
 agent: {reuse: 0}
 eval: {average_frames: 100_000}
