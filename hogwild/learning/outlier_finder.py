@@ -48,14 +48,19 @@ class OutlierFinder:
         self.episodes, self.steps = ([OutlierWatch(row, of_steps) for row in rows] for of_steps in (False, True))
         self.totals = np.zeros((len(writer.ended), len(self.sums)))
 
-    def observe(self, writer: RolloutWriter, raw: Rollout) -> None:
+    def _observe_rewards(self, writer: RolloutWriter, raw: Rollout, long: np.ndarray) -> None:
         if self.reward_sizes is not None:
             # A rare gain is what novelty looks for, and it is soon no longer rare.
             rewards = raw.rewards[raw.valid & np.isfinite(raw.rewards)]
             count_sizes(self.reward_sizes, rewards, losses_only=bool(writer.controls.novelty))
         self.episodes[0].add(writer.episode_rewards)
-        if (long := writer.clock - writer.began > LONG_EPISODE_STEPS).any():
+        if long.any():
             self.steps[0].add(raw.rewards[raw.valid & long])
+
+    def observe(self, writer: RolloutWriter, raw: Rollout) -> None:
+        long = writer.clock - writer.began > LONG_EPISODE_STEPS
+        if writer.controls.moves_actor:  # a half-taught clone's crashes would pass for the task's own rare events
+            self._observe_rewards(writer, raw, long)
         for _, _, step in writer.steps if self.sums else ():
             assert step.readings is not None
             readings, ended = step.readings[:, self.sums], step.terminated | step.truncated

@@ -70,6 +70,16 @@ def test_training_meets_a_loss_in_full_and_the_model_remembers_it(length):
     assert lowest == pytest.approx(-10_000, rel=0.01)
 
 
+@pytest.mark.parametrize(("frames", "loss"), [(0, 0), (10**6, 10_000)])
+def test_what_a_half_taught_clone_meets_is_no_rare_event(monkeypatch, frames, loss):
+    settings = {"env.kwargs": {"length": 1}, "collector.num_steps": 200, "imitation.teacher": plant("constant level=0")}
+    bench = Bench(trap("Insurance"), settings | {"shaping.novelty": 0})
+    monkeypatch.setattr(type(bench.shared), "frames", frames)
+    for _ in range(8):
+        bench.collect()
+    assert bench.shared.snapshot().return_outliers.loss(0) == pytest.approx(loss, rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("rare", "count", "common", "size"),
     [(-1e4, 1, 1, 2**13), (1e4, 1, 1, 2**13), (-1e4, 50, 1, 0), (-50, 1, 1, 0), (1, 1, 0, 0)],
