@@ -20,12 +20,13 @@ from hogwild.shared.state import Phase, SharedState, Stopped
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.comparison import displaces, mean_of
 from hogwild.storage.score import Evaluation
-from hogwild.trials.from_evaluation import Look
+from hogwild.trials.from_evaluation import Look, Teacher
 from hogwild.utils import Stream, make_gpu_repeatable, seed_globals
 
 # A look that beats the best by this share of the way from the worst score to the threshold is ranked at once, or an
 # interrupted run would keep a far worse model than it had seen.
 LEAP = 0.5
+RANDOM_SETS = 16
 
 
 def test(job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
@@ -66,8 +67,7 @@ class Evaluator:
             if candidate.snapshot.counters.steps != self.pacing.judged_steps:
                 self.judge(candidate)
             if not (knows_random_play or self.solved or self.shared.phase >= Phase.OUT_OF_TIME):
-                self.send(self.runner.measure_random_play())
-                self._steer(None)
+                self._measure_random_play()
                 knows_random_play = True
             if self.steers:
                 self.shared.schedule_next_hold()
@@ -153,6 +153,16 @@ class Evaluator:
             trial.observe(Look(self.job.config, self.shared.frames, self.shared.progress, *scores))
         if self.trials:
             self.shared.evaluation_trials.post(self.trials)
+
+    def _measure_random_play(self) -> None:
+        """A teacher that is only a little ahead of it may have been lucky, so both then play on."""
+        for _ in range(RANDOM_SETS):
+            tally = self.runner.measure_random_play()
+            self._steer(None)
+            in_doubt = any(isinstance(trial, Teacher) and trial.may_be_lucky for trial in self.trials)
+            if not in_doubt or self.shared.phase != Phase.TRAINING:
+                break
+        self.send(tally)
 
     def _keep_what_ended(self, candidate: Candidate) -> None:
         candidate.keep_fair_sample()

@@ -48,6 +48,17 @@ def constant(observation, level=0.7):
     return [level]
 
 
+class Lucky:
+    """On Throttle it seems better than chance for five episodes, and then plays at `later`."""
+
+    def __init__(self, later):
+        self.later, self.calls = later, 0
+
+    def __call__(self, observation):
+        self.calls += 1
+        return [0.58 if self.calls <= 50 else self.later]
+
+
 class Secret(gym.Env):
     """Pays only at the end, and only if all eight choices named the cue before last. Chance never finds that."""
 

@@ -69,7 +69,7 @@ class EvalEnvs:
     def play_randomly(self, seeds: range) -> Iterator[Episode]:
         (env,) = self.open(1)
         env.frame_skip = 1
-        return play_episodes(Baseline(env, None, self.job.config.seed), [env], seeds)
+        return play_episodes(Baseline(env, None, self.job.config.seed + seeds.start), [env], seeds)
 
     def play_baseline(self, seeds: list[int]) -> list[Episode]:
         return play_baseline(self.open(1)[0], self.job.source.baseline, seeds)
@@ -123,7 +123,7 @@ class EvalBatch(EvalEnvs):
             yield episode
 
     def play_randomly(self, seeds: range) -> Iterator[Episode]:
-        return self._play_with(BatchBaseline(self._opened(), None, self.job.config.seed), seeds)
+        return self._play_with(BatchBaseline(self._opened(), None, self.job.config.seed + seeds.start), seeds)
 
     def play_baseline(self, seeds: list[int]) -> list[Episode]:
         self.baseline = self.baseline or BatchBaseline(self._opened(), self.job.source.baseline, seeds[0])

@@ -105,18 +105,25 @@ class EpisodeRunner:
                 self.send(Notice(text, warning=True, once=True))
 
     def measure_random_play(self) -> Tally:
-        """What the diagnosis compares with. In a slow simulator it costs one episode."""
+        """What the diagnosis compares with. In a slow simulator it costs one episode.
+
+        A further call adds as many episodes again, and the baseline plays those too.
+        """
+        first = self.random_play.episodes if self.random_play else 0
         episodes, frames, began, tally = [], 0, time.monotonic(), Tally()
-        for episode in self.eval_envs.play_randomly(range(RANDOM_EPISODES)):
+        for episode in self.eval_envs.play_randomly(range(first, first + RANDOM_EPISODES)):
             episodes.append(episode)
             frames += episode.length
             slow = time.monotonic() - began > max(SLOW_STEP_SECONDS * frames, 1)
             if not self.batched and (frames >= RANDOM_FRAMES or slow or self.shared.phase >= Phase.OUT_OF_TIME):
                 break
         self.shared.cells.eval_frames[self.job.index] += frames
-        self.random_frames = frames
+        self.random_frames += frames
         self._mark_failures(episodes)
-        played = self.random_play = dataclasses.replace(score(episodes), limits={})
+        played = dataclasses.replace(score(episodes), limits={})
+        played = self.random_play = self.random_play.merge(played) if self.random_play else played
+        if first:
+            self._play_baseline([episode.seed for episode in episodes])
         for key, value in (("reward_mean", played.mean), ("reward_std", played.std), ("episodes", played.episodes)):
             tally.add(f"random/{key}", value)
         tally.add("random/failure_share", played.failures / played.episodes)

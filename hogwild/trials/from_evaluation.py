@@ -130,6 +130,12 @@ class Teacher(Trial):
             self.standing = self._judge(has_limits=bool(seen.config.limit_count)).value
         return self.standing != before
 
+    @property
+    def may_be_lucky(self) -> bool:
+        if not (self.teacher and self.random_play) or self.standing == Standing.USELESS_TEACHER:
+            return False
+        return not compare(Evaluation(**self.teacher), Evaluation(**self.random_play)).settled
+
     def _judge(self, has_limits: bool) -> Standing:
         teacher, dropped = Evaluation(**self.teacher), self.standing == Standing.USELESS_TEACHER
         if compare(teacher, Evaluation(**self.random_play)).errors < (RETURN_ERRORS if dropped else USEFUL_ERRORS):

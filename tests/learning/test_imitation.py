@@ -17,6 +17,7 @@ from hogwild.reporting import curves
 from hogwild.reporting.verdicts import baseline_line
 from hogwild.storage import checkpoint
 from hogwild.storage.score import Evaluation
+from hogwild.test import Evaluator
 
 RUN = "--run-dir", "run", "--workers", 1
 
@@ -124,6 +125,15 @@ def test_a_dropped_teacher_needs_a_clearer_lead_to_come_back():
         bench.look(None, Evaluation(errors, 5, 25), Evaluation(0, 0, 25))
         dropped.append(bench.shared.controls().stage.dropped)
     assert dropped == [False, True, True, False]
+
+
+@pytest.mark.parametrize(("later", "dropped"), [(0.495, True), (0.58, False)])
+def test_a_teacher_that_may_have_been_lucky_plays_on(later, dropped):
+    bench = Bench(plant("Throttle"), {"imitation.teacher": plant(f"Lucky later={later}")})
+    evaluator = Evaluator(bench.job, bench.shared, bench.messages.append)
+    list(evaluator.runner.play(bench.shared.snapshot(), 5))
+    evaluator._measure_random_play()
+    assert (bench.shared.controls().stage.dropped, evaluator.runner.random_play.episodes) == (dropped, 200)
 
 
 def test_losing_to_the_baseline_is_a_finding(cli):
