@@ -18,7 +18,7 @@ SIZES: dict[str, tuple[float, ...]] = {
 GAIN, OFFSET, NOISE, DELAY = range(4)
 # In training, the chance that an episode has each fault, and its largest size. A longer delay can make a fast loop
 # unstable whatever acts, and the huge costs of those episodes would then be all that is learnt from.
-CHANCES, LARGEST = np.array([0.5, 0.15, 0.4, 0.2]), np.array([0.15, 0.05, 0.1, 1])
+CHANCES, LARGEST = np.array([0.5, 0.15, 0.4, 0.4]), np.array([0.15, 0.05, 0.1, 1])
 
 
 class Faults:
@@ -58,13 +58,30 @@ class Faults:
 
 
 class RandomFaults(Faults):
-    """Each episode draws its own."""
+    """Each episode draws its own.
+
+    Half of the delays are the actuator's. A late sensor repeats its first reading, which a policy would rely on.
+    """
+
+    def __init__(self, observations: ObservationCodec, actions: ActionCodec, slots: int, seed: Any) -> None:
+        super().__init__(observations, actions, slots, seed)
+        self.acts_late, self.last_actions = np.zeros(slots, bool), np.full((slots, len(self.origin)), np.nan)
+
+    def actuate(self, actions: np.ndarray) -> np.ndarray:
+        actions = super().actuate(actions)
+        continuous, before = actions[:, : len(self.origin)], self.last_actions
+        self.last_actions = continuous.copy()
+        np.copyto(continuous, before, where=self.acts_late[:, None] & ~np.isnan(before))
+        return actions
 
     def sense(self, observations: np.ndarray, starts: np.ndarray) -> np.ndarray:
         if count := np.count_nonzero(starts):
             sizes = self.random.uniform(-LARGEST, LARGEST, (count, len(SIZES)))
             sizes[:, DELAY] = np.ceil(np.abs(sizes[:, DELAY]))
-            self.sizes[starts] = sizes * (self.random.random(sizes.shape) < CHANCES)
+            sizes *= self.random.random(sizes.shape) < CHANCES
+            self.acts_late[starts] = self.random.random(count) < sizes[:, DELAY] / 2 * bool(len(self.origin))
+            sizes[self.acts_late[starts], DELAY] = 0
+            self.sizes[starts], self.last_actions[starts] = sizes, np.nan
             self.offsets[starts] = self.random.uniform(-1, 1, (count, self.count))
         return super().sense(observations, starts)
 

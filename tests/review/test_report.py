@@ -106,10 +106,12 @@ def test_robust_draws_faults_for_each_episode_and_the_policy_is_not_told(env):
     bench = Bench(env, settings | {"collector.episode_growth": None, "network.action_gain": 0})
     writer, gains = bench.worker.collector.writers["default"], []
     for _ in range(2):
+        late = writer.faults.acts_late.copy()
         bench.collect()
         asked = (10 + 30 * writer.rollout.actions[..., 0]).clip(-20, 40)
+        asked[1:, late] = asked[:-1, late]
         ratios = np.ma.array(writer.rollout.rewards / asked, mask=(np.abs(asked) > 17) | (np.abs(asked) < 1))
-        assert ratios.std(0).max() < 1e-4
+        assert late.any() and ratios.std(0).max() < 1e-4
         gains.append(ratios.mean(0))
     assert 0.85 <= np.min(gains) < 0.9 < 1.1 < np.max(gains) <= 1.15 and np.abs(gains[0] - gains[1]).max() > 0.1
     errors = writer.measurements[5:, :, 0] - np.arange(5, 10)[:, None]
