@@ -182,6 +182,9 @@ def _score_fell(run: Run) -> str | None:
 def _no_better_than_random(run: Run) -> str | None:
     if not (run.overdue and run.latest and run.random) or run.latest.lead(run.random) > 0 or _score_fell(run):
         return None
+    # The closing score rests on more episodes than the last looks do.
+    if (saved := _saved(run)) and saved.lead(run.random) > 0:
+        return None
     # A few greedy episodes can lag behind a run that is visibly learning.
     if not run.ended and (training := _training(run.between(0.8, 1))) and training.lead(run.random) > 0:
         return None

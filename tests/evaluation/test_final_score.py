@@ -77,6 +77,11 @@ def test_an_untrained_best_and_a_poor_greedy_policy_are_named():
     assert findings(5, 20, (5, 900)) == {"greedy_is_worse"}
 
 
+def test_a_saved_model_that_clearly_beats_random_play_is_not_said_to_be_no_better():
+    assert "no_better_than_random" in findings(0.2, 0.2, (0.2, 900))
+    assert "no_better_than_random" not in findings(0.2, 0.2, (10, 900))
+
+
 def test_a_stale_look_raises_nothing():
     assert findings(0, 0, None, ended=False) == {"no_better_than_random"}
     assert findings(0, 0, None, ended=False, looked_at=60) == set()
