@@ -38,11 +38,12 @@ class Played(NamedTuple):
 class Timescale(Trial):
     """While all episodes last equally long, only the rate of reward matters, and the policy looks far ahead.
 
-    Where they do not, a far horizon makes each value a guess at when its episode will end.
+    The horizon shrinks over the run: a far one finds slow gaits, and precise control needs a near one.
+    Where episodes differ, a far horizon makes each value a guess at when its episode will end.
     """
 
     name = "timescale"
-    HORIZONS_AN_EPISODE, LONGEST = 2, 1000
+    HORIZONS_AN_EPISODE, LONGEST = (2, 8), 1000  # at the start of a run, and at its end
 
     length: int = 0
     """That of every episode, or 0 if they differ. Until one has ended, how long the first has gone on."""
@@ -64,7 +65,8 @@ class Timescale(Trial):
     def adjust(self, controls: Controls, config: Config) -> None:
         controls.common_length = self.length * self.has_ended
         if self.length and "agent.gamma" in config.training.on_trial:
-            controls.gamma = max(controls.gamma, 1 - self.HORIZONS_AN_EPISODE / min(self.length, self.LONGEST))
+            horizons = float(np.interp(controls.spent, (0, 1), self.HORIZONS_AN_EPISODE))
+            controls.gamma = max(controls.gamma, 1 - horizons / min(self.length, self.LONGEST))
 
     def metrics(self, controls: Controls, config: Config) -> dict[str, float]:
         return {"control/gamma": controls.gamma, "control/common_length": controls.common_length}

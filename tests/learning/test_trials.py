@@ -70,12 +70,19 @@ def test_a_worker_judges_by_its_own_episodes(env, cost):
         ([1000, 20] + [1000] * 50, 0, 0.99, 0),
     ],
 )
-def test_the_horizon_is_half_of_an_episode_while_all_last_equally_long(lengths, age, gamma, common_length):
+def test_the_horizon_starts_at_half_of_an_episode_while_all_last_equally_long(lengths, age, gamma, common_length):
     trial = Timescale()
     for seen in (*(played([(length, 0)]) for length in lengths), played(age=age)):
         trial.observe(seen)
     controls = adjusted(trial)
     assert (controls.gamma, controls.common_length) == pytest.approx((gamma, common_length), abs=1e-5)
+
+
+@pytest.mark.parametrize(("length", "spent", "gamma"), [(1000, 0.5, 0.995), (1000, 1, 0.992), (500, 1, 0.99)])
+def test_the_horizon_shrinks_to_an_eighth_of_an_episode(length, spent, gamma):
+    trial = Timescale()
+    trial.observe(played([(length, 0)]))
+    assert adjusted(trial, spent=spent).gamma == pytest.approx(gamma)
 
 
 class Wage(gym.Env):
