@@ -37,7 +37,7 @@ def main() -> None:
             axes.set_xticks(range(len(tasks)), [task.replace("PositionOnly", "") for task in tasks], rotation=90)
             mean = np.mean([np.minimum(seeds, 1).mean() for seeds in scores])
             axes.set(title=f"{family}\n{mean:.2f}", axisbelow=True)
-        panels[0].set_ylabel("share of a published score, or of the rule's")
+        panels[0].set_ylabel("share of a published score,\nor of the rule's")
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
         save(figure, args.picture)
 
