@@ -114,23 +114,29 @@ def _charge_only_for_effort(raw: Rollout, codec: ActionCodec) -> bool:
 
 @dataclass
 class Novelty(Trial):
-    """The bonus is for a policy that the reward tells nothing. It fades with each rollout that tells it something."""
+    """The bonus is for a policy that the reward tells nothing. It fades with each rollout that tells it something.
+
+    Where all have from the start, it is never paid: it would only drive a beginner away from the reward.
+    """
 
     name = "shaping.novelty"
     ROLLOUTS = 20
 
     informative: int = 0
     """The rollouts in which an episode ended by itself, or in which rewards did more than charge for effort."""
+    rollouts: int = 0
+    """All that it has seen, counted up to `ROLLOUTS`."""
 
     def observe(self, seen: Played) -> bool:
         if self.informative == self.ROLLOUTS:
             return False
         tells = bool(seen.raw.terminated[seen.raw.valid].any()) or not _charge_only_for_effort(seen.raw, seen.actions)
-        self.informative += tells
-        return tells
+        before = self.informative, self.rollouts
+        self.informative, self.rollouts = self.informative + tells, min(self.rollouts + 1, self.ROLLOUTS)
+        return (self.informative, self.rollouts) != before
 
     def adjust(self, controls: Controls, config: Config) -> None:
-        controls.novelty *= 1 - self.informative / self.ROLLOUTS
+        controls.novelty *= 1 - self.informative / max(self.rollouts, self.informative, 1)
 
     def metrics(self, controls: Controls, config: Config) -> dict[str, float]:
         return {"control/novelty": controls.novelty}

@@ -13,7 +13,7 @@ from hogwild.learning.controls import Controls
 from hogwild.nets.normalizer import reward_divisor
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
-from hogwild.trials.from_training import Played, TerminationCost, Timescale
+from hogwild.trials.from_training import Novelty, Played, TerminationCost, Timescale
 
 LENGTHS = range(10, 100, 3)
 
@@ -134,6 +134,17 @@ def test_novelty_lasts_while_rewards_are_alike_or_only_charge_for_effort(env, le
     for _ in range(24 if not left else 4):
         bench.learn(bench.collect())
     assert bench.shared.controls().novelty == left
+
+
+@pytest.mark.parametrize(("flat", "informative", "left"), [(0, 1, 0), (3, 1, 3), (50, 5, 3), (50, 20, 0)])
+def test_novelty_fades_slowly_only_after_rewards_that_told_nothing(flat, informative, left):
+    bench, trial = Bench("MountainCar-v0"), Novelty()
+    bench.collect()
+    seen = Played.by(next(iter(bench.worker.collector.writers.values())))
+    ending = seen._replace(raw=seen.raw._replace(terminated=np.ones_like(seen.raw.terminated)))
+    for rollout in [seen] * flat + [ending] * informative:
+        trial.observe(rollout)
+    assert adjusted(trial, novelty=4).novelty == left
 
 
 def test_a_run_that_seeks_a_rare_reward_keeps_its_noise():
