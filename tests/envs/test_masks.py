@@ -65,7 +65,8 @@ def test_act_predict_and_onnx_agree_on_legal_actions(cli):
         agent.reset()
         while not over:
             mask = info["action_mask"]
-            exported, *after = session.run(None, {"observation": observation[None], "action_mask": mask[None]} | memory)
+            inputs = {"observation": observation[None], "action_mask": mask[None]} | memory
+            exported, *after, _status = session.run(None, inputs)
             memory = dict(zip(memory, after, strict=True))
             batch, state = agent.predict(np.stack([observation] * 2), state, action_masks=[mask] * 2)
             action = agent.act(observation, action_mask=mask)

@@ -32,7 +32,8 @@ def test_training_starts_from_a_classic_model_with_frozen_statistics():
     options = {"load": True, "load_rms_data": True, "load_model_dir": CLASSIC.parent, "lr": 1e-9}
     result = Trainer("BipedalWalker-v3", timesteps=2000, workers=1, eval={"screen_episodes": 3}, **options).run()
     trained, original = (model_store.open_model(path).policies["default"] for path in (result.best_model, CLASSIC))
-    assert np.array_equal(trained.observations.pack(), original.observations.pack())
+    for name in ("count", "mean", "var"):  # only the range of inputs grows
+        assert np.array_equal(getattr(trained.observations, name), getattr(original.observations, name))
     torch.testing.assert_close(trained.weights, original.weights)
 
 
