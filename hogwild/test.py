@@ -101,6 +101,7 @@ class Evaluator:
             self.compare(candidate, ranked, may_race=may_rank and not contender)
             if contender and self.search.worth_confirming(snapshot, episodes, bar, candidate.last):
                 self._confirm(candidate, bar)
+            self.best.catch_up(len(episodes))
             self.shared.cells.healthy_frames[self.job.index] = self.runner.eval_envs.frames
         self.pacing.judged_steps = snapshot.counters.steps
         closing = max(self.config.screen_episodes, episodes_for_limits(self.runner) // 2) + episodes_wanted(self.runner)

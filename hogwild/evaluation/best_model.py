@@ -97,6 +97,16 @@ class BestModel:
             return False
         return not self._lead(evaluation, self.score).settled
 
+    def catch_up(self, episodes: int) -> None:
+        """A slow simulator has no time for races, so one lucky episode would otherwise stay the best for ever."""
+        if not (self.model and self.score) or self.score.solved or self.shared.phase != Phase.TRAINING:
+            return
+        if (missing := min(episodes, race.LEAST_EPISODES) - self.score.episodes) > 0:
+            with self.runner.without_baseline():
+                played = self.runner.score(list(self.runner.play(self.model, missing)))
+            self.runner.eval_envs.tallies = {}
+            self.save(self.model, self.score.merge(played))
+
     def race(self, snapshot: Checkpoint, evaluation: Evaluation, screened: bool, last: bool) -> None:
         """The best so far was chosen for its score, and so was probably lucky. It has to earn that score again."""
         assert self.model and self.score

@@ -95,6 +95,18 @@ def test_a_leap_reaches_best_dat_even_while_ranking_is_rationed(reward, kept, se
     assert checkpoint.load(evaluator.job.best_path).evaluation.mean == kept
 
 
+def test_a_best_from_one_lucky_episode_gives_way_with_no_room_for_a_race():
+    evaluator = scripted(None, {"eval.check_solved": False, "eval.episodes": 4})
+    evaluator.best.save(evaluator.shared.snapshot(), Evaluation.of([24.0]))
+    evaluator.runner.eval_envs.play = lambda model, seeds: (
+        Episode(seed, {"": 21.0 if model.counters.steps else 13.0}, 30) for seed in seeds
+    )
+    for _ in range(2):
+        evaluator.shared.cells.frames[0] += 100
+        judge(evaluator, last=False)
+    assert checkpoint.load(evaluator.job.best_path).evaluation.mean == 21
+
+
 def test_a_lucky_best_is_played_again_and_gives_way():
     evaluator, random = scripted(None, {"eval.check_solved": False}), np.random.default_rng(0)
     evaluator.best.save(evaluator.shared.snapshot(), Evaluation(0.38, 0.95, 16))
