@@ -71,4 +71,4 @@ def test_smoothness_is_that_of_the_busiest_action(cli, env):
 def test_training_calms_the_one_valve_that_chatters(cli):
     cli("--env", trap("Valves"), "--smooth", 0.5, "--timesteps", 300_000, "--run-dir", "run")
     assert summary()["limits"]["smooth<=0.5"]["kept"]
-    assert 3 < summary()["final"]["mean_reward"] < 6  # a change of 0.5 a step earns 5, and the first step is free
+    assert 3 < summary()["final"]["mean_reward"] < 5.3  # a change of 0.5 a step earns 5
