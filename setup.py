@@ -9,6 +9,8 @@ INSTRUCTIONS = {
     "avx2": ["-mavx2", "-mfma"],
     "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"],
 }
+# These follow the user's CFLAGS, and so undo -Ofast and -ffast-math, which would hide a NaN from the checks.
+EXACT_MATHS = ["-O3", "-fno-fast-math", "-fno-unsafe-math-optimizations", "-ffp-contract=fast"]
 checksum = runpy.run_path("hogwild/kernel/__init__.py")["source_checksum"]()
 
 setup(
@@ -17,7 +19,8 @@ setup(
             f"hogwild.kernel._{name}",
             ["hogwild/kernel/kernel.c"],
             define_macros=[("SOURCE_CHECKSUM", f"{checksum}u")],
-            extra_compile_args=["-O3", "-g0", "-w", "-fno-math-errno", *flags],
+            extra_compile_args=["-g0", "-w", *EXACT_MATHS, *flags],
+            extra_link_args=EXACT_MATHS,
             optional=True,
         )
         for name, flags in INSTRUCTIONS.items()

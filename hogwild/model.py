@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
 from hogwild.errors import UsageError
+from hogwild.nets.cells import LSTM
 from hogwild.nets.critics import TwinCritics
 from hogwild.nets.distributions import IMPOSSIBLE, ActionHead
 from hogwild.nets.encoders import LEAKY_SLOPE, Encoder, dense_layers
-from hogwild.nets.lstm import unroll
 from hogwild.nets.own_encoder import OwnEncoder
 from hogwild.nets.rows import Rows, find_table
 from hogwild.utils import own_torch_settings
@@ -51,7 +51,7 @@ class Policy(nn.Module):
             return Encoder(self.observations, self.stack, network, self.recalled + (self.rows.size if self.rows else 0))
 
         self.encoder = encoder()
-        self.lstm = nn.LSTMCell(self.encoder.features, self.state_size) if network.recurrent else None
+        self.lstm = LSTM(self.encoder.features, self.state_size) if network.recurrent else None
         self.skips_lstm = network.recurrent and network.skip_connection
         self.features = features = self.state_size + self.encoder.features * (self.skips_lstm or not self.lstm)
         self.actor = ActionHead(features, self.actions, network, by_state=config.algorithm.action_values)
@@ -81,10 +81,6 @@ class Policy(nn.Module):
 
     def _shown(self, inputs: Tensor) -> Tensor:
         return self.rows.with_summary(inputs) if self.rows else inputs
-
-    def _beside(self, hidden: Tensor, encoded: Tensor) -> Tensor:
-        """What needs no memory is learnt far sooner if it need not pass through the LSTM's gates."""
-        return torch.cat([hidden, encoded], 1) if self.skips_lstm else hidden
 
     @property
     def own_encoders(self) -> list[OwnEncoder]:
@@ -142,14 +138,6 @@ class Policy(nn.Module):
     def initial_state(self, batch: int) -> Tensor:
         return self.actor.linear.weight.new_zeros(2, batch, self.state_size)
 
-    def step(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """One step for acting: inputs [B, D] give the heads' features and the next state."""
-        features = self.encoder(self._shown(inputs))
-        if self.lstm is None:
-            return features, state
-        hidden, cell = self.lstm(features, (state[0], state[1]))
-        return self._beside(hidden, features), torch.stack([hidden, cell])
-
     def critic_inputs(self, inputs: Tensor) -> Tensor:
         return self.critic_encoder(inputs) if self.critic_encoder else inputs
 
@@ -161,15 +149,18 @@ class Policy(nn.Module):
             features = torch.cat([own, features], 1) if self.lstm else own
         return self.critic(features).squeeze(-1)
 
-    def forward(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Inputs [T, B, D] give the action head's outputs [T, B, P], values [T, B] and the last state."""
-        rows = inputs.flatten(0, 1)
-        features = self.encoder(self._shown(rows))
+    def forward(self, inputs: Tensor, state: Tensor, starts: Tensor, with_values: bool = True) -> tuple[Any, ...]:
+        """From T steps in B slots, the action head's outputs [T * B, P], the values [T * B] and the last state.
+
+        The inputs are [T * B, D], step by step. `starts` [T, B] marks where an episode begins.
+        """
+        features = self.encoder(self._shown(inputs))
         if self.lstm:
-            hiddens, state = unroll(self.lstm, features.unflatten(0, starts.shape), state, starts)
-            features = self._beside(hiddens.flatten(0, 1), features)
-        outputs = self.head(rows, features).unflatten(0, starts.shape)
-        return outputs, self.value(rows, features).view(starts.shape), state
+            remembered, state = self.lstm(features, state, starts)
+            # What needs no memory is learnt far sooner if it need not pass through the LSTM's gates.
+            features = torch.cat([remembered, features], 1) if self.skips_lstm else remembered
+        values = self.value(inputs, features) if with_values else None
+        return self.head(inputs, features), values, state
 
 
 def new_policy(spec: PolicySpec, config: Config, seed: int) -> Policy:

@@ -15,10 +15,9 @@ from hogwild.envs.spaces import MASK, ObservationCodec, pick, shape_of
 from hogwild.envs.spaces.action_mix import ActionTally
 from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
-from hogwild.learning.engines import create_engine
+from hogwild.kernel.engine import create_engine
 from hogwild.learning.recurrent_state import RecurrentState, with_action, with_frame
 from hogwild.model import Policy, restore_policy
-from hogwild.nets.distributions import Sampler
 from hogwild.nets.input_range import BAD_INPUT, NO_RANGE, OK, STATUSES, InputRange
 from hogwild.nets.normalizer import Normalizer, mean_value, reward_divisor
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
@@ -37,7 +36,7 @@ class GreedyPolicy:
 
     def __init__(self, saved: PolicyState, config: Config, envs: int, device: str) -> None:
         self.policy = restore_policy(saved.spec, config, saved.weights)
-        self.engine, self.sampler = create_engine(self.policy, config, device), Sampler(self.policy.actor)
+        self.engine = create_engine(self.policy, config, device)
         self.normalizer = Normalizer(saved.observations, self.policy.observations.size, config.env)
         self.range, self.status = InputRange(saved.observations, self.policy.observations), OK
         """The worst of the latest decisions."""
@@ -82,13 +81,18 @@ class GreedyPolicy:
             warnings.warn("An observation holds NaN or infinity. Such values read as their mean.", stacklevel=2)
         self.bad_observations += len(encoded)
 
+    def _choose(
+        self, inputs: np.ndarray, state: np.ndarray, random: np.random.Generator | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        outputs, state = self.engine.act(inputs, state, np.zeros(len(inputs), bool))
+        return self.policy.actor.choose(outputs, random), state
+
     def act(self, views: list[dict[str, Any]], moves: list[dict[str, Any]]) -> None:
         """Add to `moves` an action for each of this policy's agents that has an observation in `views`."""
         playing, rows, inputs = self._look(views)
         if not playing:
             return
-        outputs, self.memory.state[:, rows] = self.engine.step(inputs, self.memory.state[:, rows])
-        _, actions = self.sampler(outputs, self.random)
+        actions, self.memory.state[:, rows] = self._choose(inputs, self.memory.state[:, rows], self.random)
         self.memory.frames[rows] = with_action(self.policy, inputs, actions)
         if self.tally:
             self.tally.add(actions)
@@ -129,8 +133,9 @@ class GreedyPolicy:
         if (due := left[:, 0] == 0).any():
             rows = slice(None) if due.all() else np.flatnonzero(due)
             frames[rows] = with_frame(policy, frames[rows], self.normalizer(encoded[rows]))
-            outputs, (hidden[rows], cell[rows]) = self.engine.step(frames[rows], np.stack([hidden[rows], cell[rows]]))
-            held[rows], left[rows] = self.sampler(outputs, random)[1], self.frame_skip
+            memory = np.stack([hidden[rows], cell[rows]])
+            held[rows], (hidden[rows], cell[rows]) = self._choose(frames[rows], memory, random)
+            left[rows] = self.frame_skip
             frames[rows] = with_action(policy, frames[rows], held[rows])
         return held, (hidden, cell, frames, held, left - 1)
 

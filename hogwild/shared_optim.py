@@ -1,13 +1,14 @@
 """Flat parameters, and optimizers that update shared memory without locks."""
 
-import functools
 import math
 
 import torch
 from torch import Tensor, nn
 
-from hogwild import kernel
 from hogwild.config.schema import OptimizerConfig
+
+# An unused weight's moments would decay into denormal numbers, on which a processor is a hundred times slower.
+NEGLIGIBLE, CLEARING_STEPS = 1e-30, 16
 
 
 def flatten_parameters(module: nn.Module) -> Tensor:
@@ -35,8 +36,6 @@ class SharedOptimizer:
             state["step"] = torch.zeros(1, dtype=torch.int64).share_memory_()
         self.weights, self.config, self.state = weights, config, state
         self._scratch: Tensor | None = None
-        self.edited = False
-        """Whether the rule as it is written has been found to differ from the kernel's."""
         self.long_memory = False
         """Whether the second moment spans the run, so that a rare gradient keeps its weight (Reddi et al., 2018)."""
 
@@ -48,6 +47,9 @@ class SharedOptimizer:
             self._scratch = torch.empty_like(self.weights)
         steps = int(self.state["step"].add_(1))
         self.weights.add_(self._direction(gradient, steps, self._scratch), alpha=-lr * self._correction(steps))
+        if steps % CLEARING_STEPS == 0:
+            for name in moment_names(self.config):
+                torch.ops.aten.hardshrink.out(self.state[name], NEGLIGIBLE, out=self.state[name])
 
     def _direction(self, gradient: Tensor, steps: int, scratch: Tensor) -> Tensor:
         raise NotImplementedError
@@ -84,46 +86,6 @@ class SharedAdam(SharedOptimizer):
         """Alone, Adam never passes this. A race between the two moments could, by many orders."""
         beta1, beta2 = self._betas(steps)
         return (1 - beta1) / math.sqrt((1 - beta2) * (1 - beta1**2 / beta2)) if beta1**2 < beta2 else math.inf
-
-    def step(self, gradient: Tensor, lr: float) -> None:
-        """The kernel makes the same step in one pass over memory, unless the rule above has been edited."""
-        plain = all(
-            item.is_cpu and item.dtype == torch.float32 and item.is_contiguous() for item in self._arrays(gradient)
-        )
-        if plain and gradient.shape == self.weights.shape and self._kernel_agrees:
-            self._kernel_step(gradient, lr)
-        else:
-            super().step(gradient, lr)
-
-    def _arrays(self, gradient: Tensor) -> list[Tensor]:
-        return [self.weights, gradient, *(self.state[name] for name in moment_names(self.config))]
-
-    def _kernel_step(self, gradient: Tensor, lr: float) -> None:
-        steps, compiled = int(self.state["step"].add_(1)), kernel.library()
-        beta1, beta2 = self._betas(steps)
-        assert compiled
-        addresses = [*(item.data_ptr() for item in self._arrays(gradient)), None][:5]
-        settings = beta1, 1 - beta2, self.config.amsgrad_mix, self._eps(steps), self._bound(steps)
-        compiled.adam(*addresses, self.weights.numel(), *settings, lr * self._correction(steps))
-        torch.autograd.graph.increment_version(self.weights)
-
-    @functools.cached_property
-    def _kernel_agrees(self) -> bool:
-        """Over some early and some late steps, on made-up gradients of many sizes."""
-        if not kernel.library():
-            return False
-        gradients = torch.arange(6 * 64, dtype=torch.float32).square().sin().view(6, 64)
-        gradients *= torch.logspace(-6, 3, 64, dtype=torch.float32)
-        ends = []
-        for take_step in (SharedOptimizer.step, SharedAdam._kernel_step):
-            state = {name: torch.zeros_like(gradients[0]) for name in moment_names(self.config)}
-            trial = type(self)(torch.ones_like(gradients[0]), self.config, state)
-            for steps, gradient in zip((0, 1, 2, 10**3, 10**5, 10**7), gradients, strict=True):
-                state["step"] = torch.tensor([steps])
-                take_step(trial, gradient.clone(), 1.0)
-            ends.append(trial.weights)
-        self.edited = not torch.allclose(ends[0], ends[1], rtol=2e-5, atol=2e-5)
-        return not self.edited
 
 
 class SharedRMSprop(SharedOptimizer):

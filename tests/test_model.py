@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from hogwild.learning.engines.dense import DenseEngine
+from hogwild.learning.engines.plain import Engine
 from torch import distributions
 
 from hogwild.config.loading import build
 from hogwild.envs.spaces import PolicySpec
-from hogwild.learning.engines.dense import DenseEngine
-from hogwild.learning.engines.plain import Engine
 from hogwild.model import new_policy
 from hogwild.nets.distributions import Distribution, Sampler
 

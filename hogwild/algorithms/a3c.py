@@ -32,7 +32,7 @@ class A3C(OnPolicy):
     def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
         """The actor favours actions that did better than the critic expected, and the critic learns to expect it."""
         rollout = batch.rollout
-        outputs, values = self.engine.forward(*map(self.tensor, (rollout.inputs, rollout.state, rollout.starts)))
+        outputs, values, _ = self.engine.forward(*map(self.tensor, (rollout.inputs, rollout.state, rollout.starts)))
         policy = Distribution(self.policy.actor, outputs)
         log_probs = policy.log_prob(self.tensor(rollout.actions))
         correction = self._correction(batch, log_probs.detach().cpu().numpy())
@@ -68,11 +68,3 @@ class A3C(OnPolicy):
 
     def summary(self) -> Metrics:
         return self.updates[0] | {"explained_variance": self.explained}
-
-    def fast_gradient(self, batch: Batch) -> Metrics:
-        """The gradient of `loss`, from the compiled kernel."""
-        rollout, kernel = batch.rollout, self.kernel
-        values = kernel.unroll(rollout.inputs, rollout.state, rollout.starts)
-        correction = self._correction(batch, kernel.log_probs(rollout.actions)) if self.config.agent.reuse else None
-        advantages, returns = (item.numpy() for item in self.targets(rollout, self.tensor(values), correction))
-        return kernel.rollout_gradient(rollout.actions, advantages, returns, rollout.valid, self.coefficients)

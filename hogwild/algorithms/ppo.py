@@ -13,7 +13,6 @@ from hogwild.learning import losses
 from hogwild.learning.learner import Metrics
 from hogwild.learning.losses import masked_mean
 from hogwild.learning.on_policy.learner import OnPolicy
-from hogwild.learning.replica import Replica
 from hogwild.learning.rollout import Rollout
 from hogwild.nets.distributions import Distribution
 from hogwild.utils import Stream, derive_seed
@@ -49,10 +48,6 @@ class PPO(OnPolicy):
         configured = config.ppo.kl_coeff
         return {"kl_coeff": np.array([configured and (saved.get("kl_coeff") or configured)], float)}
 
-    def __init__(self, replica: Replica, config: Config) -> None:
-        super().__init__(replica, config)
-        self.has_fast_gradient &= not config.ppo.kl_coeff  # the kernel has no KL penalty
-
     def state_dict(self) -> dict[str, np.ndarray]:
         return self.replica.master.learner  # it is so small that it is kept there
 
@@ -64,7 +59,7 @@ class PPO(OnPolicy):
         """The policy gains nothing from moving an action's probability by more than `clip_epsilon`."""
         chosen, epsilon = self.tensor(minibatch.chosen), self.config.ppo.clip_epsilon
         batch = Sequences(*(tensor.index_select(1, chosen) for tensor in minibatch.sequences))
-        outputs, values = self.engine.forward(batch.inputs, batch.state, batch.starts)
+        outputs, values, _ = self.engine.forward(batch.inputs, batch.state, batch.starts)
         policy = Distribution(self.policy.actor, outputs)
         # The cap keeps one wildly improbable sample from overflowing the whole gradient.
         log_ratio = (policy.log_prob(batch.actions) - batch.old_log_probs).clamp(max=20)
@@ -102,11 +97,6 @@ class PPO(OnPolicy):
         means |= {"kl_approx": self.kl, "kl_coeff": self.kl_coeff, "epochs_done": self.epochs}
         return means | {"explained_variance": self.explained}
 
-    def fast_gradient(self, minibatch: Minibatch) -> Metrics:
-        """The gradient of `loss`, from the compiled kernel."""
-        clip = {"clip_epsilon": self.config.ppo.clip_epsilon}
-        return self.kernel.minibatch_gradient(minibatch.chosen, self.coefficients | clip)
-
     @torch.no_grad()
     def _cut(self, rollout: Rollout) -> Sequences:
         inputs, starts, actions, outputs, valid, state = map(
@@ -118,14 +108,8 @@ class PPO(OnPolicy):
         first_states, values = [], []
         for begin in range(0, steps, stride := length if self.policy.lstm else SEQUENCE_LENGTH):
             first_states.append(state)
-            piece = inputs[begin : begin + stride]
-            if self.engine.is_shortcut and not self.policy.lstm:
-                rows = piece.flatten(0, 1).numpy()
-                value = self.tensor(self.engine.values(rows, np.empty((2, len(rows), 0), np.float32))).view(
-                    piece.shape[:2]
-                )
-            else:
-                _, value, state = self.policy(piece, state, starts[begin : begin + stride])
+            piece = slice(begin, begin + stride)
+            _, value, state = self.engine.forward(inputs[piece], state, starts[piece])
             values.append(value)
         advantages, returns = self.targets(rollout, torch.cat(values))
         log_probs = Distribution(self.policy.actor, outputs).log_prob(actions)
@@ -137,8 +121,4 @@ class PPO(OnPolicy):
 
         state = torch.cat(first_states, 1) if self.policy.lstm else self.policy.initial_state(valid.numel())
         pieces = map(cut, (inputs, starts, actions, outputs, log_probs, advantages, returns, valid.float()))
-        sequences = Sequences._make([*pieces, state])
-        if self.has_fast_gradient:
-            order = "starts", "inputs", "state", "actions", "advantages", "returns", "old_log_probs", "valid"
-            self.kernel.load_sequences(*(getattr(sequences, name).numpy() for name in order))
-        return sequences
+        return Sequences._make([*pieces, state])

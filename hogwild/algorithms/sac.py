@@ -6,8 +6,6 @@ import torch
 from torch import Tensor
 
 from hogwild.config.schema import Config
-from hogwild.learning.engines.dense import DenseEngine
-from hogwild.learning.engines.dense_sac import DenseSAC
 from hogwild.learning.learner import Metrics
 from hogwild.learning.off_policy.learner import OffPolicy, value_metrics
 from hogwild.learning.off_policy.transitions import Transitions
@@ -23,13 +21,11 @@ class SAC(OffPolicy):
 
     def __init__(self, replica: Replica, config: Config) -> None:
         super().__init__(replica, config)
-        engine, critics, targets = self.replica.engine, self.policy.twins, self.target.policy.twins
+        critics, targets = self.policy.twins, self.target.policy.twins
         assert critics and targets
         self.critics, self.target_critics = critics, targets
         noise = self.config.sac.target_noise
         self.wanted_entropy = self.policy.actions.size * (math.log(noise) + 0.5 + HALF_LOG_TWO_PI)
-        if isinstance(engine, DenseEngine) and config.network.activation == "relu":
-            self.has_fast_gradient, self.dense = True, DenseSAC(engine, critics, targets, self.wanted_entropy)
 
     @property
     def _actor_is_due(self) -> bool:
@@ -65,7 +61,3 @@ class SAC(OffPolicy):
             "policy_entropy": entropy.item(),
             "temperature": temperature.item(),
         }
-
-    def fast_gradient(self, batch: Transitions) -> Metrics:
-        """The gradient of `loss`, worked out by hand."""
-        return self.dense(batch, self._actor_is_due)

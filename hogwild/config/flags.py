@@ -69,6 +69,7 @@ GROUPS = {
         "workers": Flag("collector.workers"),
         "num-envs": Flag("collector.num_envs"),
         "max-instances": Flag("collector.max_instances", {"metavar": "N"}),
+        "kernel": Flag("training.kernel", {"negatable": True}),
         "step-timeout": Flag("collector.step_timeout"),
         "gpu-ids": Flag("training.gpu_ids", {"nargs": "+", "metavar": "ID"}),
         "learner-gpu": Flag("training.learner_gpu", {"metavar": "ID"}),

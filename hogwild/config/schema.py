@@ -260,6 +260,7 @@ class OptimizerConfig:
 @dataclass
 class TrainingConfig:
     compile: bool = setting(False, "Run the learner's network through `torch.compile`")
+    kernel: bool = setting(True, "Run the network's layers in the compiled kernel, which is faster than torch")
     max_seconds: float | None = setting(None, "The budget in seconds", POSITIVE)
     gpu_ids: list[int] = setting([-1], "GPUs to spread the workers over; -1 is the CPU", between(-1, 1023))
     learner_gpu: int | None = setting(

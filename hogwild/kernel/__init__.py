@@ -1,25 +1,21 @@
-"""The compiled kernel, which `pip install` builds once for each kind of vector instruction. All runs without it too."""
+"""The compiled kernel: dense layers, convolutions and an LSTM. Torch runs whatever it lacks.
+
+`pip install` builds it once for each kind of vector instruction.
+"""
 
 import ctypes
 import functools
 import os
 import sysconfig
 import zlib
-from ctypes import c_double, c_float, c_long, c_void_p
+from ctypes import c_long, c_void_p
 from pathlib import Path
 
 BUILDS = {"AVX512": ("avx512", "avx2", "portable"), "AVX2": ("avx2", "portable")}
 SIGNATURES = {
-    "pack": [c_void_p],
-    "act": [c_void_p, c_long, c_long, c_long],
-    "criticise": [c_void_p, c_long],
-    "evaluate": [c_void_p, c_long, c_long],
-    "log_probs": [c_void_p, c_void_p, c_void_p, c_long],
-    "learn": [c_void_p, c_void_p, c_long, c_long],
-    "learn_actor": [c_void_p, c_long, c_long],
-    "learn_sequences": [*[c_void_p] * 4, c_long, c_long],
-    "adam": [*[c_void_p] * 5, c_long, *[c_float] * 6],
-    "standardise": [*[c_void_p] * 4, c_long, c_long, c_double, c_long, c_float],
+    "transpose_weights": [c_void_p, c_long],
+    "forward": [c_void_p, c_long, c_long, c_long, c_long],
+    "backward": [c_void_p, c_long, c_long, c_long],
 }
 
 

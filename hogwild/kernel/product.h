@@ -9,8 +9,7 @@ typedef struct {
     long rows, columns, depth, row_stride, depth_stride;
     int adds;             /* to what c holds */
     const float *bias;    /* or null */
-    long activation;      /* applied to c; or with `outputs`, c is multiplied by its slope there */
-    const float *outputs; /* shaped like c, or null */
+    long activation;      /* applied to c */
 } Product;
 
 #define WIDEST (LANES == 16 ? 4 : 2) /* vectors in a tile's row: six such rows fill the registers */
@@ -33,7 +32,7 @@ INLINE void tile(const Product *p, long row, long column, long first, long last,
     const long stride = p->columns, row_stride = p->row_stride, depth_stride = p->depth_stride;
     float *c = p->c + row * stride + column;
 #define COUNT(j) (j == width - 1 ? tail : LANES)
-#define EACH_SUM _Pragma("GCC unroll 6") for (int i = 0; i < height; i++) _Pragma("GCC unroll 4") for (int j = 0; j < width; j++)
+#define EACH_SUM UNROLLED for (int i = 0; i < height; i++) UNROLLED for (int j = 0; j < width; j++)
     if (first || p->adds) {
         EACH_SUM sums[i][j] = load(c + i * stride + j * LANES, COUNT(j));
     } else {
@@ -42,7 +41,7 @@ INLINE void tile(const Product *p, long row, long column, long first, long last,
     const float *a = p->a + row * row_stride + first * depth_stride, *b = p->b + first * stride + column;
     for (long k = first; k < last; k++, a += depth_stride, b += stride) {
         Floats right[WIDEST];
-        _Pragma("GCC unroll 4") for (int j = 0; j < width; j++) right[j] = load(b + j * LANES, COUNT(j));
+        UNROLLED for (int j = 0; j < width; j++) right[j] = load(b + j * LANES, COUNT(j));
         EACH_SUM sums[i][j] += a[i * row_stride] * right[j];
     }
     if (last == p->depth && p->bias) {
@@ -53,9 +52,7 @@ INLINE void tile(const Product *p, long row, long column, long first, long last,
     for (int i = 0; i < height; i++)
         for (int j = 0; j < width; j++) {
             float *at = c + i * stride + j * LANES;
-            Floats x = load(at, COUNT(j));
-            x = p->outputs ? x * slope(load(p->outputs + (at - p->c), COUNT(j)), p->activation) : activate(x, p->activation);
-            store(at, x, COUNT(j));
+            store(at, activate(load(at, COUNT(j)), p->activation), COUNT(j));
         }
 }
 

@@ -14,6 +14,11 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 6")
+#endif
 #define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
 
 typedef float Floats __attribute__((vector_size(4 * LANES)));
@@ -47,17 +52,6 @@ INLINE void store(float *to, Floats x, long count) {
 #endif
 }
 
-/* One value from each of `count` rows. */
-INLINE Floats load_column(const float *from, long stride, long count) {
-    float values[LANES] = {0};
-    for (long lane = 0; lane < least(count, LANES); lane++) values[lane] = from[lane * stride];
-    return load(values, LANES);
-}
-
-INLINE void store_column(float *to, long stride, Floats x, long count) {
-    for (long lane = 0; lane < least(count, LANES); lane++) to[lane * stride] = x[lane];
-}
-
 INLINE Floats where(Ints chosen, Floats a, Floats b) { return (Floats)((chosen & (Ints)a) | (~chosen & (Ints)b)); }
 /* Both keep a NaN in x, so that a spoilt gradient is noticed. */
 #if LANES == 8
@@ -68,8 +62,6 @@ INLINE Floats at_most(Floats x, Floats limit) { return where(x > limit, limit, x
 INLINE Floats at_least(Floats x, Floats limit) { return where(x < limit, limit, x); }
 #endif
 INLINE Floats clip(Floats x, float low, float high) { return at_most(at_least(x, all(low)), all(high)); }
-INLINE Floats magnitude(Floats x) { return (Floats)((Ints)x & 0x7fffffff); }
-
 INLINE float total(Floats x) {
 #if LANES == 16
     return _mm512_reduce_add_ps((__m512)x);
@@ -79,31 +71,6 @@ INLINE float total(Floats x) {
     return sum;
 #endif
 }
-
-INLINE Floats root(Floats x) {
-    EACH_LANE(lane) x[lane] = __builtin_sqrtf(x[lane]);
-    return x;
-}
-
-/* 2^n e^r, where x = n log 2 + r and r is small enough for Taylor's series. */
-INLINE Floats exponential(Floats x) {
-    const float rounding = 12582912; /* adding 1.5 * 2^23 leaves a whole number in the low bits */
-    x = clip(x, -87, 88);
-    Floats shifted = x * 1.44269504f + rounding, n = shifted - rounding;
-    Floats r = x - n * 0.693145752f - n * 1.42860677e-6f;
-    Floats series = 1 + r * (1 + r * (0.5f + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
-    return series * (Floats)(((Ints)shifted - 0x4b400000 + 127) << 23);
-}
-
-/* For x = 2^n m with m near 1: n log 2 + 2 atanh((m - 1) / (m + 1)). */
-INLINE Floats logarithm(Floats x) {
-    Ints n = ((Ints)x - 0x3f3504f3) >> 23;
-    Floats m = (Floats)((Ints)x - n * (1 << 23)), s = (m - 1) / (m + 1), s2 = s * s;
-    Floats series = 2 * s * (1 + s2 * (1.f / 3 + s2 * (0.2f + s2 * (1.f / 7 + s2 * (1.f / 9)))));
-    return series + __builtin_convertvector(n, Floats) * 0.693147181f + x * 0;
-}
-
-INLINE Floats sigmoid(Floats x) { return 1 / (1 + exponential(-x)); }
 
 /* Lambert's continued fraction, cut where its error is below rounding on the range in which tanh differs from 1. */
 INLINE Floats hyperbolic_tangent(Floats x) {

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from hogwild.config.schema import Config
+from hogwild.engine import Engine
 from hogwild.envs.batches.interface import BatchEnv, Step
 from hogwild.learning.controls import Controls
-from hogwild.learning.engines.plain import Engine
 from hogwild.learning.outlier_finder import OutlierFinder
 from hogwild.learning.rewards.pipeline import TrainingRewards
 from hogwild.learning.rollout import Experience, Rollout

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from hogwild.config.schema import Config
 from hogwild.learning.controls import Controls
-from hogwild.learning.engines.agreement import Agreement
 from hogwild.learning.replica import Replica
 
 Metrics = dict[str, float]
@@ -17,8 +16,6 @@ Metrics = dict[str, float]
 
 class Learner:
     """Cuts a rollout into `batches`, and gives the `loss` of each. `state_dict` is what it keeps beside the weights."""
-
-    has_fast_gradient = False
 
     @classmethod
     def first_state(cls, weights: int, config: Config, saved: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -28,12 +25,11 @@ class Learner:
     def __init__(self, replica: Replica, config: Config) -> None:
         self.replica, self.config, self.engine = replica, config, replica.engine
         self.policy, self.tensor = replica.engine.policy, replica.engine.tensor
-        self.agreement, self.controls = Agreement(), Controls.scheduled(config)
+        self.controls = Controls.scheduled(config)
         self.updates: list[Metrics] = []
         """Those that have been made from the latest rollout."""
         self.step_seconds = math.inf
         """What the worker has spent in its environments."""
-        self.told: set[str] = set()
 
     def follow(self, controls: Controls) -> None:
         self.controls = controls
@@ -49,42 +45,13 @@ class Learner:
     def loss(self, batch: Any) -> tuple[Tensor, Metrics]:
         raise NotImplementedError
 
-    def fast_gradient(self, batch: Any) -> Metrics:
-        """Fills the engine's gradient with that of `loss`, without autograd."""
-        raise NotImplementedError
-
     def summary(self) -> Metrics:
         """Of `updates`, of which there are some."""
         return self.updates[-1]
 
     def gradient(self, batch: Any) -> tuple[Tensor, Metrics]:
-        """That of `loss`. A faster way to it is taken only while the two are seen to agree."""
-        if self.has_fast_gradient and self.engine.fast and self._agrees(batch):
-            return self.engine.gradient, self.fast_gradient(batch)
         loss, metrics = self.loss(batch)
         return self.engine.backward(loss), metrics
-
-    def _agrees(self, batch: Any) -> bool:
-        def fast() -> Tensor:
-            self.fast_gradient(batch)
-            return self.engine.gradient
-
-        if self.agreement.lost or not self.agreement.holds(fast, lambda: self.engine.backward(self.loss(batch)[0])):
-            if not self.agreement.lost:
-                self.engine.verify()  # the difference may lie in the policy
-            return False
-        return True
-
-    def take_notices(self) -> list[str]:
-        """What the user should be told, once."""
-        edited = {
-            "Policy.forward": self.engine.is_shortcut and not self.engine.fast,
-            f"{type(self).__name__}.loss": self.agreement.lost,
-            type(self.replica.optimizer).__name__: self.replica.optimizer.edited,
-        }
-        new = [name for name, differs in edited.items() if differs and name not in self.told]
-        self.told.update(new)
-        return [f"{name} differs from its fast copy, so it runs as written, which is slower." for name in new]
 
     def state_dict(self) -> dict[str, np.ndarray]:
         return {}

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
-from hogwild.learning.engines import create_engine
-from hogwild.learning.engines.whitening import Whitener
+from hogwild.kernel.engine import create_engine
 from hogwild.learning.on_policy.gain import GainSearch
+from hogwild.learning.whitening import Whitener
 from hogwild.model import Policy
 from hogwild.shared_optim import OPTIMIZERS
 

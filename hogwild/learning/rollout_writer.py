@@ -5,9 +5,9 @@ import copy
 import numpy as np
 
 from hogwild.config.schema import Config
+from hogwild.engine import Engine
 from hogwild.envs.batches.interface import Step
 from hogwild.envs.faults import RandomFaults
-from hogwild.learning.engines.plain import Engine
 from hogwild.learning.exploration import EXPLORERS
 from hogwild.learning.recurrent_state import RecurrentState, with_action
 from hogwild.learning.rollout import Rollout, rollout_layout
@@ -20,6 +20,8 @@ class RolloutWriter:
     def __init__(self, engine: Engine, observations: np.ndarray, config: Config, seed: int) -> None:
         self.engine, self.config = engine, config
         self.policy = policy = engine.policy
+        self.learns = config.algorithm.local_updates
+        """Whether the weights that act will learn from these steps, so that their activations are worth keeping."""
         steps, slots = config.collector.num_steps, len(observations)
         self.rollout = Rollout(**{name: np.zeros(*kind) for name, kind in rollout_layout(policy, steps, slots).items()})
         self.measurements = np.zeros((steps, slots, policy.observations.measured))
@@ -57,15 +59,13 @@ class RolloutWriter:
             self.faults.deviations = np.sqrt(statistics["observations"].var[: self.faults.count])
         self.rollout.state[:] = self.memory.state
         self.steps = []
-        if self.config.algorithm.local_updates:  # the weights that act will learn, so their activations are kept
-            self.engine.start_tape()
         self.episode_rewards, self.timeouts, self.endings, self.bad_observations = [], [], {}, 0
 
     def act(self, t: int) -> np.ndarray:
         memory, rollout = self.memory, self.rollout
         rollout.inputs[t] = memory.frames = memory.with_frame(self.normalizer(self.observations))
-        outputs, memory.state = self.engine.step(memory.frames, memory.state)
-        rollout.outputs[t] = outputs
+        outputs, memory.state = self.engine.act(memory.frames, memory.state, self.ended, t if self.learns else None)
+        rollout.outputs[t] = outputs.cpu().numpy()
         rollout.actions[t], self.actions = self.explorer(outputs, self.observations)
         memory.frames = with_action(self.policy, memory.frames, self.actions)
         return self.faults.actuate(self.actions) if self.faults else self.actions

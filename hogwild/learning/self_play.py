@@ -23,8 +23,8 @@ def seat_policy(batch: BatchEnv, writer: RolloutWriter) -> None:
         def play(observation: Any, mask: np.ndarray | None) -> Any:
             seen = with_mask(observation, mask) if policy.observations.mask and mask is not None else observation
             memory.frames = memory.with_frame(writer.normalizer(policy.observations.encode([seen])))
-            outputs, memory.state = writer.engine.step_aside(memory.frames, memory.state)
-            return policy.actions.decode(writer.explorer.sampler(outputs, writer.random)[1])[0]
+            outputs, memory.state = writer.engine.act(memory.frames, memory.state, np.zeros(1, bool))
+            return policy.actions.decode(policy.actor.choose(outputs, writer.random))[0]
 
         return play
 

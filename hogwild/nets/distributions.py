@@ -67,12 +67,13 @@ class ActionHead(nn.Module):
         outputs = self.linear(features)
         if self.log_std is None:
             return outputs
-        mean = outputs[..., : self.continuous]
+        mean = outputs[..., : self.continuous] if self.choices else outputs
         log_std: Tensor = self.log_std
         if self.gain is not None:
             log_gain = self.log_gain()
-            mean, log_std = self.origin + log_gain.exp() * (mean - self.origin), log_std + log_gain
-        return torch.cat([mean, log_std.expand_as(mean), outputs[..., self.continuous :]], -1)
+            mean, log_std = torch.lerp(self.origin, mean, log_gain.exp()), log_std + log_gain
+        logits = [outputs[..., self.continuous :]] if self.choices else []
+        return torch.cat([mean, log_std.expand_as(mean), *logits], -1)
 
     def log_gain(self) -> Tensor:
         """The gain scales an action and its noise about the environment's zero. Within bounds it stays below 2."""
@@ -96,13 +97,24 @@ class ActionHead(nn.Module):
         spread = outputs[..., self.continuous : 2 * self.continuous]
         if self.kind == "bounded":
             spread = 0.5 * (0.5 * functional.softsign(spread) + (0.5 + LEAST_VARIANCE)).log()
-        return spread + math.log(self.noise)
+        return spread if self.noise == 1 else spread + math.log(self.noise)
 
     def logits(self, outputs: Tensor) -> Tensor:
         logits = outputs[..., 2 * self.continuous :]
         if self.even_choices:
             return logits.unflatten(-1, (self.choices, -1))
         return logits[..., self.logit_columns].masked_fill(self.logit_padding, IMPOSSIBLE)
+
+    def action(self, sample: Tensor) -> Tensor:
+        """What a sample does, ready for ActionCodec.decode."""
+        if self.kind != "squashed" or not self.continuous:
+            return sample
+        return torch.cat([self.squash(sample[..., : self.continuous]), sample[..., self.continuous :]], -1)
+
+    def choose(self, outputs: Tensor, random: np.random.Generator | None) -> np.ndarray:
+        """Actions that are drawn with `random`, or else greedy ones."""
+        chosen = self.action(Distribution(self, outputs).sample(random)) if random else self.greedy(outputs)
+        return chosen.cpu().numpy()
 
     def greedy(self, outputs: Tensor) -> Tensor:
         """The most likely action, ready for ActionCodec.decode."""
@@ -114,42 +126,6 @@ class ActionHead(nn.Module):
         return torch.cat(parts, -1)
 
 
-class Sampler:
-    """Picks actions from a head's outputs [B, P]. In NumPy, because it runs at every step on a few numbers."""
-
-    def __init__(self, head: ActionHead) -> None:
-        self.head = head
-        self.has_bounds, self.columns = head.has_bounds.cpu().numpy(), head.logit_columns.cpu().numpy()
-        self.padding = head.logit_padding.cpu().numpy()
-
-    def _squash(self, values: np.ndarray) -> np.ndarray:
-        return np.tanh(values) if self.head.all_bounded else np.where(self.has_bounds, np.tanh(values), values)
-
-    def __call__(self, outputs: np.ndarray, random: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
-        """The sample as `log_prob` wants it, and the action for ActionCodec.decode. Greedy without `random`."""
-        head, count = self.head, self.head.continuous
-        sample = np.empty((len(outputs), count + head.choices), np.float32)
-        if count:
-            values, spread = outputs[:, :count], outputs[:, count : 2 * count]
-            if head.kind == "bounded":
-                values = self._squash(values)
-            if random:
-                bounded = head.kind == "bounded"
-                std = np.sqrt(spread / (2 + 2 * np.abs(spread)) + (0.5 + LEAST_VARIANCE)) if bounded else np.exp(spread)
-                values = values + head.noise * std * random.standard_normal(values.shape, np.float32)
-            sample[:, :count] = values
-        if head.choices:
-            logits = outputs[:, 2 * count :]
-            if head.even_choices:
-                logits = logits.reshape(len(outputs), head.choices, -1)
-            else:
-                logits = np.where(self.padding, IMPOSSIBLE, logits[:, self.columns])
-            sample[:, count:] = (logits + random.gumbel(size=logits.shape) if random else logits).argmax(-1)
-        if head.kind != "squashed" or not count:
-            return sample, sample
-        return sample, np.concatenate([self._squash(sample[:, :count]), sample[:, count:]], 1)
-
-
 class Distribution:
     """The distribution that a head's outputs describe. Results are summed over the parts of an action."""
 
@@ -159,6 +135,17 @@ class Distribution:
             self.mean, self.log_std = head.mean(outputs), head.log_deviation(outputs)
         if head.choices:
             self.log_probs = head.logits(outputs).log_softmax(-1)
+
+    def sample(self, random: np.random.Generator) -> Tensor:
+        """As `log_prob` takes it. Adding Gumbel noise to the logits and taking the largest samples a choice."""
+        parts = []
+        if self.head.continuous:
+            noise = torch.from_numpy(random.standard_normal(self.mean.shape, np.float32))
+            parts.append(torch.addcmul(self.mean, self.log_std.exp(), noise.to(self.mean.device)))
+        if self.head.choices:
+            noise = torch.from_numpy(random.gumbel(size=self.log_probs.shape))
+            parts.append((self.log_probs + noise.to(self.log_probs.device)).argmax(-1).float())
+        return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
 
     def log_prob(self, sample: Tensor) -> Tensor:
         head, terms = self.head, []

@@ -82,5 +82,6 @@ class Encoder(nn.Module):
         if self.views:
             frames = inputs.unflatten(1, (self.stack, -1))
             pairs = zip(self.branches, self.views, strict=True)
-            inputs = torch.cat([branch(frames[..., part].reshape(-1, *shape)) for branch, (part, shape) in pairs], 1)
+            parts = [branch(frames[..., part].reshape(-1, *shape)) for branch, (part, shape) in pairs]
+            inputs = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
         return self.dense(inputs)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from gymnasium import spaces
 
-from hogwild import kernel
 from hogwild.config.schema import Config, EnvConfig
 from hogwild.envs.spaces import LARGEST_VALUE, ObservationCodec, ObservationPart, shape_of
 
@@ -115,12 +114,6 @@ class Normalizer:
 
     def __call__(self, encoded: np.ndarray) -> np.ndarray:
         """Standardise and squash. A missing (NaN) value reads as its mean."""
-        fits = encoded.dtype == np.float64 and encoded.flags.c_contiguous and encoded.shape[-1] == len(self.mean)
-        if fits and encoded.size > KERNEL_VALUES and (compiled := kernel.library()):
-            arrays = (scaled := np.empty(encoded.shape, np.float32)), encoded, self.mean, self.scale
-            shape = encoded.size // len(self.mean), len(self.mean)
-            compiled.standardise(*(item.ctypes.data for item in arrays), *shape, self.clip, self.squashed, LINEAR_RANGE)
-            return scaled
         scaled = np.minimum(np.maximum((encoded - self.mean) * self.scale, -self.clip), self.clip)
         scaled[np.isnan(scaled)] = 0
         scaled[..., : self.squashed] = squash(scaled[..., : self.squashed])

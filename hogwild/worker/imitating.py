@@ -3,8 +3,8 @@
 import numpy as np
 
 from hogwild.config.schema import Config
+from hogwild.kernel.engine import KernelEngine
 from hogwild.learning.collector import Collector
-from hogwild.learning.engines.compiled import CompiledEngine
 from hogwild.learning.imitation.examples import Examples
 from hogwild.learning.imitation.imitator import NOISE_WEIGHT, Imitator
 from hogwild.learning.imitation.schedule import Stage
@@ -36,7 +36,9 @@ class Imitation:
         self.seed = job.seed(Stream.MINIBATCHES)
         self.logged = job.demos.examples(self.writer.policy, self.seed) if job.demos else None
         self.labelled: Examples | None = None
-        updates = UPDATES * (COMPILED_TIMES if isinstance(replica.engine, CompiledEngine) else 1)
+        updates = UPDATES * (
+            COMPILED_TIMES if isinstance(replica.engine, KernelEngine) and not job.config.algorithm.replay else 1
+        )
         self.share = updates / len(imitating_ranks(job.config))
         self.updates = int(self.share * stage.cloned) if job.life or job.resumes else 0
         self.undoes = job.index == imitating_ranks(job.config)[0]

@@ -15,7 +15,6 @@ from hogwild.evaluation.confirmation import Confirmation
 from hogwild.evaluation.eval_envs import EvalEnvs
 from hogwild.learning.collector import Collector, Statistics
 from hogwild.learning.controls import Controls
-from hogwild.learning.engines.compiled import CompiledEngine
 from hogwild.learning.learner import Metrics
 from hogwild.learning.rollout import Experience
 from hogwild.shared.heartbeat import Heartbeat
@@ -97,8 +96,7 @@ class Worker:
             if config.network.model == "CONV":
                 torch.set_num_threads(threads)
             for replica in replicas.values():
-                if isinstance(replica.engine, CompiledEngine):
-                    replica.engine.threads = threads
+                replica.engine.threads = threads
 
     def _open_envs(self, seed: int) -> BatchEnv:
         if self.turn.lends:
@@ -163,8 +161,8 @@ class Worker:
             played = Played.by(next(iter(self.collector.writers.values())))
             if any([trial.observe(played) for trial in self.trials]) or self.reporter.due:  # noqa: C419
                 self.post_trials()
-        for source in (self.advice, *self.learners.values()):
-            for text in source.take_notices() if source else ():
+        if self.advice:
+            for text in self.advice.take_notices():
                 self.reporter.warn(text)
         self.reporter.end_rollout()
 

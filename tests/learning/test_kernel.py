@@ -3,18 +3,13 @@
 import copy
 import shutil
 
-import numpy as np
 import pytest
 import torch
 from helpers import Bench, awkward, custom, problem
 
 from hogwild import kernel
-from hogwild.config.schema import EnvConfig, OptimizerConfig
-from hogwild.learning.engines import agreement
-from hogwild.learning.engines.compiled import CompiledEngine
-from hogwild.learning.engines.plain import Engine
-from hogwild.nets.normalizer import Moments, Normalizer
-from hogwild.shared_optim import SharedAdam, SharedOptimizer
+from hogwild.engine import Engine
+from hogwild.kernel.engine import KernelEngine
 
 
 @pytest.fixture(params=kernel.builds())
@@ -38,15 +33,16 @@ ODD = {
     "network.value_sizes": [33, 5],
     "collector.num_envs": 7,
 }
-COSTS = {"shaping.action_cost": 0.3, "shaping.log_barrier": 0.2, "agent.lr_min": 1e-3, "agent.entropy_coeff": 0.1}
 PPO = {"algo": "ppo", "ppo.num_epochs": 2, "ppo.sub_batch_size": 300, "ppo.target_kl": None, "agent.lr": 0.01}
 
 
-def own_loss(engine, rollout):
-    """The value, the last state and the gradient of a loss that the kernel does not have."""
-    arrays = rollout.inputs, rollout.state, rollout.starts
-    loss, state = engine.actor_gradient(*arrays, lambda outputs: (outputs - 0.3).tanh().mean())
-    return loss, state, engine.gradient / engine.gradient.norm()
+def passes(engine, rollout):
+    """What two passes give, and the gradient of a loss that uses both, and a weight too."""
+    inputs, state, starts = map(torch.from_numpy, (rollout.inputs, rollout.state, rollout.starts))
+    results = *engine.forward(inputs, state, starts), *engine.forward(inputs.flip(1), state, starts)
+    loss = sum((item - 0.3).tanh().mean() for item in (*results[:2], *results[3:5])) + engine.parameters[0].sum() / 100
+    gradient = engine.backward(loss)
+    return results, gradient / gradient.norm()
 
 
 @pytest.mark.parametrize(
@@ -74,46 +70,19 @@ def own_loss(engine, rollout):
         (problem("Doors"), PPO | {"network.recurrent": True, "network.separate_critic": False}),
     ],
 )
-def test_every_update_is_that_of_the_loss_as_written(build, env, settings, monkeypatch):
-    bench, errors = Bench(env, ODD | COSTS | settings), []
+def test_its_layers_give_what_torchs_give(build, env, settings, monkeypatch):
+    bench = Bench(env, ODD | settings)
     engine = bench.store.replicas["default"].engine
-    assert isinstance(engine, CompiledEngine)
+    assert isinstance(engine, KernelEngine)
     engine.threads = 2
-    monkeypatch.setattr("hogwild.learning.engines.compiled.THREAD_WORK", 1)
-
-    def holds(_, fast, written):
-        ours, theirs = fast().clone(), written()
-        errors.append(((ours - theirs).norm() / theirs.norm()).item())
-        return True
-
-    monkeypatch.setattr(agreement.Agreement, "holds", holds)
-    for _ in range(5 if bench.config.agent.reuse else 3):
+    monkeypatch.setattr("hogwild.kernel.engine.THREAD_WORK", 1)
+    for _ in range(3):
         rollout = bench.collect()["default"]
         plain = Engine(copy.deepcopy(engine.policy), bench.config, "cpu")
-        for call in ("step_aside", "values"):
-            both = (getattr(item, call)(rollout.inputs[0], rollout.state) for item in (engine, plain))
-            torch.testing.assert_close(*both, atol=3e-5, rtol=1e-4)
-        torch.testing.assert_close(*(own_loss(item, rollout) for item in (engine, plain)), atol=1e-4, rtol=1e-3)
+        torch.testing.assert_close(passes(engine, rollout), passes(plain, rollout), atol=1e-4, rtol=1e-3)
+        step = rollout.inputs[0], rollout.state, rollout.starts[0]
+        torch.testing.assert_close(engine.act(*step), plain.act(*step), atol=1e-4, rtol=1e-3)
         assert bench.learn({"default": rollout}, progress=0.5)["default"]
-    assert np.median(errors) < 3e-5
-    assert max(errors) < agreement.TOLERANCE
-
-
-@pytest.mark.parametrize("amsgrad", [False, True])
-def test_adam_in_one_pass_is_adam(build, amsgrad):
-    config = OptimizerConfig(amsgrad=amsgrad, amsgrad_mix=0.5, betas=[0.7, 0.9])
-    fast, plain = (SharedAdam(torch.ones(37), config) for _ in range(2))
-    for gradient in torch.randn(20, 37, generator=torch.Generator().manual_seed(0)):
-        fast.step(gradient, 0.01)
-        SharedOptimizer.step(plain, gradient, 0.01)
-    torch.testing.assert_close((fast.weights, fast.state), (plain.weights, plain.state))
-
-
-def test_a_large_batch_is_standardised_like_its_rows(build):
-    rows = np.random.default_rng(0).standard_cauchy((200, 3))
-    rows[5, 1] = np.nan
-    normalizer = Normalizer(Moments(9, np.array([1.0, 2, 3]), np.array([1.0, 4, 9])), 3, EnvConfig())
-    np.testing.assert_allclose(normalizer(rows), [normalizer(row) for row in rows], rtol=1e-6)
 
 
 def test_a_kernel_from_other_sources_is_not_loaded(monkeypatch):

@@ -12,10 +12,6 @@ from hogwild.algorithms import learner_class
 from hogwild.algorithms.sac import SAC
 from hogwild.config import loading
 from hogwild.envs.spaces import ActionCodec, ObservationCodec
-from hogwild.learning import replica
-from hogwild.learning.engines.dense import DenseEngine
-from hogwild.learning.engines.plain import Engine
-from hogwild.learning.off_policy import learner as off_policy
 from hogwild.learning.off_policy.buffer import MARGIN, ReplayBuffer, buffer_layout
 from hogwild.learning.off_policy.transitions import Transitions, TransitionSampler
 from hogwild.learning.replica import Replica
@@ -142,31 +138,6 @@ def learner_and_batch(env, settings):
     rewards, discounts = random.random((2, 32), np.float32)
     actions = learner.policy.actions.sample(random, 32).astype(np.float32)
     return learner, Transitions(inputs, actions, rewards, discounts, following, None, None)
-
-
-@pytest.mark.parametrize("updates", [0, 1])
-@pytest.mark.parametrize(
-    ("env", "settings"),
-    [
-        (awkward("Lopsided"), {"algo": "sac"}),
-        (custom("HalfBounded"), {"algo": "sac", "agent.value_sizes": [8, 16, 8]}),
-        (awkward("Nested"), {"algo": "dqn"}),
-    ],
-)
-def test_the_fast_gradient_is_autograds(env, settings, updates, monkeypatch):
-    def gradient():
-        learner, batch = learner_and_batch(env, settings)
-        learner.replica.optimizer.state["step"] += updates
-        torch.manual_seed(0)
-        return type(learner.replica.engine), *learner.gradient(batch)
-
-    kind, fast, fast_metrics = gradient()
-    for module in (replica, off_policy):
-        monkeypatch.setattr(module, "create_engine", Engine)
-    other_kind, plain, metrics = gradient()
-    assert (kind, other_kind) == (DenseEngine, Engine)
-    torch.testing.assert_close(fast, plain, rtol=1e-3, atol=1e-5)
-    assert fast_metrics == pytest.approx(metrics, rel=1e-3)
 
 
 @pytest.mark.parametrize("factor", [1, 2])

@@ -155,6 +155,12 @@ class ObservationCodec:
         return codec
 
     @property
+    def zero_share(self) -> float:
+        """The share of an encoded observation that is always 0, since one-hot values set only one column each."""
+        one_hot = [part for part in self.parts if part.one_hot]
+        return sum(part.columns.stop - part.columns.start - size_of(part.leaf) for part in one_hot) / self.size
+
+    @property
     def whole(self) -> bool:
         """Whether every value is a whole number."""
         return all(np.issubdtype(part.leaf.dtype, np.integer) for part in self.parts)

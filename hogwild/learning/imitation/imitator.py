@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from hogwild.config.schema import Config, OptimizerConfig
-from hogwild.learning.engines.whitening import Whitener
 from hogwild.learning.imitation.examples import Examples
 from hogwild.learning.losses import masked_mean
 from hogwild.learning.penalties import log_barrier
 from hogwild.learning.replica import Replica
+from hogwild.learning.whitening import Whitener
 from hogwild.nets.distributions import Distribution
 from hogwild.nets.normalizer import Normalizer
 from hogwild.shared_optim import SharedAdam
@@ -69,13 +69,13 @@ class Imitator:
         engine, batch = self.engine, examples.next_batch(normalizer, self.noise)
         labels, valid = engine.tensor(batch.labels), engine.tensor(batch.valid)
 
-        def mean_loss(outputs: Tensor) -> Tensor:
-            return masked_mean(torch.where(valid, self.loss(outputs, labels), 0), valid)
-
         self.replica.pull()
-        loss, examples.memory.state = engine.actor_gradient(
-            batch.inputs, examples.memory.state, batch.starts, mean_loss
-        )
+        outputs, _, state = engine.forward(*map(engine.tensor, (batch.inputs, examples.memory.state, batch.starts)))
+        examples.memory.state = state.detach().cpu().numpy()
+        loss = masked_mean(torch.where(valid, self.loss(outputs, labels), 0), valid)
+        engine.backward(loss)
+        if self.head.gain is not None:  # any other loss than the reward's moves it far too fast
+            engine.gradient[engine.span(self.head.gain)] = 0
         gradient = engine.gradient.cpu()
         if 0 < (norm := float(gradient.norm())) < math.inf:
             self.whitener(gradient.div_(max(norm, 1)))
@@ -83,7 +83,7 @@ class Imitator:
             self.optimizer.step(gradient.to(self.weights.device), rate)
             self.weights.add_(self.change)
             self.taught.add_(self.change.cpu())
-        return loss
+        return loss.item()
 
     def undo(self) -> None:
         self.weights.sub_(self.taught.to(self.weights.device))

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from hogwild.config.schema import Config
-from hogwild.learning.engines import create_engine
+from hogwild.kernel.engine import create_engine
 from hogwild.learning.learner import Learner, Metrics
 from hogwild.learning.losses import explained_variance
 from hogwild.learning.off_policy.transitions import Transitions

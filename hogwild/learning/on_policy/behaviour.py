@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from hogwild.learning.engines.plain import Engine
+from hogwild.engine import Engine
 from hogwild.learning.rollout import Rollout
 from hogwild.nets.distributions import Distribution
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hogwild.learning.engines.plain import Engine
+from hogwild.engine import Engine
 from hogwild.learning.rollout import Rollout
 from hogwild.nets.distributions import ActionHead
 

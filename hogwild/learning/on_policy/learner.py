@@ -1,7 +1,6 @@
 """What A3C, A2C and PPO share: the targets of actor and critic, and the sum of their losses."""
 
 import math
-from typing import cast
 
 import numpy as np
 import torch
@@ -10,7 +9,6 @@ from torch import Tensor
 from hogwild.config.schema import Config
 from hogwild.learning import losses
 from hogwild.learning.controls import Controls
-from hogwild.learning.engines.compiled import CompiledEngine
 from hogwild.learning.learner import Learner, Metrics
 from hogwild.learning.on_policy.reuse import Correction
 from hogwild.learning.penalties import penalised_loss
@@ -23,8 +21,6 @@ from hogwild.nets.distributions import Distribution
 class OnPolicy(Learner):
     def __init__(self, replica: Replica, config: Config) -> None:
         super().__init__(replica, config)
-        self.has_fast_gradient = isinstance(self.engine, CompiledEngine) and self.engine.has_loss
-        self.kernel = cast(CompiledEngine, self.engine)
         self.advantage_scale, self.explained = AdvantageScale(), 0.0
 
     def follow(self, controls: Controls) -> None:
@@ -79,26 +75,14 @@ class OnPolicy(Learner):
         """Divides the critic's loss as well as the actor's, so that neither takes over the layers that they share."""
         return self.advantage_scale.size if self.config.agent.scale_advantages and not self.controls.rare_size else 1.0
 
-    @property
-    def coefficients(self) -> dict[str, float]:
-        """Of the terms of the loss."""
-        return {
-            "value_coeff": self.config.agent.value_coeff / self.advantage_size,
-            "entropy_coeff": self.controls.entropy_coeff,
-            "barrier": self.controls.log_barrier,
-            "action_cost": self.controls.action_cost,
-            "bound_cost": self.config.shaping.bound_cost,
-        }
-
     def objective(
         self, policy: Distribution, policy_loss: Tensor, value_loss: Tensor, valid: Tensor
     ) -> tuple[Tensor, Metrics]:
         """policy_loss + value_coeff * value_loss - entropy_coeff * entropy, in the mean over the valid samples."""
-        weights = self.coefficients
-        policy_loss = penalised_loss(
-            policy_loss, policy, weights["barrier"], weights["action_cost"], weights["bound_cost"]
-        )
+        controls, value_coeff = self.controls, self.config.agent.value_coeff / self.advantage_size
+        bound_cost = self.config.shaping.bound_cost
+        policy_loss = penalised_loss(policy_loss, policy, controls.log_barrier, controls.action_cost, bound_cost)
         terms = torch.stack([policy_loss, value_loss, policy.entropy()])
         means = terms.flatten(1) @ (valid.flatten() / valid.sum().clamp(min=1))
-        loss = means @ self.tensor(np.array([1, weights["value_coeff"], -weights["entropy_coeff"]], np.float32))
+        loss = means @ self.tensor(np.array([1, value_coeff, -controls.entropy_coeff], np.float32))
         return loss, dict(zip(("policy_loss", "value_loss", "policy_entropy"), means.tolist(), strict=True))

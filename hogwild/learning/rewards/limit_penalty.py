@@ -29,7 +29,8 @@ class NoiseCost:
     def __call__(self, rollout: Rollout) -> np.ndarray:
         """[steps, slots], for the rollout that the writer has just written."""
         taken = np.concatenate([actions for _, actions, _ in self.writer.steps])
-        _, greedy = self.writer.explorer.sampler(rollout.outputs.reshape(len(taken), -1), None)
+        outputs = self.writer.engine.tensor(rollout.outputs.reshape(len(taken), -1))
+        greedy = self.writer.policy.actor.choose(outputs, None)
         noise = np.subtract(self._values(taken), self._values(greedy), dtype=float).reshape(*rollout.valid.shape, -1)
         change, self.previous = np.abs(np.diff(noise, axis=0, prepend=self.previous)), noise[-1:]
         return np.minimum(self.price * change.sum(2) / self.codec.size, MOST_COST) * (rollout.valid & ~rollout.starts)

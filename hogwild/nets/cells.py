@@ -1,8 +1,6 @@
-"""An LSTM pass over a whole rollout, with the state cleared wherever an episode starts.
+"""The recurrent cells. Each runs over a whole rollout, and clears its state wherever an episode starts.
 
-torch's fused LSTM would have to be cut at every step where any episode in the batch starts, and
-autograd over single steps would compute the weights' gradient in T small products. Here the cost
-does not depend on the episodes, and each weight's gradient is one product.
+A cell takes inputs [T * B, I], a state [2, B, H] and starts [T, B]. It gives outputs [T * B, H] and the last state.
 """
 
 from typing import Any, NamedTuple
@@ -76,10 +74,17 @@ class _Unroll(torch.autograd.Function):
         return *run_backward(Trace(*trace), weight, gradients[0]), None, None
 
 
-def unroll(cell: nn.LSTMCell, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
-    """Inputs [T, B, I], state [2, B, H] and starts [T, B] give outputs [T, B, H] and the last state.
+@torch.overrides.wrap_torch_function(lambda *arguments: arguments)
+def lstm_steps(gates: Tensor, weight: Tensor, bias: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
+    """The recurrent part of an LSTM. A trace sees it as one layer. No gradient flows into the first state."""
+    keep = (~starts).unsqueeze(-1).to(gates.dtype)
+    outputs, state = _Unroll.apply((gates + bias).unflatten(0, starts.shape), weight, state, keep)
+    return outputs.flatten(0, 1), state
 
-    No gradient flows into the first state or out of the last.
-    """
-    projected = nn.functional.linear(inputs, cell.weight_ih, cell.bias_ih + cell.bias_hh)
-    return _Unroll.apply(projected, cell.weight_hh, state, (~starts).unsqueeze(-1).to(inputs.dtype))
+
+class LSTM(nn.LSTMCell):
+    """Torch's fused LSTM would have to be cut at every step where any episode starts. This one masks its state."""
+
+    def forward(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        gates = nn.functional.linear(inputs, self.weight_ih, self.bias_ih)
+        return lstm_steps(gates, self.weight_hh, self.bias_hh, state, starts)
