@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from hogwild.player_util import Player
+from hogwild.player import Player
 from hogwild.utils import user_path
 
 

@@ -27,7 +27,7 @@ class Engine:
         """The cores that one update may use."""
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return torch.from_numpy(array) if self.device == "cpu" else torch.from_numpy(array).to(self.device)
 
     def span(self, parameter: Tensor) -> slice:
         """Where a parameter lies in the flat weights and gradient."""
@@ -38,7 +38,7 @@ class Engine:
     def act(self, inputs: np.ndarray, state: np.ndarray, starts: np.ndarray, step: int | None = None) -> Any:
         """From inputs [B, D], the action head's outputs and the next state. `step` is its place in a rollout."""
         outputs, _, after = self.policy(*map(self.tensor, (inputs, state, starts[None])), with_values=False)
-        return outputs, after.cpu().numpy()
+        return outputs.cpu().numpy(), after.cpu().numpy()
 
     @torch.no_grad()
     def values(self, inputs: np.ndarray, state: np.ndarray) -> np.ndarray:

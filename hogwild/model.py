@@ -1,6 +1,8 @@
 """The policy network: encoder (MLP or CONV), optional LSTM, and the action and value heads."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,13 @@ from torch import Tensor, nn
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
 from hogwild.errors import UsageError
-from hogwild.nets.cells import LSTM
+from hogwild.nets.cells import LSTM, create_cell
 from hogwild.nets.critics import TwinCritics
 from hogwild.nets.distributions import IMPOSSIBLE, ActionHead
 from hogwild.nets.encoders import LEAKY_SLOPE, Encoder, dense_layers
+from hogwild.nets.normalizer import Moments, Statistics
 from hogwild.nets.own_encoder import OwnEncoder
 from hogwild.nets.rows import Rows, find_table
-from hogwild.utils import own_torch_settings
 
 MOST_RECALLED_CHOICES = 32
 # An action with no bounds may be of any size, and would then drown the other inputs.
@@ -26,6 +28,18 @@ SLOT_WEIGHT = 0.1
 # Features that skip the LSTM start as small as its own, or each update would move the actions too far.
 SKIPPED_SCALE = 0.25
 LONGEST_MEMORY = 200  # steps, at the start of training
+
+
+@contextlib.contextmanager
+def own_torch_settings() -> Iterator[None]:
+    """Our networks are float32 and need gradients, whatever an environment or the calling program has set."""
+    theirs = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_default_dtype(theirs)
 
 
 class Policy(nn.Module):
@@ -43,6 +57,7 @@ class Policy(nn.Module):
         has_rows = network.row_size and plain and network.hidden_sizes
         self.table = find_table(self.observations, self.actions) if has_rows else None
         self.rows = self.table and Rows(self.table, self.observations.size, network)
+        self.pools_inputs = bool(self.table or self.observations.scales_images)
         self.state_size = network.hidden_size if network.recurrent else 0
 
         def encoder() -> Encoder | OwnEncoder:
@@ -51,7 +66,7 @@ class Policy(nn.Module):
             return Encoder(self.observations, self.stack, network, self.recalled + (self.rows.size if self.rows else 0))
 
         self.encoder = encoder()
-        self.lstm = LSTM(self.encoder.features, self.state_size) if network.recurrent else None
+        self.lstm = create_cell(self.encoder.features, network) if network.recurrent else None
         self.skips_lstm = network.recurrent and network.skip_connection
         self.features = features = self.state_size + self.encoder.features * (self.skips_lstm or not self.lstm)
         self.actor = ActionHead(features, self.actions, network, by_state=config.algorithm.action_values)
@@ -72,7 +87,7 @@ class Policy(nn.Module):
         codec = self.actions
         choices = codec.choices if sum(codec.choices) <= MOST_RECALLED_CHOICES else []
         self.recalled = codec.continuous + sum(choices) if recalls else 0
-        self.recall_limits = np.where(codec.bounded, 1, RECALLED_UNBOUNDED).astype(np.float32)
+        self.recall_bounds = np.where(codec.bounded, 1, RECALLED_UNBOUNDED).astype(np.float32)
         self.recall_choices = (
             codec.continuous + np.repeat(np.arange(len(choices)), choices),
             np.array([option for count in choices for option in range(count)]),
@@ -108,7 +123,8 @@ class Policy(nn.Module):
         return torch.cat([outputs[..., :first], torch.where(legal, outputs[..., first:], IMPOSSIBLE)], -1)
 
     def initialise(self, activation: str) -> None:
-        users = {module for encoder in self.own_encoders for module in encoder.modules()}
+        own = [*self.own_encoders, *([self.lstm] if self.lstm else [])]
+        users = {module for part in own for module in part.modules()}
         for module in self.modules():
             if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d) and module not in users:
                 if activation == "leaky_relu":
@@ -127,13 +143,38 @@ class Policy(nn.Module):
                 layer.weight.data *= SKIPPED_SCALE
         if self.rows:
             nn.init.orthogonal_(self.rows.score.weight, 0.1)
-        if self.lstm:
+        if isinstance(self.lstm, LSTM):
             nn.init.zeros_(self.lstm.bias_ih)
             nn.init.zeros_(self.lstm.bias_hh)
-        if self.lstm and self.skips_lstm:
+        if isinstance(self.lstm, LSTM) and self.skips_lstm:
             # The LSTM is then only for memory, so half of its cells start as slow averages (Tallec and Ollivier, 2018).
             slowness = math.log(LONGEST_MEMORY) * torch.linspace(-1, 1, self.state_size).clamp(min=0)
             self.lstm.bias_ih.data[: 2 * self.state_size] = torch.cat([-slowness, slowness])
+
+    def first_statistics(self, config: Config) -> Statistics:
+        """Those of returns are of the discounted return, and for centring also of r and of 1 - discount."""
+        observations = Moments.empty(self.observations.measured, self.observations.vector_size)
+        return {"observations": observations, "returns": Moments.empty(3 if config.centres_rewards else 1)}
+
+    def random_actions(self, random: np.random.Generator, inputs: np.ndarray) -> np.ndarray:
+        """Uniform over the legal choices, and over the part of each action's range that its gain covers."""
+        actions, count = self.actions.sample(random, len(inputs), self.masks(inputs)), self.actions.continuous
+        actions[:, :count] += (self.actor.gains() - 1) * (actions[:, :count] - self.actions.origin)
+        return actions
+
+    def with_frame(self, inputs: np.ndarray, frame: np.ndarray) -> np.ndarray:
+        """The inputs are [the last action | frames, oldest first]. This moves a normalised frame in."""
+        if self.input_size == frame.shape[1]:
+            return frame
+        return np.concatenate([inputs[:, : self.recalled], inputs[:, self.recalled + frame.shape[1] :], frame], 1)
+
+    def recall(self, inputs: np.ndarray, actions: np.ndarray) -> None:
+        """Puts these into the inputs as the last actions: continuous values within bounds, and choices one-hot."""
+        count = self.actions.continuous
+        if self.recalled and count:
+            inputs[:, :count] = np.minimum(np.maximum(actions[:, :count], -self.recall_bounds), self.recall_bounds)
+        if self.recalled > count:
+            inputs[:, count : self.recalled] = actions[:, self.recall_choices[0]] == self.recall_choices[1]
 
     def initial_state(self, batch: int) -> Tensor:
         return self.actor.linear.weight.new_zeros(2, batch, self.state_size)
@@ -143,7 +184,9 @@ class Policy(nn.Module):
 
     def value(self, inputs: Tensor, features: Tensor) -> Tensor:
         if self.twins:
-            return self.twins(self.critic_inputs(inputs), self.actor.greedy(self.actor(features))).amin(0)
+            return self.twins(
+                self.critic_inputs(inputs), self.actor.squash(self.actor.mean(self.actor(features)))
+            ).amin(0)
         if self.critic_encoder:
             own = self.critic_encoder(self._shown(inputs))
             features = torch.cat([own, features], 1) if self.lstm else own
@@ -182,7 +225,7 @@ def restore_policy(spec: PolicySpec, config: Config, weights: dict[str, Tensor])
     with torch.random.fork_rng(devices=[]):
         policy = Policy(spec, config)
     shapes = [{name: item.shape for name, item in tensors.items()} for tensors in (policy.state_dict(), weights)]
-    if config.network.encoder and shapes[0] != shapes[1]:
-        raise UsageError(f"The model's weights do not fit the encoder {config.network.encoder}. Has its code changed?")
+    for role, name in config.network.own_code.items() if shapes[0] != shapes[1] else ():
+        raise UsageError(f"The model's weights do not fit the {role} {name}. Has its code changed?")
     policy.load_state_dict(weights)
     return policy.requires_grad_(False)

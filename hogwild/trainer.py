@@ -12,10 +12,11 @@ from hogwild.cluster.placement import RayPlacement
 from hogwild.config import loading
 from hogwild.config.flags import FLAGS
 from hogwild.config.schema import KEYS, Layer
-from hogwild.envs.user_code import code_name, factory_id
+from hogwild.envs.user_code import Code, code_name, factory_id
 from hogwild.envs.varying import as_variations
 from hogwild.errors import RunFailed, UsageError, suggestion
 from hogwild.reporting.callbacks import Callback
+from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.rules import Given, rule_name
 from hogwild.runtime.run import run_request
@@ -26,8 +27,35 @@ from hogwild.utils import usable_cores
 MAX_SPARES = 65
 
 
+def built_in_name(algorithm: Any) -> str:
+    """Of the algorithm that a user's own class is derived from. It has that one's presets."""
+    from hogwild.algorithms import BUILT_IN
+
+    names = {kind: name for name, kind in BUILT_IN.items()}
+    for parent in getattr(algorithm, "__mro__", ()):
+        if parent in names:
+            return names[parent]
+    raise UsageError(
+        f"An algorithm must be a subclass of hogwild.algorithms.A3C, A2C, PPO, SAC or DQN, not {algorithm}."
+    )
+
+
+def _built_in_name_of(code: Code) -> str:
+    return built_in_name(code.load())
+
+
+def with_own_algorithm(request: Request) -> Request:
+    """`--algo file.py:Name` stands for that class as the `learner`, and for its parent as the `algo`."""
+    if ":" not in (name := str(request.layer.get("algo"))):
+        return request
+    with CheckProcess(name) as call:  # so that none of the user's code runs in this process
+        parent = call(_built_in_name_of, Code.of(name, "algorithm"))
+    return dataclasses.replace(request, layer=request.layer | {"algo": parent, "learner": name})
+
+
 def execute(request: Request, resume: bool, fork: bool = False) -> Result:
     """Train on this machine or a cluster. `fork` starts faster, if none of the user's code has run in this process."""
+    request = with_own_algorithm(request)
     given = loading.build(request.layer)
     if given.cluster.address:
         return run_request(dataclasses.replace(request, placement=RayPlacement()), resume)
@@ -53,10 +81,16 @@ def _keyword_layer(keywords: dict[str, Any]) -> Layer:
     return loading.combine(*layers)
 
 
-def _objects(wrappers: Any, encoder: Any, opponent: Any) -> dict[str, Sequence[Any]]:
+def _objects(
+    wrappers: Any, encoder: Any, opponent: Any, extensions: Any, keywords: dict[str, Any]
+) -> dict[str, Sequence[Any]]:
     if hasattr(encoder, "state_dict") and not isinstance(encoder, type):
         raise UsageError("encoder must be a class, or a function of the observation space: each process needs its own.")
-    given = {"env.wrappers": wrappers, "network.encoder": encoder, "env.opponent": opponent}
+    given = {"env.wrappers": wrappers, "network.encoder": encoder, "env.opponent": opponent, "extensions": extensions}
+    if callable(keywords.get("algo")):
+        given["learner"], keywords["algo"] = keywords["algo"], built_in_name(keywords["algo"])
+    if callable(keywords.get("cell")):
+        given["network.cell"] = keywords.pop("cell")
     return {key: item if isinstance(item, list | tuple) else [item] for key, item in given.items() if item is not None}
 
 
@@ -74,6 +108,8 @@ class Trainer:
     baseline        the rule to beat: a function, a class, an Agent or a name
     teacher         the same, to learn from first
     eval_env        the validation task, given like `env`
+    extensions      subclasses of `Extension`, or their names as for --extension
+    algo, cell      a name, or a class of your own
     callbacks       functions that are given an `Event` for each record
     keywords        any flag, with underscores (timesteps=100_000), or a section (agent={"lr": 3e-4})
     """
@@ -90,6 +126,7 @@ class Trainer:
         encoder: str | Callable[..., Any] | None = None,
         opponent: str | Callable[[Any], Any] | None = None,
         callbacks: Sequence[Callback] = (),
+        extensions: Sequence[str | Callable[..., Any]] | None = None,
         baseline: Given | None = None,
         teacher: Given | None = None,
         eval_env: str | Callable[..., Any] | None = None,
@@ -100,16 +137,17 @@ class Trainer:
         layers = [loading.read_file(loading.preset_path(config_name))] if config_name else []
         if config is not None:
             layers.append(loading.read_tree(config) if isinstance(config, Mapping) else loading.read_file(Path(config)))
+        objects = _objects(wrappers, encoder, opponent, extensions, keywords)
         layers.append(_keyword_layer(keywords | {"env": factory_id(env) if callable(env) else env}))
         if isinstance(policy_mapping, Mapping):
             layers.append({"multi_agent.policies": dict(policy_mapping)})
         if resume and resume is not True:
             layers.append({"run_dir": resume})
-        objects, callbacks = _objects(wrappers, encoder, opponent), [callbacks] if callable(callbacks) else callbacks
+        callbacks = [callbacks] if callable(callbacks) else callbacks
         if not all(map(callable, callbacks)):
             raise UsageError("callbacks must be functions that take an event.")
         layers += [
-            {key: [*map(code_name, items)] if key == "env.wrappers" else code_name(items[0])}
+            {key: [*map(code_name, items)] if key in ("env.wrappers", "extensions") else code_name(items[0])}
             for key, items in objects.items()
         ]
         for key, given in (("eval.baseline", baseline), ("imitation.teacher", teacher), ("eval.env", eval_env)):
@@ -117,8 +155,9 @@ class Trainer:
                 objects[key] = [given]
                 layers.append({key: factory_id(given) if key == "eval.env" and callable(given) else rule_name(given)})
         factory, mapping = env if callable(env) else None, policy_mapping if callable(policy_mapping) else None
-        self._request = Request(loading.combine(*layers), factory, mapping, objects=objects, callbacks=callbacks)
+        self._request = Request(loading.override(*layers), factory, mapping, objects=objects, callbacks=callbacks)
         self._resume = bool(resume)
+        self._request = with_own_algorithm(self._request)
         loading.build(self._request.layer)
         self.result: Result | None = None
         """How the last `run` ended, even if it raised."""

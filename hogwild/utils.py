@@ -181,20 +181,6 @@ def set_aside(path: Path) -> Path:
     return path.rename(next(name for name in spare if not name.exists()))
 
 
-@contextlib.contextmanager
-def own_torch_settings() -> Iterator[None]:
-    """Our networks are float32 and need gradients, whatever an environment or the calling program has set."""
-    import torch
-
-    theirs = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        with torch.enable_grad():
-            yield
-    finally:
-        torch.set_default_dtype(theirs)
-
-
 def open_episode_log(path: Path) -> Any:
     """A logger that appends a flushed line a call. Never close it: spdlog crashes on use after close."""
     import spdlog

@@ -1,6 +1,7 @@
 """Ways to drive the product: as a user does, and part by part inside the test's own process."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import shutil
@@ -9,21 +10,26 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import torch
 
-from hogwild import train, trainer
+from hogwild import block, train, trainer
+from hogwild.algorithms import BUILT_IN
+from hogwild.algorithms.collector import Experience
+from hogwild.config import loading
 from hogwild.config.algorithms import REGISTRY
-from hogwild.learning.rollout import Experience
+from hogwild.environment import scoring_envs
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
-from hogwild.shared import block
 from hogwild.shared.job import Job
-from hogwild.shared.state import SharedState, run_layout
+from hogwild.shared.layout import run_layout
+from hogwild.shared.restoring import restore
+from hogwild.shared.state import SharedState
+from hogwild.shared.worker import Worker
 from hogwild.storage import checkpoint
-from hogwild.trials.from_evaluation import Look
-from hogwild.worker.parts import Worker
+from hogwild.test import Evaluator
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -58,6 +64,14 @@ def plant(name):
 
 def trap(name):
     return f"{TESTS / 'traps.py'}:{name}"
+
+
+def verdict(name):
+    return f"{TESTS / 'verdicts.py'}:{name}"
+
+
+def habit(name):
+    return f"{TESTS / 'habits.py'}:{name}"
 
 
 def custom(name):
@@ -164,30 +178,45 @@ class Bench:
         memory = block.allocate(run_layout(specs, self.config))
         self.shared = SharedState(memory, specs, self.config)
         os.close(memory)
-        self.shared.restore(start or self.plan.start)
+        restore(self.shared, start or self.plan.start)
         self.shared.cells.warm[:] = True
         self.messages = []
         # A replacement, since a first worker begins by trying its environments out.
         self.job = Job(self.config, self.plan.source, specs, Path("best.dat"), Path("log"), -1, life=1)
         self.worker = Worker(self.job, self.shared, self.messages.append, contextlib.ExitStack())
         self.experience = Experience()
-        self.store, self.learners, self.envs = self.worker.store, self.worker.learners, self.worker.collector.envs
+        self.store, self.algorithms, self.envs = self.worker.store, self.worker.algorithms, self.worker.collector.envs
 
     def collect(self):
-        self.experience = self.worker.collect(self.store.pull())
+        statistics = self.store.pull(lambda: None)
+        self.experience = train.collect(self.worker, statistics, train.current_controls(self.worker))
         rollouts = self.store.exchange(self.experience)
         self.shared.merge_statistics()  # as the evaluator would
         return rollouts
 
     def learn(self, rollouts, progress=0.0):
         self.shared.cells.saved_progress = progress
-        return train.learn(self.worker, rollouts, self.experience)
+        self.worker.sums = {}
+        train.learn(self.worker, rollouts, self.experience, train.current_controls(self.worker))
+        return {name.removeprefix("train/"): total / count for name, (total, count) in self.worker.sums.items()}
 
-    def look(self, *scores):
-        """Tells the trials what the evaluator found, of the policy, the baseline and random play."""
-        for trial in (trials := self.shared.evaluation_trials.take_over()):
-            trial.observe(Look(self.config, self.shared.frames, self.shared.progress, *scores))
-        self.shared.evaluation_trials.post(trials)
+    def warm_up(self):
+        """Random steps, which only start the statistics."""
+        statistics = self.store.pull(lambda: None)
+        self.store.exchange(self.worker.warm_up(self.worker.collector, statistics, self.controls()))
+        self.shared.merge_statistics()
+
+    def controls(self):
+        return train.current_controls(self.worker)
+
+    def extension(self, name):
+        return next(item for item in self.worker.extensions if item.name == name)
+
+    def evaluator(self):
+        """The real one, which writes ./best.dat."""
+        source = Request({}, self.plan.source.factory).bind(self.config)
+        job = dataclasses.replace(self.job, index=self.config.ranks, life=0, source=source)
+        return Evaluator(job, self.shared, self.messages.append)
 
 
 RAW = {"training.adapt": False} | {
@@ -220,7 +249,27 @@ def saved(env, settings=None):
     return Path("model.dat")
 
 
+def opened(env, settings=None, copies=1):
+    """The environments that give scores. `env` is an id or a function."""
+    config = loading.build({"env.id": "<factory>:make" if callable(env) else env} | (settings or {}))
+    source = Request({}, env if callable(env) else None).bind(config)
+    return scoring_envs(source, config, copies, source.extensions)
+
+
+def add_step(buffer, *row):
+    """One transition, in a replay buffer's first slot."""
+    buffer.add_rows(*(np.array([value]) for value in (0, *row)))
+
+
 def evaluate(cli, *words):
     code, output, error = cli("eval", *words, "--json")
     assert code == 0, error
     return json.loads(output)
+
+
+def built_in(replica, shared):
+    """The run's algorithm, outside any worker."""
+    config, master = shared.config, replica.master
+    algorithm = BUILT_IN[config.algorithm.learner](replica.engine, replica.optimizer, master.learner, config)
+    algorithm.controls, algorithm.master = shared.controls(), master
+    return algorithm

@@ -14,7 +14,7 @@ from helpers import TESTS, LiveRun, hogwild, problem, records, summary, wait_for
 
 from hogwild import Agent, Trainer
 from hogwild.cluster.connection import offline_environment
-from hogwild.storage import checkpoint
+from hogwild.storage import reading
 
 NODE = {"num_cpus": 1, "include_dashboard": False, "object_store_memory": 2**27}
 
@@ -48,7 +48,7 @@ def a3c_outlives_a_node_and_resumes_on_either_side(cluster, second):
     assert "Traceback" not in run.output, run.output
     assert summary()["restarts"] == 1
     assert max(record.get("cluster/staleness", 0) for record in records()) <= 2 * 8 * 3
-    assert checkpoint.load(Path("run/latest.dat")).policies["default"].optimizer["step"] > 10
+    assert reading.load(Path("run/latest.dat")).policies["default"].optimizer["step"] > 10
     Path("hidden").rename("mine")
     check(hogwild("--resume", "run", "--timesteps", summary()["steps"] + 500))
     assert summary()["best_reward"] > 9
@@ -76,7 +76,7 @@ def the_users_own_code_reaches_every_node(cluster, _, algo):
     result = Trainer(problem("Doors"), algo=algo, ray_address=cluster.address, max_seconds=120, **code).run()
     assert (result.seconds < 120, result.best_reward >= 12, result.restarts) == (True, True, 0)
     assert (
-        checkpoint.load(result.run_dir / "latest.dat")
+        reading.load(result.run_dir / "latest.dat")
         .policies["default"]
         .weights["encoder.network.norm.running_mean"]
         .any()

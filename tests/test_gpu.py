@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from helpers import TESTS, custom, evaluate, plant, same, summary
 
-from hogwild.storage import checkpoint
+from hogwild.storage import reading
 
 pytestmark = pytest.mark.gpu
 WORKERS, LEARNER = ("--gpu-ids", 0), ("--learner-gpu", 0)
@@ -15,7 +15,7 @@ def train(cli, env, *words, folder="run"):
     code, _, error = cli("--env", env, "--run-dir", folder, "--workers", 2, *words)
     assert code == 0, error
     assert summary(folder)["restarts"] == 0
-    return checkpoint.load(Path(folder, "latest.dat"))
+    return reading.load(Path(folder, "latest.dat"))
 
 
 @pytest.mark.parametrize(("algo", "placement"), [("a3c", WORKERS), ("ppo", WORKERS), ("ppo", LEARNER)])
@@ -36,7 +36,7 @@ def test_a_run_on_a_gpu_resumes(cli, algo, env, placement):
     first = train(cli, env, "--algo", algo, "--timesteps", 2000, *placement)
     code, _, error = cli("--env", env, "--run-dir", "run", "--resume", "--timesteps", 3000)
     assert code == 0, error
-    second = checkpoint.load(Path("run/latest.dat"))
+    second = reading.load(Path("run/latest.dat"))
     assert second.counters.steps >= 3000
     assert not same(first.policies["default"].weights, second.policies["default"].weights)
 

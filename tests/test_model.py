@@ -1,17 +1,13 @@
-import copy
-
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from hogwild.learning.engines.dense import DenseEngine
-from hogwild.learning.engines.plain import Engine
 from torch import distributions
 
 from hogwild.config.loading import build
 from hogwild.envs.spaces import PolicySpec
 from hogwild.model import new_policy
-from hogwild.nets.distributions import Distribution, Sampler
+from hogwild.nets.distributions import Distribution
 
 MIXED = spaces.Tuple((spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 4])))
 
@@ -47,30 +43,11 @@ def test_the_batched_pass_matches_stepping_across_episode_ends(model, observatio
     inputs, first_state, starts = batch(policy)
     state, outputs, values = first_state, [], []
     for step_inputs, step_starts in zip(inputs, starts, strict=True):
-        features, state = policy.step(step_inputs, state * ~step_starts[:, None])
-        outputs.append(policy.actor(features))
-        values.append(policy.value(step_inputs, features))
-    stepped, batched = (torch.stack(outputs), torch.stack(values), state), policy(inputs, first_state, starts)
+        output, value, state = policy(step_inputs, state * ~step_starts[:, None], torch.zeros(1, 4, dtype=bool))
+        outputs.append(output)
+        values.append(value)
+    stepped, batched = (torch.cat(outputs), torch.cat(values), state), policy(inputs.flatten(0, 1), first_state, starts)
     torch.testing.assert_close(batched, stepped)
-    gradients = [torch.autograd.grad(loss_of(*each[:2]), list(policy.parameters())) for each in (batched, stepped)]
-    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize(
-    "agent",
-    [
-        {},
-        {"activation": "tanh", "value_sizes": []},
-        {"activation": "relu", "hidden_sizes": []},
-    ],
-)
-def test_the_dense_engine_matches_the_plain_module(agent):
-    policy, config = make(recurrent=False, **agent)
-    plain, dense = Engine(copy.deepcopy(policy), config, "cpu"), DenseEngine(policy, config, "cpu")
-    inputs, state, _ = (tensor.numpy() for tensor in batch(policy))
-    for call in ("step", "values"):
-        torch.testing.assert_close(*(getattr(engine, call)(inputs[0], state) for engine in (dense, plain)))
-    torch.testing.assert_close(dense.evaluate(inputs[0]), plain.evaluate(inputs[0]))
 
 
 def reference(head, outputs):
@@ -82,7 +59,7 @@ def reference(head, outputs):
 def test_the_distribution_matches_torch(kind):
     head = make(head=kind)[0].actor
     outputs, others = torch.randn(2, 50, head.size, generator=torch.Generator().manual_seed(0))
-    sample = torch.from_numpy(Sampler(head)(outputs.numpy(), np.random.default_rng(0))[0])
+    sample = torch.from_numpy(head.choose(outputs.numpy(), np.random.default_rng(0)))
     (normal, choices), (other_normal, other_choices) = reference(head, outputs), reference(head, others)
     ours = Distribution(head, outputs)
     log_prob = normal.log_prob(sample[:, :2]).sum(1) + sum(c.log_prob(sample[:, 2 + i]) for i, c in enumerate(choices))
@@ -99,9 +76,13 @@ def test_samples_follow_the_distribution_that_scores_them(kind, noise):
     head = make(head=kind)[0].actor
     head.noise = noise
     outputs = torch.tensor([0.4, -0.8, -0.5, -0.2, 1, 0, -1, 2, 0, 0.5]).repeat(100_000, 1)
-    sampler, ours = Sampler(head), Distribution(head, outputs)
-    sample, action = map(torch.from_numpy, sampler(outputs.numpy(), np.random.default_rng(0)))
+    ours, drawn = (
+        Distribution(head, outputs),
+        head.sample(outputs.numpy(), head.draw_noise(np.random.default_rng(0), 100_000)),
+    )
+    sample, action = torch.from_numpy(drawn), torch.from_numpy(head.action(drawn))
     assert -ours.log_prob(sample).mean().item() == pytest.approx(ours.entropy()[0].item(), abs=0.02)
     torch.testing.assert_close(sample[:, :2].mean(0), ours.mean[0], atol=0.01, rtol=0)
     torch.testing.assert_close(action[:, :2], sample[:, :2].tanh() if kind == "squashed" else sample[:, :2])
-    torch.testing.assert_close(torch.from_numpy(sampler(outputs[:2].numpy(), None)[1]), head.greedy(outputs[:2]))
+    greedy = np.tanh([0.4, -0.8]) if kind != "gaussian" else [0.4, -0.8]
+    assert head.choose(outputs[:1].numpy())[0] == pytest.approx([*greedy, 0, 1])

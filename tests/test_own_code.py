@@ -16,7 +16,7 @@ from helpers import CARTPOLE, ROOT, Bench, custom, evaluate, problem, records, s
 
 import hogwild
 from hogwild import Agent, RunFailed, Trainer, UsageError
-from hogwild.storage import checkpoint
+from hogwild.storage import reading
 
 QUICK = {"workers": 1, "run_dir": "run", "output": {"record_seconds": 0.05}}
 
@@ -44,7 +44,7 @@ def test_an_encoder_keeps_its_weights_and_buffers(cli, refused, algo):
     named = "--encoder", problem("Network")
     words = "--env", "CartPole-v1", "--algo", algo, "--workers", 1, "--run-dir", "run", "--timesteps"
     assert cli(*words, 1500, *named)[0] == cli("--resume", "run", "--timesteps", 3000)[0] == 0
-    weights = checkpoint.load(Path("run/latest.dat")).policies["default"].weights
+    weights = reading.load(Path("run/latest.dat")).policies["default"].weights
     first = Bench("CartPole-v1", {"agent.encoder": named[1]}).plan.start.policies["default"].weights
     changed = {
         name.removeprefix("encoder.network.")
@@ -76,8 +76,8 @@ def test_an_encoder_sees_the_shapes_of_its_space():
             assert images.shape[1:] == self.space.shape == (12, 12, 3)
             return images.mean((1, 2))
 
-    model = checkpoint.load(saved(custom("Picture"), {"env.resize": 12}))
-    model.config.network.encoder, model.config.network.encoder_code = "a:Shapes", Shapes
+    model = reading.load(saved(custom("Picture"), {"env.resize": 12}))
+    model.config.network.encoder, model.config.network.code = "a:Shapes", {"encoder": Shapes}
     from hogwild.model import Policy
 
     assert Policy(model.specs["default"], model.config).encoder.features == 3
@@ -111,7 +111,7 @@ def test_a_curriculum_reaches_replacements_and_a_resumed_run():
 def test_a_faulty_callback_ends_the_run_saved(callback, cause):
     with pytest.raises(RunFailed, match=cause):
         Trainer("CartPole-v1", callbacks=[callback], **QUICK).run()
-    assert checkpoint.load(Path("run/latest.dat")).counters.steps == summary()["steps"]
+    assert reading.load(Path("run/latest.dat")).counters.steps == summary()["steps"]
 
 
 def test_stable_baselines_can_evaluate_an_agent():

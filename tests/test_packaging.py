@@ -43,7 +43,7 @@ def test_an_installed_copy_trains(origin, monkeypatch, tmp_path):
 def test_without_the_extras_gymnasium_is_used_and_the_remedy_is_named(monkeypatch, refused):
     for module in ("envpool", "onnxscript", "wandb"):
         monkeypatch.setitem(sys.modules, module, None)
-    assert type(Bench("BipedalWalker-v3").envs).__name__ == "GymnasiumBatch"
+    assert type(Bench("BipedalWalker-v3").envs.backend).__name__ == "Copies"
     assert "'.[fast]'" in refused("--env", "BipedalWalker-v3", "--env-backend", "envpool")
     assert "'.[wandb]'" in refused("--env", "CartPole-v1", "wandb.enabled=true")
     assert "'.[export]'" in refused("export", FIXTURES / "version1/best.dat", "--onnx", "out.onnx")

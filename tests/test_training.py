@@ -13,15 +13,11 @@ import pytest
 from helpers import HOGWILD, ROOT, awkward, custom, pitfall, records, slow, summary
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from hogwild import Agent, Trainer
+from hogwild import Agent, Trainer, evaluate
 from hogwild.config.loading import build, read_file
-from hogwild.envs.creation import create_env
-from hogwild.envs.sources import EnvSource
-from hogwild.evaluation.episodes import play_episodes, summarise
-from hogwild.player_util import PolicySet
 from hogwild.runtime.spawning import child_environment
 from hogwild.shared.job import Job
-from hogwild.storage import checkpoint
+from hogwild.storage import checkpoint, reading
 
 
 def train(env, **keywords):
@@ -29,16 +25,14 @@ def train(env, **keywords):
 
 
 def score(result, env, episodes=100):
-    model = checkpoint.load(result.best_model)
-    game = create_env(EnvSource(env), model.config, greedy=True)
-    return summarise(list(play_episodes(PolicySet(model), [game], range(episodes))))["mean_reward"]
+    return evaluate(result.best_model, env, num_episodes=episodes)["mean_reward"]
 
 
 def test_the_launcher_solves_cartpole_and_writes_everything():
     command = [sys.executable, ROOT / "main.py", "--env", "CartPole-v1", "--stop-when-solved", "--tensorboard-logger"]
     done = subprocess.run([*command, "--timesteps", "3000000"], capture_output=True, text=True, check=True)
     folder = Path("runs/latest").resolve()
-    best, result = checkpoint.load(folder / "best.dat"), summary(folder)
+    best, result = reading.load(folder / "best.dat"), summary(folder)
     assert done.stdout.splitlines()[-1] == f"Model: {folder.absolute() / 'best.dat'}"
     assert not re.search("[\x1b\r]", done.stdout)
     assert (result["status"], result["restarts"], result["best_reward"]) == ("solved", 0, best.evaluation.mean)
@@ -127,7 +121,7 @@ def test_endless_episodes_are_capped_and_report_no_training_return(cli):
     assert result.best_reward > 180
     assert [record["eval/snapshot_steps"] // 10_000 for record in records() if "eval/reward_sum" in record] == [1, 2]
     assert not any("train/reward_mean" in record for record in records())
-    assert checkpoint.load(Path("run/latest.dat")).counters.steps == result.steps
+    assert reading.load(Path("run/latest.dat")).counters.steps == result.steps
     _, output, _ = cli("eval", "run", "--env", awkward("Endless"), "--num-episodes", "2", "--json")
     assert json.loads(output)["capped_episodes"] == 2
 
@@ -145,7 +139,7 @@ def test_the_papers_algorithm_with_private_rmsprop_and_a_time_budget():
 def test_the_300_check_saves_a_solved_model_and_trains_on():
     result = train(awkward("Match"), timesteps=120_000, solved_reward=9, model_300_check=True)
     assert result.solved
-    assert checkpoint.load(result.best_model).counters.steps < 120_000 <= result.steps
+    assert reading.load(result.best_model).counters.steps < 120_000 <= result.steps
 
 
 @pytest.mark.slow
@@ -153,7 +147,7 @@ def test_a_script_with_no_main_guard_can_use_its_own_class_and_id():
     Path("script.py").write_text(
         "import gymnasium as gym\n"
         "from gymnasium.envs.classic_control import CartPoleEnv\n"
-        "from hogwild import Agent, Trainer\n"
+        "from hogwild import Agent, Trainer, evaluate\n"
         "class Mine(CartPoleEnv): pass\n"
         "gym.register('Mine-v0', Mine, max_episode_steps=50)\n"
         "gym.register('Named-v0', '__main__:Mine', max_episode_steps=50)\n"

@@ -10,7 +10,7 @@ from ns_gym import base
 
 from hogwild import Agent
 from hogwild.config import loading
-from hogwild.envs.scenario import REVEALED, make_nonstationary, read_scenario, visible
+from hogwild.extensions.scenarios.scenario import REVEALED, make_nonstationary, read_scenario, visible
 
 ENV_IDS = ("CartPole-v1", "FrozenLake-v1", "Ant-v5")
 MODELS = Path(os.environ.get("HOGWILD_MODELS") or Path(__file__).resolve().parents[2] / "trained_models")
@@ -25,7 +25,7 @@ class HogwildAgent(base.Agent):
         # The harness has no reset hook.
         if obs["relative_time"] == 0:
             self.agent.reset()
-        return self.agent.act(visible(obs, self.agent.model.config.scenario.notify))
+        return self.agent.act(visible(obs, self.agent.model.config.get("scenario.notify")))
 
     def act(self, obs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         return self.get_action(obs)

@@ -1,11 +1,12 @@
-"""A file for each algorithm: its batches and its loss. `config/algorithms.py` is the table of them."""
+"""A file for each algorithm: its batches and its loss. Subclass one, and name your class with `--algo file.py:Name`."""
 
-import importlib
+from hogwild.algorithms.a2c import A2C
+from hogwild.algorithms.a3c import A3C
+from hogwild.algorithms.algorithm import Algorithm
+from hogwild.algorithms.dqn import DQN
+from hogwild.algorithms.ppo import PPO
+from hogwild.algorithms.sac import SAC
 
-from hogwild.config.schema import Config
-from hogwild.learning.learner import Learner
+__all__ = ["A2C", "A3C", "DQN", "PPO", "SAC", "Algorithm"]
 
-
-def learner_class(config: Config) -> type[Learner]:
-    name = config.algorithm.learner
-    return getattr(importlib.import_module(f"{__name__}.{name}"), name.upper())
+BUILT_IN: dict[str, type[Algorithm]] = {"a3c": A3C, "a2c": A2C, "ppo": PPO, "sac": SAC, "dqn": DQN}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hogwild.algorithms.a3c import A3C, Batch
-from hogwild.learning.rollout import Rollout
+from hogwild.algorithms.algorithm import Rollout
 
 
 class A2C(A3C):

@@ -1,20 +1,20 @@
 """Asynchronous advantage actor-critic (Mnih et al., 2016). The preset `a3c_paper` is the paper's algorithm."""
 
+import math
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from hogwild.config.schema import Config
-from hogwild.learning.learner import Metrics
-from hogwild.learning.on_policy.learner import OnPolicy
-from hogwild.learning.on_policy.reuse import Correction, RecentRollouts
-from hogwild.learning.replica import Replica
-from hogwild.learning.rollout import Rollout
+from hogwild.algorithms import losses
+from hogwild.algorithms.algorithm import Metrics, Rollout
+from hogwild.algorithms.on_policy import OnPolicy
 from hogwild.nets.distributions import Distribution
-from hogwild.utils import Stream, derive_seed
+
+# Older rollouts than these were played by too different a policy, and scaled by other statistics.
+KEPT_ROLLOUTS, KEPT_BYTES, LEAST_ROLLOUTS = 48, 2**26, 4
 
 
 class Batch(NamedTuple):
@@ -24,9 +24,10 @@ class Batch(NamedTuple):
 
 
 class A3C(OnPolicy):
-    def __init__(self, replica: Replica, config: Config) -> None:
-        super().__init__(replica, config)
-        self.recent = RecentRollouts(derive_seed(config.seed, Stream.MINIBATCHES, replica.updates))
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.recent = RecentRollouts()
+        self.log_probs: np.ndarray | None = None
         self.reuses_due = self.reuse_seconds = 0.0
 
     def loss(self, batch: Batch) -> tuple[Tensor, Metrics]:
@@ -35,36 +36,65 @@ class A3C(OnPolicy):
         outputs, values, _ = self.engine.forward(*map(self.tensor, (rollout.inputs, rollout.state, rollout.starts)))
         policy = Distribution(self.policy.actor, outputs)
         log_probs = policy.log_prob(self.tensor(rollout.actions))
-        correction = self._correction(batch, log_probs.detach().cpu().numpy())
-        advantages, returns = self.targets(rollout, values, correction)
-        policy_loss = -log_probs * advantages
+        self.log_probs = log_probs.detach().cpu().numpy()
+
+        if batch.old_log_probs is None:
+            advantages, returns = self.targets(rollout, values)
+        else:
+            ratios, traces = losses.importance_weights(self.log_probs, batch.old_log_probs)
+            advantages, returns = self.targets(rollout, values, traces * rollout.valid)
+            advantages = losses.trusted_advantages(advantages, ratios, self.config.agent.reuse_clip)
+
+        policy_loss = log_probs * self.tensor(-advantages)
         value_loss = 0.5 * (returns - values).square()
         return self.objective(policy, policy_loss, value_loss, self.tensor(rollout.valid))
 
     def batches(self, rollout: Rollout) -> Iterator[Batch]:
         """The new rollout. Then, beyond the paper, `agent.reuse` samples of recent ones."""
+        agent = self.config.agent
         yield Batch(rollout)
-        if self.config.agent.reuse and self.updates:
+        if agent.reuse and self.log_probs is not None and np.isfinite(self.log_probs).all():
             self.recent.add(rollout, self.log_probs)
-            self.reuses_due += self.config.agent.reuse * self.recent.ready
+            self.reuses_due += agent.reuse * (self.recent.added >= LEAST_ROLLOUTS)
+        # Where time is what counts and steps are cheap, new ones are worth more.
+        timed = agent.reuse_share and not self.config.collector.total_frames
+        allowed_seconds = agent.reuse_share * self.env_seconds if agent.reuse_share and timed else math.inf
         while self.reuses_due >= 1:
             self.reuses_due -= 1
             began = time.perf_counter()
-            if self._reuse_pays and (batch := Batch(*self.recent.sample())).rollout.valid.any():
+            if self.reuse_seconds < allowed_seconds and (batch := self.recent.sample()).rollout.valid.any():
                 yield batch
                 self.reuse_seconds += time.perf_counter() - began
 
-    @property
-    def _reuse_pays(self) -> bool:
-        """Where time is what counts and steps are cheap, new ones are worth more."""
-        share = None if self.config.collector.total_frames else self.config.agent.reuse_share
-        return not share or self.reuse_seconds < share * self.step_seconds
 
-    def _correction(self, batch: Batch, log_probs: np.ndarray) -> Correction | None:
-        if batch.old_log_probs is None:
-            self.log_probs = log_probs
-            return None
-        return Correction.between(log_probs, batch.old_log_probs, batch.rollout.valid)
+def kept_rollouts(bytes_each: int) -> int:
+    return min(KEPT_ROLLOUTS, max(KEPT_BYTES // bytes_each, LEAST_ROLLOUTS))
 
-    def summary(self) -> Metrics:
-        return self.updates[0] | {"explained_variance": self.explained}
+
+class RecentRollouts:
+    """A ring of sequences, each one slot's share of a rollout. It is private to a worker, and never saved."""
+
+    def __init__(self) -> None:
+        self.random = np.random.default_rng(np.random.randint(2**31))
+        self.arrays: list[np.ndarray] = []
+        self.added = 0
+
+    def add(self, rollout: Rollout, log_probs: np.ndarray) -> None:
+        # The value that follows the last step would go stale, so that step only lends its own value to the others.
+        valid = rollout.valid.copy()
+        valid[-1] &= rollout.terminated[-1] | rollout.truncated[-1]
+        parts = [*rollout._replace(valid=valid, outputs=rollout.outputs[..., :0]), log_probs]
+        if not self.arrays:
+            self.slots = valid.shape[1]
+            self.size = kept_rollouts(sum(part.nbytes for part in parts))
+            self.arrays = [np.repeat(part, self.size, 1) for part in parts]
+        first = self.added % self.size * self.slots
+        for array, part in zip(self.arrays, parts, strict=True):
+            array[:, first : first + self.slots] = part
+        self.added += 1
+
+    def sample(self) -> Batch:
+        """As many sequences as a rollout has."""
+        chosen = self.random.integers(min(self.added, self.size) * self.slots, size=self.slots)
+        *parts, log_probs = (array.take(chosen, 1) for array in self.arrays)
+        return Batch(Rollout(*parts), log_probs)

@@ -1,15 +1,26 @@
 """Deep Q-learning, double (van Hasselt et al., 2016) and duelling (Wang et al., 2016), on n-step returns."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from hogwild.learning.learner import Metrics
-from hogwild.learning.off_policy.learner import OffPolicy, value_metrics
-from hogwild.learning.off_policy.transitions import Transitions
+from hogwild.algorithms.algorithm import Metrics
+from hogwild.algorithms.off_policy import OffPolicy, value_metrics
+from hogwild.algorithms.replay.transitions import Transitions
 from hogwild.nets.distributions import IMPOSSIBLE
 
 
 class DQN(OffPolicy):
+    def explore(
+        self, outputs: np.ndarray, inputs: np.ndarray, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Takes a random action with a chance that falls from 1 to `dqn.epsilon`."""
+        dqn, policy = self.config.dqn, self.policy
+        epsilon = 1 + (dqn.epsilon - 1) * min(self.controls.frames / dqn.epsilon_frames, 1)
+        at_random = policy.actions.sample(random, len(inputs), policy.masks(inputs))
+        actions = np.where(random.random((len(inputs), 1)) < epsilon, at_random, policy.actor.choose(outputs))
+        return actions, actions
+
     def _action_values(self, outputs: Tensor, values: Tensor, actions: Tensor) -> Tensor:
         """Q = V + A - mean A, where the head's logits are the advantages. Several choices add theirs up."""
         advantages = self.policy.actor.logits(outputs)
@@ -21,7 +32,7 @@ class DQN(OffPolicy):
     def loss(self, batch: Transitions) -> tuple[Tensor, Metrics]:
         with torch.no_grad():
             # The learnt network chooses the next action, and the target network says what it is worth.
-            best = self.policy.actor.greedy(self.engine.forward_steps(batch.next_inputs)[0])
+            best = self.policy.actor.logits(self.engine.forward_steps(batch.next_inputs)[0]).argmax(-1)
             next_values = self._action_values(*self.target.forward_steps(batch.next_inputs), best)
             returns = self.tensor(batch.rewards) + self.tensor(batch.discounts) * next_values
         action_values = self._action_values(*self.engine.forward_steps(batch.inputs), self.tensor(batch.actions))

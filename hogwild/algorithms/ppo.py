@@ -8,12 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hogwild.config.schema import Config
-from hogwild.learning import losses
-from hogwild.learning.learner import Metrics
-from hogwild.learning.losses import masked_mean
-from hogwild.learning.on_policy.learner import OnPolicy
-from hogwild.learning.rollout import Rollout
+from hogwild.algorithms import losses
+from hogwild.algorithms.algorithm import Metrics, Rollout
+from hogwild.algorithms.losses import masked_mean
+from hogwild.algorithms.on_policy import OnPolicy
 from hogwild.nets.distributions import Distribution
 from hogwild.utils import Stream, derive_seed
 
@@ -35,30 +33,27 @@ class Sequences(NamedTuple):
     state: Tensor
 
 
-class Minibatch(NamedTuple):
-    sequences: Sequences
-    chosen: np.ndarray
-
-
 class PPO(OnPolicy):
     """Epochs of minibatch steps on the clipped surrogate, with an optional adaptive KL penalty."""
 
     @classmethod
-    def first_state(cls, weights: int, config: Config, saved: dict[str, Any]) -> dict[str, np.ndarray]:
-        configured = config.ppo.kl_coeff
-        return {"kl_coeff": np.array([configured and (saved.get("kl_coeff") or configured)], float)}
+    def shared_arrays(cls, weights: int) -> dict[str, int]:
+        return {"kl_coeff": 1}
 
-    def state_dict(self) -> dict[str, np.ndarray]:
-        return self.replica.master.learner  # it is so small that it is kept there
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.kls: list[float] = []
+        """Those of the latest epoch's minibatches."""
+        self.epochs = 0
 
     @property
     def kl_coeff(self) -> float:
-        return float(self.state_dict()["kl_coeff"][0])
+        first = self.config.ppo.kl_coeff
+        return first and (float(self.arrays["kl_coeff"][0]) or first)
 
-    def loss(self, minibatch: Minibatch) -> tuple[Tensor, Metrics]:
+    def loss(self, batch: Sequences) -> tuple[Tensor, Metrics]:
         """The policy gains nothing from moving an action's probability by more than `clip_epsilon`."""
-        chosen, epsilon = self.tensor(minibatch.chosen), self.config.ppo.clip_epsilon
-        batch = Sequences(*(tensor.index_select(1, chosen) for tensor in minibatch.sequences))
+        epsilon = self.config.ppo.clip_epsilon
         outputs, values, _ = self.engine.forward(batch.inputs, batch.state, batch.starts)
         policy = Distribution(self.policy.actor, outputs)
         # The cap keeps one wildly improbable sample from overflowing the whole gradient.
@@ -69,33 +64,30 @@ class PPO(OnPolicy):
             policy_loss = policy_loss + coefficient * Distribution(self.policy.actor, batch.old_outputs).kl(policy)
         value_loss = 0.5 * (batch.returns - values).square()
         loss, metrics = self.objective(policy, policy_loss, value_loss, batch.valid)
-        return loss, metrics | {
-            "kl_approx": masked_mean(losses.approximate_kl(log_ratio.detach()), batch.valid).item(),
-            "clip_fraction": masked_mean((ratio.detach() - 1).abs() > epsilon, batch.valid).item(),
-        }
+        self.kls.append(masked_mean(losses.approximate_kl(log_ratio.detach()), batch.valid).item())
+        return loss, metrics | {"clip_fraction": masked_mean((ratio.detach() - 1).abs() > epsilon, batch.valid)}
 
-    def batches(self, rollout: Rollout) -> Iterator[Minibatch]:
+    def batches(self, rollout: Rollout) -> Iterator[Sequences]:
         sequences, settings = self._cut(rollout), self.config.ppo
         # Seeded by the update count, so that a restored learner shuffles as the original would have.
-        shuffler = np.random.default_rng(derive_seed(self.config.seed, Stream.MINIBATCHES, self.replica.updates))
+        shuffler = np.random.default_rng(derive_seed(self.config.seed, Stream.MINIBATCHES, self.updates))
         useful = np.flatnonzero(sequences.valid.sum(0).cpu().numpy())
         count = max(min(round(len(useful) * len(sequences.valid) / settings.sub_batch_size), len(useful)), 1)
-        for epoch in range(1, settings.num_epochs + 1):
-            earlier = len(self.updates)
-            for chosen in np.array_split(shuffler.permutation(useful), count):
-                yield Minibatch(sequences, chosen)
-            if not (latest := self.updates[earlier:]):
-                return
-            self.epochs, self.kl = epoch, float(np.mean([update["kl_approx"] for update in latest]))
+        for self.epochs in range(1, settings.num_epochs + 1):
+            self.kls = []
+            for chosen in map(self.tensor, np.array_split(shuffler.permutation(useful), count)):
+                yield Sequences(*(tensor.index_select(1, chosen) for tensor in sequences))
             if settings.target_kl and self.kl > 1.5 * settings.target_kl:
                 break
-        if coefficient := self.kl_coeff:
-            self.state_dict()["kl_coeff"][0] = losses.adapt_kl_coefficient(coefficient, self.kl, settings.kl_target)
+        if self.kl_coeff:
+            self.arrays["kl_coeff"][0] = losses.adapt_kl_coefficient(self.kl_coeff, self.kl, settings.kl_target)
 
-    def summary(self) -> Metrics:
-        means = {key: float(np.mean([update[key] for update in self.updates])) for key in self.updates[0]}
-        means |= {"kl_approx": self.kl, "kl_coeff": self.kl_coeff, "epochs_done": self.epochs}
-        return means | {"explained_variance": self.explained}
+    @property
+    def kl(self) -> float:
+        return sum(self.kls) / max(len(self.kls), 1)
+
+    def summary(self, rollout: Rollout) -> Metrics:
+        return super().summary(rollout) | {"kl_approx": self.kl, "kl_coeff": self.kl_coeff, "epochs_done": self.epochs}
 
     @torch.no_grad()
     def _cut(self, rollout: Rollout) -> Sequences:
@@ -120,5 +112,7 @@ class PPO(OnPolicy):
             return tensor.unflatten(0, (-1, length)).transpose(0, 1).flatten(1, 2)
 
         state = torch.cat(first_states, 1) if self.policy.lstm else self.policy.initial_state(valid.numel())
-        pieces = map(cut, (inputs, starts, actions, outputs, log_probs, advantages, returns, valid.float()))
+        pieces = map(
+            cut, (inputs, starts, actions, outputs, log_probs, self.tensor(advantages), returns, valid.float())
+        )
         return Sequences._make([*pieces, state])

@@ -42,7 +42,9 @@ def read_ours(folder: Path) -> RunLog:
             json.loads((folder / "summary.json").read_bytes()),
         )
         series = {name: metrics.series(records, tag) for name, tag in OUR_TAGS.items()}
-        if not series["eval_reward"] or series["eval_reward"][-1].steps != summary["steps"]:
+        # A run that stops when solved has trained on while its model was confirmed.
+        last = series["eval_reward"][-1].steps if series["eval_reward"] else None
+        if last is None or (last != summary["steps"] and summary["status"] != "solved"):
             raise UsageError(f"{folder / 'metrics.jsonl'} is incomplete: it has no evaluation of the last checkpoint.")
         by_steps = {record["steps"]: record["actions"] for record in read_records(folder / "actions.jsonl", live=False)}
         actions = [[Dimension(**item) for item in by_steps[point.steps]] for point in series["eval_reward"]]

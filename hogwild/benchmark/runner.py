@@ -15,14 +15,16 @@ from hogwild.benchmark.logs import RunLog, read_events, read_ours
 from hogwild.benchmark.report import AlgorithmRuns, Row, write_report
 from hogwild.config import loading
 from hogwild.config.algorithms import FOR_ANY_TASK
+from hogwild.config.derived import GIVEN, given_keys
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import ALGORITHMS, Layer
-from hogwild.envs.scenario import expand_scenario
+from hogwild.envs.checks.fingerprint import same_code
 from hogwild.errors import UsageError, one_line, suggestion
 from hogwild.reporting.console import Console
 from hogwild.runtime import launch
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
+from hogwild.runtime.planning.settings import for_one_of
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import safe_name, user_path, write_atomically
@@ -82,10 +84,13 @@ class Benchmark:
         config: Mapping[str, Any] | None = None,
     ) -> None:
         given = {"env.id": env, "collector.total_frames": timesteps, "eval.episodes": eval_episodes}
-        layer = loading.read_tree(config or {}) | {key: value for key, value in given.items() if value is not None}
+        layer = loading.read_tree(config or {})
+        if GIVEN in layer:  # a run's own config, of which each algorithm derives the rest for itself
+            layer = {key: layer[key] for key in given_keys(layer) if key not in OURS_TO_SET}
+        layer |= {key: value for key, value in given.items() if value is not None}
         for key in OURS_TO_SET.keys() & layer.keys():
             raise UsageError(f"A benchmark sets {key} itself. Use {OURS_TO_SET[key]}.")
-        self.layer, self.outdir = expand_scenario(layer), user_path(outdir)
+        self.layer, self.outdir = loading.expanded(layer), user_path(outdir)
         self.algos, self.seeds, self.trainers = algos, seeds, {trainer.name: trainer for trainer in trainers}
         self.manifest, self.console = self.outdir / "benchmark.json", Console(bool(layer.get("output.quiet")))
         self.runs: list[Run] = []
@@ -174,19 +179,26 @@ class Benchmark:
             "output.record_seconds": 0.5,
         }
         layer = {key: common[key] for key in PREPROCESSING} | evaluation | self.layer
-        return layer | {"algo": run.name if run.ours else ALGORITHMS[0], "seed": run.seed}
+        own = {"algo": run.name if run.ours else ALGORITHMS[0], "seed": run.seed}
+        return for_one_of(layer | own, {other.name for other in self.runs if other.ours})
 
     def _check_settings(self, chosen: list[Run]) -> None:
         """Refuse at once what would fail for every algorithm alike, such as an unknown environment."""
         problems = []
         for run in {run.name: run for run in chosen}.values():
             try:
-                self.threshold = plan_new(
-                    Request(self._settings(run) | {"cluster.address": None})
-                ).config.eval.solved_reward
-                return
+                config = plan_new(Request(self._settings(run) | {"cluster.address": None})).config
             except UsageError as error:
                 problems.append(error)
+                continue
+            self.threshold = config.eval.solved_reward
+            for earlier in (RunFolder(self._folder(run)).load_best() for run in self.runs if run.ours):
+                if earlier and not same_code(earlier.config.facts.fingerprint, config.facts.fingerprint):
+                    raise UsageError(
+                        f"The code of {config.env_id} has changed since the runs in {self.outdir}, so new runs cannot "
+                        "be compared with them. Choose another --outdir."
+                    )
+            return
         raise problems[0]
 
     def _folder(self, run: Run) -> Path:

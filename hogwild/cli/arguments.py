@@ -190,7 +190,7 @@ def _version() -> str:
 def model_parser(command: str) -> Parser:
     parser = Parser(command, prog=f"hogwild {command}", description=MODEL_COMMANDS[command])
     parser.add_argument("model", nargs="?", help="A .dat file or a run folder; by default, --env's published model")
-    for name in ("env", "env-kwargs", "wrapper", "encoder", "load-model-dir"):
+    for name in ("env", "env-kwargs", "wrapper", "encoder", "cell", "load-model-dir"):
         _add_flag(parser, name)
     if command == "export":
         parser.add_argument("--onnx", type=user_path, metavar="FILE", help="Write an ONNX graph")
@@ -201,7 +201,8 @@ def model_parser(command: str) -> Parser:
         parser.add_argument("--policy", help="Which policy of a multi-agent model")
         return parser
     for name in ("opponent", "scenario", "notify", "limit", "smooth", "vary"):
-        _add_flag(parser, name)
+        if name in FLAGS:  # or else its extension is not installed
+            _add_flag(parser, name)
     parser.add_argument("--baseline", metavar="RULE", help="Compare with `random`, FILE.py:RULE or another model")
     parser.add_argument("--sample", action="store_true", help="Draw actions as in training, and not greedily")
     parser.add_argument("--fallback", metavar="RULE", help="This rule acts where the policy is out of its range")
@@ -272,7 +273,7 @@ def flag_layer(arguments: argparse.Namespace) -> Layer:
         layers.append({key: value})
     if isinstance(arguments.resume, str):
         layers.append({"run_dir": arguments.resume})
-    return loading.merge(*layers)
+    return loading.override(*layers)
 
 
 def parse(parser: Parser, words: list[str]) -> tuple[argparse.Namespace, Layer, list[tuple[str, str]]]:

@@ -13,14 +13,11 @@ from typing import Any
 
 from hogwild.cli.playing import begin_playing, play_request, prepare_drawing, short_task
 from hogwild.config.yaml_text import BOOLEANS
-from hogwild.envs.multi_agent import MultiAgentEnv
-from hogwild.envs.scenario import packaged_scenarios
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
-from hogwild.evaluation.episodes import Episode
-from hogwild.evaluation.robustness import write_summary
+from hogwild.evaluation.play import Episode
 from hogwild.playback import varying
-from hogwild.playback.request import episode_line
+from hogwild.playback.request import Opened, episode_line
 from hogwild.playback.scoring import Onlooker, score_model
 from hogwild.reporting.console import Console
 from hogwild.reporting.verdicts import failure_words, limit_line, status_line
@@ -68,9 +65,9 @@ class _Printer(Onlooker):
         self.arguments, self.console, self.render_mode = arguments, console, "human" if arguments.render else None
         self.logs = arguments.log_dir and arguments.log_dir.absolute()
 
-    def opened(self, model: Checkpoint, path: Path, env: MultiAgentEnv, task: TaskId) -> None:
-        begin_playing(self.arguments, model, path, env, in_window=self.arguments.render)
-        self.task, self.log = task, _episode_log(self.logs, task)
+    def opened(self, model: Checkpoint, path: Path, opened: Opened) -> None:
+        begin_playing(self.arguments, model, path, opened, in_window=self.arguments.render)
+        self.task, self.log = opened.task, _episode_log(self.logs, opened.task)
 
     def played(self, episode: Episode) -> None:
         self.console.say(episode_line(episode))
@@ -124,6 +121,8 @@ def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, 
         save_to(varying.draw(rows, short_task(printer.task)), path)
         console.say(f"Plot: {path}")
     if "aggregate" in summary:
+        from hogwild.extensions.scenarios.summary import write_summary
+
         report = {
             key: summary[key] for key in ("env", "scenario", "notify", "parameters", "aggregate", "per_episode", "task")
         }
@@ -141,11 +140,13 @@ def evaluate(arguments: argparse.Namespace) -> None:
     if arguments.render:
         prepare_drawing(in_window=True)
     with _stdout_to_stderr() if arguments.json else contextlib.nullcontext():
-        if getattr(arguments, "scenario.name") != "all":
+        if getattr(arguments, "scenario.name", None) != "all":
             summary = _evaluate_one(arguments, console)
         elif arguments.model or getattr(arguments, "env.id"):
             raise UsageError("--scenario all plays each environment's published model, so it takes no model or --env.")
         else:
+            from hogwild.extensions.scenarios.scenario import packaged_scenarios
+
             each = {
                 name: argparse.Namespace(**vars(arguments) | {"scenario.name": name}) for name in packaged_scenarios()
             }

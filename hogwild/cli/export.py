@@ -7,15 +7,15 @@ import shlex
 import numpy as np
 
 from hogwild.cli.playing import open_requested_model, play_request
-from hogwild.envs.limit_scores import episodes_to_confirm
 from hogwild.envs.sources import named_code
 from hogwild.errors import UsageError
 from hogwild.evaluation.scores import mean_interval
 from hogwild.export import formats
 from hogwild.export.checking import check_target
 from hogwild.export.int8 import rounded
+from hogwild.extension import built_in_extensions
 from hogwild.playback.scoring import Onlooker, score_model
-from hogwild.player_util import Player
+from hogwild.player import Player
 from hogwild.reporting.console import Console
 from hogwild.reporting.verdicts import limit_line
 from hogwild.storage.checkpoint import Checkpoint
@@ -31,7 +31,8 @@ def _cost_of_bytes(arguments: argparse.Namespace, model: Checkpoint) -> list[str
     ):
         flags = shlex.join(word for flag, name in named_code(model.config) for word in (f"--{flag}", name))
         return [f"To see what bytes do to the score, name the task's code: {flags}"]
-    episodes = max(request.num_episodes, episodes_to_confirm(model.config))
+    goals = [goal for extension in built_in_extensions(model.config) for goal in extension.requirements()]
+    episodes = max([request.num_episodes, *(goal.least_episodes for goal in goals)])
     ours, theirs = (
         score_model(dataclasses.replace(request, model=Player(item), num_episodes=episodes), None, Onlooker())
         for item in (rounded(model), model)

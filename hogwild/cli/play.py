@@ -4,12 +4,18 @@ import argparse
 import contextlib
 import sys
 
-from hogwild.cli.playing import named_rule, opened_task, play_request, prepare_drawing, requested_episodes, short_task
-from hogwild.envs.multi_agent import MultiAgentEnv
+from hogwild.cli.playing import (
+    EachFrame,
+    begin_playing,
+    open_requested_model,
+    play_request,
+    prepare_drawing,
+    short_task,
+)
+from hogwild.envs.batch import BatchEnv
 from hogwild.errors import UsageError, one_line
-from hogwild.evaluation.baseline import play_baseline
 from hogwild.export.checking import check_target
-from hogwild.playback.request import episode_line
+from hogwild.playback.request import as_rule, episode_line
 from hogwild.playback.trace import Trace, check_destination, write_traces
 from hogwild.reporting import video
 from hogwild.reporting.console import Console
@@ -23,25 +29,27 @@ def play(arguments: argparse.Namespace) -> None:
         check_destination(traced)
     elif arguments.baseline:
         raise UsageError("play shows a --baseline only in a --trace.")
-    rule, traces = named_rule(arguments.baseline, "baseline"), dict[str, Trace]()
+    rule, traces = as_rule(arguments.baseline, "baseline"), dict[str, Trace]()
     prepare_drawing(in_window=not (destination or traced))
     with contextlib.ExitStack() as stack:
         mode = "rgb_array" if destination else None if traced else "human"
-        model, env, task = stack.enter_context(opened_task(arguments, "play", mode))
+        request, (model, path) = play_request(arguments), open_requested_model(arguments, "play")
+        opened = stack.enter_context(request.opened(model, path, mode, one_copy=True))
+        begin_playing(arguments, model, path, opened, in_window=mode == "human")
+        envs, task = opened.envs, opened.task
         if traced:
             check_target(model, traced)
-            env.observers.append(traces.setdefault("model", Trace(model.config, env)))
+            opened.envs = traces["model"] = Trace(model, opened)
         if destination:
-            rate = getattr(env.adapter.first, "metadata", {}).get("render_fps") or 30
+            rate = getattr(envs.first, "metadata", {}).get("render_fps") or 30
             add = stack.enter_context(video.recording(destination, rate))
-            env.on_frame = lambda: add(_render(env, task.env_id))
-        for episode in requested_episodes(arguments, model, env):
+            opened.envs = EachFrame(opened.envs, lambda: add(_render(envs, task.env_id)))
+        for episode in request.episodes(model, opened):
             console.say(f"{task}, {episode_line(episode)}")
     if arguments.baseline:
-        request = play_request(arguments)
-        with request.opened(*request.open_model()) as (env, _):
-            env.observers.append(traces.setdefault("baseline", Trace(model.config, env)))
-            for episode in play_baseline(env, rule, list(request.seeds)):
+        with request.opened(model, path, one_copy=True) as opened:
+            opened.envs = traces["baseline"] = Trace(model, opened)
+            for episode in request.rule_episodes(rule, opened):
                 console.say(f"Baseline, {episode_line(episode)}")
     if traced:
         write_traces(traces, f"{short_task(task)}, seed {arguments.seed}", traced)
@@ -50,9 +58,9 @@ def play(arguments: argparse.Namespace) -> None:
         console.say(f"Video: {arguments.video}")
 
 
-def _render(env: MultiAgentEnv, env_id: str) -> object:
+def _render(envs: BatchEnv, env_id: str) -> object:
     try:
-        return env.adapter.render()
+        return envs.render()
     except (NotImplementedError, AttributeError):
         raise UsageError(f"{env_id} cannot be drawn. Give it a render() that returns an [H, W, 3] image.") from None
     except Exception as error:

@@ -1,33 +1,49 @@
 """What eval, play and export share: reading their flags, and getting ready to draw."""
 
 import argparse
-import contextlib
 import ctypes
 import ctypes.util
 import dataclasses
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from hogwild.config import loading
 from hogwild.config.values import parse_env_kwargs
-from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.task_id import TaskId
-from hogwild.envs.user_code import Code
+from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
-from hogwild.evaluation.episodes import Episode
-from hogwild.playback.request import PlayRequest, as_rule
+from hogwild.playback.request import Opened, PlayRequest
 from hogwild.reporting.console import Console
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import env_file_name
+
+
+class EachFrame(Wrapper):
+    """Calls a function after each reset and step."""
+
+    def __init__(self, envs: Any, function: Callable[[], object]) -> None:
+        super().__init__(envs)
+        self.function = function
+
+    def reset(self, copies: Sequence[int], seeds: Sequence[int] | None = None) -> Any:
+        observations = self.envs.reset(copies, seeds)
+        self.function()
+        return observations
+
+    def step(self, actions: Any, active: Any = None) -> Any:
+        step = self.envs.step(actions, active)
+        self.function()
+        return step
 
 
 def play_request(arguments: argparse.Namespace) -> PlayRequest:
     flags = vars(arguments)
     keys = {"env": "env.id", "wrappers": "env.wrappers", "encoder": "network.encoder", "opponent": "env.opponent"}
     keys |= {"scenario": "scenario.name", "notify": "scenario.notify", "load_model_dir": "output.load_model_dir"}
-    keys |= {"limit": "limits.rules", "smooth": "limits.smooth", "vary": "env.vary"}
+    keys |= {"limit": "limits.rules", "smooth": "limits.smooth", "vary": "env.vary", "cell": "network.cell"}
     values = {item.name: flags.get(keys.get(item.name, item.name)) for item in dataclasses.fields(PlayRequest)}
     values["env_kwargs"] = parse_env_kwargs(flags.get("env.kwargs"))
     return PlayRequest(**{name: value for name, value in values.items() if value is not None})
@@ -47,35 +63,17 @@ def open_requested_model(arguments: argparse.Namespace, command: str | None = No
 
 
 def begin_playing(
-    arguments: argparse.Namespace, model: Checkpoint, path: Path, env: MultiAgentEnv, in_window: bool
+    arguments: argparse.Namespace, model: Checkpoint, path: Path, opened: Opened, in_window: bool
 ) -> None:
     _warn_of_architecture(arguments, model, path)
     if in_window:
-        env.on_frame = _leave_if_closed
+        opened.envs = EachFrame(opened.envs, _leave_if_closed)
     Console(getattr(arguments, "json", False)).say(f"Model: {path}")
 
 
 def short_task(task: TaskId) -> str:
     """For a title."""
     return str(dataclasses.replace(task, env_id=env_file_name(task.env_id), limits={}))
-
-
-def named_rule(name: str | None, role: str) -> Code | None:
-    return as_rule(name, role)
-
-
-@contextlib.contextmanager
-def opened_task(
-    arguments: argparse.Namespace, command: str, render_mode: str | None
-) -> Iterator[tuple[Checkpoint, MultiAgentEnv, TaskId]]:
-    model, path = open_requested_model(arguments, command)
-    with play_request(arguments).opened(model, path, render_mode) as (env, task):
-        begin_playing(arguments, model, path, env, in_window=render_mode == "human")
-        yield model, env, task
-
-
-def requested_episodes(arguments: argparse.Namespace, model: Checkpoint, env: MultiAgentEnv) -> Iterator[Episode]:
-    return play_request(arguments).episodes(model, env)
 
 
 def prepare_drawing(in_window: bool) -> None:

@@ -7,11 +7,12 @@ import json
 import shlex
 from typing import Any
 
-from hogwild.cli.playing import named_rule, play_request, short_task
+from hogwild.cli.playing import play_request, short_task
 from hogwild.errors import UsageError
 from hogwild.export.c_header import flash_bytes
 from hogwild.export.checking import check_target, write
 from hogwild.export.program import portable
+from hogwild.playback.request import as_rule
 from hogwild.playback.scoring import vary_table
 from hogwild.reporting.console import Console
 from hogwild.review.measuring import Review
@@ -24,10 +25,10 @@ def _about(review: Review) -> dict[str, Any]:
         "path": str(review.path),
         "sha256": hashlib.sha256(content).hexdigest(),
         "bytes": len(content),
-        "flash_bytes": None if model.config.network.encoder else flash_bytes(portable(model, None, "")),
+        "flash_bytes": None if model.config.network.own_code else flash_bytes(portable(model, None, "")),
         "steps": model.counters.steps,
         "algo": model.config.algo,
-        "robust": model.config.env.robust,
+        "robust": model.config.get("env.robust", False),
     }
 
 
@@ -38,7 +39,7 @@ def report(arguments: argparse.Namespace) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--out must end in .html, not {path.name}.")
     show = console.progress if console.live else console.say
-    review = Review(request, named_rule(arguments.baseline, "baseline"), bool(arguments.baseline), show)
+    review = Review(request, as_rule(arguments.baseline, "baseline"), bool(arguments.baseline), show)
     check_target(review.model, path)
     about, (figures, traces) = _about(review), review.run()
     if request.vary:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from hogwild.cli.arguments import assignment_layer
 from hogwild.config import loading
-from hogwild.config.schema import KEYS, Layer
+from hogwild.config.schema import ALGORITHMS, KEYS, Layer
 from hogwild.config.values import split_sweep
-from hogwild.envs.scenario import expand_scenario
 from hogwild.envs.sources import absolute_id
 from hogwild.errors import UsageError
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import publish
 from hogwild.runtime.launch import last_words
 from hogwild.runtime.planning.request import Request
+from hogwild.runtime.planning.settings import for_one_of
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.trainer import execute
@@ -46,8 +46,34 @@ def _members(flags: Layer, assignments: list[tuple[str, str]]) -> list[tuple[str
     for values in itertools.product(*lists.values()):
         chosen = list(zip(lists, values, strict=True))
         label = " ".join(f"{key}={value}" for key, value in chosen if len(lists[key]) > 1)
-        members.append((label, loading.combine(flags, assignment_layer(chosen))))
-    return members
+        members.append((label, loading.override(flags, assignment_layer(chosen))))
+    algos = {str(layer.get("algo")) for _, layer in members} & set(ALGORITHMS)
+    return [(label, for_one_of(layer, algos) if len(algos) > 1 else layer) for label, layer in members]
+
+
+def _folders(folder: Path, members: list[tuple[str, Layer]]) -> list[Path]:
+    """A member that has run before keeps its folder, however the lists have changed since."""
+    earlier = {path.parent: loading.read_file(path) for path in sorted(folder.glob("[0-9]*_*/config.yaml"))}
+    layers, numbers = [layer for _, layer in members], itertools.count(len(list(folder.glob("[0-9]*_*"))) + 1)
+    # Only what tells runs apart counts, so that all of them may be given a longer budget.
+    varied = {
+        key
+        for key in KEYS.keys() & {key for layer in layers for key in layer}
+        if any(len({repr(layer.get(key)) for layer in group}) > 1 for group in (layers, earlier.values()))
+    }
+    paths = []
+    for label, layer in members:
+        name = safe_name(label.replace("=", "-"))
+        by_name = (path for path in earlier if label and path.name.partition("_")[2] == name)
+        by_settings = (path for path, saved in earlier.items() if all(_has(saved, key, layer[key]) for key in varied))
+        path = next(itertools.chain(by_name, by_settings), None)
+        paths.append(path or folder / f"{next(numbers):0{len(str(len(members)))}}_{name}")
+        earlier.pop(paths[-1], None)
+    return paths
+
+
+def _has(saved: Layer, key: str, value: object) -> bool:
+    return str(saved.get(key)).lower() == str(value).lower() or saved.get(key) == value
 
 
 Outcomes = Iterator[tuple[int, Result | None]]
@@ -77,7 +103,7 @@ def _run_on_cluster(address: str, members: list[tuple[str, Layer]], resume: bool
             loading.build(layer)
             if RunFolder(Path(layer["run_dir"])).has_run and not resume:
                 raise UsageError(f"{layer['run_dir']} already holds a run. Use --resume to go on.")
-            sound.append((index, expand_scenario(layer), Path(layer["run_dir"])))
+            sound.append((index, loading.expanded(layer), Path(layer["run_dir"])))
         except UsageError as error:
             console.error(str(error))
             yield index, None
@@ -111,12 +137,12 @@ def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int
     if not configs:
         raise problems[0]
     first = configs[0]
-    if not (first.scenario.name or first.training.load):
+    if not (first.get("scenario.name") or first.training.load):
         _ = first.env_id  # refuses a sweep with no environment
     folder = Path(first.run_dir) if first.run_dir else RunFolder.new(first.env.id or "sweep", "sweep").path
     rows = []
-    for number, (label, layer) in enumerate(members, 1):
-        layer["run_dir"] = str(folder / f"{number:0{len(str(len(members)))}}_{safe_name(label.replace('=', '-'))}")
+    for (label, layer), path in zip(members, _folders(folder, members), strict=True):
+        layer["run_dir"] = str(path)
         rows.append([" ".join(label.split()) or "-", "not run", "-", "-", "-", layer["run_dir"]])
     address, exit_code = first.cluster.address, 0
     outcomes = _run_on_cluster(address, members, resume, console) if address else _run_here(members, resume, console)

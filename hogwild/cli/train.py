@@ -11,8 +11,8 @@ def run(words: list[str], own_process: bool) -> int:
         from hogwild.cli.sweep import sweep
 
         return sweep(flags, assignments, bool(parsed.resume))
-    layer = loading.combine(flags, arguments.assignment_layer(assignments))
-    loading.build(layer)
+    layer = loading.override(flags, arguments.assignment_layer(assignments))
+    loading.build({key: value for key, value in layer.items() if key != "algo" or ":" not in str(value)})
 
     with quick_imports():
         from hogwild.runtime.plan import Request

@@ -8,16 +8,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hogwild.algorithms.collector import Experience
 from hogwild.cluster.handover import receive
-from hogwild.envs.outliers import Outliers
-from hogwild.learning.rollout import Experience
 from hogwild.nets.normalizer import Moments
 from hogwild.shared.cells import wait_until
 from hogwild.shared.job import Job
 from hogwild.shared.messages import Tally
+from hogwild.shared.restoring import add_outliers
+from hogwild.shared.single_learner import deliver
 from hogwild.shared.state import Phase, SharedState
-from hogwild.shared.stores import Outbox, deliver
-from hogwild.trials.base import States
+from hogwild.shared.stores import Outbox
+from hogwild.storage.score import Outliers
 
 LONG_POLL_SECONDS = 0.25
 # A node that has been silent this long no longer counts as part of the run.
@@ -49,8 +50,8 @@ class Report:
     buffers: dict[str, Arrays] = field(default_factory=dict)
     outliers: dict[str, Outliers] = field(default_factory=dict)
     reward_sizes: np.ndarray | int = 0
-    trials: States = field(default_factory=dict)
-    """Each node judges training's trials for itself."""
+    states: dict[str, bytes] = field(default_factory=dict)
+    """By owner, those that this node's first worker keeps."""
 
 
 @dataclass
@@ -70,7 +71,7 @@ class Order:
     env_calls: bytes = b""
     buffers: dict[str, Arrays] = field(default_factory=dict)
     saved_spent: float = 0.0
-    trials: States = field(default_factory=dict)
+    states: dict[str, bytes] = field(default_factory=dict)
     reward_sizes: np.ndarray | int = 0
 
 
@@ -96,10 +97,15 @@ class Hub:
 
     def _order(self, with_weights: bool, env_calls: int = 0) -> Order:
         shared = self.shared
-        confirming = bool(shared.cells.confirmation[0])
-        order = Order(shared.phase, shared.frames, shared.seconds, 0 if confirming else shared.cells.hold_at)
+        confirming = bool(shared.cells.confirming)
+        order = Order(
+            shared.cells.phase,
+            shared.frames,
+            shared.seconds,
+            0 if confirming else min(shared.cells.hold_at, shared.cells.callbacks_at),
+        )
         order.saved_progress, order.saved_spent = shared.cells.saved_progress, shared.cells.saved_spent
-        order.trials = shared.evaluation_trials.states
+        order.states = {owner: shared.boards[owner].read() for owner in ("start", "evaluator")}
         order.env_calls = shared.env_calls.since(env_calls)
         if with_weights:
             order.buffers = {name: copy.deepcopy(policy.buffers) for name, policy in shared.policies.items()}
@@ -116,16 +122,18 @@ class Hub:
         # The last worker's row, since a synchronous learner on this machine writes to the first.
         self.shared.cells.nonfinite[self.config.ranks - 1] += report.nonfinite
         self.shared.cells.restarts += report.restarts
-        self.shared.add_outliers(report.outliers)
+        add_outliers(self.shared, report.outliers)
         self.shared.cells.reward_sizes[-1] += report.reward_sizes
-        if report.trials and report.node == min(self.heard):  # the oldest node's are saved
-            self.shared.training_trials.states = report.trials
+        for owner, state in (
+            report.states.items() if report.node == min(self.heard) else ()
+        ):  # the oldest node's are saved
+            self.shared.boards[owner].post(state)
         if returns := [item.recent_return for _, item in self.heard.values() if item.recent_return is not None]:
             self.shared.cells.recent_return[-1] = np.mean(returns)
 
     def join(self) -> Order:
         order = self._order(with_weights=True)
-        order.trials |= self.shared.training_trials.states
+        order.states = {owner: board.read() for owner, board in self.shared.boards.items()}
         order.reward_sizes = self.shared.cells.reward_sizes.sum(0)
         for name, policy in self.shared.policies.items():
             order.optimizers[name] = {key: array.copy() for key, array in policy.optimizer.items()}
@@ -136,7 +144,7 @@ class Hub:
         with self.lock:
             began, shared, tally = time.thread_time(), self.shared, Tally()
             self._note(report)
-            if shared.phase == Phase.TRAINING and report.deltas:
+            if shared.cells.phase == Phase.TRAINING and report.deltas:
                 staleness = (shared.frames - report.base_frames) / self.config.rollout_frames
                 workers = sum(item.workers for _, item in self.heard.values())
                 fresh = staleness <= DROP_FACTOR * self.config.cluster.max_staleness * workers

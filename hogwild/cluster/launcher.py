@@ -78,7 +78,7 @@ class ClusterPool(ProcessPool):
         self.job, self.config, self.ray = job, config, ray_api()
         self.limit = math.inf if elastic and not config.algorithm.shared_batch else config.workers
         self.code = pack_environment(job.source.id)
-        self.extras = [pack_environment(code.id) for code in extra_code(job.source, config)]
+        self.extras = [pack_environment(code.id) for code in extra_code(job)]
         here = pinned_to(self.ray.get_runtime_context().get_node_id())
         threads = config.workers + 2 if config.algorithm.shared_batch else 1
         options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 0, "max_concurrency": threads}
@@ -97,7 +97,7 @@ class ClusterPool(ProcessPool):
         return super().workers_done and not self._training() and not self.node_slots
 
     def _training(self) -> bool:
-        return self.shared.phase == Phase.TRAINING and not self.shared.budget_spent
+        return self.shared.cells.phase == Phase.TRAINING and not self.shared.budget_spent
 
     def poll(self, seconds: float = POLL_SECONDS) -> None:
         super().poll(seconds)

@@ -14,18 +14,19 @@ from typing import Any
 
 import numpy as np
 
+from hogwild import block
+from hogwild.algorithms.algorithm import Rollout
 from hogwild.cluster.connection import ray_api
 from hogwild.cluster.hub import Order, Report
 from hogwild.cluster.shipping import extra_code, unpack_environment, unpack_extras
-from hogwild.envs.outliers import NO_OUTLIERS
 from hogwild.errors import UsageError
-from hogwild.learning.rollout import Rollout
 from hogwild.nets.normalizer import Moments
 from hogwild.runtime.pool import ProcessPool, RecurringFault
-from hogwild.shared import block
 from hogwild.shared.job import Job
+from hogwild.shared.layout import run_layout
 from hogwild.shared.messages import Tally
-from hogwild.shared.state import Phase, SharedState, run_layout
+from hogwild.shared.restoring import clear
+from hogwild.shared.state import Phase, SharedState
 
 MOST_SECONDS_APART = 0.5
 PAUSED_POLL_SECONDS = 0.1
@@ -38,8 +39,7 @@ class Relay:
     def __init__(self, job: Job, hub: Any) -> None:
         self.job, self.hub, self.ray = job, hub, ray_api()
         self.shared = SharedState(job.memory, job.specs, job.config)
-        self.shared.cells.recent_return[:], self.shared.cells.hold_at = np.nan, np.inf
-        self.shared.cells.outliers[:] = NO_OUTLIERS
+        clear(self.shared)
         self.messages: list[object] = []
         first = int(job.config.dedicated_learner)
         self.pool = ProcessPool(job, self.shared, self.messages.append, range(first, job.config.ranks))
@@ -52,7 +52,8 @@ class Relay:
         report.nonfinite, report.restarts = nonfinite - self.sent_nonfinite, restarts - self.sent.restarts
         report.recent_return, self.sent_nonfinite, self.sent.restarts = shared.recent_return, nonfinite, restarts
         report.env_calls, report.outliers = len(shared.env_calls), shared.outliers
-        report.trials, sizes = shared.training_trials.states, shared.cells.reward_sizes.sum(0)
+        report.states = {owner: state for owner in ("learner", "worker") if (state := shared.boards[owner].read())}
+        sizes = shared.cells.reward_sizes.sum(0)
         report.reward_sizes, self.sent_sizes = sizes - self.sent_sizes, sizes
         self.messages.clear()
         for name, policy in shared.policies.items():
@@ -65,7 +66,9 @@ class Relay:
     def _follow(self, order: Order) -> None:
         self.shared.cells.phase, self.shared.cells.origin = order.phase, time.monotonic() - order.seconds
         self.shared.cells.saved_progress, self.shared.cells.saved_spent = order.saved_progress, order.saved_spent
-        self.shared.evaluation_trials.states = order.trials
+        for owner, state in order.states.items():
+            if state != self.shared.boards[owner].read():
+                self.shared.boards[owner].post(state)
         self.shared.env_calls.append(order.env_calls)
         order.env_calls = b""
         for name, buffers in order.buffers.items():
@@ -73,7 +76,7 @@ class Relay:
                 self.shared.policies[name].buffers[key][...] = array
         for name, statistics in order.statistics.items():
             for kind, moments in statistics.items():
-                self.shared.policies[name].seqlocks[kind].post(moments.pack())
+                self.shared.policies[name].boards[kind].post(moments.pack())
 
     def share_updates(self) -> None:
         """A3C. The workers may run only `max_staleness` rollouts each beyond the last exchange."""
@@ -84,7 +87,7 @@ class Relay:
             policy.weights[:] = order.weights[name]
             for key, array in policy.optimizer.items():
                 array[:] = order.optimizers[name][key]
-        shared.cells.warm[:], shared.training_trials.states = order.warm, order.trials
+        shared.cells.warm[:] = order.warm
         shared.cells.reward_sizes[0] = self.sent_sizes[:] = order.reward_sizes
         base, base_frames, sent_frames, optimizer_due, exchanges = order.weights, order.frames, 0, 0.0, 0
         while True:
@@ -159,7 +162,7 @@ class Node:
         with tempfile.TemporaryDirectory(prefix="hogwild-") as folder:
             source = copy.copy(job.source)
             source.baseline = source.validation = None  # the evaluator stays on the first machine
-            unpack_extras(extra_code(source, config), extras, Path(folder))
+            unpack_extras(extra_code(job), extras, Path(folder))
             source.id = unpack_environment(source.id, code, Path(folder))
             try:
                 memory = block.allocate(run_layout(job.specs, config))

@@ -8,10 +8,9 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from hogwild.config.schema import Config
-from hogwild.envs.sources import EnvSource
 from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
+from hogwild.shared.job import Job
 from hogwild.utils import format_bytes, user_path
 
 MAX_CODE_BYTES = 32 * 2**20
@@ -76,8 +75,11 @@ def unpack_environment(env_id: str, code: bytes | None, folder: Path) -> str:
     return f"{folder / Path(source).name}:{name}" if source.endswith(".py") else env_id
 
 
-def extra_code(source: EnvSource, config: Config) -> list[Code]:
-    named = *source.wrappers, source.opponent, config.network.encoder_code, source.teacher
+def extra_code(job: Job) -> list[Code]:
+    """Beside the environment's, what a node's workers may run."""
+    source = job.source
+    named = *source.wrappers, source.opponent, *job.config.network.code.values(), *source.rules.values()
+    named += *job.own_extensions, job.learner
     return [code for code in named if isinstance(code, Code)]
 
 

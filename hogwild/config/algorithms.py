@@ -29,9 +29,9 @@ class Algorithm:
 
 _ON_POLICY = (
     *("agent.gae_lambda", "agent.value_lambda", "agent.normalize_advantages", "agent.entropy_coeff"),
-    *("agent.value_coeff", "network.separate_critic", "shaping.novelty", "shaping.action_cost", "shaping.log_barrier"),
+    *("agent.value_coeff", "network.separate_critic", "shaping.novelty", "shaping.action_cost", "agent.log_barrier"),
     *("agent.scale_advantages", "env.centre_reward", "network.last_action", "network.action_gain"),
-    *("network.row_size", "agent.lr_noise", "shaping.bound_cost"),
+    *("network.row_size", "agent.lr_noise", "agent.bound_cost"),
 )
 _HOGWILD = (
     "agent.reuse",
@@ -39,9 +39,9 @@ _HOGWILD = (
     "agent.reuse_clip",
     "imitation.gamma",
     "training.on_trial",
-    "shaping.noise",
-    "shaping.final_noise",
-    "shaping.waive_on_timeout",
+    "agent.noise",
+    "agent.hold_noise",
+    "agent.final_noise",
     "optimizer.shared",
     "cluster.max_staleness",
 )

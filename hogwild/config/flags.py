@@ -1,15 +1,8 @@
 """Short names for settings, shared by the command line and Trainer's keyword arguments."""
 
-from typing import Any, NamedTuple
+from hogwild.config.declaring import SWITCH, Flag
+from hogwild.config.schema import EXTENSION_FIELDS
 
-
-class Flag(NamedTuple):
-    key: str
-    options: dict[str, Any] = {}  # noqa: RUF012
-    """Extra arguments for argparse."""
-
-
-SWITCH = {"action": "store_const", "const": True}
 ARGUMENTS = {"nargs": "+", "action": "extend", "metavar": "K=V"}
 OPTIONAL_PATH = {"nargs": "?", "const": "auto", "metavar": "PATH"}
 
@@ -23,18 +16,7 @@ GROUPS = {
         "wrapper": Flag("env.wrappers", {"action": "append", "metavar": "NAME"}),
         "opponent": Flag("env.opponent", {"metavar": "RULE"}),
         "env-backend": Flag("env.backend"),
-        "scenario": Flag("scenario.name"),
-        "notify": Flag("scenario.notify", {"metavar": "LEVEL"}),
-    },
-    "Your controller": {
         "baseline": Flag("eval.baseline", {"metavar": "RULE"}),
-        "teacher": Flag("imitation.teacher", {"metavar": "RULE"}),
-        "demos": Flag("demos.path", {"metavar": "LOG"}),
-    },
-    "What the policy must keep to": {
-        "limit": Flag("limits.rules", {"action": "append", "metavar": "LIMIT"}),
-        "smooth": Flag("limits.smooth", {"metavar": "CHANGE"}),
-        "robust": Flag("env.robust", SWITCH),
         "max-bytes": Flag("network.max_bytes"),
     },
     "When to stop": {
@@ -46,16 +28,17 @@ GROUPS = {
     },
     "Learning": {
         "algo": Flag("algo"),
+        "extension": Flag("extensions", {"action": "append", "metavar": "NAME"}),
         "seed": Flag("seed"),
         "model": Flag("network.model"),
         "encoder": Flag("network.encoder", {"metavar": "NAME"}),
+        "cell": Flag("network.cell", {"metavar": "NAME"}),
         "hidden-size": Flag("network.hidden_size"),
         "lr": Flag("agent.lr"),
         "gamma": Flag("agent.gamma"),
         "tau": Flag("agent.gae_lambda"),
         "entropy-coef": Flag("agent.entropy_coeff"),
         "value-coef": Flag("agent.value_coeff"),
-        "rew-clip": Flag("shaping.reward_floor"),
         "num-steps": Flag("collector.num_steps"),
     },
     "The optimizer": {
@@ -68,7 +51,6 @@ GROUPS = {
     "Machines": {
         "workers": Flag("collector.workers"),
         "num-envs": Flag("collector.num_envs"),
-        "max-instances": Flag("collector.max_instances", {"metavar": "N"}),
         "kernel": Flag("training.kernel", {"negatable": True}),
         "step-timeout": Flag("collector.step_timeout"),
         "gpu-ids": Flag("training.gpu_ids", {"nargs": "+", "metavar": "ID"}),
@@ -88,5 +70,10 @@ GROUPS = {
         "tensorboard-logger": Flag("output.tensorboard", SWITCH),
         "quiet": Flag("output.quiet", SWITCH),
     },
+}
+GROUPS["Optional features"] = {
+    item.metadata["flag"]: Flag(key, item.metadata.get("options", {}))
+    for key, item in EXTENSION_FIELDS.items()
+    if "flag" in item.metadata
 }
 FLAGS = {name: flag for group in GROUPS.values() for name, flag in group.items()}

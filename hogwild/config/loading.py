@@ -1,16 +1,18 @@
 """Reads settings from presets, files and the command line, and layers them into a Config."""
 
-import dataclasses
+import copy
 import difflib
 import functools
 import os
 import typing
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from hogwild.config.declaring import extension_modules
 from hogwild.config.migrations import VERSION, NewerVersion, check_version, migrate_settings
 from hogwild.config.renamed import RENAMED, label
 from hogwild.config.schema import FIELDS, KEYS, Config, Layer
@@ -29,12 +31,16 @@ CODE_KEYS = {
     "eval.env",
     "eval.baseline",
     "imitation.teacher",
+    "learner",
+    "extensions",
+    "network.cell",
 }
 SECTIONS = {key.partition(".")[0] for key in FIELDS if "." in key}
 
 SAVED_SECTIONS = ("env", "collector", "agent", "optimizer", "training", "eval", "multi_agent", "output")
 MAIN_KEYS = {"env": "env.id", "demos": "demos.path", "limits": "limits.rules"}  # what a group's name alone sets
-MAPPINGS = [key for key in (*FIELDS, *RENAMED) if typing.get_origin(FIELDS[RENAMED.get(key, key)].type) is dict]
+MAPPINGS = [key for key, item in FIELDS.items() if typing.get_origin(item.type) is dict]
+MAPPINGS += [old for old, new in RENAMED.items() if new in MAPPINGS]
 
 
 class UnknownSetting(UsageError):
@@ -48,8 +54,11 @@ def spelling(key: str) -> str:
     return mapping + key[len(mapping) :] if mapping else RENAMED.get(usual, usual)
 
 
-def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
-    """Turn nested or dotted settings into a layer, refusing unknown keys."""
+def flatten(tree: Mapping[Any, Any], prefix: str = "", strict: bool = True) -> Layer:
+    """Turn nested or dotted settings into a layer.
+
+    Unknown keys are refused if `strict`. In a preset or a model, they are those of an extension that is not installed.
+    """
     layer: Layer = {}
     for name, value in tree.items():
         key = spelling(f"{prefix}{name}")
@@ -63,11 +72,13 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Layer:
         elif key in FIELDS:
             found = {key: value}
         elif key in SECTIONS and isinstance(value, Mapping | None):
-            found = flatten(value or {}, key + ".")
-        elif key in MAIN_KEYS and isinstance(value, str | list):
+            found = flatten(value or {}, key + ".", strict)
+        elif MAIN_KEYS.get(key) in FIELDS and isinstance(value, str | list):
             found = {MAIN_KEYS[key]: value}
         elif key in SECTIONS:
             raise UsageError(f"{key} is a group of settings, and cannot be set to {value!r}.")
+        elif not strict:
+            found = {}
         else:
             elsewhere = [known for known in KEYS if known.endswith(f".{name}")]
             hint = f" Did you mean {elsewhere[0]}?" if elsewhere else ""
@@ -90,24 +101,32 @@ def merge(*layers: Layer) -> Layer:
 
 
 def combine(*layers: Layer) -> Layer:
-    """As `merge`, for layers from different sources. A key that a later one sets is no longer a trial's to change."""
+    """As `merge`, for layers from different sources. A discount that a later one sets follows no episodes."""
     combined: Layer = {}
     for layer in map(merge, layers):
-        if isinstance(on_trial := combined.get("training.on_trial"), list):
-            combined["training.on_trial"] = [key for key in on_trial if key not in layer]
-            if "agent.gamma" in on_trial and "agent.gamma" in layer:
-                combined["imitation.gamma"] = None
+        if "agent.gamma" in layer and combined.get("training.on_trial"):
+            combined["training.on_trial"] = []
         combined = merge(combined, layer)
     return combined
 
 
-def read_tree(tree: Mapping[Any, Any], name: object = "this config") -> Layer:
+def override(*layers: Layer) -> Layer:
+    """As `combine`, for the user's own layers. A key that is laid over a saved config counts as given."""
+    combined: Layer = {}
+    for layer in map(merge, layers):
+        if "facts.given" in combined:
+            combined["facts.given"] = sorted({*combined["facts.given"], *layer})
+        combined = combine(combined, layer)
+    return combined
+
+
+def read_tree(tree: Mapping[Any, Any], name: object = "this config", strict: bool = True) -> Layer:
     """`flatten` for settings that may have been saved by another release."""
     # Version 1 wrote no number, but it wrote all of these groups, as nobody does by hand.
     complete = all(isinstance(tree.get(section), Mapping) for section in SAVED_SECTIONS)
     version = tree.get("version", 1 if complete else VERSION)
     check_version(version, name)
-    layer = flatten(tree)
+    layer = flatten(tree, strict=strict)
     return migrate_settings(layer, version, name) if complete else layer
 
 
@@ -131,7 +150,7 @@ def read_file(path: Path, depth: int = 0) -> Layer:
     parent = next((tree.pop(name) for name in list(tree) if str(name).lower() == "extends"), None)
     tree.pop("match", None)  # which runs a packaged preset applies to by itself
     try:
-        layer = read_tree(tree, path)
+        layer = read_tree(tree, path, strict=path.parent != PRESETS)
     except UnknownSetting as error:
         hint = " Or a newer hogwild wrote the file." if "version" in tree and "Did you" not in str(error) else ""
         raise UsageError(f"In {path}: {error}{hint}") from None
@@ -146,7 +165,7 @@ def read_file(path: Path, depth: int = 0) -> Layer:
     if depth >= MAX_EXTENDS:
         raise UsageError(f"{path} extends itself, or a chain of more than {MAX_EXTENDS} files.")
     is_file = is_yaml_name(str(parent))
-    return combine(read_file(path.parent / parent if is_file else preset_path(str(parent)), depth + 1), layer)
+    return override(read_file(path.parent / parent if is_file else preset_path(str(parent)), depth + 1), layer)
 
 
 def preset_path(name: str) -> Path:
@@ -188,7 +207,7 @@ def _convert(key: str, given: Any) -> Any:
             return "off"
         if isinstance(value, str) and declared in (str, str | None):
             choices = {spelling(choice): choice for choice in (rule.choices if rule else ())}
-            return choices.get(spelling(value), value)
+            return choices.get(spelling(unicodedata.normalize("NFKC", value).strip(" .")), value)
         if isinstance(value, str):
             value = parse_value(key, value)
         if isinstance(value, bool) and declared is not bool:
@@ -207,17 +226,30 @@ def build(*layers: Layer) -> Config:
     """Apply layers over the defaults, lowest precedence first, and check the result."""
     config = Config()
     for key, value in combine(*layers).items():
-        section, _, name = key.rpartition(".")
-        setattr(config.get(section) if section else config, name, _convert(key, value))
+        if key in FIELDS:
+            config.set(key, _convert(key, value))
     validate(config)
     return config
 
 
 def as_layer(config: Config) -> Layer:
-    return flatten(dataclasses.asdict(config))
+    return {key: copy.deepcopy(config.get(key)) for key in FIELDS}
 
 
 def to_yaml(config: Config | Layer) -> str:
-    return dump_yaml(
-        {"version": VERSION} | dataclasses.asdict(config) if isinstance(config, Config) else _plain(config)
-    )
+    return dump_yaml({"version": VERSION} | as_tree(config) if isinstance(config, Config) else _plain(config))
+
+
+def as_tree(config: Config) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in as_layer(config).items():
+        section, _, name = key.rpartition(".")
+        (tree.setdefault(section, {}) if section else tree)[name] = value
+    return tree
+
+
+def expanded(layer: Layer) -> Layer:
+    """An extension may fill in settings from a name, as a scenario does."""
+    for module in extension_modules():
+        layer = getattr(module, "expand", dict)(layer)
+    return layer

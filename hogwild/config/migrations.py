@@ -4,13 +4,15 @@ Model files, run folders and configs share one version number. Any new key raise
 """
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from hogwild.config.schema import TESTABLE, Layer
+from hogwild.config.schema import Layer
 from hogwild.errors import UsageError
 
-VERSION = 4
+VERSION = 5
+OLD_VARIANCE_FLOOR = 1e-24
 
 
 class NewerVersion(UsageError):
@@ -50,8 +52,7 @@ def _keep_version_2_behaviour(layer: Layer) -> Layer:
 
 
 def _keep_version_3_behaviour(layer: Layer) -> Layer:
-    on_trial = [key for key in layer.get("training.on_trial", []) if key in TESTABLE]
-    return {"env.clip_obs": True} | layer | {"training.on_trial": on_trial}
+    return {"env.clip_obs": True} | layer
 
 
 def _add_trials(data: dict[str, Any]) -> dict[str, Any]:
@@ -63,11 +64,51 @@ def _add_trials(data: dict[str, Any]) -> dict[str, Any]:
     return data | {"trials": trials, "spent": spent, "outliers": {}, "reward_sizes": []}
 
 
+def _drop_guesses(layer: Layer) -> Layer:
+    """Version 4 guessed which endings were failures and which rewards needed a bonus, unless it was told."""
+    on_trial = layer.get("training.on_trial", [])
+    guessed = {key: 0.0 for key in ("shaping.novelty", "shaping.termination_cost") if key in on_trial}
+    layer = layer | guessed | {"training.on_trial": ["agent.gamma"] * ("agent.gamma" in on_trial)}
+    layer["facts.baseline"] = layer.get("eval.baseline") or layer.get("imitation.teacher")
+    if "env.detect_failures" not in layer.get("facts.given", []):
+        layer["env.detect_failures"] = False
+    if layer.get("env.variance_floor") == OLD_VARIANCE_FLOOR:
+        layer["env.variance_floor"] = 0.0
+    layer["facts.given"] = given = layer.get("facts.given", [])
+    derived = ["training.on_trial", "imitation.gamma", *["eval.solved_reward"] * bool(given)]
+    layer["facts.derived"] = {key: layer[key] for key in derived if key in layer and key not in given}
+    return layer
+
+
+def _add_extensions(data: dict[str, Any]) -> dict[str, Any]:
+    """Version 4 had trials, kept sums for each limit, and ignored an input with less than a fixed variance."""
+    if data["settings"]["env"].get("variance_floor", OLD_VARIANCE_FLOOR) == OLD_VARIANCE_FLOOR:
+        for policy in data["policies"].values():
+            variance = policy["observations"]["var"]
+            variance[(variance > 0) & (variance <= OLD_VARIANCE_FLOOR)] = 0
+    evaluation = data["evaluation"]
+    for name, limit in evaluation.get("limits", {}).items() if evaluation else ():
+        share, excess = (
+            limit["kept"] / limit["episodes"],
+            max(limit["excess_sum"] / limit["episodes"], 0) / limit["scale"],
+        )
+        missing = limit["share"] and limit["share"] - share
+        limit["shortfall"] = excess if missing is None else (missing + excess) * (missing > 0)
+        limit |= {"needed_share": limit["share"], "share": share, "least_share": 0.0, "kept": not limit["shortfall"]}
+        bound, sign = float(re.split("[<>]=?", name)[1]), 1 if "<" in name else -1
+        limit |= {"bound": bound, "worst": bound + sign * limit["worst_excess"], "confirmed": evaluation["solved"]}
+        limit["mean"] = bound + sign * limit["excess_sum"] / limit["episodes"]
+    counters = dict(data["counters"])
+    counters["attempts"] = counters.pop("limit_attempts", 0)
+    return data | {"extensions": data["trials"], "counters": counters}
+
+
 MIGRATIONS = {
     1: Migration(_keep_version_1_behaviour, _add_progress),
     # Its facts were among the settings, under keys that `renamed` knows.
     2: Migration(_keep_version_2_behaviour, lambda data: data | {"facts": {}, "limit_weights": {}}),
     3: Migration(_keep_version_3_behaviour, _add_trials),
+    4: Migration(_drop_guesses, _add_extensions),
 }
 
 

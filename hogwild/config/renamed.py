@@ -10,9 +10,8 @@ _MOVES = {
     ("replay", "sac"): ("target_noise"),
     ("replay", "dqn"): ("epsilon epsilon_frames"),
     ("env", "shaping"): ("timeout_reward bootstrap_above reward_scale reward_floor forget_below"),
-    ("agent", "shaping"): (
-        "termination_cost late_termination_cost action_cost waive_on_timeout noise final_noise log_barrier novelty"
-    ),
+    ("agent", "shaping"): ("termination_cost late_termination_cost action_cost waive_on_timeout novelty"),
+    ("shaping", "agent"): ("noise final_noise log_barrier bound_cost"),
     ("env", "facts"): ("image_peaks mask_source fingerprint"),
 }
 RENAMED = {f"{old}.{name}": f"{new}.{name}" for (old, new), names in _MOVES.items() for name in names.split()}

@@ -1,51 +1,33 @@
 """The settings schema. Every key is declared, documented and given its range here."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 from hogwild.config.algorithms import REGISTRY, Algorithm
+from hogwild.config.declaring import (
+    COPIES,
+    DECAY,
+    EPISODES,
+    FRACTION,
+    FRAMES,
+    NOT_NEGATIVE,
+    PATH,
+    POSITIVE,
+    WIDTH,
+    between,
+    extension_modules,
+    one_of,
+    setting,
+)
 from hogwild.errors import UsageError
 
 ALGORITHMS = tuple(REGISTRY)
-TESTABLE = ("agent.gamma", "shaping.novelty", "shaping.termination_cost")
-NOTIFY_LEVELS = ("notify-none", "notify-change", "notify-full")
-
-
-class Rule(NamedTuple):
-    wording: str
-    holds: Callable[[Any], bool]
-    choices: tuple[str, ...] = ()
-
-
-def between(low: float, high: float) -> Rule:
-    return Rule(f"between {low:,} and {high:,}", lambda value: low <= value <= high)
-
-
-def one_of(*choices: str) -> Rule:
-    return Rule(f"one of {', '.join(choices)}", lambda value: value in choices, choices)
-
-
-POSITIVE = Rule("above 0", lambda value: value > 0)
-NOT_NEGATIVE = Rule("0 or more", lambda value: value >= 0)
-FRACTION = between(0, 1)
-DECAY = Rule("at least 0 and below 1", lambda value: 0 <= value < 1)
-FRAMES = between(1, 10**15)
-WIDTH = between(1, 65_536)
-EPISODES = between(1, 100_000)
-COPIES = between(1, 2**24)
-PATH = Rule("a path", lambda value: bool(value) and "\0" not in value)
+Section = TypeVar("Section")
 MAX_LAYERS = 32
-
-
-def setting(default: Any, meaning: str, rule: Rule | None = None) -> Any:
-    """Declare a key. A list's rule applies to each item, and no rule applies to null."""
-    metadata = {"meaning": meaning, "rule": rule}
-    if isinstance(default, list | dict):
-        return field(default_factory=default.copy, metadata=metadata)
-    return field(default=default, metadata=metadata)
 
 
 @dataclass
@@ -55,7 +37,6 @@ class EnvConfig:
     wrappers: list[str] = setting([], "Wrappers in order, each `module:Name` or `file.py:Name`, then any `k=v`", PATH)
     action_mask: str = setting("auto", "Use the legal actions that the environment shows", one_of("auto", "off"))
     opponent: str = setting("random", "Turn-based games are scored against this: `random` or `file.py:rule`", PATH)
-    self_play: float = setting(0.75, "The share of training games that the policy plays against itself", FRACTION)
     backend: str = setting("auto", "What the workers step", one_of("auto", "gymnasium", "envpool", "ale", "vector"))
     frame_skip: int = setting(1, "Frames that each action is held for", between(1, 1000))
     frame_stack: int = setting(1, "Recent observations that the policy sees at once", between(1, 64))
@@ -67,13 +48,11 @@ class EnvConfig:
     normalize_images: bool = setting(False, "Also standardise each pixel, where images are all that is seen")
     scale_images: bool = setting(True, "Subtract the mean image, and scale by the pixel that varies most")
     scale_one_hot: bool = setting(False, "Enlarge a one-hot value with the number of its choices")
-    variance_floor: float = setting(1e-24, "The least variance that an observation is taken to have", POSITIVE)
+    variance_floor: float = setting(0.0, "The least variance that an observation is taken to have", NOT_NEGATIVE)
     warmup_steps: int = setting(256, "Random steps that start the statistics", between(1, 10**8))
     freeze_after: int | None = setting(None, "Observation statistics stop changing at this many samples", FRAMES)
     normalize_reward: bool = setting(True, "Divide training rewards by the spread of the discounted return")
     centre_reward: bool = setting(False, "Also take their mean away, and let both follow the run's recent rewards")
-    detect_failures: bool = setting(True, "An early ending that the reward punishes is a failure, and never a way out")
-    robust: bool = setting(False, "Train under random faults: actuator gain, and sensor offset, noise and delay")
     vary: list[str] = setting(
         [], "Arguments to draw anew for each episode, each `name=low..high` or `name=a,b,c`", PATH
     )
@@ -84,9 +63,6 @@ class CollectorConfig:
     workers: int | None = setting(None, "Worker processes; null follows the usable cores", between(1, 1024))
     num_envs: int | None = setting(None, "Environments a worker; null shares out `total_envs`", COPIES)
     total_envs: int = setting(16, "Environments over all workers, where `num_envs` is null", COPIES)
-    max_instances: int | None = setting(
-        None, "The most copies of the environment that are ever open at once, over all processes", COPIES
-    )
     num_steps: int = setting(20, "Decisions a rollout, in each environment", between(1, 10**6))
     total_frames: int | None = setting(None, "The budget in environment frames, over all workers", FRAMES)
     max_frames_per_traj: int | None = setting(None, "Truncate episodes at this many frames", FRAMES)
@@ -118,6 +94,10 @@ class AgentConfig:
     lr_noise: float = setting(
         0.0, "Once a gaussian head's deviation is below this, the rate falls with it", NOT_NEGATIVE
     )
+    noise: float = setting(1.0, "A3C: multiplies the deviation of continuous actions", between(0.01, 10))
+    final_noise: float = setting(1.0, "A3C: multiplies that deviation again, phased in with progress", between(0.01, 1))
+    log_barrier: float = setting(0.0, "Keeps every choice possible, and fades with progress", NOT_NEGATIVE)
+    bound_cost: float = setting(0.0, "A penalty on the square of how far a mean action is past its bound", NOT_NEGATIVE)
     reuse: float = setting(0.0, "A3C: further updates on recent rollouts, for each new one", between(0, 100))
     reuse_share: float | None = setting(
         None, "A3C: unless the budget is in frames, those take at most this share of the environment's time", POSITIVE
@@ -129,9 +109,10 @@ class AgentConfig:
 class NetworkConfig:
     model: str | None = setting(None, "The encoder; null is CONV on images and MLP elsewhere", one_of("MLP", "CONV"))
     encoder: str | None = setting(None, "Your own `nn.Module` in its place: `module:Name` or `file.py:Name`", PATH)
-    recurrent: bool = setting(True, "Put an LSTM after the encoder")
-    hidden_size: int = setting(64, "The LSTM's width", WIDTH)
-    skip_connection: bool = setting(False, "The heads read the encoder's features too, beside the LSTM's")
+    recurrent: bool = setting(True, "Put a recurrent cell after the encoder")
+    cell: str = setting("lstm", "The recurrent cell: `lstm`, `gru`, or your own as `file.py:Name`", PATH)
+    hidden_size: int = setting(64, "The recurrent cell's width", WIDTH)
+    skip_connection: bool = setting(False, "The heads read the encoder's features too, beside the recurrent cell's")
     hidden_sizes: list[int] = setting([64, 64], "Widths of the encoder's dense layers", WIDTH)
     value_sizes: list[int] = setting([64], "Widths of the value head's hidden layers", WIDTH)
     separate_critic: bool = setting(False, "Give the value head an encoder of its own")
@@ -151,31 +132,14 @@ class NetworkConfig:
 
     def __post_init__(self) -> None:
         # Never saved, and set only from what the user passes, so that opening a model imports nothing.
-        self.encoder_code: Callable[..., Any] | None = None
+        self.code: dict[str, Callable[..., Any]] = {}
+        """The user's own `encoder` and `cell`."""
 
-
-@dataclass
-class ShapingConfig:
-    timeout_reward: float | None = setting(None, "Train as if a time limit were a failure with this raw reward")
-    bootstrap_above: float | None = setting(
-        None, "Train as if an ending with a raw reward above this were a time limit"
-    )
-    reward_scale: float = setting(1.0, "Multiplies training rewards", POSITIVE)
-    reward_floor: float | None = setting(None, "The lowest training reward, after scaling")
-    forget_below: float | None = setting(None, "While training returns are below this, statistics forget old samples")
-    termination_cost: float = setting(
-        0.0, "Taken from the training reward of a terminal step, phased in likewise", NOT_NEGATIVE
-    )
-    late_termination_cost: float | None = setting(None, "Replaces that cost once progress reaches 0.9", NOT_NEGATIVE)
-    action_cost: float = setting(0.0, "A penalty on the size of the mean action, phased in with progress", NOT_NEGATIVE)
-    waive_on_timeout: bool = setting(False, "A3C: cuts those costs by the share of recent episodes that time out")
-    noise: float = setting(1.0, "A3C: multiplies the deviation of continuous actions", between(0.01, 10))
-    final_noise: float = setting(
-        1.0, "A3C: multiplies the deviation of continuous actions, phased in with progress", between(0.01, 1)
-    )
-    log_barrier: float = setting(0.0, "Keeps every choice possible, and fades with progress", NOT_NEGATIVE)
-    novelty: float = setting(0.0, "A bonus for observations seldom seen", NOT_NEGATIVE)
-    bound_cost: float = setting(0.0, "A penalty on the square of how far a mean action is past its bound", NOT_NEGATIVE)
+    @property
+    def own_code(self) -> dict[str, str]:
+        """The names of those."""
+        named = {"encoder": self.encoder, "cell": self.cell if ":" in self.cell else None}
+        return {role: name for role, name in named.items() if name}
 
 
 @dataclass
@@ -210,6 +174,11 @@ class TaskFacts:
     episode_frames: int | None = setting(None, "The length of an episode, if it is long", FRAMES)
     info_shapes: dict[str, list[int]] = setting({}, "The numbers in `info` that hindsight keeps")
     deterministic: bool = setting(False, "Whether the task was seen to leave nothing to chance")
+    baseline: str | None = setting(None, "The rule that the policy is compared with, given or implied")
+    zero_sum: bool = setting(False, "Whether the agents' returns were seen to add up to the same in every episode")
+    ignores_seed: bool = setting(False, "Whether episodes were seen to depend on more than their seed")
+    slow_steps: bool = setting(False, "Whether a step takes so long that each frame of evaluation counts")
+    reward_threshold: float | None = setting(None, "The score at which the environment calls itself solved")
     batched: bool = setting(False, "Whether the simulator steps many copies in one call")
     batch_size: int | None = setting(None, "The copies of a batch that has a size of its own", COPIES)
     observation_names: list[str] = setting([], "Of each value in an observation, if the environment gives them")
@@ -218,30 +187,9 @@ class TaskFacts:
     step_seconds: float | None = setting(None, "The simulated time of a frame, if the environment gives it", POSITIVE)
     traits: list[str] = setting([], "What the run took the task for, when it chose its presets")
     given: list[str] = setting([], "The keys that the user has set, which a resumed run must not choose anew")
+    derived: dict[str, Any] = setting({}, "What the run chose for the other keys, where that is not the default")
+    checksum: int = setting(0, "Of the settings, by which a later run sees that this file has been changed")
     validation: dict[str, Any] = setting({}, "Those facts in which the validation task may differ")
-
-
-@dataclass
-class ImitationConfig:
-    teacher: str | None = setting(None, "Learn from this rule or `.dat` file first. It is also the baseline.", PATH)
-    gamma: float | None = setting(None, "A3C: the discount while the policy is near its teacher", FRACTION)
-
-
-@dataclass
-class DemosConfig:
-    path: str | None = setting(None, "Learn from this log first: a CSV or NPZ file, or a Minari data set", PATH)
-    observations: list[str] = setting([], "The CSV's columns that hold the observation, in its order", PATH)
-    actions: list[str] = setting([], "The CSV's columns that hold the action, in its order", PATH)
-    decimal: str = setting("auto", "The CSV's decimal mark", one_of("auto", "point", "comma"))
-
-
-@dataclass
-class LimitsConfig:
-    rules: list[str] = setting(
-        [], "Limits on numbers in each step's `info`, such as `amps<=12` or `sum(cost)<=25`", PATH
-    )
-    share: float = setting(0.99, "The share of episodes that must keep a limit on every step", between(0.01, 0.9999))
-    smooth: float | None = setting(None, "The most that an action may change in a step, in the mean", POSITIVE)
 
 
 @dataclass
@@ -272,7 +220,7 @@ class TrainingConfig:
         None, "Load these statistics (or `auto`, from `rms_data/`) and freeze them", PATH
     )
     adapt: bool = setting(True, "Choose settings that were not given from what the task shows")
-    on_trial: list[str] = setting([], "A3C: settings that follow the run's episodes", one_of(*TESTABLE))
+    on_trial: list[str] = setting([], "A3C: settings that follow the run's episodes", one_of("agent.gamma"))
 
 
 @dataclass
@@ -297,8 +245,8 @@ class EvalConfig:
     check_solved: bool = setting(False, "Look for a solved model, and keep training")
     solved_reward: float | None = setting(None, "The mean reward that solves; null is the environment's threshold")
     solved_episodes: int = setting(100, "Fresh episodes that confirm a solve, at the least", EPISODES)
-    episodes: int = setting(4, "Episodes in a first look at a snapshot", EPISODES)
-    screen_episodes: int = setting(20, "Episodes in all for a snapshot that may be the best or solved", EPISODES)
+    episodes: int = setting(4, "Episodes that every snapshot plays", EPISODES)
+    screen_episodes: int = setting(20, "Episodes on which a snapshot is compared with the best, at the most", EPISODES)
     patience: float = setting(
         1.5, "How many times longer a run grows before a marginal snapshot is confirmed", between(1, 100)
     )
@@ -325,14 +273,6 @@ class MultiAgentConfig:
 
 
 @dataclass
-class ScenarioConfig:
-    name: str | None = setting(None, "A non-stationary scenario: a packaged name or a YAML file")
-    notify: str = setting("notify-none", "What a scenario reveals of its changes", one_of(*NOTIFY_LEVELS))
-    parameters: dict[str, Any] = setting({}, "What changes and how; filled in from the scenario")
-    options: dict[str, Any] = setting({}, "Arguments for ns-gym's wrapper; filled in from the scenario")
-
-
-@dataclass
 class ClusterConfig:
     address: str | None = setting(None, "Train on the Ray cluster at HOST:PORT or `auto`; `local` starts one", PATH)
     gpus_per_worker: float = setting(0.0, "GPUs that each worker asks Ray for; fractions share one", between(0, 1))
@@ -346,6 +286,7 @@ class OutputConfig:
     load_model_dir: str = setting("trained_models", "Where a model is looked up by environment", PATH)
     tensorboard: bool = setting(False, "Write TensorBoard event files")
     record_seconds: float = setting(2.0, "Seconds between training records", POSITIVE)
+    callback_frames: int = setting(1000, "Frames between two calls of the callbacks, or 1% of the run if more", FRAMES)
     quiet: bool = setting(False, "Print only warnings and errors")
     link_latest: bool = setting(True, "Point `runs/latest` at this run's folder")
 
@@ -361,6 +302,8 @@ class WandbConfig:
 @dataclass
 class Config:
     algo: str = setting("a3c", "The algorithm", one_of(*ALGORITHMS))
+    learner: str | None = setting(None, "Your own subclass of that algorithm; `--algo file.py:Name` sets it", PATH)
+    extensions: list[str] = setting([], "Your own extensions, each `file.py:Name` and then any `k=v`", PATH)
     seed: int = setting(1, "Seeds every random stream", between(0, 2**63 - 1))
     run_dir: str | None = setting(None, "The run's folder; null makes a new one under `runs/`", PATH)
     env: EnvConfig = field(default_factory=EnvConfig)
@@ -371,35 +314,20 @@ class Config:
     replay: ReplayConfig = field(default_factory=ReplayConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
     multi_agent: MultiAgentConfig = field(default_factory=MultiAgentConfig)
-    scenario: ScenarioConfig = field(default_factory=ScenarioConfig)
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
     output: OutputConfig = field(default_factory=OutputConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
     network: NetworkConfig = field(default_factory=NetworkConfig)
-    shaping: ShapingConfig = field(default_factory=ShapingConfig)
     ppo: PPOConfig = field(default_factory=PPOConfig)
     sac: SACConfig = field(default_factory=SACConfig)
     dqn: DQNConfig = field(default_factory=DQNConfig)
-    imitation: ImitationConfig = field(default_factory=ImitationConfig)
-    demos: DemosConfig = field(default_factory=DemosConfig)
-    limits: LimitsConfig = field(default_factory=LimitsConfig)
     facts: TaskFacts = field(default_factory=TaskFacts)
-
-    @property
-    def baseline(self) -> str | None:
-        return self.eval.baseline or self.imitation.teacher
-
-    @property
-    def imitates(self) -> bool:
-        return bool(self.imitation.teacher or self.demos.path)
+    extension_settings: dict[str, Any] = field(default_factory=dict)
+    """By key, those that extensions declare and that differ from their defaults."""
 
     @property
     def validates(self) -> bool:
         return bool(self.eval.env or self.eval.env_kwargs)
-
-    @property
-    def limit_count(self) -> int:
-        return len(self.limits.rules) + bool(self.limits.smooth)
 
     def for_scoring(self) -> "Config":
         """These settings with the validation task, if there is one, as their environment."""
@@ -466,22 +394,44 @@ class Config:
             raise UsageError("No environment is named. Pass --env with a Gymnasium id, or with FILE.py:CLASS.")
         return self.env.id
 
-    def get(self, key: str) -> Any:
-        value: Any = self
-        for part in key.split("."):
-            value = getattr(value, part)
-        return value
+    def get(self, key: str, default: Any = None) -> Any:
+        """`default` is for the key of an extension that is not installed."""
+        if key not in FIELDS:
+            return default
+        if key in EXTENSION_FIELDS:
+            return self.extension_settings.get(key, default_of(key))
+        return functools.reduce(getattr, key.split("."), self)
+
+    def set(self, key: str, value: Any) -> None:
+        section, _, name = key.rpartition(".")
+        if key in EXTENSION_FIELDS:
+            others = {name: item for name, item in self.extension_settings.items() if name != key}
+            self.extension_settings = others if value == default_of(key) else others | {key: value}
+        else:
+            setattr(getattr(self, section) if section else self, name, value)
+
+    def section(self, kind: type[Section]) -> Section:
+        """An extension's `Settings`, with this run's values."""
+        return kind(**{item.name: self.get(item.metadata["key"]) for item in dataclasses.fields(kind)})  # type: ignore[arg-type]
+
+
+def default_of(key: str) -> Any:
+    declared = FIELDS[key]
+    return declared.default if declared.default_factory is dataclasses.MISSING else declared.default_factory()
 
 
 def _declared(section: Any, prefix: str) -> Iterator[tuple[str, dataclasses.Field[Any]]]:
     for item in dataclasses.fields(section):
         if dataclasses.is_dataclass(item.type):
             yield from _declared(item.type, f"{prefix}{item.name}.")
-        else:
+        elif item.metadata:
             yield prefix + item.name, item
 
 
-FIELDS = dict(_declared(Config, ""))
+EXTENSION_FIELDS = {
+    item.metadata["key"]: item for module in extension_modules() for item in dataclasses.fields(module.Settings)
+}
+FIELDS = dict(_declared(Config, "")) | EXTENSION_FIELDS
 """The settings, and the facts that are saved with them."""
 KEYS = {key: item for key, item in FIELDS.items() if not key.startswith("facts.")}
 
@@ -504,6 +454,7 @@ ARCHITECTURE_KEYS = (
     "facts.mask_source",
     "network.model",
     "network.recurrent",
+    "network.cell",
     "network.hidden_size",
     "network.skip_connection",
     "network.hidden_sizes",

@@ -36,9 +36,9 @@ class Fallback:
             self.last = own
             return own
         if self.last is not None:  # the policy starts from where the rule left off, and that gap then closes
-            self.offset, self.steps_left = codec.encode(self.last) - codec.encode(action), HANDOVER_STEPS
+            self.offset, self.steps_left = codec.join(self.last) - codec.join(action), HANDOVER_STEPS
             self.offset[:, codec.continuous :], self.last = 0, None
         self.steps_left = max(self.steps_left - 1, 0)
         if not self.steps_left:
             return action
-        return codec.decode(codec.encode(action) + self.offset * self.steps_left / HANDOVER_STEPS)[0]
+        return codec.decode(codec.from_units(codec.join(action) + self.offset * self.steps_left / HANDOVER_STEPS))[0]

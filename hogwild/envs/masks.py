@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hogwild.envs.adapters import Copies, Parallel
 from hogwild.envs.spaces import MASK, ActionCodec, pick
 from hogwild.errors import UnusableEnvironment
 
@@ -91,53 +90,11 @@ def is_legal(action: Any, mask: np.ndarray, actions: ActionCodec) -> bool:
     return bool(mask[actions.first_choices + np.concatenate(chosen)].all())
 
 
-class Masked:
-    """An adapter whose agents see their masks, if they have choices to make."""
-
-    def __init__(self, inner: Copies | Parallel) -> None:
-        self.inner, self.first, self.envs, self.left_out = inner, inner.first, inner.envs, inner.left_out
-        self.render, self.close = inner.render, inner.close
-        codecs = {agent: ActionCodec(both[1]) for agent, both in inner.spaces.items()}
-        self.codecs = {agent: codec for agent, codec in codecs.items() if codec.choices}
-        self.spaces = inner.spaces | {
-            agent: (masked_space(inner.spaces[agent][0], codec), codec.space) for agent, codec in self.codecs.items()
-        }
-        self.raw: dict[str, Any] = {}
-        """What each agent sees, as the environment gave it."""
-        self.showing: set[str] = set()
-
-    @property
-    def infos(self) -> dict[str, Any]:
-        return self.inner.infos
-
-    def _show(self, agent: str, observation: Any, terminated: bool = False, truncated: bool = False) -> Any:
-        self.raw[agent] = observation
-        if observation is None or (codec := self.codecs.get(agent)) is None:
-            return observation
-        source, given = (None, None) if terminated else find_mask(observation, self.infos.get(agent), self.envs[agent])
-        if source:
-            self.showing.add(agent)
-        try:
-            if not terminated and (agent in self.showing or len(self.codecs) == 1):
-                return with_mask(observation, read_mask(given, codec))
-        except UnusableEnvironment:
-            if not truncated:  # nothing is chosen after the end, so its mask may be empty
-                raise
-        return with_mask(observation, np.ones(sum(codec.choices), bool))
-
-    def reset(self, seed: int | None) -> dict[str, Any]:
-        return {agent: self._show(agent, observation) for agent, observation in self.inner.reset(seed).items()}
-
-    def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], int]:
-        results, frames = self.inner.step(actions)
-        return {agent: (self._show(agent, item[0], *item[2:]), *item[1:]) for agent, item in results.items()}, frames
-
-    def allows(self, agent: str, action: Any, observation: Any) -> bool:
-        return agent not in self.codecs or is_legal(action, observation[MASK], self.codecs[agent])
-
-
-def mask_source(adapter: Copies | Parallel, observations: dict[str, Any]) -> str | None:
-    """Where the environment showed a mask at its last reset."""
-    choosing = [agent for agent in observations if ActionCodec(adapter.spaces[agent][1]).choices]
-    found = (find_mask(observations[agent], adapter.infos.get(agent), adapter.envs[agent])[0] for agent in choosing)
-    return next(filter(None, found), None)
+def shown_mask(observation: Any, info: Any, env: Any, actions: ActionCodec, ended: bool) -> np.ndarray:
+    """Nothing is chosen after an episode's end, so a mask may then be empty or missing."""
+    try:
+        return read_mask(find_mask(observation, info, env)[1], actions)
+    except Exception:
+        if not ended:
+            raise
+    return np.ones(sum(actions.choices), bool)

@@ -2,8 +2,8 @@
 
 import fnmatch
 from collections.abc import Callable
+from typing import Any
 
-from hogwild.envs.multi_agent import MultiAgentEnv
 from hogwild.envs.spaces import PolicySpec
 from hogwild.envs.spaces.fit import same_spaces
 from hogwild.errors import UsageError
@@ -11,13 +11,15 @@ from hogwild.errors import UsageError
 DEFAULT_POLICY = "default"
 
 
-def assign_policies(env: MultiAgentEnv, mapping: dict[str, str] | Callable[[str], str]) -> dict[str, PolicySpec]:
+def assign_policies(
+    env_spaces: dict[str, Any], mapping: dict[str, str] | Callable[[str], str]
+) -> dict[str, PolicySpec]:
     specs: dict[str, PolicySpec] = {}
-    agents = list(env.adapter.spaces)
+    agents = list(env_spaces)
     for pattern in mapping if isinstance(mapping, dict) else ():
         if pattern not in agents and not fnmatch.filter(agents, pattern):
             raise UsageError(f"multi_agent.policies names {pattern!r}, but the agents are {', '.join(agents)}.")
-    for agent, spaces in env.adapter.spaces.items():
+    for agent, spaces in env_spaces.items():
         if callable(mapping):
             name = str(mapping(agent))
         elif mapping:

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hogwild.envs.masks import Masked, is_legal
-from hogwild.envs.multi_agent import MultiAgentEnv
-from hogwild.envs.spaces import MASK, ActionCodec, categories, leaves, shape_of, size_of
+from hogwild.envs.masks import is_legal
+from hogwild.envs.spaces import ActionCodec, categories, leaves, shape_of, size_of
 from hogwild.envs.spaces.stored import summarise
 from hogwild.envs.user_code import Code, check_arguments
 from hogwild.errors import UnusableEnvironment, UsageError, one_line
@@ -58,12 +57,6 @@ class Rule:
         owner = getattr(self.instance, "__self__", self.instance)  # a bound method's memory is its object's
         if callable(reset := getattr(owner, "reset", None)):
             self._call(reset)
-
-    def act_in(self, env: MultiAgentEnv, agent: str) -> Any:
-        adapter, view = env.adapter, env.observations[agent]
-        if isinstance(adapter, Masked) and agent in adapter.codecs:
-            return self(adapter.raw[agent], view[MASK])
-        return self(view)
 
     def __call__(self, observation: Any, mask: np.ndarray | None = None) -> Any:
         """An action that is certain to be legal. The rule gets a copy, and so cannot change the simulator."""

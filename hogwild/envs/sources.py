@@ -15,7 +15,7 @@ import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from hogwild.config.schema import Config, ScenarioConfig
+from hogwild.config.schema import Config
 from hogwild.envs import catalog
 from hogwild.envs.fmu.archive import is_real, open_archive
 from hogwild.envs.fmu.env import FmuEnv
@@ -41,12 +41,14 @@ def named_code(config: Config) -> list[tuple[str, str]]:
     env = config.env
     named = [("env", env.id), *(("wrapper", name) for name in env.wrappers), ("opponent", env.opponent)]
     named += [("env-kwargs", f"{role}={env.kwargs[role]}") for role in formula_code(env.id, env.kwargs)]
-    return [(flag, name) for flag, name in (*named, ("encoder", config.network.encoder)) if name and names_code(name)]
+    return [(flag, name) for flag, name in (*named, *config.network.own_code.items()) if name and names_code(name)]
 
 
 def training_code(config: Config) -> list[tuple[str, str]]:
     """The same, for code that only training needs."""
-    named = ("teacher", config.imitation.teacher), ("baseline", config.eval.baseline), ("eval-env", config.eval.env)
+    named = [("teacher", config.get("imitation.teacher")), ("eval-env", config.eval.env), ("algo", config.learner)]
+    named += [("extension", name) for name in config.extensions]
+    named.append(("baseline", config.eval.baseline))
     return [(flag, name) for flag, name in named if name and names_code(name)]
 
 
@@ -98,13 +100,14 @@ class EnvSource:
     factory: Callable[..., Any] | None = None
     # Carried along, since the caller's script may have registered the id and other processes never run it.
     spec: EnvSpec | None = None
-    scenario: ScenarioConfig = field(default_factory=ScenarioConfig)
     wrappers: list[Code] = field(default_factory=list)
     opponent: Code | None = None
     """The rule that plays the other seats of a turn-based game, if they are not to play at random."""
-    teacher: Code | None = None
     baseline: Code | None = None
     """None is random play, if the run has a baseline at all."""
+    rules: dict[str, Code] = field(default_factory=dict)
+    """By their settings' keys, the rules that the run names."""
+    extensions: list[Any] = field(default_factory=list)
     validation: "EnvSource | None" = None
 
     def __post_init__(self) -> None:

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from hogwild.config.schema import Config, ScenarioConfig
+from hogwild.config.schema import Config
 from hogwild.utils import env_file_name, safe_name
 
 SCORING_KEYS = (
@@ -31,7 +31,8 @@ def digest(*parts: Any) -> str:
 class TaskId:
     env_id: str
     kwargs: dict[str, Any] = field(default_factory=dict)
-    scenario: ScenarioConfig = field(default_factory=ScenarioConfig)
+    scenario: dict[str, Any] = field(default_factory=dict)
+    """The settings of a scenario, if there is one."""
     limits: dict[str, Any] = field(default_factory=dict)
     """Those of SCORING_KEYS that are not at their defaults."""
     wrappers: list[str] = field(default_factory=list)
@@ -44,20 +45,21 @@ class TaskId:
     @classmethod
     def trained(cls, config: Config) -> "TaskId":
         limits = {key: config.get(key) for key in SCORING_KEYS if config.get(key) != DEFAULTS.get(key)}
-        return cls(config.env_id, config.env.kwargs, config.scenario, limits, config.env.wrappers)
+        names = ("name", "notify", "parameters", "options") if config.get("scenario.parameters") else ()
+        scenario = {name: config.get(f"scenario.{name}") for name in names}
+        return cls(config.env_id, config.env.kwargs, scenario, limits, config.env.wrappers)
 
     @property
     def variant(self) -> str:
         """Equal for two tasks that differ, if at all, only in their environment's id."""
-        scenario = self.scenario
-        changes = [scenario.parameters, scenario.options, scenario.notify] if scenario.parameters else None
+        changes = [self.scenario[name] for name in ("parameters", "options", "notify")] if self.scenario else None
         return digest(self.kwargs, changes, self.limits, *self.wrappers)
 
     @property
     def file_stem(self) -> str:
         parts, settings = [env_file_name(self.env_id)], self.kwargs | self.limits
-        if self.scenario.parameters:
-            parts += [safe_name(self.scenario.name or "scenario")[:30], self.scenario.notify]
+        if self.scenario:
+            parts += [safe_name(self.scenario["name"] or "scenario")[:30], self.scenario["notify"]]
         if settings:
             words = "_".join(sorted(f"{key}-{_canonical(value)}" for key, value in settings.items()))
             parts.append(f"{safe_name(words).encode()[:40].decode(errors='ignore')}_{digest(settings)}")
@@ -70,7 +72,7 @@ class TaskId:
             return value if isinstance(value, str) and value.isidentifier() else json.dumps(value, default=repr)
 
         details = [f"{key}={show(value)}" for key, value in (self.kwargs | self.limits).items()]
-        if self.scenario.parameters:
-            details.append(f"scenario {self.scenario.name}, {self.scenario.notify}")
+        if self.scenario:
+            details.append("scenario {name}, {notify}".format(**self.scenario))
         details += [f"wrapper {name}" for name in self.wrappers]
         return f"{self.env_id} ({', '.join(details)})" if details else self.env_id

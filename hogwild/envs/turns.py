@@ -1,6 +1,6 @@
 """A turn-based PettingZoo game, as one player meets it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -9,7 +9,7 @@ import numpy as np
 from hogwild.envs.adapters import encodable
 from hogwild.envs.masks import find_mask, is_legal, read_mask
 from hogwild.envs.rules import Rule
-from hogwild.envs.spaces import ActionCodec, PolicySpec
+from hogwild.envs.spaces import MASK, ActionCodec, PolicySpec
 from hogwild.envs.spaces.fit import same_spaces
 from hogwild.errors import UnusableEnvironment, UsageError
 
@@ -55,21 +55,28 @@ class Turns(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        while True:
-            self.game.reset(seed=int(self.np_random.integers(2**31)), options=options)
-            self.seat = self.game.agents[self.np_random.integers(len(self.game.agents))]
-            for rule in self.rules.values():
-                rule.reset()
-            self.players = {seat: self.new_player() or self._opponent for seat in self.game.possible_agents}
-            observation, self.early_reward, terminated, truncated, info = self._play_others()
-            if not (terminated or truncated):  # otherwise this seat had no move to make
-                return observation, info
+        self.game.reset(seed=int(self.np_random.integers(2**31)), options=options)
+        self.seat = self.game.agents[self.np_random.integers(len(self.game.agents))]
+        for rule in self.rules.values():
+            rule.reset()
+        self.players = {seat: self.new_player() or self._opponent for seat in self.game.possible_agents}
+        self.before_first_move: Any = self._play_others()
+        observation, _, terminated, truncated, info = self.before_first_move
+        if terminated or truncated:  # the game still counts, so the policy is asked for a move, which is ignored
+            observation, info = (self._allowing_all(holder) for holder in (observation, info))
+        return observation, info
+
+    def _allowing_all(self, holder: Any) -> Any:
+        has_mask = isinstance(holder, Mapping) and MASK in holder
+        return {**holder, MASK: np.ones(sum(self.actions.choices), np.int8)} if has_mask else holder
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        before, self.before_first_move = self.before_first_move, None
+        if before and (before[2] or before[3]):
+            return before
         self.game.step(action)
         observation, reward, terminated, truncated, info = self._play_others()
-        reward, self.early_reward = reward + self.early_reward, 0.0
-        return observation, reward, terminated, truncated, info
+        return observation, reward + (before[1] if before else 0), terminated, truncated, info
 
     def __getattr__(self, name: str) -> Any:
         """A curriculum's methods, and `action_masks`, are the game's."""

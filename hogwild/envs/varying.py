@@ -92,7 +92,7 @@ class Varied:
     def __init__(self, make: Callable[[dict[str, Any]], Any], variations: Sequence[Variation]) -> None:
         self.make, self.variations, self.random = make, variations, np.random.default_rng(0)
         self.current = make({item.name: item.middle for item in variations})
-        self.calls: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = []
+        self.calls_to_repeat: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = []
         """What callbacks have asked of it, which each new one is asked again."""
 
     def _spaces(self) -> tuple[Any, Any]:
@@ -106,7 +106,7 @@ class Varied:
         self.current = self.make(drawn)
         if self._spaces() != spaces:
             raise UnusableEnvironment(f"With {drawn}, the environment has other spaces. --vary needs them to stay.")
-        for name, arguments, keywords in copy.deepcopy(self.calls):
+        for name, arguments, keywords in copy.deepcopy(self.calls_to_repeat):
             attribute(self.current, name)(*arguments, **keywords)
         return self.current.reset(seed=int(self.random.integers(2**31)) if seed is None else seed)
 

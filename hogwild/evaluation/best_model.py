@@ -1,158 +1,146 @@
-"""Keeps best.dat, and plays more episodes wherever a score is too close to call."""
+"""Keeps best.dat. A challenger plays the seeds that the leader has played, until the two can be told apart."""
 
 import dataclasses
-import time
-from collections.abc import Callable
 
-from hogwild.errors import UsageError
-from hogwild.evaluation import race
-from hogwild.evaluation.final_score import episodes_wanted
-from hogwild.evaluation.runner import EpisodeRunner
-from hogwild.learning.imitation.schedule import Standing, stage_at
+from hogwild.evaluation.evaluating import Evaluating
+from hogwild.evaluation.goals import LEVEL, Verdict
+from hogwild.evaluation.play import Episode
 from hogwild.shared.messages import Notice
-from hogwild.shared.state import Phase
-from hogwild.storage import checkpoint, publishing
-from hogwild.storage.checkpoint import Checkpoint, Evaluation
-from hogwild.storage.comparison import SOUND_EPISODES, Estimate, compare
+from hogwild.storage import checkpoint
+from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.score import CLEAR_LEAD, Estimate, Evaluation, compare
 
-# What comparing with the published model may cost: a share of the run's time, within these seconds.
-REMATCH_SHARE, REMATCH_SECONDS = 0.05, (3.0, 60.0)
-BATCH_EPISODES, BATCH_ROUNDS = 128, 4
+LEAST_EPISODES, MOST_EPISODES = 4, 2000
+# The last challenge and the closing score may each cost this share of the frames trained, within these frames.
+FINAL_SHARE, FINAL_FRAMES = 0.05, (3000, 30_000)
+# Testing one model's requirements may cost as many frames as were trained, or this many.
+REQUIREMENT_FRAMES = 50_000
+
+
+def final_frames(steps: int) -> float:
+    return min(max(FINAL_SHARE * steps, min(FINAL_FRAMES[0], steps / 2)), FINAL_FRAMES[1])
 
 
 class BestModel:
-    """best.dat is the record, so a replacement or a resumed run goes on from it."""
-
-    def __init__(self, runner: EpisodeRunner, send: Callable[[object], None]) -> None:
-        self.runner, self.job, self.shared, self.send = runner, runner.job, runner.shared, send
-        try:
-            self.model: Checkpoint | None = checkpoint.load(self.job.best_path)
-        except UsageError:
-            self.model = None
-        if self.model and self.score and self.model.config.baseline != self.job.config.baseline:
-            self.score.lead = []
-        self.highest = self.score
-        """The score of the last model that won outright."""
-        self.raced_until = float(self.shared.frames)
-        """The training frames whose share for races is spent."""
-        # If an environment keeps killing this process, the races at the end must not be tried for ever.
-        self.may_race = not (self.job.life and self.shared.phase != Phase.TRAINING)
+    def __init__(self, evaluator: Evaluating) -> None:
+        self.evaluator, self.arena, self.settings = evaluator, evaluator.arena, evaluator.config.eval
+        self.model = self.leader = evaluator.saved_best()
+        """The leader is the last model that won outright. A later one that is within luck of it is saved instead."""
+        self.leader_episodes: list[Episode] = []
+        self.provisional = False
+        """Whether the best model is from before the actor learnt from rewards. Any later one then replaces it."""
+        self.seeds = evaluator.fresh_seeds(MOST_EPISODES)
+        self.frames_spent = 2 * self.settings.cpu_share * evaluator.shared.frames
 
     @property
     def score(self) -> Evaluation | None:
         return self.model.evaluation if self.model else None
 
     @property
-    def steps(self) -> int:
-        return self.model.counters.steps if self.model else -1
+    def solved(self) -> bool:
+        return bool(self.score and self.score.solved)
 
-    def save(self, snapshot: Checkpoint, evaluation: Evaluation) -> None:
-        model = dataclasses.replace(snapshot, evaluation=evaluation, outliers=self.runner.outliers)
+    def save(self, snapshot: Checkpoint, score: Evaluation) -> None:
+        model = dataclasses.replace(snapshot, evaluation=score, outliers=self.evaluator.outliers)
         try:
-            checkpoint.save(model, self.job.best_path)
+            checkpoint.save(model, self.evaluator.job.best_path)
         except OSError as error:
-            if evaluation.solved:
+            if score.solved:
                 raise
-            return self.send(Notice(f"Could not save {self.job.best_path}: {error.strerror}.", warning=True))
-        rescored = self.model and snapshot.policies is self.model.policies and self.highest is self.score
-        if rescored or self._half_taught or not self.highest or self._lead(evaluation, self.highest).value >= 0:
-            self.highest = evaluation
-        self.model = model
+            self.evaluator.send(
+                Notice(f"Could not save {self.evaluator.job.best_path}: {error.strerror}.", warning=True)
+            )
+        else:
+            self.model = model
 
-    def note_outliers(self) -> None:
-        """Whoever scores the file later must know of those that training met after it was saved."""
-        if self.model and self.score and self.model.outliers != self.runner.outliers:
-            self.save(self.model, self.score)
+    def replace(self, snapshot: Checkpoint, score: Evaluation, episodes: list[Episode]) -> None:
+        """With a new leader. Its `episodes` are those on the common seeds, if it has played any."""
+        self.save(snapshot, score)
+        self.leader, self.leader_episodes = snapshot, episodes
 
-    def _lead(self, new: Evaluation, old: Evaluation) -> Estimate:
-        return compare(new, old, self.runner.return_outliers)
+    def lead(self, score: Evaluation, other: Evaluation, hopeful: bool = True) -> Estimate:
+        return compare(score, other, self.evaluator.return_outliers, hopeful)
 
-    def _ahead(self, new: Evaluation, old: Evaluation) -> bool:
-        """Where one rare outcome would turn the result, the later model wins: training has met far more episodes.
-
-        That must hold against the highest score too, or the best could slide down step by step.
-        """
-        rivals = [old] if self.highest is self.score or not self.highest else [old, self.highest]
-        return self._lead(new, old).value >= 0 or all(self._lead(new, rival).may_be_positive for rival in rivals)
-
-    @property
-    def _half_taught(self) -> bool:
-        """Such a clone matches its teacher in usual episodes, and fails in rare ones that a score seldom shows."""
-        model, config = self.model, self.job.config
-        return bool(model and config.imitates and stage_at(config, self.steps, model.spent, Standing.LEVEL).cloned < 1)
-
-    def beaten_by(self, evaluation: Evaluation) -> bool:
-        if self.score and self._half_taught and not (self.score.solved or self._lead(evaluation, self.score).settled):
-            return True
-        return self.score is None or (not self.score.solved and self._ahead(evaluation, self.score))
-
-    def may_be_beaten_by(self, evaluation: Evaluation) -> bool:
-        """If more episodes were to confirm the limits that it has kept so far."""
-        if evaluation.limits_undecided:
-            return self.beaten_by(dataclasses.replace(evaluation, limits={}))
-        return self.beaten_by(evaluation)
-
-    def too_close_to(self, evaluation: Evaluation) -> bool:
-        if self.score is None or self.score.solved or self._half_taught:
-            return False
-        return not self._lead(evaluation, self.score).settled
-
-    def catch_up(self, episodes: int) -> None:
-        """A slow simulator has no time for races, so one lucky episode would otherwise stay the best for ever."""
-        if not (self.model and self.score) or self.score.solved or self.shared.phase != Phase.TRAINING:
+    def consider(self, snapshot: Checkpoint, look: Evaluation, last: bool) -> None:
+        """`look` is the score of the few episodes that every snapshot plays."""
+        if not self.score or (self.provisional and not self.solved):
+            self.replace(snapshot, look, [])
+            self.provisional = not self.evaluator.controls().moves_actor
+            if not last:
+                return
+        assert self.score
+        lead = self.lead(look, self.score)
+        # A score from a few episodes may be luck, so only a sound one turns a challenger away unheard.
+        hopeless = lead.value < 0 and lead.settled and self.score.episodes >= LEAST_EPISODES and not last
+        if self.solved or hopeless:
             return
-        if (missing := min(episodes, race.LEAST_EPISODES) - self.score.episodes) > 0:
-            with self.runner.without_baseline():
-                played = self.runner.score(list(self.runner.play(self.model, missing)))
-            self.runner.eval_envs.tallies = {}
-            self.save(self.model, self.score.merge(played))
+        # Frames, and not seconds, are what is rationed, so that a seeded run repeats.
+        frames = 2 * self.settings.cpu_share * snapshot.counters.steps - self.frames_spent
+        episodes = max(frames, 2 * final_frames(snapshot.counters.steps) * last) / self.arena.episode_frames
+        if last:
+            episodes = max(episodes, min(2 * self.settings.screen_episodes, self.evaluator.affordable_episodes()), 2)
+        needed = min(max(len(self.leader_episodes), LEAST_EPISODES), self.settings.screen_episodes)
+        if last or episodes >= 2 * needed - min(len(self.leader_episodes), needed):
+            self._challenge(snapshot, episodes, last)
+        elif lead.value > 0 and self.lead(look, self.score, hopeful=False).errors >= 2 * CLEAR_LEAD:
+            self.replace(snapshot, look, [])
 
-    def race(self, snapshot: Checkpoint, evaluation: Evaluation, screened: bool, last: bool) -> None:
-        """The best so far was chosen for its score, and so was probably lucky. It has to earn that score again."""
-        assert self.model and self.score
-        steps, runner = snapshot.counters.steps, self.runner
-        allowance = race.final_allowance(steps) if last else race.RUNNING_SHARE * (steps - self.raced_until)
-        if runner.slow and (share := self.job.config.eval.step_share):
-            allowance = min(allowance, share * steps)
-        least = race.LEAST_EPISODES
-        if runner.batched:  # which plays many episodes in the time of a few
-            least = max(min(runner.eval_envs.most_open, BATCH_EPISODES), least)
-            allowance = max(allowance, BATCH_ROUNDS * least * runner.episode_frames * last)
-        contest = race.Race(runner, [snapshot, self.model], [evaluation, self.score])
+    def _play(self, snapshot: Checkpoint, episodes: list[Episode], count: int) -> None:
+        """Until it has played the first `count` of the common seeds."""
+        played: list[Episode] = []
+        self.evaluator.play(snapshot, self.seeds[len(episodes) : count], played)
+        self.frames_spent += sum(episode.length for episode in played)
+        episodes += sorted(played, key=lambda episode: episode.seed)
 
-        def affordable() -> float:
-            in_time = self.shared.seconds_left / max(runner.episode_seconds, 1e-9) - 1.5 * episodes_wanted(runner)
-            return min(self.may_race * (allowance - contest.frames) / runner.episode_frames, in_time / 2)
+    def _challenge(self, snapshot: Checkpoint, allowed: float, last: bool) -> None:
+        """`allowed` is the number of episodes that both may play together."""
+        assert self.leader and self.model
+        evaluator, episodes, theirs = self.evaluator, list[Episode](), self.leader_episodes
+        is_leader = self.leader.policies is snapshot.policies
+        most = MOST_EPISODES if last and not is_leader else min(self.settings.screen_episodes, MOST_EPISODES)
+        known, lead = len(theirs), Estimate(0)
+        while not (lead.settled and len(episodes) >= 2 * LEAST_EPISODES):
+            in_time = len(episodes) + evaluator.episodes_in_time() / 2
+            affordable = min(allowed, (allowed + known) / 2, in_time, most)
+            count = int(max(min(max(2 * len(episodes), self.settings.episodes, LEAST_EPISODES), affordable), 1))
+            if count <= len(episodes):
+                break
+            self._play(snapshot, episodes, count)
+            theirs += episodes[len(theirs) :] if is_leader else []
+            self._play(self.leader, theirs, count)
+            lead = self.lead(evaluator.score(episodes), evaluator.score(theirs[:count]))
 
-        try:
-            contest.run(runner.return_outliers, affordable, least)
-        finally:
-            self.raced_until += contest.frames / race.RUNNING_SHARE
-            runner.eval_envs.tallies, (new, old) = {}, contest.scores
-            if old != self.score:
-                self.save(self.model, old)
-            enough = screened or new.episodes >= min(old.episodes, self.job.config.eval.screen_episodes)
-            if enough and self._ahead(new, old):
-                self.save(snapshot, new)
+        assert self.score
+        if self.model.policies is self.leader.policies and len(theirs) > self.score.episodes:
+            self.save(self.model, evaluator.score(theirs))
+        # Where one rare outcome would turn the result, the later model wins: training has met far more episodes.
+        if lead.may_be_positive:
+            score = self._with_requirements(snapshot, episodes, last)
+            if (-score.shortfall, score.confirmed) >= (-self.score.shortfall, self.score.confirmed):
+                self.save(snapshot, score)
+                if lead.value >= 0:
+                    self.leader, self.leader_episodes = snapshot, episodes
+        elif self.score.shortfall > evaluator.score(episodes).shortfall and not self.score.confirmed:
+            self.replace(snapshot, evaluator.score(episodes), episodes)
 
-    def rematch(self) -> None:
-        """Where the stored scores cannot say whether to publish this model, play it against the published one."""
-        ours, path = self.model, self.job.publish_path
-        if not (self.may_race and ours and path and (rival := publishing.close_rival(ours, path))):
-            return
-        assert ours.evaluation and rival.evaluation
-        least, most = REMATCH_SECONDS
-        deadline = time.monotonic() + min(max(REMATCH_SHARE * self.shared.seconds, least), most)
+    def episodes_for_requirements(self) -> float:
+        """The most that one model's may be tested on. In a slow simulator, that can be too few to confirm them."""
+        evaluator = self.evaluator
+        affordable = max(evaluator.shared.frames, REQUIREMENT_FRAMES) / max(self.arena.episode_frames, 1)
+        if self.arena.config.facts.slow_steps:
+            affordable = evaluator.affordable_episodes()
+        return min(affordable, 4 * max((goal.least_episodes for goal in evaluator.requirements), default=0))
 
-        def affordable() -> float:
-            return (deadline - time.monotonic()) / max(self.runner.episode_seconds, 1e-9)
-
-        if (count := int(min(affordable() / 2, SOUND_EPISODES))) < race.LEAST_EPISODES:
-            return
-        with self.runner.unlogged():
-            (contest := race.Race(self.runner, [ours, rival], [])).play(count)
-            try:
-                contest.run(publishing.both_outliers(ours, rival), affordable)
-            finally:
-                new, old = contest.scores
-                self.send(publishing.Rematch((ours.evaluation, rival.evaluation), (new, old)))
+    def _with_requirements(self, snapshot: Checkpoint, episodes: list[Episode], last: bool) -> Evaluation:
+        """A rare breach takes many episodes to rule out. They are played only for what may become the best model."""
+        evaluator, episodes = self.evaluator, list(episodes)
+        most = self.episodes_for_requirements() / (1 if last else 2)
+        while not (score := evaluator.score(episodes)).confirmed:
+            verdicts = [goal.judge(episodes, LEVEL) for goal in evaluator.requirements]
+            count = int(min(len(episodes) / 2 + 20, most - len(episodes), evaluator.episodes_in_time()))
+            if Verdict.MISSED in verdicts or count < 1:
+                break
+            frames = evaluator.shared.cells.eval_frames[-1]
+            evaluator.play(snapshot, evaluator.fresh_seeds(count), episodes)
+            self.frames_spent += evaluator.shared.cells.eval_frames[-1] - frames
+        return score

@@ -1,83 +1,125 @@
-"""Lends the workers' cores to a confirmation: the evaluator posts a snapshot, and helpers play part of its seeds."""
+"""Decides which snapshots are worth testing for a solve, and tests them on fresh episodes."""
 
-import time
+import contextlib
+import math
 
-import numpy as np
-
-from hogwild.evaluation.episodes import Episode
-from hogwild.evaluation.eval_envs import EvalEnvs
-from hogwild.nets.normalizer import Moments
-from hogwild.shared.state import SharedState
+from hogwild.evaluation.evaluating import Evaluating
+from hogwild.evaluation.goals import LEVEL, Goal, Lead, Threshold, level_of_attempt
+from hogwild.evaluation.lending import helper_count, play_together
+from hogwild.evaluation.play import Episode, score
+from hogwild.shared.messages import Notice
+from hogwild.shared.state import Phase
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.score import NO_OUTLIERS
+from hogwild.utils import format_cut, format_score
 
-CLOSED = 0
-# Of an episode, beside its return.
-PASSED_ON = {
-    "length": int,
-    "decisions": int,
-    "hit_limit": bool,
-    "terminated": bool,
-    "last_reward": float,
-    "earlier_squares": float,
-}
+# As multiples of a goal's least episodes: what a test may take, and what it may take while training could still
+# give a clearer pass.
+MOST_TIMES, HOPEFUL_TIMES = 4, 1.8
+# A loss is a mere mistake unless it is this many times the lead on random play.
+MISTAKE_TIMES = 10
 
 
 class Confirmation:
-    """One snapshot and up to `solved_episodes` seeds. The first seed names the confirmation, and tags each result."""
-
-    def __init__(self, shared: SharedState) -> None:
-        self.shared, self.results = shared, shared.cells.confirmation_results
+    def __init__(self, evaluator: Evaluating) -> None:
+        self.evaluator, self.arena, self.cells = evaluator, evaluator.arena, evaluator.shared.cells
+        self.config = evaluator.arena.config
+        self.last_level = LEVEL
+        self.marginal_since = math.inf
+        """The step at which a snapshot first seemed to pass."""
+        self.solved_reward = -math.inf
+        """That of a model that has already solved the task. Only a better one replaces it."""
 
     @property
-    def name(self) -> int:
-        return int(self.shared.cells.confirmation[0])
+    def level(self) -> float:
+        """That of the next test."""
+        return level_of_attempt(self.cells.attempts + 1)
 
-    def open(self, snapshot: Checkpoint, seeds: list[int], helpers: int) -> None:
-        for name, policy in self.shared.policies.items():
-            saved = snapshot.policies[name]
-            policy.confirmation_weights[:] = policy.flatten(saved)
-            policy.confirmation_statistics[:] = saved.observations.pack()
-            for key, array in policy.confirmation_buffers.items():
-                array[...] = saved.weights[key].numpy()
-        self.shared.cells.confirmation[1:] = helpers + 1, len(seeds)
-        self.shared.cells.confirmation[0] = seeds[0]
+    def goals(self, sample: list[Episode], patient: bool) -> list[Goal]:
+        """Unless the test is `patient`, it supposes that any snapshot may still play as badly as the worst one did."""
+        evaluator, settings = self.evaluator, self.config.eval
+        outliers, least = evaluator.return_outliers, settings.solved_episodes
+        if settings.solved_reward is None:
+            return [Lead(least, outliers), *evaluator.requirements]
+        reward = max(settings.solved_reward, math.nextafter(self.solved_reward, math.inf))
+        if not patient:
+            return [Threshold(reward, least, outliers, evaluator.worst), *evaluator.requirements]
+        # The threshold may be the highest score possible, and then it must do to reach that in every episode.
+        played, random = score(sample), evaluator.random_play
+        if random and not played.std and outliers.loss(played.mean) <= MISTAKE_TIMES * (played.mean - random.mean):
+            outliers = NO_OUTLIERS
+        return [Threshold(reward, MOST_TIMES * least, outliers, math.inf), *evaluator.requirements]
 
-    def close(self) -> None:
-        self.shared.cells.confirmation[0] = CLOSED
+    def _needed(self, episodes: list[Episode], like: list[Episode], level: float) -> float:
+        """The episodes that would meet every goal, by whichever test is the quicker."""
+        both = (self.goals(like, patient) for patient in (False, True))
+        return min(max(goal.episodes_needed(episodes, level, like) for goal in goals) for goals in both)
 
-    def share(self, name: int, player: int) -> list[int]:
-        """The unplayed seeds that fall to a player. The evaluator is player 0, and rank r is player r + 1."""
-        players, count = self.shared.cells.confirmation[1:].tolist()
-        indices = range(player, count, players) if player < players else ()
-        return [name + index for index in indices if self.results[index, 0] != name]
+    def _most_episodes(self, snapshot: Checkpoint, sample: list[Episode], last: bool) -> float:
+        """A marginal snapshot is costly to confirm, and a better one usually follows. So it is passed over at first."""
+        settled = last or snapshot.counters.steps >= self.config.eval.patience * self.marginal_since
+        least = max(goal.least_episodes for goal in self.goals(sample, patient=False))
+        return least * (MOST_TIMES if settled else HOPEFUL_TIMES)
 
-    def submit(self, name: int, episode: Episode) -> None:
-        row = self.results[episode.seed - name]
-        row[1:] = episode.reward, *(getattr(episode, field) for field in PASSED_ON)
-        row[0] = name
+    def within_reach(self, snapshot: Checkpoint, episodes: list[Episode], last: bool) -> bool:
+        needed = self._needed([], episodes, self.level)
+        if needed == math.inf or self.cells.phase >= Phase.OUT_OF_TIME or self._was_cut(episodes):
+            return False
+        self.marginal_since = min(self.marginal_since, snapshot.counters.steps)
+        return needed <= self._most_episodes(snapshot, episodes, last)
 
-    def submitted(self) -> list[Episode]:
-        rows = np.flatnonzero(self.results[:, 0] == self.name).tolist()
-        episodes = []
-        for row, (_, reward, *values) in zip(rows, self.results[rows].tolist(), strict=True):
-            fields = {field: kind(value) for (field, kind), value in zip(PASSED_ON.items(), values, strict=True)}
-            episodes.append(Episode(self.name + row, {"": reward}, **fields))
-        return episodes
+    def _was_cut(self, episodes: list[Episode]) -> bool:
+        """What an episode would have earned after our own cut is unknown, so such a score solves nothing."""
+        if self.config.cut_was_asked_for or not any(episode.cut for episode in episodes):
+            return False
+        text = (
+            f"Greedy episodes were cut at {self.config.greedy_limit:,} frames, so their score cannot solve the task. "
+            "Raise eval.max_episode_frames, or make a length part of the task with collector.max_frames_per_traj."
+        )
+        self.evaluator.send(Notice(text, warning=True, once=True))
+        return True
 
-    def assist(self, eval_envs: EvalEnvs) -> None:
-        """A worker's part: play its share, if any, and stay off the cores until the confirmation closes."""
-        while (name := self.name) != CLOSED:
-            if seeds := self.share(name, eval_envs.job.index + 1):
-                snapshot = self.shared.snapshot(
-                    {key: item.confirmation_weights for key, item in self.shared.policies.items()}
-                )
-                for key, policy in self.shared.policies.items():
-                    snapshot.policies[key].observations = Moments.unpack(policy.confirmation_statistics)
-                    for buffer, array in policy.confirmation_buffers.items():
-                        snapshot.policies[key].weights[buffer].numpy()[...] = array
-                for episode in eval_envs.play(snapshot, seeds):
-                    if self.name != name:
+    def confirm(self, snapshot: Checkpoint, screen: list[Episode], last: bool) -> tuple[list[Episode], bool, bool]:
+        """The `screen` chose this snapshot, so it flatters it, and only fresh episodes count.
+
+        Returns those, whether they are a fair sample, and whether they solve the task.
+        """
+        evaluator, level, most = self.evaluator, self.level, self._most_episodes(snapshot, screen, last)
+        self.cells.attempts, self.last_level = self.cells.attempts + 1, level
+        evaluator.send(Notice(f"Confirming the snapshot from step {snapshot.counters.steps:,} on fresh episodes."))
+        helpers, least = helper_count(self.arena), self.config.eval.solved_episodes
+        episodes: list[Episode] = []
+        needed, fair = max(self._needed([], screen, level), least), True
+        while fair and len(episodes) < needed <= most:
+            # A round may not be much longer than what has been played, since a verdict comes only at its end.
+            count = int(min(max(needed - len(episodes), least / 10), max(len(episodes), 2 * least)))
+            seeds, owed = evaluator.fresh_seeds(count), len(episodes) + count
+            if helpers is None:
+                played = self.arena.play(snapshot, seeds, with_baseline=True)
+            else:
+                played = play_together(self.arena, snapshot, seeds, helpers)
+            with contextlib.closing(played):  # type: ignore[type-var]
+                for episode in played:
+                    episodes.append(evaluator.logged(snapshot, episode))
+                    self.cells.confirmed = len(episodes), max(needed, owed)
+                    if len(episodes) < owed and self._is_lost(episodes, screen, level, most):
+                        fair = False
                         break
-                    self.submit(name, episode)
-            with eval_envs.watch:  # which notices the end of the run
-                time.sleep(0.01)
+            needed = self._needed(episodes, episodes, level)
+        self.cells.confirmed = 0
+
+        solved = fair and needed <= len(episodes) and not self._was_cut(episodes)
+        if not solved:
+            result = score(episodes)
+            count_words = f"{result.episodes} episodes{format_cut(result.capped)} of {evaluator.task}"
+            evaluator.send(Notice(f"Not confirmed: {format_score(result.mean)} after {count_words}."))
+        if most > HOPEFUL_TIMES * max(goal.least_episodes for goal in self.goals(screen, patient=False)):
+            self.marginal_since = math.inf
+        return episodes, fair, solved
+
+    def _is_lost(self, episodes: list[Episode], screen: list[Episode], level: float, most: float) -> bool:
+        """Whether it would miss even if the rest were like its screen. Short episodes, often the worst, end first."""
+        if self.cells.phase >= Phase.OUT_OF_TIME or self._was_cut(episodes[-1:]):
+            return True
+        due = episodes[-1].reward < min(item.reward for item in screen) or len(episodes) % 10 == 0
+        return due and not self.config.facts.batched and self._needed(episodes, screen, level) > most

@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hogwild.storage.comparison import mean_of
-from hogwild.storage.score import Evaluation
+from hogwild.storage.score import Evaluation, mean_of
 
 RESAMPLES = 10_000
+
+
+def mean_interval(scores: Sequence[float]) -> tuple[float, float] | None:
+    """The 95% interval for the mean. Scores that are all equal say nothing of it."""
+    estimate = mean_of(Evaluation.of(list(scores))) if scores else None
+    return estimate.interval if estimate and estimate.error else None
 
 
 def _trimmed_mean(scores: Any, axis: int = -1) -> Any:
@@ -30,9 +35,3 @@ def bootstrap_interval(scores: Sequence[float]) -> tuple[float, float]:
         [scores], _trimmed_mean, n_resamples=RESAMPLES, method="percentile", rng=0
     ).confidence_interval
     return float(low), float(high)
-
-
-def mean_interval(scores: Sequence[float]) -> tuple[float, float] | None:
-    """The 95% interval for the mean. Scores that are all equal say nothing of it."""
-    estimate = mean_of(Evaluation.of(list(scores))) if scores else None
-    return estimate.interval if estimate and estimate.error else None

@@ -33,9 +33,9 @@ EXPRESSIONS = {
     "scale": "{0} * {1} + {2}",
     "clip": "fminf(fmaxf({0}, {1}), {2})",
     "select": "{2} > 0.0f ? {0} : {1}",
-    "standardise": "fabsf({0}) <= 1e30f ? fminf(fmaxf(({0} - {1}) * {2}, -{3}), {3}) : 0.0f",
+    "standardise": "NAME_is_usable({0}) ? fminf(fmaxf(({0} - {1}) * {2}, -{3}), {3}) : 0.0f",
     "squash": "fabsf({0}) <= {1} ? {0} : copysignf({1} + logf(fabsf({0}) - {1} + 1.0f), {0})",
-    "status": "!(fabsf({0}) <= 1e30f) ? 2.0f : {0} < {1} || {0} > {2} ? 1.0f : 0.0f",
+    "status": "!NAME_is_usable({0}) ? 2.0f : {0} < {1} || {0} > {2} ? 1.0f : 0.0f",
     "round": "rintf({0})",
     "relu": "{0} > 0.0f ? {0} : 0.0f",
     "leaky_relu": "{0} > 0.0f ? {0} : {1} * {0}",
@@ -153,7 +153,7 @@ class Header:
         if operation == "join":
             yield from self._copy(self._pointer(result), arguments)
         elif operation in EXPRESSIONS:
-            value = EXPRESSIONS[operation].format(*map(self._value, arguments))
+            value = EXPRESSIONS[operation].replace("NAME", self.name).format(*map(self._value, arguments))
             yield f"for (i = 0; i < {result.size}; i++) {self._value(result)} = {value};"
         else:
             words = [self._pointer(item) if isinstance(item, Vector) else str(item) for item in arguments]
@@ -227,7 +227,7 @@ class Header:
                 f"    float {key}[{size}];" for key, size in (program.state | {"scratch": self.scratch}).items()
             ),
             constants="\n".join(self._constant(*item) for item in program.constants.items()),
-            functions="\n\n".join(text for text in functions if text.split()[3].partition("(")[0] + "(" in body),
+            functions="\n\n".join(text for text in functions if re.findall(r"\w+\(", text)[0] in body),
             reset=textwrap.indent("\n".join(["long i;", *zeros] if zeros else ["(void)state;"]), "    "),
             mask=", const float *mask" if program.mask else "",
             body=textwrap.indent(body, "    "),

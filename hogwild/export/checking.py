@@ -15,7 +15,7 @@ from hogwild.errors import UsageError, writing
 from hogwild.export.program import choose_policy
 from hogwild.nets.input_range import STATUSES
 from hogwild.nets.normalizer import Moments
-from hogwild.player_util import Player as ModelPlayer
+from hogwild.player import Player
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import is_fmu, write_atomically
@@ -24,7 +24,7 @@ STEPS = 24
 # As a share of each action's range.
 TOLERANCE = 1e-3
 
-Player = Callable[[Any], tuple[list[Any], int]]
+Exported = Callable[[Any], tuple[list[Any], int]]
 """From the next observation of one episode, with any mask inside it, to the parts of the action and its status."""
 
 
@@ -50,11 +50,11 @@ def _observations(codec: ObservationCodec, moments: Moments, first_choices: np.n
         yield draw(codec.space, ())
 
 
-def check(model: Checkpoint, policy: str | None, player: Player) -> None:
+def check(model: Checkpoint, policy: str | None, player: Exported) -> None:
     saved = choose_policy(model, policy)
     alone = dataclasses.replace(saved, spec=dataclasses.replace(saved.spec, agents=["agent_0"]))
-    agent = ModelPlayer(Checkpoint(model.config, {"": alone}))
-    network, wrong = agent.network, 0
+    agent = Player(Checkpoint(model.config, {"": alone}))
+    network, wrong = agent.policies["agent_0"].policy, 0
     ranges = np.concatenate(
         [np.ones_like(p.centre) if p.radius is None else 2 * p.radius for p in network.actions.parts]
     )

@@ -8,7 +8,8 @@ from hogwild.export.checking import check_target
 from hogwild.export.fmu import export_fmu
 from hogwild.export.numpy_file import export_numpy
 from hogwild.export.onnx import export_onnx
-from hogwild.nets.input_range import NO_RANGE
+from hogwild.export.program import choose_policy
+from hogwild.nets.input_range import NO_RANGE, has_range
 from hogwild.storage.checkpoint import Checkpoint
 
 SUFFIXES = {".onnx": "onnx", ".h": "c", ".py": "numpy", ".fmu": "fmu"}
@@ -33,7 +34,7 @@ def export(model: Checkpoint, kind: str, path: Path, policy: str | None = None, 
         size = f"{flash:,} bytes of flash with its code, and {state:,} of RAM for each state"
     else:
         {"numpy": export_numpy, "fmu": export_fmu}[kind](model, path, policy)
-    lines += [NO_RANGE] * (not model.has_range)
+    lines += [NO_RANGE] * (not has_range(choose_policy(model, policy).observations))
     verdict = (
         f"agrees with Agent.act{' on the rounded weights' * int8}"
         if checked

@@ -23,10 +23,10 @@ from hogwild.envs.spaces import (
 )
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError, one_line, require
-from hogwild.export.checking import Player, check, write
+from hogwild.export.checking import Exported, check, write
 from hogwild.export.program import Block, Program, Vector, choose_policy
+from hogwild.model import own_torch_settings
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
-from hogwild.utils import own_torch_settings
 
 
 def _torch_dtype(dtype: Any) -> torch.dtype:
@@ -140,7 +140,7 @@ class Deployed(nn.Module):
         return *actions, *state.values(), read(program.status)[:, 0].long()
 
 
-def _player(graph: Any, module: Deployed) -> Player:
+def _player(graph: Any, module: Deployed) -> Exported:
     from onnx.reference import ReferenceEvaluator
 
     evaluator, parts = ReferenceEvaluator(graph), module.policy.observations.parts

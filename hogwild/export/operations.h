@@ -5,6 +5,13 @@ static inline void NAME_copy(float *y, long n, const float *x) {
     for (i = 0; i < n; i++) y[i] = x[i];
 }
 
+/* Tested by its bits, since a compiler may be told to suppose that no value is NaN. 0x7149f2ca is 1e30. */
+static inline int NAME_is_usable(float x) {
+    volatile union { float number; unsigned whole; unsigned long wide; } value;
+    value.number = x;
+    return ((sizeof(unsigned) == 4 ? value.whole : value.wide) & 0x7ffffffful) <= 0x7149f2caul;
+}
+
 static inline void NAME_linear(float *y, long n, const float *x, const float *weight, const float *bias, long outputs, long inputs) {
     long i, j;
     for (i = 0; i < n; i++) {

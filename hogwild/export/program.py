@@ -22,6 +22,7 @@ from hogwild.envs.spaces import (
 from hogwild.envs.spaces.signals import signal_names
 from hogwild.errors import UsageError
 from hogwild.model import SLOT_WEIGHT, restore_policy
+from hogwild.nets.cells import LSTM
 from hogwild.nets.distributions import IMPOSSIBLE
 from hogwild.nets.encoders import LEAKY_SLOPE, Encoder
 from hogwild.nets.input_range import InputRange
@@ -95,13 +96,15 @@ class Program:
 
     def __init__(self, saved: PolicyState, config: Config) -> None:
         self.policy = policy = restore_policy(saved.spec, config, saved.weights)
-        self.normalizer = Normalizer(saved.observations, policy.observations.size, config.env)
+        self.normalizer = Normalizer(saved.observations, policy, config.env)
         self.constants: dict[str, np.ndarray] = {}
         self.inputs = {
             part.route: Vector(f"x{index}", size_of(part.leaf)) for index, part in enumerate(policy.observations.parts)
         }
         self.mask = self.inputs[MASK,] if policy.observations.mask else None
-        self.state = dict.fromkeys(("h", "c") if policy.lstm else (), policy.state_size)
+        self.state = dict.fromkeys(
+            ("h", "c") if isinstance(policy.lstm, LSTM) else ("h",) * bool(policy.lstm), policy.state_size
+        )
         if policy.stack > 1:
             self.state["frames"] = (policy.stack - 1) * policy.observations.size
         if policy.recalled:
@@ -134,7 +137,7 @@ class Program:
 
     def _range_of(self, part: ObservationPart) -> np.ndarray:
         """[2, size], of the raw values."""
-        if part.is_measurement:
+        if not (part.image or part.one_hot):
             return np.array([self.range.low[part.columns], self.range.high[part.columns]])
         return np.outer([-1, 1], np.full(size_of(part.leaf), LARGEST_VALUE))
 
@@ -170,7 +173,22 @@ class Program:
             self._each("status", self.inputs[part.route], *self._range_of(part))
             for part in self.policy.observations.parts
         ]
+        for part in self.policy.observations.parts:
+            x = self.inputs[part.route]
+            if part.one_hot:  # as many choices must be among those that training met as there are elements
+                met = self._linear(self._one_hot(part), self.range.met[None, part.columns])
+                each.append(self._each("status", met, x.size, x.size))
+            for low, high in self.range.gaps[..., part.columns]:
+                if (low <= high).any():
+                    each.append(self._each("equal", self._each("status", x, low, high), 0))
         return self._do("largest", 1, self._join(each))
+
+    def _one_hot(self, part: ObservationPart) -> Vector:
+        assert part.one_hot
+        elements, values = part.one_hot
+        return self._each(
+            "equal", self._do("take", len(elements), self.inputs[part.route], self._constant(elements)), values
+        )
 
     def _constant(self, values: Any, repeats: bool = False) -> Vector:
         array = np.ravel(values.numpy() if hasattr(values, "numpy") else np.asarray(values, float))
@@ -223,8 +241,7 @@ class Program:
                 scale / part.image.span,
             )
         elif part.one_hot:
-            elements, values = part.one_hot
-            x = self._each("equal", self._do("take", len(elements), x, self._constant(elements)), values)
+            x = self._one_hot(part)
             scale = scale if part.gains is None else scale * part.gains
         x = self._each("standardise", x, mean, scale, self.normalizer.clip)
         return self._each("squash", x, LINEAR_RANGE) if part.columns.start < self.normalizer.squashed else x
@@ -254,7 +271,7 @@ class Program:
     def _recall(self, actions: Vector) -> Vector:
         policy, parts = self.policy, []
         if count := policy.actions.continuous:
-            parts.append(self._each("standardise", actions.part(0, count), 0, 1, policy.recall_limits))
+            parts.append(self._each("standardise", actions.part(0, count), 0, 1, policy.recall_bounds))
         if policy.recalled > count:
             columns, options = policy.recall_choices
             parts.append(self._each("equal", self._do("take", len(columns), actions, self._constant(columns)), options))
@@ -302,6 +319,8 @@ class Program:
         if not (lstm := self.policy.lstm):
             return x
         size = self.policy.state_size
+        if not isinstance(lstm, LSTM):
+            return self._gru(x, lstm.cell)
         recurrent = self._linear(Vector("h", size), lstm.weight_hh, lstm.bias_hh)
         gates = self._each("add", self._linear(x, lstm.weight_ih, lstm.bias_ih), recurrent)
         admit, keep, candidate, show = (
@@ -312,6 +331,22 @@ class Program:
         )
         hidden = self._each("multiply", show, self._each("tanh", cell))
         self.decide.updates |= {"h": hidden, "c": cell}
+        return self._join([hidden, x]) if self.policy.skips_lstm else hidden
+
+    def _gru(self, x: Vector, cell: Any) -> Vector:
+        if type(cell) is not nn.GRUCell:
+            raise UsageError("A model with your own cell cannot be exported. Deploy it with hogwild.Agent.")
+        size, before = self.policy.state_size, Vector("h", self.policy.state_size)
+        given, recalled = (
+            self._linear(x, cell.weight_ih, cell.bias_ih),
+            self._linear(before, cell.weight_hh, cell.bias_hh),
+        )
+        gates = self._each("sigmoid", self._each("add", given.part(0, 2 * size), recalled.part(0, 2 * size)))
+        recalled = self._each("multiply", gates.part(0, size), recalled.part(2 * size, size))
+        candidate = self._each("tanh", self._each("add", given.part(2 * size, size), recalled))
+        change = self._each("add", before, self._each("multiply", candidate, -1))
+        hidden = self._each("add", candidate, self._each("multiply", gates.part(size, size), change))
+        self.decide.updates["h"] = hidden
         return self._join([hidden, x]) if self.policy.skips_lstm else hidden
 
     def _choose(self, frames: Vector, features: Vector) -> Vector:

@@ -30,6 +30,7 @@ class Remainder(NamedTuple):
     fixed: list[fx.Node]
     results: list[fx.Node]
     run: Callable[..., list[Any]]
+    in_numpy: bool
 
 
 class _KernelPass(torch.autograd.Function):
@@ -64,7 +65,10 @@ class KernelEngine(Engine):
         for node in trace.graph.nodes:
             if varying.intersection(node.all_input_nodes):
                 varying.add(node)
-        self.acting = self._remainder([outputs, state], set(trace.graph.nodes) - varying)
+        try:
+            self.acting = self._remainder([outputs, state], set(trace.graph.nodes) - varying, in_numpy=True)
+        except KeyError:
+            self.acting = self._remainder([outputs, state], set(trace.graph.nodes) - varying)
         self.learning_rest = self._remainder([outputs, values, state], set(trace.held))
         self.work_out_fixed = trace.function(list(trace.held), self.acting.fixed)
 
@@ -73,13 +77,15 @@ class KernelEngine(Engine):
         self.version, self.passes, self.taped_rows = -1, 0, 0
         self.pool: ThreadPoolExecutor | None = None
 
-    def _remainder(self, wanted: list[fx.Node], fixed: set[fx.Node]) -> Remainder:
+    def _remainder(self, wanted: list[fx.Node], fixed: set[fx.Node], in_numpy: bool = False) -> Remainder:
         found, trace = self.found, self.found.trace
         ours = {node for node, array in found.arrays.items() if array is not found.inputs}
         state = found.state or fx.Graph().placeholder("unused")
         needed = trace.needed_for(wanted, ours | fixed | {state})
         given = [node for node in needed if node in fixed], [node for node in needed if node in ours]
-        return Remainder(*given, trace.function([*trace.arguments, state, *given[0], *given[1]], wanted))
+        return Remainder(
+            *given, trace.function([*trace.arguments, state, *given[0], *given[1]], wanted, in_numpy), in_numpy
+        )
 
     def _workspace(self, purpose: object, rows: int) -> Workspace:
         space = self.workspaces.get(purpose)
@@ -89,11 +95,12 @@ class KernelEngine(Engine):
             self.version, self.taped_rows = self.weights._version, 0
             space.transpose_weights()
             with torch.no_grad():
-                self.fixed = self.work_out_fixed(*self.found.trace.held.values())
+                fixed = self.work_out_fixed(*self.found.trace.held.values())
+            self.fixed = [item.detach().numpy() for item in fixed] if self.acting.in_numpy else fixed
         return space
 
     def _results(self, space: Workspace, nodes: list[fx.Node], rows: slice) -> list[np.ndarray]:
-        return [space.arrays[self.found.arrays[node]][rows].reshape(-1, *self.found.shape(node)) for node in nodes]
+        return [space.views[node][rows] for node in nodes]
 
     def act(self, inputs: np.ndarray, state: np.ndarray, starts: np.ndarray, step: int | None = None) -> Any:
         """The activations of a rollout's steps are kept, which spares `forward` most of its work."""
@@ -106,16 +113,18 @@ class KernelEngine(Engine):
             if not step:
                 self.taped_state = state.copy()
         after = space.forward(self.acting_layers, first, inputs, state, ~starts)
-        if step is not None:
+        if step == self.rollout_steps - 1:
             self.taped_end = after.copy()
         results = [array.copy() for array in self._results(space, self.acting.results, slice(first, first + slots))]
+        if self.acting.in_numpy:
+            return self.acting.run(inputs, state, starts[None], after, *self.fixed, *results)
         arguments = map(torch.from_numpy, (inputs, state, starts[None], after))
         with torch.no_grad():
             outputs, last = self.acting.run(*arguments, *self.fixed, *map(torch.from_numpy, results))
-        return outputs, last.numpy()
+        return outputs.numpy(), last.numpy()
 
     def _is_taped(self, inputs: np.ndarray, state: np.ndarray, starts: np.ndarray) -> bool:
-        if self.taped_rows != starts.size or self.version != self.weights._version:
+        if self.taped_rows != starts.size or len(starts) != self.rollout_steps or self.version != self.weights._version:
             return False
         tape, rows = self.workspaces["tape"], slice(starts.size)
         pairs = (tape.keep[rows], ~starts.ravel()), (self.taped_state, state), (tape.inputs[rows], inputs)
@@ -189,8 +198,10 @@ class KernelEngine(Engine):
         inputs, state, starts = _example(self.policy)
         inputs = inputs.unflatten(0, starts.shape)
         written = Engine.forward(self, inputs.clone(), state.clone(), starts)
-        pairs = zip(self.forward(inputs, state, starts), written, strict=True)
-        return all(torch.allclose(ours, theirs, rtol=1e-3, atol=1e-4, equal_nan=True) for ours, theirs in pairs)
+        pairs = [*zip(self.forward(inputs, state, starts), written, strict=True)]
+        step = inputs[0].numpy(), state.numpy(), starts[0].numpy()
+        pairs += zip(self.act(*step), Engine.act(self, *step), strict=True)
+        return all(np.allclose(ours, theirs, rtol=1e-3, atol=1e-4, equal_nan=True) for ours, theirs in pairs)
 
 
 def _example(policy: Policy) -> list[Tensor]:
@@ -205,7 +216,7 @@ def create_engine(policy: Policy, config: Config, device: str) -> Engine:
     """The kernel where it helps and gives what `Policy.forward` gives, and otherwise torch."""
     network = config.network
     large_images = config.algorithm.shared_batch and network.model == "CONV" and policy.input_size > LARGE_IMAGE
-    suits = device == "cpu" and not (network.encoder or config.training.compile or large_images)
+    suits = device == "cpu" and not (network.own_code or config.training.compile or large_images)
     if suits and config.training.kernel and kernel.library():
         engine = KernelEngine(policy, config, device)
         with torch.random.fork_rng(devices=[]), torch.no_grad():

@@ -3,7 +3,21 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor, fx, nn
+
+
+def _repeat(row: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return row[None].repeat(len(rows), 0)
+
+
+# A head's last few operations cost less in NumPy. Python's own operators are the same in both.
+IN_NUMPY: dict[Any, Callable[..., Any]] = {
+    torch.cat: np.concatenate,
+    torch.where: np.where,
+    "expand_as": _repeat,
+}
 
 
 class Trace(fx.proxy.GraphAppendingTracer):
@@ -12,8 +26,8 @@ class Trace(fx.proxy.GraphAppendingTracer):
     def __init__(self, module: nn.Module, arguments: int) -> None:
         super().__init__(fx.Graph())
         self.arguments = [self.graph.placeholder(f"argument{index}") for index in range(arguments)]
-        self.held: dict[fx.Node, Tensor] = {}
-        """The module's parameters and buffers."""
+        self.held: dict[fx.Node, Any] = {}
+        """The module's parameters and buffers, and any of its parts that is called as a whole."""
         originals = {part: dict(part._parameters) for part in module.modules()}
         try:
             for part, parameters in originals.items():
@@ -26,7 +40,7 @@ class Trace(fx.proxy.GraphAppendingTracer):
                 part._parameters.update(parameters)
 
     def create_arg(self, item: Any) -> Any:
-        if not isinstance(item, Tensor):
+        if not isinstance(item, Tensor | nn.Module):
             return super().create_arg(item)
         for node, tensor in self.held.items():
             if tensor is item:
@@ -42,12 +56,16 @@ class Trace(fx.proxy.GraphAppendingTracer):
                 needed.update(node.all_input_nodes)
         return [node for node in self.graph.nodes if node in needed]
 
-    def function(self, given: Sequence[fx.Node], results: Sequence[fx.Node]) -> Callable[..., list[Any]]:
-        """A Python function from the values of some nodes to those of others."""
+    def function(
+        self, given: Sequence[fx.Node], results: Sequence[fx.Node], in_numpy: bool = False
+    ) -> Callable[..., list[Any]]:
+        """A Python function from the values of some nodes to those of others. Raises KeyError if NumPy cannot."""
         graph = fx.Graph()
         copies = {node: graph.placeholder(node.name) for node in given}
         for node in self.needed_for(results, given):
             if node not in copies:
                 copies[node] = graph.node_copy(node, copies.__getitem__)
+                if in_numpy and getattr(node.target, "__module__", "") != "_operator":
+                    copies[node].op, copies[node].target = "call_function", IN_NUMPY[node.target]
         graph.output([copies[node] for node in results])
         return fx.GraphModule(nn.Module(), graph).forward

@@ -42,6 +42,7 @@ class Workspace:
         self.library: Any = kernel.library()
         self.rows, self.transposed = rows, transposed
         self.arrays = {name: aligned(rows, found.shape(name).numel()) for name in set(found.arrays.values())}
+        self.views = {node: self.arrays[name].reshape(rows, *found.shape(node)) for node, name in found.arrays.items()}
         self.inputs = self.arrays[found.inputs]
         self.slopes = {name: aligned(*array.shape) for name, array in self.arrays.items() if name is not found.inputs}
         self.gradients: dict[Tensor, np.ndarray] = {}

@@ -1,6 +1,7 @@
 """The action distribution: independent Gaussians for continuous values beside categoricals for choices."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +15,15 @@ from hogwild.nets.squashed import HALF_LOG_TWO_PI, log_slope
 # The variance at which a Gaussian's entropy is zero.
 LEAST_VARIANCE = 1 / (2 * math.pi * math.e)
 IMPOSSIBLE = -1e9
+
+
+def _library(values: Any) -> Any:
+    """Acting uses NumPy, whose calls cost a tenth of torch's, and learning uses torch. The formulas are the same."""
+    return np if isinstance(values, np.ndarray) else torch
+
+
+def _like(values: Any, constant: Tensor) -> Any:
+    return constant.cpu().numpy() if isinstance(values, np.ndarray) else constant
 
 
 class ActionHead(nn.Module):
@@ -70,8 +80,8 @@ class ActionHead(nn.Module):
         mean = outputs[..., : self.continuous] if self.choices else outputs
         log_std: Tensor = self.log_std
         if self.gain is not None:
-            log_gain = self.log_gain()
-            mean, log_std = torch.lerp(self.origin, mean, log_gain.exp()), log_std + log_gain
+            gain = (log_gain := self.log_gain()).exp()
+            mean, log_std = mean * gain + (1 - gain) * self.origin, log_std + log_gain
         logits = [outputs[..., self.continuous :]] if self.choices else []
         return torch.cat([mean, log_std.expand_as(mean), *logits], -1)
 
@@ -86,44 +96,58 @@ class ActionHead(nn.Module):
             np.ones(self.continuous, np.float32) if self.gain is None else self.log_gain().detach().exp().cpu().numpy()
         )
 
-    def squash(self, values: Tensor) -> Tensor:
-        return values.tanh() if self.all_bounded else torch.where(self.has_bounds, values.tanh(), values)
+    def squash(self, values: Any) -> Any:
+        squashed = _library(values).tanh(values)
+        return (
+            squashed if self.all_bounded else _library(values).where(_like(values, self.has_bounds), squashed, values)
+        )
 
-    def mean(self, outputs: Tensor) -> Tensor:
+    def mean(self, outputs: Any) -> Any:
         mean = outputs[..., : self.continuous]
         return self.squash(mean) if self.kind == "bounded" else mean
 
-    def log_deviation(self, outputs: Tensor) -> Tensor:
+    def log_deviation(self, outputs: Any) -> Any:
         spread = outputs[..., self.continuous : 2 * self.continuous]
         if self.kind == "bounded":
-            spread = 0.5 * (0.5 * functional.softsign(spread) + (0.5 + LEAST_VARIANCE)).log()
+            spread = 0.5 * _library(outputs).log(spread / (2 + 2 * abs(spread)) + (0.5 + LEAST_VARIANCE))
         return spread if self.noise == 1 else spread + math.log(self.noise)
 
-    def logits(self, outputs: Tensor) -> Tensor:
-        logits = outputs[..., 2 * self.continuous :]
+    def logits(self, outputs: Any) -> Any:
+        """[..., choices, options]"""
+        logits = outputs[..., 2 * self.continuous :] if self.continuous else outputs
         if self.even_choices:
-            return logits.unflatten(-1, (self.choices, -1))
-        return logits[..., self.logit_columns].masked_fill(self.logit_padding, IMPOSSIBLE)
+            return logits.reshape(*logits.shape[:-1], self.choices, -1)
+        columns, padding = _like(outputs, self.logit_columns), _like(outputs, self.logit_padding)
+        return _library(outputs).where(padding, IMPOSSIBLE, logits[..., columns])
 
-    def action(self, sample: Tensor) -> Tensor:
-        """What a sample does, ready for ActionCodec.decode."""
-        if self.kind != "squashed" or not self.continuous:
-            return sample
-        return torch.cat([self.squash(sample[..., : self.continuous]), sample[..., self.continuous :]], -1)
+    def draw_noise(self, random: np.random.Generator, rows: int) -> np.ndarray:
+        """As wide as the outputs: normal for a continuous value, and Gumbel for a logit."""
+        noise = np.empty((rows, self.size), np.float32)
+        if self.continuous:
+            noise[:, : self.continuous] = random.standard_normal((rows, self.continuous), np.float32)
+        if self.choices:
+            noise[:, self.continuous :] = random.gumbel(size=(rows, self.size - self.continuous))
+        return noise
 
-    def choose(self, outputs: Tensor, random: np.random.Generator | None) -> np.ndarray:
-        """Actions that are drawn with `random`, or else greedy ones."""
-        chosen = self.action(Distribution(self, outputs).sample(random)) if random else self.greedy(outputs)
-        return chosen.cpu().numpy()
-
-    def greedy(self, outputs: Tensor) -> Tensor:
-        """The most likely action, ready for ActionCodec.decode."""
+    def sample(self, outputs: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
+        """Without noise, the most likely one. The largest of the logits plus Gumbel noise is a sampled choice."""
         parts = []
         if self.continuous:
-            parts.append(self.squash(self.mean(outputs)) if self.kind == "squashed" else self.mean(outputs))
+            spread = 0 if noise is None else np.exp(self.log_deviation(outputs)) * noise[:, : self.continuous]
+            parts.append(self.mean(outputs) + spread)
         if self.choices:
-            parts.append(self.logits(outputs).argmax(-1).to(outputs.dtype))
-        return torch.cat(parts, -1)
+            parts.append(self.logits(outputs if noise is None else outputs + noise).argmax(-1).astype(np.float32))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
+
+    def action(self, sample: np.ndarray) -> np.ndarray:
+        """What a sample does."""
+        if self.kind != "squashed":
+            return sample
+        return np.concatenate([self.squash(sample[:, : self.continuous]), sample[:, self.continuous :]], 1)
+
+    def choose(self, outputs: np.ndarray, random: np.random.Generator | None = None) -> np.ndarray:
+        """Actions that are drawn with `random`, or else greedy ones."""
+        return self.action(self.sample(outputs, self.draw_noise(random, len(outputs)) if random else None))
 
 
 class Distribution:
@@ -136,23 +160,12 @@ class Distribution:
         if head.choices:
             self.log_probs = head.logits(outputs).log_softmax(-1)
 
-    def sample(self, random: np.random.Generator) -> Tensor:
-        """As `log_prob` takes it. Adding Gumbel noise to the logits and taking the largest samples a choice."""
-        parts = []
-        if self.head.continuous:
-            noise = torch.from_numpy(random.standard_normal(self.mean.shape, np.float32))
-            parts.append(torch.addcmul(self.mean, self.log_std.exp(), noise.to(self.mean.device)))
-        if self.head.choices:
-            noise = torch.from_numpy(random.gumbel(size=self.log_probs.shape))
-            parts.append((self.log_probs + noise.to(self.log_probs.device)).argmax(-1).float())
-        return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
-
     def log_prob(self, sample: Tensor) -> Tensor:
         head, terms = self.head, []
         if head.continuous:
             values = sample[..., : head.continuous]
             distance = (values - self.mean) / self.log_std.exp()
-            terms.append(-0.5 * distance.square() - self.log_std - HALF_LOG_TWO_PI)
+            terms.append(torch.addcmul(-HALF_LOG_TWO_PI - self.log_std, distance, distance, value=-0.5))
             if head.kind == "squashed":
                 terms.append(-log_slope(values, head.has_bounds))
         if head.choices:
@@ -172,6 +185,19 @@ class Distribution:
             terms.append(-(self.log_probs.exp() * self.log_probs).sum(-1))
         return _total(terms)
 
+    def log_barrier(self) -> Tensor:
+        """The legal choices' mean negative log probability.
+
+        Entropy's pull on a choice vanishes with its probability, so a penalty can rule it out. This one's stays.
+        """
+        legal = self.log_probs > IMPOSSIBLE / 2
+        return -((self.log_probs * legal).sum(-1) / legal.sum(-1).clamp(min=1)).sum(-1)
+
+    def beyond_bounds(self) -> Tensor:
+        """Far past a bound, every sample is clipped to the same action, and nothing else would bring the mean back."""
+        excess = functional.softshrink(self.mean, 1).square()
+        return _total([excess if self.head.all_bounded else excess * self.head.has_bounds])
+
     def kl(self, other: "Distribution") -> Tensor:
         """KL(self || other), which squashing does not change."""
         terms = []
@@ -184,4 +210,6 @@ class Distribution:
 
 
 def _total(terms: list[Tensor]) -> Tensor:
-    return (terms[0] if len(terms) == 1 else torch.cat(terms, -1)).sum(-1)
+    """Torch is far quicker to multiply by ones than to sum along a short axis."""
+    joined = terms[0] if len(terms) == 1 else torch.cat(terms, -1)
+    return joined.squeeze(-1) if joined.shape[-1] == 1 else joined @ joined.new_ones(joined.shape[-1])

@@ -29,7 +29,7 @@ class OwnEncoder(nn.Module):
         self.space, self.stack, name = space, config.env.frame_stack, config.network.encoder
         self.parts = {part.route: part for part in observations.parts}
         self.mask_source = observations.mask and config.facts.mask_source
-        if config.network.encoder_code is None:
+        if "encoder" not in config.network.code:
             raise UsageError(
                 f"This model has the encoder {name}, which is only imported when you pass it as `encoder`."
             )
@@ -37,7 +37,9 @@ class OwnEncoder(nn.Module):
             # On the CPU and seeded, so that whatever it draws but does not save is the same in every process.
             with torch.device("cpu"), torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(config.seed)
-                self.network = config.network.encoder_code(self._arrange(self._leaf, spaces.Dict, spaces.Tuple)).float()
+                self.network = config.network.code["encoder"](
+                    self._arrange(self._leaf, spaces.Dict, spaces.Tuple)
+                ).float()
                 self.learning = [module for module in self.network.modules() if module.training]
                 self.network.eval()
                 with torch.no_grad():

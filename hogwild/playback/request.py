@@ -13,29 +13,30 @@ from typing import Any
 import numpy as np
 
 from hogwild.config import loading
-from hogwild.config.schema import Config, Layer
-from hogwild.envs.batches.first_copy import FirstCopy
-from hogwild.envs.creation import create_simulator
-from hogwild.envs.limits import Limit, Meter, check_keys, limits_of
-from hogwild.envs.masks import Masked
-from hogwild.envs.multi_agent import MultiAgentEnv, Observer
-from hogwild.envs.scenario import STATIONARY, read_scenario
+from hogwild.config.schema import FIELDS, Config, Layer
+from hogwild.envs.batch import BatchEnv, Step
 from hogwild.envs.sources import EnvSource, absolute_id, came_from_python, formula_code, named_code, names_code
-from hogwild.envs.spaces import MASK
 from hogwild.envs.spaces.fit import check_fit
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY, Code, code_name, factory_id
 from hogwild.envs.varying import as_variations, read_variations
+from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
-from hogwild.evaluation.batch_episodes import MOST_COPIES, BatchPolicy, length_limit, play_batches
-from hogwild.evaluation.episodes import Episode, play_episodes
-from hogwild.player_util import Player, PolicySet, pass_encoder
+from hogwild.evaluation.arena import MOST_IN_BATCH
+from hogwild.evaluation.goals import Goal
+from hogwild.evaluation.play import Episode, Plays, RulePlayer, play
+from hogwild.evaluation.summary import against_baseline, summarise
+from hogwild.extension import Extension, built_in_extensions
+from hogwild.nets.input_range import BAD_INPUT, STATUSES, InputRange, has_range
+from hogwild.player import Player, pass_code
+from hogwild.player_util import ModelPlayer
 from hogwild.reporting.console import Console
-from hogwild.runtime.planning.rules import Given, find_rule
-from hogwild.runtime.preflight import opened_env
+from hogwild.runtime.planning.rules import Given, ModelRule, find_rule
+from hogwild.runtime.preflight import opened_envs
 from hogwild.runtime.resources import check_gpus
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.model_store import find_model, model_file, open_model
+from hogwild.storage.score import NO_OUTLIERS
 from hogwild.utils import env_file_name, format_score, seed_globals
 
 MAX_EPISODES = 10**6
@@ -60,34 +61,75 @@ def _listed(given: str | Sequence[str]) -> list[str]:
 
 
 def episode_line(episode: Episode) -> str:
-    capped = " (cut at the length limit)" if episode.hit_limit else ""
+    capped = " (cut at the length limit)" if episode.cut else ""
     return f"seed {episode.seed}: reward {format_score(episode.reward)}, length {episode.length}{capped}"
 
 
-class KeyCheck(Observer):
-    """Refuses, at the first step, a limit whose key is not in `info`."""
+class InfoRanges(Wrapper):
+    """Measures the lowest and the highest of each number in `info`."""
 
-    def __init__(self, limits: list[Limit]) -> None:
-        self.limits = limits
+    def __init__(self, envs: BatchEnv) -> None:
+        super().__init__(envs)
+        self.ranges: dict[str, np.ndarray] = {}
 
-    def stepped(self, env: MultiAgentEnv, actions: dict[str, Any], results: dict[str, Any]) -> None:
-        check_keys(self.limits, list(env.adapter.infos.values()))
-        self.limits = []
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
+        for both in self.ranges.values():
+            both[:, self.lengths == 0] = np.nan
+        step = self.envs.step(actions, active)
+        for key, values in self.numbers(np.arange(self.copies)).items():
+            low, high = self.ranges.get(key, (values, values))
+            self.ranges[key] = np.array([np.fmin(low, values), np.fmax(high, values)])
+        return step
+
+    def measures(self, copy: int) -> dict[str, Any]:
+        ranges = {key: both[:, copy].tolist() for key, both in self.ranges.items() if not np.isnan(both[0, copy])}
+        return self.envs.measures(copy) | {"ranges": ranges}
 
 
-class Guarded:
-    """A player with a fallback, whose rule must see observations as the environment gives them."""
+class Guarded(ModelRule):
+    """A model with its fallback, as a rule. All of its instances count their statuses together."""
 
-    def __init__(self, player: Player, env: MultiAgentEnv) -> None:
-        self.player, self.adapter = player, env.adapter
+    def __init__(self, model: Checkpoint, device: str, fallback: Code, counts: np.ndarray) -> None:
+        self.arguments, self.counts = (model, device, fallback), counts
+        self.player = Player(*self.arguments)
 
-    def reset(self, env: int) -> None:
-        self.player.reset()
+    def __deepcopy__(self, _: object) -> "Guarded":
+        return Guarded(*self.arguments, self.counts)
 
-    def act(self, views: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        ((agent, view),) = views[0].items()
-        seen = (self.adapter.raw[agent], view[MASK]) if isinstance(self.adapter, Masked) else (view,)
-        return [{agent: self.player.act(*seen)}]
+    def __call__(self, observation: Any, mask: Any) -> Any:
+        action = self.player.act(observation, mask)
+        self.counts[STATUSES.index(self.player.status)] += 1
+        return action
+
+
+@dataclass
+class Opened:
+    """A task that is ready to play. A command may put more wrappers around its `envs`."""
+
+    envs: BatchEnv
+    task: TaskId
+    extensions: list[Extension]
+    opponent: Plays | None
+
+    def requirements(self, model: Checkpoint) -> list[Goal]:
+        """The rare outcomes that training met hold in any environment that fits, since a file may be renamed."""
+        goals = [goal for extension in self.extensions for goal in extension.requirements()]
+        for goal in goals:
+            goal.outliers = model.outliers.get(goal.name, NO_OUTLIERS)
+        return goals
+
+    def scores(
+        self, model: Checkpoint, episodes: list[Episode], rule: Code | None, theirs: list[Episode]
+    ) -> dict[str, Any]:
+        """As `eval --json` has them."""
+        by_seed, goals = {episode.seed: episode for episode in theirs}, self.requirements(model)
+        for episode in episodes:
+            episode.baseline = by_seed.get(episode.seed)
+        scores = summarise(episodes, goals)
+        scores["has_range"] = all(has_range(saved.observations) for saved in model.policies.values())
+        if theirs:
+            scores["baseline"] = against_baseline(rule, episodes, goals, model.outliers)
+        return scores
 
 
 @dataclass
@@ -99,6 +141,7 @@ class PlayRequest:
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: Sequence[Named] = ()
     encoder: Named | None = None
+    cell: Named | None = None
     opponent: Named | None = None
     scenario: str | None = None
     notify: str | None = None
@@ -132,7 +175,7 @@ class PlayRequest:
         return factory_id(self.env) if callable(self.env) else self.env
 
     def _scenario(self) -> Layer:
-        return read_scenario(self.scenario) if self.scenario and self.scenario.lower() != STATIONARY else {}
+        return loading.expanded({"scenario.name": self.scenario}) if self.scenario else {}
 
     def _wrappers(self) -> list[Code]:
         return [as_code(item, "wrapper") for item in self.wrappers if str(item).lower() != "none"]
@@ -153,33 +196,48 @@ class PlayRequest:
             raise UsageError("Name a model file or a run folder, or use --env ID for trained_models/ID.dat.")
         if command:
             self._require_named_code(model, path, command)
-        pass_encoder(model, self.encoder)
+        pass_code(model, encoder=self.encoder, cell=self.cell)
         self._set_task(model.config)
         return model, path
 
     def _set_task(self, config: Config) -> None:
         """A model brings its limits and what it was varied over, unless others are given or it plays elsewhere."""
-        given = loading.build({"limits.rules": _listed(self.limit), "limits.smooth": self.smooth}).limits
-        own, limits = env_file_name(self._env_id or config.env_id) == env_file_name(config.env_id), config.limits
-        limits.rules, limits.smooth = given.rules or limits.rules * own, given.smooth or limits.smooth
+        own = env_file_name(self._env_id or config.env_id) == env_file_name(config.env_id)
+        given = loading.build({"limits.rules": _listed(self.limit), "limits.smooth": self.smooth})
+        for key, kept in (
+            ("limits.rules", config.get("limits.rules", []) * own),
+            ("limits.smooth", config.get("limits.smooth")),
+        ):
+            if key in FIELDS:
+                config.set(key, given.get(key) or kept)
         varied = [text for text in config.env.vary * own if text.partition("=")[0].strip() not in self.env_kwargs]
         config.env.vary = as_variations(self.vary) or varied
-        limits_of(config), read_variations(config.env.vary)
+        built_in_extensions(config), read_variations(config.env.vary)
 
     def _fallback(self) -> Code | None:
         if not (rule := as_rule(self.fallback, "fallback")) and self.fallback:
             raise UsageError("Random play is no fallback. Name a rule or a model.")
         return rule
 
-    def _policies(self, model: Checkpoint) -> PolicySet:
+    def _player(self, model: Checkpoint) -> Plays:
         check_gpus(loading.build({"training.gpu_ids": self.gpu_id}))
-        self.player = Player(model, "cpu" if self.gpu_id < 0 else f"cuda:{self.gpu_id}", self._fallback())
-        self.policy_set = policy_set = self.player.policy_set
-        for policy in policy_set.policies.values():
-            policy.strict = False
-        for index, policy in enumerate(policy_set.policies.values()) if self.sample else ():
+        device, counts = "cpu" if self.gpu_id < 0 else f"cuda:{self.gpu_id}", self.status_counts
+        if fallback := self._fallback():
+            return RulePlayer(Guarded(model, device, fallback, counts), self.seed)
+        player = ModelPlayer(model, device)
+        ranges = {
+            name: InputRange(model.policies[name].observations, item.policy.observations)
+            for name, item in player.policies.items()
+        }
+        player.watchers.append(lambda name, encoded, _: np.add.at(counts, ranges[name].statuses(encoded), 1))
+        for index, policy in enumerate(player.policies.values()) if self.sample else ():
             policy.random = np.random.default_rng([self.seed, 3, index])
-        return policy_set
+        return player
+
+    @property
+    def status_shares(self) -> dict[str, float]:
+        """Of the model's decisions in the last episodes."""
+        return dict(zip(STATUSES, (self.status_counts / max(self.status_counts.sum(), 1)).tolist(), strict=True))
 
     def _require_named_code(self, model: Checkpoint, path: Path, command: Sequence[str]) -> None:
         """A model names its environment, wrappers, opponent and encoder, but only the user can have them imported."""
@@ -188,9 +246,14 @@ class PlayRequest:
             "env-kwargs": formula_code(model.config.env.id, model.config.env.kwargs).keys() <= self.env_kwargs.keys(),
             "wrapper": self.wrappers,
             "opponent": self.opponent,
-            "encoder": self.encoder or model.config.network.encoder_code,
+            "encoder": self.encoder or model.config.network.code.get("encoder"),
+            "cell": self.cell or model.config.network.code.get("cell"),
         }
-        named = [(flag, name) for flag, name in named_code(model.config) if command[0] != "export" or flag == "encoder"]
+        named = [
+            (flag, name)
+            for flag, name in named_code(model.config)
+            if command[0] != "export" or flag in ("encoder", "cell")
+        ]
         if not (missing := [flag for flag, _ in named if not given[flag]]):
             return
         words = [word for flag, name in named for word in (f"--{flag}", name.replace(FACTORY, "FILE.py"))]
@@ -201,60 +264,62 @@ class PlayRequest:
             + shlex.join(["hogwild", command[0], str(path), *words, *command[1:]])
         )
 
-    def source(self, model: Checkpoint) -> EnvSource:
-        given, chosen, saved = self._env_id, self._scenario(), model.config
+    def task(self, model: Checkpoint) -> tuple[EnvSource, Config]:
+        """The environment to play in, and the model's settings as they are for that task."""
+        given, chosen, config = self._env_id, self._scenario(), copy.deepcopy(model.config)
         if chosen and (given or chosen["env.id"]) != chosen["env.id"]:
             raise UsageError(f"The scenario {chosen['scenario.name']} is for {chosen['env.id']}, not {given}.")
         if not (given or names_code(chosen.get("env.id", ""))):
             given = chosen.get("env.id")
-        scenario = loading.build(chosen).scenario if self.scenario else saved.scenario
-        if self.notify and not scenario.parameters:
-            raise UsageError("--notify needs a --scenario.")
-        notify = loading.build({"scenario.notify": self.notify or saved.scenario.notify}).scenario.notify
+        scenario = loading.build(chosen, {"scenario.notify": self.notify or config.get("scenario.notify")})
+        if self.scenario and not (chosen or self.notify):
+            scenario.set("scenario.notify", "notify-none")
+        for name in ("name", "parameters", "options") * bool(self.scenario) + ("notify",) * bool(
+            self.scenario or self.notify
+        ):
+            config.set(f"scenario.{name}", scenario.get(f"scenario.{name}"))
         # Only a model that is named brings its own arguments. --env alone asks for the plain task.
-        same = self.model and (not given or env_file_name(given) == env_file_name(saved.env_id))
-        return EnvSource(
-            absolute_id(given or saved.env_id),
-            (saved.env.kwargs if same else {}) | self.env_kwargs,
-            self.env if callable(self.env) else None,
-            scenario=dataclasses.replace(scenario, notify=notify),
-            wrappers=self._wrappers(),
-            opponent=as_rule(self.opponent, "opponent"),
-        )
+        same = self.model and (not given or env_file_name(given) == env_file_name(config.env_id))
+        env, wrappers, opponent = config.env, self._wrappers(), as_rule(self.opponent, "opponent")
+        env.id, env.kwargs = absolute_id(given or config.env_id), (env.kwargs if same else {}) | self.env_kwargs
+        env.wrappers, env.opponent = [*map(str, wrappers)], str(opponent or "random")
+        config.collector.max_frames_per_traj = self.max_episode_length or config.collector.max_frames_per_traj
+        config.facts.batched = False
+        source = EnvSource(env.id, env.kwargs, self.env if callable(self.env) else None, None, wrappers, opponent)
+        source.extensions = built_in_extensions(config)
+        for extension in source.extensions:
+            extension.config = model.config
+        return source, config
 
     @contextlib.contextmanager
     def opened(
-        self, model: Checkpoint, path: Path, render_mode: str | None = None
-    ) -> Iterator[tuple[MultiAgentEnv, TaskId]]:
-        source, config = self.source(model), model.config
-        config.env.opponent = str(source.opponent or "random")
-        config.collector.max_frames_per_traj = self.max_episode_length or config.collector.max_frames_per_traj
+        self, model: Checkpoint, path: Path, render_mode: str | None = None, one_copy: bool = False
+    ) -> Iterator["Opened"]:
+        """Only a batched simulator plays several copies at once. Any other gives exactly the actions of Agent.act."""
+        source, config = self.task(model)
         seed_globals(self.seed % 2**63)
-        with opened_env(source, config, render_mode) as env:
-            check_fit(model.specs, env.adapter.spaces, path, source.id)
-            limits, wrappers = TaskId.trained(config).limits, [*map(str, source.wrappers)]
-            env.observers.append(Meter(limits_of(config), env, with_ranges=True))
-            env.observers += [KeyCheck(limits_of(config))] if self.limit else []
-            yield env, TaskId(source.id, source.kwargs, source.scenario, limits, wrappers)
-
-    def batch_size(self, env: MultiAgentEnv) -> int | None:
-        """The copies to play at once, if the environment is a batch."""
-        at_once = isinstance(env.adapter.first, FirstCopy) and not self.fallback
-        return min(self.num_episodes, MOST_COPIES) if at_once else None
-
-    def batch_episodes(self, model: Checkpoint, size: int) -> Iterator[Episode]:
-        (policy,), limits = self._policies(model).policies.values(), limits_of(model.config)
-        with contextlib.closing(create_simulator(self.source(model), model.config, size)) as simulator:
-            yield from play_batches(
-                BatchPolicy(policy), simulator, self.seeds, length_limit(simulator, model.config), limits, True
+        copies = 1 if one_copy or render_mode else min(self.num_episodes, MOST_IN_BATCH)
+        with contextlib.ExitStack() as stack:
+            envs = stack.enter_context(opened_envs(source, config, 1, render_mode))
+            if not envs.can_pause and envs.copies < copies:
+                stack.close()
+                envs = stack.enter_context(opened_envs(source, config, copies))
+            check_fit(model.specs, envs.spaces, path, source.id)
+            envs.encode_for(model.specs, config)
+            for seen, _ in envs.codecs:
+                seen.strict = False  # such a decision has a status that says so
+            opponent = (
+                RulePlayer(source.opponent, self.seed + 1) if config.facts.zero_sum and len(envs.agents) > 1 else None
             )
+            yield Opened(InfoRanges(envs), TaskId.trained(config), source.extensions, opponent)
 
-    def episodes(self, model: Checkpoint, env: MultiAgentEnv) -> Iterator[Episode]:
-        # One at a time, so that the actions are exactly those of Agent.act.
-        policy_set = self._policies(model)
-        env.frame_skip = 1 if self.fallback else model.config.env.frame_skip  # a player holds its own actions
-        yield from play_episodes(Guarded(self.player, env) if self.fallback else policy_set, [env], self.seeds)
-        if bad := env.bad_rewards + sum(policy.bad_observations for policy in policy_set.policies.values()):
+    def episodes(self, model: Checkpoint, opened: "Opened") -> Iterator[Episode]:
+        self.status_counts = np.zeros(len(STATUSES), int)
+        yield from play(self._player(model), opened.envs, self.seeds, opened.opponent)
+        if bad := opened.envs.bad_rewards + self.status_counts[BAD_INPUT]:
             Console().warn(
                 f"{bad:,} observations or rewards held NaN or infinity. An episode with such a reward scores -inf."
             )
+
+    def rule_episodes(self, rule: Code | None, opened: "Opened") -> list[Episode]:
+        return list(play(RulePlayer(rule, self.seed), opened.envs, self.seeds, opened.opponent))

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from hogwild.config.schema import Config
-from hogwild.envs.limits import Meter, limits_of
-from hogwild.envs.multi_agent import MultiAgentEnv, Observer
+from hogwild.envs.batch import Step
 from hogwild.envs.spaces import MASK, is_image, leaves, pick, size_of
 from hogwild.envs.spaces.signals import ROLES, signal_names, with_unit
+from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
 from hogwild.export.checking import write
+from hogwild.playback.request import Opened
+from hogwild.storage.checkpoint import Checkpoint
 
 SUFFIXES = (".png", ".svg", ".pdf", ".csv")
 MAX_PANELS = {"observation": 12, "action": 6}
@@ -38,35 +39,33 @@ def _named(names: list[str], space: Any, value: Any) -> Frame:
     return frame
 
 
-class Trace(Observer):
-    """Of the first agent. A frame holds what was seen, what was then done, and what came of it."""
+class Trace(Wrapper):
+    """Of the first agent in the first copy. A frame holds what was seen, what was then done, and what came of it."""
 
-    def __init__(self, config: Config, env: MultiAgentEnv) -> None:
-        self.agent, self.meter = next(iter(env.adapter.spaces)), Meter(limits_of(config), env)
-        self.facts, self.spaces = config.facts, dict(zip(ROLES, env.adapter.spaces[self.agent], strict=True))
-        self.names = {role: signal_names(space, role, self.facts) for role, space in self.spaces.items()}
+    def __init__(self, model: Checkpoint, opened: Opened) -> None:
+        super().__init__(opened.envs)
+        self.limits = [goal.limit for goal in opened.requirements(model)]  # type: ignore[attr-defined]
+        self.facts, self.own_spaces = model.config.facts, dict(zip(ROLES, self.spaces[self.agents[0]], strict=True))
+        self.names = {role: signal_names(space, role, self.facts) for role, space in self.own_spaces.items()}
         if set(self.names["observation"]) & set(self.names["action"]):  # it sees what it has set
             self.names["action"] = [f"action.{name}" for name in self.names["action"]]
         self.episodes: list[list[Frame]] = []
 
-    def _look(self, env: MultiAgentEnv) -> None:
-        if self.agent in env.observations:
-            self.seen = _named(self.names["observation"], self.spaces["observation"], env.observations[self.agent])
-
-    def began(self, env: MultiAgentEnv) -> None:
-        self.episodes.append([])
-        self.meter.began(env)
-        self._look(env)
-
-    def stepped(self, env: MultiAgentEnv, actions: dict[str, Any], results: dict[str, Any]) -> None:
-        self.meter.stepped(env, actions, results)
-        readings = zip(self.meter.limits, self.meter.take()[0], strict=True)
-        if self.agent in actions:
-            frame = self.seen | _named(self.names["action"], self.spaces["action"], actions[self.agent])
-            frame["reward"] = float(np.ravel(results[self.agent][1])[0])
-            frame |= {f"info.{key}": value for key, value in env.last_numbers().items()}
-            self.episodes[-1].append(frame | {f"limit {limit.text}": value for limit, value in readings})
-        self._look(env)
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
+        if not self.lengths[0]:
+            self.episodes.append([])
+        observation, mask = self.shown(0)
+        seen = observation if mask is None else {"observation": observation}
+        frame = _named(self.names["observation"], self.own_spaces["observation"], seen) if self.playing[0] else {}
+        frame |= _named(self.names["action"], self.own_spaces["action"], self.codecs[0][1].split(actions[:1])[0])
+        step = self.envs.step(actions, active)
+        if step.acted[0]:
+            frame["reward"] = float(step.rewards[0])
+            frame |= {f"info.{key}": float(values[0]) for key, values in self.numbers(np.arange(1)).items()}
+            for index, limit in enumerate(self.limits):
+                frame[f"limit {limit.text}"] = float(step.extras["last_readings"][0, index])
+            self.episodes[-1].append(frame)
+        return step
 
 
 def _write_table(traces: dict[str, Trace], path: Path) -> None:
@@ -92,7 +91,7 @@ def draw(traces: dict[str, Trace], title: str) -> Any:
     names = [
         [key for key in model.names[role] if key in model.episodes[0][0]][:most] for role, most in MAX_PANELS.items()
     ]
-    limits = {f"limit {limit.text}": limit for limit in model.meter.limits}
+    limits = {f"limit {limit.text}": limit for limit in model.limits}
     keys = [*names[0], *names[1], "reward", *limits]
     columns = 1 + (len(keys) > 8)
     rows = math.ceil(len(keys) / columns)

@@ -18,7 +18,7 @@ from hogwild.utils import write_atomically
 @dataclass(frozen=True)
 class Event:
     kind: str
-    """"train" or "eval"."""
+    """"start", "train" or "eval"."""
     steps: int
     metrics: Record
     """The record, as in metrics.jsonl."""
@@ -26,7 +26,7 @@ class Event:
 
     def stop(self) -> None:
         """End the run as "finished", after a last evaluation."""
-        self._shared.cells.phase = max(self._shared.phase, Phase.FINISHING)
+        self._shared.cells.phase = max(self._shared.cells.phase, Phase.FINISHING)
 
     def call_envs(self, method: str, /, *arguments: Any, **keywords: Any) -> None:
         """Call a method of every training environment before its next rollout, and of all that are made later."""
@@ -52,7 +52,9 @@ class Callbacks(Sink):
         self.error: str | None = None
 
     def write(self, record: Record) -> None:
-        kind = "eval" if "eval/reward_sum" in record else "train"
+        self.call("eval" if "eval/reward_sum" in record else "train", record)
+
+    def call(self, kind: str, record: Record) -> None:
         try:
             for callback in self.callbacks if not self.error else ():
                 callback(Event(kind, record["steps"], dict(record), self.shared))

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from hogwild.config import loading
-from hogwild.config.schema import Config, Layer
+from hogwild.config.schema import KEYS, Config, Layer
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError, writing
 from hogwild.reporting.diagnosis import diagnose, random_play
@@ -83,8 +83,8 @@ class LoggedRun:
     def settings(self) -> Layer:
         """Those that are the same for every seed of an experiment."""
         layer = loading.as_layer(self.config)
-        own = ("seed", "run_dir", "facts.episode_frames")
-        return {key: value for key, value in layer.items() if key not in own and "output." not in key}
+        shared = (key for key in KEYS if key not in ("seed", "run_dir") and not key.startswith("output."))
+        return {key: layer[key] for key in (*shared, "facts.fingerprint")}
 
 
 Groups = dict[str, list[LoggedRun]]

@@ -132,7 +132,7 @@ def _same_reward(run: Run) -> str | None:
         return None
     return (
         f"Every training episode earned {format_score(seen.mean)}, so there is nothing to learn from. Reward progress "
-        f"towards the goal, or explore further: {run.again(f'env.frame_skip={4 * run.config.env.frame_skip}')}"
+        f"towards the goal, or pay a bonus for what is new: {run.again('shaping.novelty=4')}"
     )
 
 
@@ -200,8 +200,12 @@ def _saved(run: Run) -> Score | None:
     return Score(run.final.mean_reward, run.final.std_reward, run.final.episodes) if run.final else None
 
 
+def _imitates(config: Config) -> bool:
+    return bool(config.get("imitation.teacher") or config.get("demos.path"))
+
+
 def _best_is_untrained(run: Run) -> str | None:
-    if not (run.final and (saved := _saved(run))) or run.config.training.load or run.config.imitates:
+    if not (run.final and (saved := _saved(run))) or run.config.training.load or _imitates(run.config):
         return None
     if run.final.steps > UNTRAINED_SHARE * run.steps:
         return None
@@ -223,7 +227,12 @@ def _best_is_untrained(run: Run) -> str | None:
 def _greedy_is_worse(run: Run) -> str | None:
     exploring, greedy = _training(run.between(0.8, 1)), _saved(run)
     cut = run.looks and run.looks[-1].get("eval/capped_episodes") and not run.config.collector.max_frames_per_traj
-    if not (run.ended and exploring and greedy and run.random) or cut or run.config.validates or run.config.limit_count:
+    if (
+        not (run.ended and exploring and greedy and run.random)
+        or cut
+        or run.config.validates
+        or (run.final and run.final.requirements)
+    ):
         return None
     gain = max(exploring.mean - run.random.mean, run.random.std)
     if exploring.lead(greedy) <= GREEDY_LOSS * gain:
@@ -272,7 +281,7 @@ def _worse_than_baseline(run: Run) -> str | None:
         return None
     ours, theirs = (format_score(baseline["mean_reward"] + lead) for lead in (baseline["difference"], 0))
     text = f"The model ({ours}) loses to the baseline ({theirs})."
-    if baseline["name"] in ("random", run.config.imitation.teacher):
+    if baseline["name"] in ("random", run.config.get("imitation.teacher")):
         return f"{text} Train for longer."
     if came_from_python(run.config):
         return f"{text} To learn from it first, pass it to your Trainer as teacher=."
@@ -284,9 +293,8 @@ def _episodes_fail(run: Run) -> str | None:
     if not (run.final and run.final.gains_by_failing) or (run.final.baseline and run.final.baseline["fails_more"]):
         return None
     return (
-        f"{run.final.failures:,} of {run.final.episodes:,} episodes ended early with a punishment, and the score "
-        f"leaves out what going on would have cost. Train for longer, or if that ending is no failure: "
-        f"{run.again('env.detect_failures=false')}"
+        f"{run.final.failures:,} of {run.final.episodes:,} episodes ended in failure, and the score leaves out "
+        "what going on would have cost. Train for longer, or from a --teacher."
     )
 
 

@@ -6,11 +6,9 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.envs.limits import limits_of
 from hogwild.envs.sources import came_from_python, named_code
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY
-from hogwild.evaluation.episodes import limit_report
 from hogwild.reporting.console import Console
 from hogwild.reporting.verdicts import baseline_line, limit_line
 from hogwild.storage import model_store
@@ -51,11 +49,10 @@ def account(folder: RunFolder, state: Checkpoint, best: Checkpoint | None) -> Re
         nonfinite=counters.nonfinite,
         eval_steps=counters.eval_steps,
         task=str(TaskId.of((best or state).config)),
+        # The episodes that chose a model confirm nothing.
         limits={
-            # The episodes that chose a model confirm nothing.
-            limit.text: limit_report(limit, evaluation.limits[limit.text]) | {"confirmed": evaluation.solved}
-            for limit in limits_of(state.config)
-            if evaluation and limit.text in evaluation.limits
+            name: report | {"confirmed": bool(evaluation and evaluation.solved)}
+            for name, report in (evaluation.requirements.items() if evaluation else ())
         },
     )
 

@@ -61,7 +61,6 @@ class Recorder:
         self.baseline: float | None = None
         self.success: float | None = None
         self.warned: set[str] = set()
-        self.verdicts: dict[str, str] = {}
 
     def receive(self, message: object) -> None:
         if isinstance(message, Tally):
@@ -79,8 +78,22 @@ class Recorder:
                 record = {"steps": message.steps, "actions": [dataclasses.asdict(item) for item in message.actions]}
                 self._each_sink(lambda sink: sink.write(record), self.action_logs)
 
+    def start(self) -> None:
+        """Before any environment has been reset."""
+        self.callbacks.call("start", {"steps": self.shared.frames})
+        self._schedule_callbacks()
+
+    def _schedule_callbacks(self) -> None:
+        """Training waits for them there, so that they come by steps however fast the machine is."""
+        if self.callbacks.callbacks:
+            frames = self.shared.frames
+            self.shared.cells.callbacks_at = frames + max(self.config.output.callback_frames, frames // 100)
+
     def tick(self) -> None:
-        if self.shared.seconds - self.recorded[1] >= self.config.output.record_seconds:
+        if self.shared.frames >= self.shared.cells.callbacks_at:
+            self._write(self._training_record())
+            self._schedule_callbacks()
+        elif self.shared.seconds - self.recorded[1] >= self.config.output.record_seconds:
             self.flush()
         if time.monotonic() - self.diagnosed_at >= max(DIAGNOSIS_SECONDS, self.shared.seconds / 50):
             self.diagnosed_at = time.monotonic()
@@ -102,13 +115,17 @@ class Recorder:
         record: Record = {"steps": counters.steps, "seconds": round(counters.seconds, 3)}
         if self.tally.sums:
             steps, seconds = self.recorded
-            record |= self.tally.means()
+            record |= {key: total / count for key, (total, count) in self.tally.sums.items()}
             if (squared := record.pop(SQUARED_REWARD, None)) is not None:
                 record["train/reward_std"] = math.sqrt(max(squared - record["train/reward_mean"] ** 2, 0))
             record["train/episodes"] = self.tally.sums.get("train/reward_mean", (0, 0))[1]
             record["train/steps_per_second"] = (counters.steps - steps) / max(counters.seconds - seconds, 1e-9)
             self.tally, self.recorded = Tally(), (counters.steps, counters.seconds)
-            record |= self._controls()
+            if rare := self.shared.controls().rare_size:
+                record["control/rare_size"] = rare
+                if "rare" not in self.warned:
+                    self.warned.add("rare")
+                    self.console.say("A rare, huge reward has come up. So that it counts in full, learning slows down.")
         for kind, count in counters.nonfinite.items():
             if count:
                 record[f"nonfinite/{kind}"] = count
@@ -117,26 +134,10 @@ class Recorder:
                 )
         return record
 
-    def _controls(self) -> Record:
-        """Those that trials set. A new verdict is also said in words."""
-        controls, trials = self.shared.controls(), self.shared.trials
-        record = {key: value for trial in trials for key, value in trial.metrics(controls, self.config).items()}
-        verdicts = {trial.name: trial.verdict(controls) for trial in trials}
-        if controls.rare_size:
-            record["control/rare_size"] = controls.rare_size
-            verdicts["rare"] = (
-                "A rare, huge reward has come up. So that it counts in full, learning goes on more slowly."
-            )
-        for name, verdict in verdicts.items():
-            if verdict and verdict != self.verdicts.get(name):
-                self.console.say(f"Step {controls.frames:,}: {verdict}")
-        self.verdicts = verdicts
-        return record
-
     def _pause(self) -> str | None:
         """What the run is doing, if it is not training."""
         played, needed = self.shared.cells.confirmed.tolist()
-        training = self.shared.phase == Phase.TRAINING and not self.shared.cells.confirmation[0]
+        training = self.shared.cells.phase == Phase.TRAINING and not self.shared.cells.confirming
         if needed and (self.shared.held or not training):
             return f"confirming, {played} of {needed} episodes"
         return None if training else "evaluating"

@@ -57,8 +57,7 @@ class _OneStep(nn.Module):
         self.policy = policy
 
     def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        features, state = self.policy.step(inputs, state)
-        return self.policy.head(inputs, features), self.policy.value(inputs, features), state
+        return self.policy(inputs, state, torch.zeros(1, 1, dtype=torch.bool))
 
 
 class TensorBoard(Sink):

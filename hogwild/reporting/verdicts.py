@@ -18,7 +18,13 @@ def failure_words(baseline: dict[str, Any]) -> str:
 
 
 def baseline_line(baseline: dict[str, Any]) -> str:
-    return f"{_lead_line(baseline)} {failure_words(baseline)}".rstrip()
+    endings = failure_words(baseline)
+    if baseline.get("stops_early") and not endings:
+        endings = (
+            f"The model ended {baseline['stops_early']:,} of {counted(len(baseline['episode_rewards']), 'episode')} "
+            'sooner than the baseline, with a negative reward. If that is a failure, declare it in info["is_failure"].'
+        )
+    return f"{_lead_line(baseline)} {endings}".rstrip()
 
 
 def _lead_line(baseline: dict[str, Any]) -> str:
@@ -40,6 +46,10 @@ def _lead_line(baseline: dict[str, Any]) -> str:
         size, spread = f"{words[0]}%", " (95% interval {} to {})".format(*words[1:]) if ends else ""
     if not lead or len(baseline["episode_rewards"]) == 1 or (ends and ends[0] <= 0 <= ends[1]):
         return f"It cannot be told from {name}, {scored}: it is {size} {'ahead' if lead >= 0 else 'behind'}{spread}."
+    if lead > 0 and baseline.get("stops_early"):
+        return f"It earns {size} more than {name}{spread}, {scored}."
+    if lead > 0 and not baseline.get("better", True):
+        return f"It is {size} ahead of {name}{spread}, {scored}. These episodes do not yet confirm that."
     return f"It is {size} {word} than {name}{spread}, {scored}."
 
 

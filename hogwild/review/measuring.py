@@ -6,47 +6,45 @@ from typing import Any
 
 import numpy as np
 
-from hogwild.envs.failures import FailureDetector
-from hogwild.envs.faults import SIZES, FaultyEnv
-from hogwild.envs.multi_agent import MultiAgentEnv, Observer
-from hogwild.envs.spaces import ActionCodec, ObservationCodec, size_of
+from hogwild.config.schema import FIELDS
+from hogwild.envs.batch import BatchEnv, Step
+from hogwild.envs.spaces import size_of
 from hogwild.envs.spaces.signals import signal_names, with_unit
 from hogwild.envs.user_code import Code
+from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
-from hogwild.evaluation.baseline import play_baseline, verdict
-from hogwild.evaluation.episodes import Episode, mark_failures, summarise
-from hogwild.playback.request import PlayRequest
+from hogwild.evaluation.play import Episode
+from hogwild.nets.input_range import InputRange
+from hogwild.playback.request import Opened, PlayRequest
 from hogwild.playback.trace import Trace
 from hogwild.player_util import GreedyPolicy
 
 # The frames that one side plays under one fault, within these numbers of episodes.
 FAULT_FRAMES, FAULT_EPISODES = 4000, (5, 40)
-KEPT_EPISODES, KEPT_STEPS, MOST_INPUTS = 20, 2000, 256
+KEPT_EPISODES, KEPT_STEPS, KEPT_VALUES, MOST_INPUTS = 20, 2000, 2**22, 256
 Sides = dict[str, list[Episode]]
 """The episodes of the `model`, and of any `baseline`."""
 
 
-class Recording(Observer):
-    """What was seen and done in the first episodes."""
+class Recording(Wrapper):
+    """What was seen and done in the first episodes, up to a size in memory."""
 
-    def __init__(self) -> None:
-        self.observations: list[list[Any]] = []
+    def __init__(self, envs: BatchEnv) -> None:
+        super().__init__(envs)
+        self.seen: list[list[np.ndarray]] = []
         self.actions: list[list[np.ndarray]] = []
+        self.room = KEPT_VALUES
 
-    def attach(self, env: MultiAgentEnv, codec: ObservationCodec) -> None:
-        ((self.agent, (_, action_space)),) = env.adapter.spaces.items()
-        self.codec, self.action_codec = codec, ActionCodec(action_space)
-        env.observers.append(self)
-
-    def began(self, env: MultiAgentEnv) -> None:
-        self.observations.append([])
-        self.actions.append([])
-        self.stepped(env, {}, {})
-
-    def stepped(self, env: MultiAgentEnv, actions: dict[str, Any], results: dict[str, Any]) -> None:
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
+        if not self.lengths[0]:
+            self.seen.append([])
+            self.actions.append([])
         if len(self.actions) <= KEPT_EPISODES and len(self.actions[-1]) < KEPT_STEPS:
-            self.actions[-1] += [np.hstack(self.action_codec.flatten(item, 1))[0] for item in actions.values()]
-            self.observations[-1] += [self.codec.encode([item])[0].astype("f") for item in env.observations.values()]
+            self.actions[-1].append(actions[0].copy())
+            if self.room > 0:
+                self.seen[-1].append(self.observations[0].astype("f"))
+                self.room -= self.observations.shape[1]
+        return self.envs.step(actions, active)
 
     def travel(self) -> list[dict[str, float]]:
         """For each action, in its own units."""
@@ -69,42 +67,40 @@ class Review:
         self.model, self.path = request.open_model(["report"])
         if [agent for spec in self.model.specs.values() for agent in spec.agents] != ["agent_0"]:
             raise UsageError("A report is for a model of one agent in a Gymnasium environment.")
-        self.policy = GreedyPolicy(next(iter(self.model.policies.values())), self.model.config, 1, "cpu")
-        self.codec, self.detector = self.policy.policy.observations, FailureDetector()
-        self.recordings = {side: Recording() for side in self.sides}
+        (saved,) = self.model.policies.values()
+        self.policy = GreedyPolicy(saved, self.model.config)
+        self.codec = self.policy.policy.observations
+        self.range = InputRange(saved.observations, self.codec)
+        self.recordings: dict[str, Recording] = {}
 
-    def play(self, what: str, prepare: Callable[[str, MultiAgentEnv], Any], **changes: Any) -> Sides:
-        """Each side opens the environment for itself, and `prepare`s it."""
+    def play(self, what: str, wrap: Callable[[str, Opened], BatchEnv], **changes: Any) -> Sides:
+        """Each side opens the environment for itself, and `wrap`s it."""
         played, self.latest = Sides(), dataclasses.replace(self.request, **changes)
         for side in self.sides:
             self.progress(f"{what}: the {side}")
-            with self.latest.opened(self.model, self.path) as (env, self.task):
-                prepare(side, env)
-                ours = side == "model"
-                seeds = list(self.latest.seeds)
-                played[side] = (
-                    list(self.latest.episodes(self.model, env)) if ours else play_baseline(env, self.rule, seeds)
-                )
-        if self.model.config.env.detect_failures:
-            mark_failures(self.detector, [episode for own in played.values() for episode in own])
+            with self.latest.opened(self.model, self.path, one_copy=True) as opened:
+                self.opened, self.task, opened.envs = opened, opened.task, wrap(side, opened)
+                if side == "model":
+                    played[side] = list(self.latest.episodes(self.model, opened))
+                else:
+                    played[side] = self.latest.rule_episodes(self.rule, opened)
         return played
 
+    def record(self, side: str, opened: Opened) -> Recording:
+        return self.recordings.setdefault(side, Recording(opened.envs))
+
     def scores(self, played: Sides) -> dict[str, Any]:
-        """As `eval --json` has them."""
-        outliers = self.model.outliers if self.task.env_id == self.model.config.env_id else {}
-        scores = summarise(played["model"], outliers)
-        scores |= {"has_range": self.model.has_range, "status": self.latest.policy_set.status_shares}
-        if "baseline" in played:
-            scores["baseline"] = verdict(self.rule, played["model"], played["baseline"], outliers)
-        return scores
+        scores = self.opened.scores(self.model, played["model"], self.rule, played.get("baseline", []))
+        return scores | {"status": self.latest.status_shares}
 
     def traces(self, seed: int) -> dict[str, Trace]:
         traces: dict[str, Trace] = {}
-
-        def prepare(side: str, env: MultiAgentEnv) -> None:
-            env.observers.append(traces.setdefault(side, Trace(self.model.config, env)))
-
-        self.play(f"Tracing seed {seed}", prepare, seed=seed, num_episodes=1)
+        self.play(
+            f"Tracing seed {seed}",
+            lambda side, opened: traces.setdefault(side, Trace(self.model, opened)),
+            seed=seed,
+            num_episodes=1,
+        )
         return traces
 
     def faults(self, plain: Sides) -> dict[str, list[dict[str, Any]]]:
@@ -112,24 +108,25 @@ class Review:
         length = np.mean([episode.length for episode in plain["model"]])
         count = min(int(np.clip(FAULT_FRAMES / length, *FAULT_EPISODES)), self.request.num_episodes)
         self.unfaulted = self._row(0, {side: own[:count] for side, own in plain.items()})
+        if "env.robust" not in FIELDS:  # the extension is not installed
+            return {}
+        from hogwild.extensions.faults.wrapper import SIZES, Faults
+
         # The rule's episodes show the plant as it runs today.
-        seen = np.concatenate(
-            [own for own in self.recordings[self.sides[-1] if self.rule else "model"].observations if own]
-        )
-        deviations, rows = np.nan_to_num(np.nanstd(seen, 0, float)), dict[str, list[dict[str, Any]]]()
-        has_sensors = any(part.is_measurement for part in self.codec.parts)
+        seen = np.concatenate([own for own in self.recordings[self.sides[-1] if self.rule else "model"].seen if own])
+        sensors = sum(size_of(part.leaf) for part in self.codec.parts if part.is_measurement)
+        deviations, rows = np.nan_to_num(np.nanstd(seen[:, :sensors], 0, float)), dict[str, list[dict[str, Any]]]()
 
         def under(kind: str, size: float) -> dict[str, Any]:
-            def prepare(_: str, env: MultiAgentEnv) -> None:
-                ((agent, inner),), config = env.adapter.envs.items(), self.model.config
-                space = getattr(env.adapter, "inner", env.adapter).spaces[agent][0]  # which has no mask yet
-                codec = ObservationCodec(space, config.env.grayscale, config.env.resize, config.facts)
-                env.adapter.envs[agent] = FaultyEnv(inner, codec, kind, size, deviations)
+            def wrap(_: str, opened: Opened) -> BatchEnv:
+                faulty = Faults(opened.envs, [size * (name == kind) for name in SIZES])
+                faulty.deviations[:] = deviations
+                return faulty
 
-            return self._row(size, self.play(f"Fault in {kind}, {size:g}", prepare, num_episodes=count))
+            return self._row(size, self.play(f"Fault in {kind}, {size:g}", wrap, num_episodes=count))
 
         for kind, sizes in SIZES.items():
-            applies = self.policy.policy.actions.continuous if kind == "gain" else has_sensors
+            applies = self.policy.policy.actions.continuous if kind == "gain" else sensors
             rows[kind] = [under(kind, size) for size in sizes if applies]
         return rows
 
@@ -146,14 +143,14 @@ class Review:
     def inputs(self) -> list[dict[str, Any]]:
         """For each input, its range, and how far the actions move if it is frozen at its mean in recorded episodes."""
         facts, policy, actions = self.model.config.facts, self.policy, self.policy.policy.actions
-        episodes = [np.array(own, float) for own in self.recordings["model"].observations[:3] if own]
+        episodes = [np.array(own, float) for own in self.recordings["model"].seen[:3] if own]
         means, rows, columns = np.nan_to_num(np.nanmean(np.concatenate(episodes), 0)), [], []
         names = iter(signal_names(self.codec.space, "observation", facts))
         for part in sorted(self.codec.parts, key=lambda part: self.codec.routes.index(part.route)):
             own = [] if part.columns == self.codec.mask else [next(names) for _ in range(size_of(part.leaf))]
             if part.is_measurement and len(own) <= MOST_INPUTS:
                 for column, name in enumerate(own, part.columns.start):
-                    ends = [policy.range.low[column], policy.range.high[column]] if policy.range.known else None
+                    ends = [self.range.low[column], self.range.high[column]] if self.range.known else None
                     rows.append({"name": with_unit(name, facts), "range": ends})
                     columns.append(slice(column, column + 1))
             elif own:
@@ -164,16 +161,16 @@ class Review:
             frozen[row, own_columns] = True
         bounds = np.where(actions.bounded, 1, np.inf)
         for episode in episodes:
-            state = None
+            memory = policy.blank_memory(len(frozen))
             for seen in episode:
-                chosen, state = policy.decide(np.where(frozen, means, seen), state, None)
+                chosen = policy.decide(np.where(frozen, means, seen), memory)
                 values, choices = chosen[:, : actions.continuous].clip(-bounds, bounds), chosen[:, actions.continuous :]
                 changes.append(np.hstack([np.abs(values - values[0]) / 2, choices != choices[0]]).mean(1)[1:])
         return [row | {"effect": effect} for row, effect in zip(rows, np.mean(changes, 0).tolist(), strict=True)]
 
     def run(self) -> tuple[dict[str, Any], dict[str, dict[str, Trace]]]:
         """What report.json holds, and the traces by title."""
-        plain = self.play("Scoring", lambda side, env: self.recordings[side].attach(env, self.codec))
+        plain = self.play("Scoring", self.record)
         facts, ranked = self.model.config.facts, sorted(plain["model"], key=lambda item: (not item.failed, item.reward))
         report = {"task": str(self.task), "seed": self.request.seed} | self.scores(plain)
         report["endings"] = {side: _endings(own) for side, own in plain.items()}
@@ -185,6 +182,6 @@ class Review:
 
 
 def _endings(episodes: list[Episode]) -> dict[str, int]:
-    failed, cut = sum(item.failed for item in episodes), sum(item.hit_limit for item in episodes)
+    failed, cut = sum(item.failed for item in episodes), sum(item.cut for item in episodes)
     ended = sum(item.terminated and not item.failed for item in episodes)
     return {"out_of_time": len(episodes) - failed - cut - ended, "ended": ended, "failed": failed, "cut": cut}

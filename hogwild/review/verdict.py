@@ -56,14 +56,18 @@ def findings(report: dict[str, Any], robust: bool) -> dict[str, Any]:
     ]
     broken = [limit_line(name, limit) for name, limit in limits.items() if not limit["kept"]]
     losses = [*broken, *([baseline_line(baseline)] if ahead < 0 else []), *dict.fromkeys(elsewhere), *under_faults]
-    if not baseline and report["failures"]:
+    if report["failures"] and not baseline.get("fails_more"):
         losses.insert(
             0, f"It ends in failure in {report['failures']:,} of {len(report['episode_rewards']):,} episodes."
         )
+    if baseline.get("stops_early") and ahead >= 0:
+        losses.insert(0, baseline_line(baseline))
     if broken or ahead < 0:
         headline = f"Do not deploy this policy: it {'breaks a limit' if broken else 'is worse than the baseline'}."
     else:
-        level = "beats the baseline" if ahead else "is no clear gain on the baseline"
+        level = "beats the baseline" if ahead and baseline["better"] else "is no clear gain on the baseline"
+        if ahead and baseline["stops_early"]:
+            level = "earns more than the baseline, and ends its episodes sooner, with a negative reward"
         headline = f"This policy {level if baseline else 'was compared with no rule, so it is not known to be a gain'}"
         headline += (
             f". It has {'a weakness' if len(losses) == 1 else 'weaknesses'}."

@@ -10,38 +10,43 @@ from typing import Any
 import torch
 
 from hogwild.config import loading, worker_scaling
+from hogwild.config.algorithms import REGISTRY
+from hogwild.config.derived import DERIVED, GIVEN, THRESHOLD, note_derived, to_derive_again
 from hogwild.config.schema import ARCHITECTURE_KEYS, KEYS, Config, Layer
 from hogwild.environment import choose_backend
-from hogwild.envs.batches.teaching import teacher_actions
 from hogwild.envs.checks.fingerprint import run_fingerprint
-from hogwild.envs.limits import limits_of
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
 from hogwild.envs.varying import read_variations
 from hogwild.errors import UsageError, require
-from hogwild.learning.imitation.demos import Demos
 from hogwild.runtime import resources
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.adapting import adapt
 from hogwild.runtime.planning.batches import (
-    check_instances,
+    CHEAP_STEP_SECONDS,
     fit_batch,
-    fit_instances,
     fit_long_episodes,
     fit_slow_steps,
 )
 from hogwild.runtime.planning.choices import Choices
-from hogwild.runtime.planning.needs import fit_flash, fit_limits, fit_teacher
+from hogwild.runtime.planning.flash import fit_flash
+from hogwild.runtime.planning.planning import Planning
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.rules import model_of
-from hogwild.runtime.planning.settings import check_algorithm, ignored_settings, presets_for, sized_for_machine
+from hogwild.runtime.planning.settings import (
+    check_algorithm,
+    ignored_settings,
+    presets_for,
+    refuse_idle_settings,
+    sized_for_machine,
+)
 from hogwild.runtime.planning.start import check_encoder, check_model_fits, first_state, load_model, refuse_changes
-from hogwild.runtime.preflight import CREATION_PATIENCE, Task, check_pool, inspect_task, probe_teacher
+from hogwild.runtime.preflight import CREATION_PATIENCE, Task, check_pool, inspect_task
 from hogwild.runtime.resume import carried_over
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.storage.demos import read_demos
-from hogwild.utils import user_path
 
+# Beyond this, playing episodes side by side saves no time, and a deadline would cut them all short.
+SLOW_STEP_SECONDS = 1e-3
 EVALUATIONS_PER_BUDGET = 20
 INTERVAL_RANGE = (10_000, 100_000)
 
@@ -62,7 +67,7 @@ class Plan:
     """What was chosen from what the task showed."""
     resumed: Checkpoint | None = None
     """The saved state that this run goes on from, with the settings that it had."""
-    demos: Demos | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 @contextlib.contextmanager
@@ -78,9 +83,9 @@ def _inspect(config: Config, request: Request, call: Callable[..., Any], find_ma
     if config.wandb.enabled:
         require("wandb", "wandb", "wandb.enabled")
     source = request.bind(config)
-    limits_of(config), read_variations(config.env.vary)  # bad text is refused before any of the user's code runs
+    read_variations(config.env.vary)  # bad text is refused before any of the user's code runs
     task = call(inspect_task, source, config, request.policy_mapping, find_mask)
-    for rule in (source.teacher, source.baseline):
+    for rule in source.rules.values():
         if model := model_of(rule):
             check_fit(model.specs, spaces_by_agent(task.specs), rule, source.id)
     if source.validation:
@@ -90,18 +95,6 @@ def _inspect(config: Config, request: Request, call: Callable[..., Any], find_ma
     return source, task
 
 
-def _read_demos(config: Config, task: Task) -> Demos | None:
-    if not config.demos.path:
-        return None
-    if len(task.specs) > 1 or config.env.frame_skip > 1:
-        raise UsageError(
-            "A log has an action for each step of one policy, so --demos needs one policy and env.frame_skip=1."
-        )
-    if (path := user_path(config.demos.path)).exists():
-        config.demos.path = str(path.resolve())
-    return read_demos(config, next(iter(task.specs.values())))
-
-
 def _complete(config: Config, source: EnvSource, task: Task, request: Request) -> None:
     """Fill in what depends on the task or the machine, and check that the whole can run."""
     check_algorithm(config, task.action_kinds)
@@ -109,28 +102,34 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
     if task.batch_size and request.layer.get("collector.num_envs") not in (None, task.batch_size):
         raise UsageError(f"{source.id} has {task.batch_size} copies, and takes no num_envs by which to change that.")
     config.collector.num_envs = task.batch_size or config.collector.num_envs
-    check_instances(config, task)
+    if task.one_per_process and not task.batched and config.num_envs * config.multi_agent.copies > 1:
+        raise UsageError(
+            f"{config.env_id} allows only one copy in a process. Leave out --num-envs, and raise --workers."
+        )
     config.facts = dataclasses.replace(config.facts, **task.signals)
-    request.bind(config)
+    planned = set(map(type, source.extensions))  # a preset that the task has led to may ask for more
+    source.extensions += [item for item in request.bind(config).extensions if type(item) not in planned]
+    for extension in source.extensions:
+        extension.config = config
     config.env.id, config.facts.fingerprint = source.id, run_fingerprint(source, config)
     config.facts.episode_frames, config.facts.info_shapes = task.episode_frames, task.info_shapes
     config.facts.deterministic, scored = task.deterministic, task.validation or task
+    config.facts.zero_sum, config.facts.ignores_seed = scored.zero_sum, scored.ignores_seed
+    counts_frames = config.training.max_seconds or config.eval.step_share
+    config.facts.slow_steps = bool(counts_frames and scored.step_seconds > SLOW_STEP_SECONDS and not scored.batched)
     own_facts = ("batched", "batch_size", "episode_frames") if task.validation else ()
     config.facts.validation = {name: getattr(scored, name) for name in own_facts}
-    if config.collector.max_instances and not task.batched:  # the evaluator borrows one worker's
-        config.eval.num_envs = min(config.eval.num_envs or config.num_envs, config.num_envs)
-    elif request.layer.get("collector.num_envs") and not request.layer.get("eval.num_envs"):
+    if request.layer.get("collector.num_envs") and not request.layer.get("eval.num_envs"):
         config.eval.num_envs = config.collector.num_envs  # a simulator may allow no more copies than that
     learner_stays_here = config.cluster.address and config.dedicated_learner and config.training.learner_gpu is None
     if learner_stays_here and config.cluster.gpus_per_worker and torch.cuda.device_count():
         config.training.learner_gpu = 0  # it needs a GPU more than the workers do
     if request.policy_mapping:
         config.multi_agent.policies = {agent: name for name, spec in task.specs.items() for agent in spec.agents}
-    if config.scenario.notify != "notify-none" and not config.scenario.parameters:
-        raise UsageError("--notify needs a --scenario.")
-    if config.eval.solved_reward is None:
+    config.facts.reward_threshold = scored.reward_threshold
+    if config.eval.solved_reward is None or (THRESHOLD in config.facts.derived and THRESHOLD not in config.facts.given):
         config.eval.solved_reward = scored.reward_threshold
-    seeks = (config.eval.stop_when_solved and not config.baseline) or config.eval.check_solved
+    seeks = (config.eval.stop_when_solved and not config.facts.baseline) or config.eval.check_solved
     if config.eval.solved_reward is None and seeks:
         raise UsageError(
             f"{source.id} has no reward_threshold. Say what counts as solved with --solved-reward, "
@@ -141,9 +140,6 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
         config.eval.interval_frames = min(
             max((config.collector.total_frames or 0) // EVALUATIONS_PER_BUDGET, low), high
         )
-        if config.collector.max_instances:  # lending the copies ends their episodes, so most must end before that
-            lent_after = 4 * (task.episode_frames or 0) * config.workers * config.num_envs
-            config.eval.interval_frames = max(config.eval.interval_frames, lent_after)
     if choose_backend(source, config) == config.env.backend == "envpool":
         check_pool(source, config, task)
     resources.check_memory(task.specs, config)
@@ -167,31 +163,33 @@ def _resolve(request: Request, found: Choices, settings: Settings, earlier: Conf
         trial.facts.mask_source = task.mask_source
         if adapts := trial.training.adapt and not earlier:
             adapt(found, trial, source, task, call)
-        if source.teacher and task.continuous_actions and task.has_one_agent and not found.has_weights:
-            task.teacher_actions = call(probe_teacher, source, trial, task, teacher_actions)
-    if adapts and task.batched:
-        fit_batch(found, settings(task.pixels), task)
-    if adapts and not task.batched:
-        fit_slow_steps(found, settings(task.pixels), task.step_seconds)
-    if adapts and task.episode_frames:
-        fit_long_episodes(found, settings(task.pixels), task.episode_frames)
-    fit_instances(found, settings(task.pixels), task)
-    config = settings(task.pixels)
-    if config.imitates and not (earlier and earlier.imitates):
-        fit_teacher(found, config, source)
-    if config.limit_count and not (earlier and earlier.limit_count):
-        fit_limits(found, config)
+        planning = Planning(found, lambda: settings(task.pixels), trial, source, task, call, earlier)
+        if adapts and task.batched:
+            fit_batch(found, planning.settings(), task)
+        if adapts and not task.batched:
+            fit_slow_steps(found, planning.settings(), task.step_seconds)
+        if adapts and task.episode_frames:
+            fit_long_episodes(found, planning.settings(), task.episode_frames)
+        if task.one_per_process:
+            found.require({"eval.num_envs": 1}, reason := "the simulator allows one copy in a process")
+            planning.use_fewer_copies(planning.settings().workers, 1, reason)
+        for extension in list(source.extensions):
+            extension.plan(planning)
     config = settings(task.pixels)
     if not found.has_weights:
         _first_facts(config, task, request.layer)
     config.network.model = config.network.model or ("CONV" if task.pixels else "MLP")
-    fit_flash(found, config, task)
+    fit_flash(
+        found, config, task, DERIVED in request.layer or bool(earlier and "network.max_bytes" not in request.layer)
+    )
     config.facts.traits = list(found.traits)
-    config.facts.given = sorted({*config.facts.given, *request.layer} & set(KEYS))
+    config.facts.given = request.layer.get(GIVEN) or sorted({*config.facts.given, *request.layer} & set(KEYS))
     return config, source, task
 
 
 def plan_new(request: Request) -> Plan:
+    fresh = request.layer.keys() if GIVEN not in request.layer else ()
+    request.layer = to_derive_again(request.layer)
     given = loading.build(request.layer)
     loaded = load_model(given, request.layer)
     # A saved config holds the last run's mask source, which a new run finds for itself.
@@ -211,14 +209,36 @@ def plan_new(request: Request) -> Plan:
     if loaded:
         check_encoder(loaded.model, config, loaded.path)
 
+    refuse_idle_settings(config, fresh)
     warnings = ignored_settings(config, request.layer) + (loaded.warnings if loaded else [])
     if task.left_out:
         warnings.append(f"The policy does not see {', '.join(task.left_out)}, which cannot be encoded as numbers.")
-    demos, elastic = _read_demos(config, task), not given.collector.workers
-    start = first_state(
-        config, task, loaded.model if loaded else None, demos.actions if demos else task.teacher_actions
+    start = first_state(config, task, loaded.model if loaded else None)
+    return _prepared(
+        Plan(config, source, start, not given.collector.workers, warnings, [*found.reasons.values()]), task
     )
-    return Plan(config, source, start, elastic, warnings, [*found.reasons.values()], demos=demos)
+
+
+def _prepared(plan: Plan, task: Task) -> Plan:
+    config = plan.config
+    if config.facts.ignores_seed:
+        plan.warnings.append(
+            f"{config.env_id} ignores its seed, so its copies may repeat each other's episodes. Scores come from one "
+            "copy alone. Draw all randomness from self.np_random, after super().reset(seed=seed)."
+        )
+    if config.facts.zero_sum:
+        plan.notes.append(
+            f"The returns add up to a constant, so a score is one seat's against {config.env.opponent} play."
+        )
+    suited = [
+        name for name, algorithm in REGISTRY.items() if algorithm.replay and task.action_kinds == {algorithm.actions}
+    ]
+    if suited and task.step_seconds > CHEAP_STEP_SECONDS and not (config.algorithm.replay or task.batched):
+        plan.notes.append(f"The environment's steps are slow. --algo {suited[0]} learns from far fewer of them.")
+    for extension in plan.source.extensions:
+        extension.prepare(plan)
+    note_derived(config)
+    return plan
 
 
 def plan_resume(request: Request, saved: Config, state: Checkpoint) -> Plan:
@@ -238,5 +258,6 @@ def plan_resume(request: Request, saved: Config, state: Checkpoint) -> Plan:
     check_model_fits(state, task, name, config.env_id)
     _complete(config, source, task, request)
     check_encoder(state, config, name)
-    warnings, demos = ignored_settings(config, request.layer), _read_demos(config, task)
-    return Plan(config, source, carried_over(state, config), elastic, warnings, [*found.reasons.values()], state, demos)
+    refuse_idle_settings(config, request.layer.keys() if GIVEN not in request.layer else ())
+    warnings, reasons = ignored_settings(config, request.layer), [*found.reasons.values()]
+    return _prepared(Plan(config, source, carried_over(state, config), elastic, warnings, reasons, state), task)

@@ -75,7 +75,7 @@ class ProcessPool:
         for slot in self.slots:
             if slot.child:
                 self._check(slot, slot.child, elapsed)
-            elif not slot.job.is_evaluator and (self.shared.phase != Phase.TRAINING or self.shared.budget_spent):
+            elif not slot.job.is_evaluator and (self.shared.cells.phase != Phase.TRAINING or self.shared.budget_spent):
                 slot.done = True
             elif not slot.done and now >= slot.start_at:
                 self._start(slot)

@@ -18,24 +18,23 @@ from typing import Any
 
 import numpy as np
 
+from hogwild.algorithms.replay.goals import info_shapes
 from hogwild.config.schema import Config
-from hogwild.envs.batches.envpool import make_pool
-from hogwild.envs.batches.first_copy import FirstCopy
+from hogwild.environment import scoring_envs
+from hogwild.envs.adapters import left_out
+from hogwild.envs.backends.envpool import make_pool
+from hogwild.envs.backends.parallel import AgentCopies
+from hogwild.envs.batch import BatchEnv
 from hogwild.envs.checks import probes
 from hogwild.envs.checks.conventions import check_undeclared_resets, refuse_running_statistics
 from hogwild.envs.checks.dynamics import is_smooth
 from hogwild.envs.checks.probes import ONE_COPY_REMEDY, seconds_per_step
-from hogwild.envs.creation import create_env, create_simulator
-from hogwild.envs.goals import info_shapes
-from hogwild.envs.limits import check_keys, limits_of
-from hogwild.envs.masks import Masked, mask_source
-from hogwild.envs.multi_agent import MultiAgentEnv
+from hogwild.envs.masks import find_mask
 from hogwild.envs.policy_assignment import assign_policies
 from hogwild.envs.rules import Rule
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import (
     ActionCodec,
-    ObservationCodec,
     PolicySpec,
     check_size,
     code_peaks,
@@ -44,6 +43,7 @@ from hogwild.envs.spaces import (
     stored,
 )
 from hogwild.envs.spaces.signals import declared_signals
+from hogwild.envs.turns import Turns
 from hogwild.errors import UsageError, one_line
 
 # Starting a simulator may take far longer than stepping it.
@@ -74,7 +74,9 @@ class Task:
     batch_size: int | None = None
     """The copies of a batch that has a size of its own."""
     validation: "Task | None" = None
-    teacher_actions: np.ndarray | None = None
+    takes_turns: bool = False
+    zero_sum: bool = False
+    ignores_seed: bool = False
     signals: dict[str, Any] = field(default_factory=dict)
     one_per_process: bool = False
 
@@ -113,35 +115,8 @@ def _time_limit(seconds: float) -> Iterator[None]:
         signal.signal(signal.SIGALRM, handler)
 
 
-def open_env(source: EnvSource, config: Config, render_mode: str | None = None) -> MultiAgentEnv:
-    """`create_env` for the user's own process, where a failure is bad input rather than a fault."""
-    try:
-        with _time_limit(CREATION_PATIENCE * config.collector.step_timeout):
-            return create_env(source, config, render_mode=render_mode, greedy=True)
-    except UsageError:
-        raise
-    except (Exception, SystemExit) as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        ours = "importlib" in place.filename or place.filename.endswith("registration.py")
-        ours |= Path(place.filename).is_relative_to(PACKAGE)
-        where = "" if ours else f" ({place.filename}, line {place.lineno})"
-        raise UsageError(f"Cannot create {source.id}: {type(error).__name__}: {one_line(error)}{where}") from None
-
-
 @contextlib.contextmanager
-def opened_env(source: EnvSource, config: Config, render_mode: str | None = None) -> Iterator[MultiAgentEnv]:
-    """`open_env`, after which the process gets back the working folder and torch settings that it had."""
-    with contextlib.ExitStack() as restore:
-        restore.callback(os.chdir, Path.cwd())
-        if torch := sys.modules.get("torch"):
-            restore.callback(torch.set_default_dtype, torch.get_default_dtype())
-            restore.callback(torch.set_grad_enabled, torch.is_grad_enabled())
-        with contextlib.closing(open_env(source, config, render_mode)) as env:
-            yield env
-
-
-@contextlib.contextmanager
-def _trial(config: Config) -> Iterator[None]:
+def tried(config: Config) -> Iterator[None]:
     try:
         with _time_limit(config.collector.step_timeout):
             yield
@@ -161,107 +136,146 @@ def _check_reset(inner: Any) -> None:
             )
 
 
-def _find_mask(env: MultiAgentEnv, config: Config) -> str | None:
-    """Where the environment shows its legal actions. From here on, `env` heeds them."""
-    with _trial(config):
-        env.reset(0)
-        if not isinstance(env.adapter, Masked) and (found := mask_source(env.adapter, env.observations)):
-            env.adapter = Masked(env.adapter)
-            return found
-    return config.facts.mask_source
+@contextlib.contextmanager
+def _creating(source: EnvSource, config: Config) -> Iterator[None]:
+    """Here a failure is bad input, and no fault."""
+    try:
+        with _time_limit(CREATION_PATIENCE * config.collector.step_timeout):
+            yield
+    except UsageError:
+        raise
+    except (Exception, SystemExit) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        ours = "importlib" in place.filename or place.filename.endswith("registration.py")
+        ours |= Path(place.filename).is_relative_to(PACKAGE)
+        where = "" if ours else f" ({place.filename}, line {place.lineno})"
+        raise UsageError(f"Cannot create {source.id}: {type(error).__name__}: {one_line(error)}{where}") from None
 
 
-def _try_one_step(env: MultiAgentEnv, specs: dict[str, PolicySpec], config: Config) -> dict[str, float]:
+@contextlib.contextmanager
+def opened_envs(
+    source: EnvSource, config: Config, copies: int = 1, render_mode: str | None = None
+) -> Iterator[BatchEnv]:
+    """Afterwards the process gets back the working folder and the torch settings that it had."""
+    with contextlib.ExitStack() as restore:
+        restore.callback(os.chdir, Path.cwd())
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_default_dtype, torch.get_default_dtype())
+            restore.callback(torch.set_grad_enabled, torch.is_grad_enabled())
+        with _creating(source, config):
+            envs = scoring_envs(source, config, copies, source.extensions, render_mode=render_mode)
+        restore.callback(envs.close)
+        yield envs
+
+
+def _find_mask(envs: BatchEnv, config: Config) -> str | None:
+    """Where the environment shows its legal actions at a reset."""
+    with tried(config):
+        envs.reset([0], [0])
+        if not envs.can_pause:
+            return "info" if envs.simulator.shown_mask() is not None else None  # type: ignore[attr-defined]
+        holders = getattr(envs.first, "agent_copies", [envs.first] * len(envs.agents))
+        for slot, holder in enumerate(holders):
+            if envs.codecs[slot][1].choices and (
+                found := find_mask(envs.shown(slot)[0], envs.infos()[slot], holder)[0]
+            ):
+                return found
+    return None
+
+
+def _try_one_step(envs: BatchEnv, specs: dict[str, PolicySpec], config: Config) -> dict[str, float]:
     """Returns the peaks of any images of codes."""
     peaks: dict[str, float] = {}
-    codecs = {
-        agent: (ObservationCodec(spec.observation_space, False, config.env.resize), ActionCodec(spec.action_space))
-        for spec in specs.values()
-        for agent in spec.agents
-    }
-    with _trial(config):
-        env.reset(0)
-        actions = {}
-        for agent, observation in env.observations.items():
-            observations, codec = codecs[agent]
-            _check_observation(observations, observation)
-            actions[agent] = codec.decode(np.zeros((1, codec.size)))[0]
-        first = copy.deepcopy(env.observations)
-        outcomes = env.step(
-            env.random_actions(np.random.default_rng(0)) if isinstance(env.adapter, Masked) else actions
-        )
+    with tried(config):
+        envs.reset([0], [0])
+        first = copy.deepcopy([envs.shown(slot) for slot in range(len(envs.agents))])
+        idle = envs.random_actions(np.random.default_rng(0))
+        for agent, (_, codec) in enumerate(envs.codecs if not config.facts.mask_source else ()):
+            idle[agent :: len(envs.agents), : codec.size] = codec.to_units(np.zeros((1, codec.size)))
+        envs.step(idle)
         for spec in specs.values():
-            seen = [first[agent] for agent in spec.agents if agent in first]
-            seen += [
-                outcomes[agent].observation for agent in spec.agents if agent in env.observations.keys() & outcomes
-            ]
+            shown = [pair for slot in map(envs.agents.index, spec.agents) for pair in (first[slot], envs.shown(slot))]
+            seen = [item if mask is None else {"observation": item} for item, mask in shown if item is not None]
             peaks |= code_peaks(spec.observation_space, seen)
     return peaks
 
 
-def _check_observation(codec: ObservationCodec, observation: Any) -> None:
-    try:
-        codec.encode([observation])
-    except UsageError:
-        raise
-    except (LookupError, TypeError, ValueError) as error:
-        raise UsageError(f"An observation does not match the observation space: {error!r:.200}.") from None
+def _check_spaces(envs: BatchEnv) -> None:
+    for observation_space, action_space in envs.spaces.values():
+        check_size(observation_space, "observation space")
+        check_size(action_space, "action space")
+    first = envs.first.agent_copies[0] if isinstance(envs.first, AgentCopies) else envs.first
+    if envs.can_pause:
+        _check_reset(first)
+    refuse_running_statistics(first)
 
 
 def inspect_task(
-    source: EnvSource, config: Config, mapping: Callable[[str], str] | None = None, find_mask: bool = True
+    source: EnvSource, config: Config, mapping: Callable[[str], str] | None = None, looks_for_mask: bool = True
 ) -> Task:
-    with opened_env(source, config) as env:
-        for observation_space, action_space in env.adapter.spaces.values():
-            check_size(observation_space, "observation space")
-            check_size(action_space, "action space")
-            ObservationCodec(observation_space, False, config.env.resize)
-            ActionCodec(action_space)
-        _check_reset(env.adapter.first)
-        refuse_running_statistics(env.adapter.first)
-        choosing = any(ActionCodec(spaces[1]).choices for spaces in env.adapter.spaces.values())
-        looking = find_mask and choosing and config.env.action_mask == "auto"
-        masks = _find_mask(env, config) if looking else config.facts.mask_source
-        specs = assign_policies(env, mapping or config.multi_agent.policies)
-        peaks = _try_one_step(env, specs, config)
-        if env.length:  # or else the step failed, which the workers will report
-            check_keys(limits_of(config), list(env.adapter.infos.values()))
-        for rule in filter(None, (source.teacher, source.baseline)):
-            Rule(rule, next(iter(specs.values())).action_space)
-        task = Task(specs, None, peaks, masks, env.adapter.left_out, info_shapes=info_shapes(env))
-        with _trial(config):
-            began, task.step_seconds = time.process_time(), seconds_per_step(env)
-            task.waits = max(WAITING_STEP_SECONDS, time.process_time() - began) < task.step_seconds
-            task.reset_seconds = timeit.timeit(env.reset, number=1)
-        task.batched = _wants_batch(env, source, config)
-        with _trial(config):
-            task.deterministic = probes.is_deterministic(env)
-        with _trial(config):
-            task.episode_frames = None if task.batched else _long_episode(env, source, config)
-        task.signals = declared_signals(env.adapter.first)
-        task.one_per_process = bool((getattr(env.adapter.first, "metadata", None) or {}).get("one_per_process"))
-        alone = task.batched or task.one_per_process or config.collector.max_instances == 1
-        if config.num_envs > 1 and source.is_users and not alone:
-            _check_second_copy(env, source, config)
-        threshold = getattr(getattr(env.adapter.first, "spec", None), "reward_threshold", None)
+    config.facts.batched = False
+    with opened_envs(source, config) as envs:
+        _check_spaces(envs)
+        chooses = any(actions.choices for _, actions in envs.codecs)
+        if looks_for_mask and chooses and config.env.action_mask == "auto" and not config.facts.mask_source:
+            config.facts.mask_source = _find_mask(envs, config)
+        heeds_masks = not (chooses and config.facts.mask_source) or any(seen.mask for seen, _ in envs.codecs)
+        task = _inspect(envs, source, config, mapping) if heeds_masks else None
+    if not task:
+        with opened_envs(source, config) as envs:  # which now heed their masks
+            task = _inspect(envs, source, config, mapping)
     if task.batched:
-        config.facts.mask_source = masks
+        config.facts.batched = True
         task.batch_size = _check_batch(source, config)
-    task.reward_threshold = None if threshold is None else float(threshold)
-    for spec in specs.values():
+    for spec in task.specs.values():
         spec.observation_space, spec.action_space = map(stored.plain, (spec.observation_space, spec.action_space))
     return task
 
 
-def _wants_batch(env: MultiAgentEnv, source: EnvSource, config: Config) -> bool:
+def _inspect(envs: BatchEnv, source: EnvSource, config: Config, mapping: Callable[[str], str] | None) -> Task:
+    first, specs = envs.first, assign_policies(envs.spaces, mapping or config.multi_agent.policies)
+    threshold = getattr(getattr(first, "spec", None), "reward_threshold", None)
+    task = Task(specs, None if threshold is None else float(threshold), _try_one_step(envs, specs, config))
+    task.mask_source, task.batched = config.facts.mask_source, _wants_batch(envs, source, config)
+    task.signals = declared_signals(first)
+    task.one_per_process = bool((getattr(first, "metadata", None) or {}).get("one_per_process"))
+    task.takes_turns = isinstance(getattr(first, "agent_copies", [first])[0], Turns)
+    declared = getattr(first, "single_observation_space", None) or first.observation_space
+    spaces = [declared(agent) for agent in first.possible_agents] if callable(declared) else [declared]
+    task.left_out = sorted({name for space in spaces for name in left_out(space)})
+    for rule in source.rules.values():
+        Rule(rule, next(iter(specs.values())).action_space)
+    with tried(config):
+        task.info_shapes = info_shapes(envs)
+        began, task.step_seconds = time.process_time(), seconds_per_step(envs)
+        task.waits = max(WAITING_STEP_SECONDS, time.process_time() - began) < task.step_seconds
+        task.reset_seconds = timeit.timeit(lambda: envs.reset([0]), number=1)
+    with tried(config):
+        task.deterministic = probes.is_deterministic(envs)
+    if task.batched:
+        return task
+    with tried(config):
+        task.zero_sum = len(envs.agents) > 1 and config.multi_agent.copies == 1 and probes.is_zero_sum(envs)
+    if source.opponent and hasattr(first, "possible_agents") and not task.zero_sum:
+        raise UsageError(f"--opponent is for turn-based and zero-sum games, and {source.id} is not one.")
+    with tried(config):
+        task.ignores_seed = source.is_users and probes.ignores_seed(envs)
+    with tried(config):
+        task.episode_frames = _long_episode(envs, source, config)
+    if (
+        config.num_envs > 1
+        and source.is_users
+        and not (task.one_per_process or config.get("collector.max_instances") == 1)
+    ):
+        _check_second_copy(envs, source, config)
+    return task
+
+
+def _wants_batch(envs: BatchEnv, source: EnvSource, config: Config) -> bool:
     """An id may have both forms. Gymnasium's own are stepped singly unless asked, as their presets were tuned so."""
-    if config.env.vary and isinstance(env.adapter.first.current, FirstCopy):
-        raise UsageError(
-            "A batch takes its arguments once for all copies, so it cannot --vary. Draw them in its reset."
-        )
-    if isinstance(env.adapter.first, FirstCopy):
+    if not envs.can_pause:
         return True
-    plain = not (source.wrappers or source.scenario.parameters or config.env.vary) and config.multi_agent.copies == 1
+    plain = not (source.wrappers or config.get("scenario.parameters") or config.env.vary) and envs.slots == 1
     if config.env.backend == "vector" and not (plain and source.has_own_batch):
         raise UsageError("--env-backend vector needs a batch, or an id with a vector_entry_point and no wrappers.")
     return config.env.backend == "vector" or (
@@ -271,56 +285,44 @@ def _wants_batch(env: MultiAgentEnv, source: EnvSource, config: Config) -> bool:
 
 def _check_batch(source: EnvSource, config: Config) -> int | None:
     """Returns the batch's size, if that is its own."""
-    with _trial(config), contextlib.closing(create_simulator(source, config, TRIAL_COPIES)) as simulator:
-        if not simulator.declares_mode:
-            check_undeclared_resets(simulator)
-        if probes.replay_one_stream(simulator):
-            raise UsageError(
-                f"The {simulator.size} copies of {source.id} all replay one random stream, so they are worth only one. "
-                "Draw a value for each copy, or give each a seed of its own."
-            )
-        return None if simulator.size == TRIAL_COPIES and "num_envs" not in source.kwargs else simulator.size
-    return None
+    with opened_envs(source, config, TRIAL_COPIES) as envs:
+        backend: Any = envs.backend
+        with tried(config):
+            if not backend.simulator.declares_mode:
+                check_undeclared_resets(backend)
+            if probes.replay_one_stream(backend):
+                raise UsageError(
+                    f"The {envs.copies} copies of {source.id} all replay one random stream, so they are worth one. "
+                    "Draw a value for each copy, or give each a seed of its own."
+                )
+        return None if envs.copies == TRIAL_COPIES and "num_envs" not in source.kwargs else envs.copies
 
 
-def _long_episode(env: MultiAgentEnv, source: EnvSource, config: Config) -> int | None:
-    declared = getattr(getattr(env.adapter.first, "spec", None), "max_episode_steps", None)
+def _long_episode(envs: BatchEnv, source: EnvSource, config: Config) -> int | None:
+    declared = getattr(getattr(envs.first, "spec", None), "max_episode_steps", None)
     limit = min(filter(None, (declared, config.collector.max_frames_per_traj)), default=math.inf)
     if limit <= LONG_EPISODE_FRAMES or not source.is_users:
         return None
     most = min(limit, config.collector.total_frames or math.inf, LONGEST_PROBED_FRAMES)
-    frames = probes.episode_frames(env, LONG_EPISODE_FRAMES, most)
-    if frames is None and env.length >= limit:
-        frames = env.length
+    frames = probes.episode_frames(envs.backend, LONG_EPISODE_FRAMES, most)
+    if frames is None and envs.lengths[0] >= limit:
+        frames = int(envs.lengths[0])
     return frames if frames and frames > LONG_EPISODE_FRAMES else None
 
 
-def probe_smoothness(source: EnvSource, config: Config, task: Task) -> bool:
-    observations = ObservationCodec.configured(
-        next(iter(task.specs.values())).observation_space, config.env, config.facts
-    )
-    with opened_env(source, config) as env, _trial(config), np.errstate(all="ignore"):
-        env.frame_skip = 1
-        return is_smooth(env, observations)
+def probe_smoothness(source: EnvSource, config: Config) -> bool:
+    with opened_envs(source, config) as envs, tried(config), np.errstate(all="ignore"):
+        return is_smooth(envs)
     return False
 
 
-def probe_teacher(source: EnvSource, config: Config, task: Task, probe: Callable[..., Any]) -> Any:
-    """What `probe` makes of an environment and its teacher. If that fails, a worker will too, and save the run."""
-    (spec,) = task.specs.values()
-    with opened_env(source, config) as env, contextlib.suppress(UsageError), _trial(config), np.errstate(all="ignore"):
-        assert source.teacher
-        env.frame_skip = 1
-        return probe(env, Rule(source.teacher, spec.action_space))
-    return None
-
-
-def _check_second_copy(first: MultiAgentEnv, source: EnvSource, config: Config) -> None:
+def _check_second_copy(first: BatchEnv, source: EnvSource, config: Config) -> None:
     try:
-        second = open_env(source, config)
+        with _creating(source, config):
+            second = scoring_envs(source, config, 1, source.extensions)
     except UsageError as error:
         raise UsageError(f"A second copy in one process failed. {error}\n{ONE_COPY_REMEDY}") from None
-    innermost = [getattr(env.adapter.first, "unwrapped", env.adapter.first) for env in (first, second)]
+    innermost = [getattr(envs.first, "unwrapped", envs.first) for envs in (first, second)]
     if innermost[0] is innermost[1]:
         raise UsageError(f"{source.id} returns the same object each time. Have it make a new one.\n{ONE_COPY_REMEDY}")
     second.close()
@@ -328,7 +330,7 @@ def _check_second_copy(first: MultiAgentEnv, source: EnvSource, config: Config) 
 
 def check_pool(source: EnvSource, config: Config, task: Task) -> None:
     """EnvPool must offer the same spaces as Gymnasium, where the policy is judged."""
-    pool, (spec,) = make_pool(source, config, [0]), task.specs.values()
+    pool, (spec,) = make_pool(source, [0]), task.specs.values()
     pooled = (shape_of(pool.observation_space), shape_of(pool.action_space))
     pool.close()
     if pooled != (spec.observation_space.shape, spec.action_space.shape):

@@ -7,15 +7,14 @@ import resource
 import psutil
 import torch
 
+from hogwild import block
+from hogwild.algorithms.a3c import kept_rollouts
+from hogwild.algorithms.replay.file import replay_layout
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
 from hogwild.errors import UsageError
-from hogwild.learning.on_policy.reuse import kept_rollouts
-from hogwild.learning.rollout import rollout_layout
 from hogwild.model import outline_policy
-from hogwild.shared import block
-from hogwild.shared.replay_file import replay_layout
-from hogwild.shared.state import run_layout
+from hogwild.shared.layout import rollout_layout, run_layout
 from hogwild.utils import format_bytes, usable_memory
 
 # The private memory of an interpreter with torch loaded.

@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 from hogwild.config import loading
+from hogwild.config.derived import GIVEN, given_keys
 from hogwild.config.flags import FLAGS
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.envs.checks.fingerprint import run_fingerprint, same_code
@@ -16,11 +17,10 @@ from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import account
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.start import refuse_changes
-from hogwild.shared.state import MOST_CLOSING_SHARE
+from hogwild.runtime.supervisor import MOST_CLOSING_SHARE
 from hogwild.storage import checkpoint
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.run_folder import Result, RunFolder
-from hogwild.trials.from_evaluation import Teacher
 from hogwild.utils import env_file_name, format_score, set_aside, user_path
 
 
@@ -60,13 +60,12 @@ def task_change(best: Checkpoint | None, config: Config, encoder: bool = True) -
 def carried_over(state: Checkpoint, config: Config) -> Checkpoint:
     """The state that a resumed run starts from. It forgets only what its new settings have made untrue."""
     counters, before = dataclasses.replace(state.counters, resumes=state.counters.resumes + 1), state.config
-    start = dataclasses.replace(state, config=config, counters=counters, evaluation=None, trials=dict(state.trials))
+    start = dataclasses.replace(
+        state, config=config, counters=counters, evaluation=None, extensions=dict(state.extensions)
+    )
     # Progress only goes back for a new schedule, or where a rate of 0 would leave a longer budget useless.
     if config.agent.lr_decay_frames != before.agent.lr_decay_frames or config.agent.lr_min == 0:
         start.progress = 0.0
-    if (config.imitation.teacher, config.demos.path) != (before.imitation.teacher, before.demos.path):
-        start.trials.pop(Teacher.name, None)
-        start.spent = 0.0
     if task_change(state, config, encoder=False):
         start.outliers, start.reward_sizes = {}, []
     return start
@@ -76,7 +75,9 @@ def aims_higher(best: Checkpoint | None, config: Config) -> bool:
     if not (best and best.evaluation and best.evaluation.solved):
         return False
     threshold = config.eval.solved_reward
-    return best.config.baseline != config.baseline if threshold is None else best.evaluation.mean < threshold
+    return (
+        best.config.facts.baseline != config.facts.baseline if threshold is None else best.evaluation.mean < threshold
+    )
 
 
 def withdraw_stale_claims(folder: RunFolder, config: Config, console: Console) -> None:
@@ -121,6 +122,9 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
         raise UsageError(f"{folder.config} is missing. Name the run's code with --{flags[0]} to resume.")
     else:
         saved = loading.as_layer(state.config)
+    saved[GIVEN] = given_keys(saved)  # config.yaml may have been edited
+    if "agent.gamma" in saved[GIVEN] and "training.on_trial" not in saved[GIVEN]:
+        saved["training.on_trial"] = []
     # A run may move between one machine and a cluster, so it goes to Ray only when asked again.
     if saved.pop("cluster.address", None) or request.layer.get("cluster.address"):
         saved["collector.workers"] = None

@@ -5,11 +5,11 @@ import dataclasses
 import os
 from pathlib import Path
 
-from hogwild import kernel
+from hogwild import block, kernel
+from hogwild.algorithms.replay.file import restore_buffers
 from hogwild.config import loading
 from hogwild.config.schema import Config
 from hogwild.environment import choose_backend
-from hogwild.envs.scenario import expand_scenario
 from hogwild.envs.spaces.signals import with_unit
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
@@ -23,10 +23,10 @@ from hogwild.runtime.planning.rules import model_of
 from hogwild.runtime.resume import aims_higher, finished_result, resumed_config, task_change, withdraw_stale_claims
 from hogwild.runtime.signals import catching_signals
 from hogwild.runtime.supervisor import Supervisor
-from hogwild.shared import block
 from hogwild.shared.job import Job
-from hogwild.shared.replay_file import restore_buffers
-from hogwild.shared.state import SharedState, run_layout
+from hogwild.shared.layout import run_layout
+from hogwild.shared.restoring import restore
+from hogwild.shared.state import SharedState
 from hogwild.storage import checkpoint, model_store
 from hogwild.storage.checkpoint import Counters
 from hogwild.storage.metrics import TASK_CHANGED
@@ -62,8 +62,8 @@ def _describe(plan: Plan, folder: RunFolder) -> str:
             for names in (facts.observation_names, facts.action_names)
         )
         text += f"\nThe policy sees {seen:.300}, and sets {set_:.300}."
-    if plan.demos:
-        text += f"\n{plan.demos.description}"
+    for note in plan.notes:
+        text += f"\n{note}"
     if plan.choices:
         text += f"\nChose {'; '.join(plan.choices)}. training.adapt=false turns that off."
     bounded = config.collector.total_frames or config.training.max_seconds or config.eval.stop_when_solved
@@ -94,16 +94,16 @@ def _launch(
         # Left out of config.yaml, so that the file can start another run without overwriting this one.
         config.run_dir = None
         shared = SharedState(memory, specs, config)
-        shared.restore(plan.start)
+        restore(shared, plan.start)
         job = Job(config, plan.source, specs, folder.best, log_path, memory, resumes=plan.start.counters.resumes)
-        job.demos = plan.demos
+        job.own_extensions, job.learner = request.own_extensions, request.learner
         job.publish_path = model_store.task_path(config.output.save_model_dir, TaskId.of(config)).absolute()
         if plan.start.counters.resumes and folder.env_calls.exists():
             job.old_calls = folder.env_calls.stat().st_size
         try:
             folder.begin(loading.to_yaml(config))
-            for key, rule in (("imitation.teacher", plan.source.teacher), ("eval.baseline", plan.source.baseline)):
-                if config.get(key) and (model := model_of(rule)):
+            for key, rule in plan.source.rules.items():
+                if model := model_of(rule):
                     checkpoint.save(model, folder.rule_models[key])
             if task_change(plan.resumed, config) or task_change(folder.load_best(), config):
                 _mark_new_task(folder, plan.start.counters)
@@ -134,7 +134,7 @@ def _launch(
 
 def run_request(request: Request, resume: bool) -> Result:
     """Train, or with `resume` go on with the run in `run_dir` if there is one. Bad input raises UsageError."""
-    request = dataclasses.replace(request, layer=expand_scenario(request.layer))
+    request = dataclasses.replace(request, layer=loading.expanded(request.layer))
     given = loading.build(request.layer)
     console = Console(given.output.quiet)
     folder = RunFolder(Path(given.run_dir)) if given.run_dir else None

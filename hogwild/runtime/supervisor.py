@@ -23,6 +23,9 @@ from hogwild.storage.publishing import Rematch
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.utils import format_cut, format_score
 
+# If the last evaluation needs longer, training ends early by up to this share of --max-seconds.
+MOST_CLOSING_SHARE = 0.1
+
 
 class Supervisor:
     def __init__(
@@ -67,6 +70,7 @@ class Supervisor:
     def _supervise(self) -> bool:
         """Returns whether the run reached its end, rather than being told to stop."""
         shared, pool = self.shared, self.pool
+        self.recorder.start()
         while not self.signals:
             if time.monotonic() >= self.save_at:
                 self._save_periodically()
@@ -75,15 +79,21 @@ class Supervisor:
             if (
                 pool.evaluator_done
                 or self.recorder.callbacks.error
-                or (shared.phase == Phase.OUT_OF_TIME and time.monotonic() > self.give_up_at)
+                or (shared.cells.phase == Phase.OUT_OF_TIME and time.monotonic() > self.give_up_at)
             ):
                 return True
-            if shared.phase < Phase.OUT_OF_TIME and shared.out_of_time:
+            if shared.cells.phase < Phase.OUT_OF_TIME and self._is_out_of_time():
                 shared.cells.phase = Phase.OUT_OF_TIME
                 self.give_up_at = time.monotonic() + max(shared.seconds_left, LAST_LOOK_SECONDS)
-            elif shared.phase == Phase.TRAINING and pool.workers_done:
+            elif shared.cells.phase == Phase.TRAINING and pool.workers_done:
                 shared.cells.phase = Phase.FINISHING
         return False
+
+    def _is_out_of_time(self) -> bool:
+        """Whether training must end now, for the last evaluation to end in time."""
+        limit = self.config.training.max_seconds or math.inf
+        early = max(self.shared.cells.closing_seconds - LAST_LOOK_SECONDS / 2, 0)
+        return self.shared.seconds >= limit - min(early, MOST_CLOSING_SHARE * limit)
 
     def _receive(self, message: object) -> None:
         self.recorder.receive(message)
@@ -98,7 +108,7 @@ class Supervisor:
         if message.evaluation.solved:
             self.solved = True
             if self.config.eval.stop_when_solved:
-                self.shared.cells.phase = max(self.shared.phase, Phase.FINISHING)
+                self.shared.cells.phase = max(self.shared.cells.phase, Phase.FINISHING)
             elif best := self.folder.load_best():
                 reward, task = format_score(message.evaluation.mean), TaskId.of(self.config)
                 self.console.say(
@@ -145,7 +155,7 @@ class Supervisor:
         final = self.final if best and self.final and self.final.steps == best.counters.steps else None
         if final:
             result.final = json.loads(json.dumps(dataclasses.asdict(final)))
-            result.baseline, result.limits = result.final.pop("baseline"), result.final.pop("limits")
+            result.baseline, result.limits = result.final.pop("baseline"), result.final.pop("requirements")
         broken = broken_limits(result.limits)
         if error:
             result = dataclasses.replace(result, status="failed", error=error)

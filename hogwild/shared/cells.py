@@ -1,4 +1,7 @@
-"""Lock-free ways to pass values through shared memory."""
+"""Lock-free ways to pass bytes through shared memory.
+
+A processor other than x86 may show a header before the bytes that were written first, so readers check a checksum.
+"""
 
 import time
 import zlib
@@ -6,8 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-# So many that a version below 2^37 and its checksum fit one float exactly.
-CHECKSUMS = 2**16
+HEADER_BYTES = 24
 SHORTEST_PAUSE = 2e-5
 
 
@@ -18,59 +20,50 @@ def wait_until(condition: Callable[[], object], first_pause: float = SHORTEST_PA
         time.sleep(min(first_pause + (time.monotonic() - started) / 20, 0.005))
 
 
-def checksum(values: np.ndarray) -> int:
-    """A processor other than x86 may show a flag before the values that were written first, so readers check them."""
-    content = np.ascontiguousarray(values, np.float64)
-    return zlib.crc32(content.data) % CHECKSUMS if content.any() else 0  # new memory is all zeros
-
-
-class Seqlock:
-    """One writer posts a vector that any process can read whole, even if the writer dies in mid-post.
-
-    The cells are [2, 1 + size]: two copies, each led by its version, whose fraction is the checksum.
-    """
-
-    def __init__(self, cells: np.ndarray) -> None:
-        self.cells = cells
-
-    def post(self, values: np.ndarray) -> None:
-        versions = self.cells[:, 0]
-        older = self.cells[1 - versions.argmax()]
-        version = versions.max() // 1 + 1
-        older[0] = -1
-        older[1:] = values
-        older[0] = version + checksum(values) / CHECKSUMS
-
-    def read(self) -> np.ndarray:
-        while True:
-            newer = self.cells[self.cells[:, 0].argmax()]
-            version, values = newer[0], newer[1:].copy()
-            if version == newer[0] >= 0 and version % 1 == checksum(values) / CHECKSUMS:
-                return values
+def message_size(most_bytes: int) -> int:
+    return HEADER_BYTES + -(-most_bytes // 8) * 8
 
 
 class Mailbox:
-    """Passes vectors from one writer to one reader. The cells are [1 + size], led by 0, or by 1 + the checksum."""
+    """Holds one message, which one process writes and one reads. Its header is a version, a length and a checksum."""
 
     def __init__(self, cells: np.ndarray) -> None:
-        self.cells = cells
+        self.header, self.content = cells[:HEADER_BYTES].view(np.int64), cells[HEADER_BYTES:]
 
-    @property
-    def empty(self) -> bool:
-        return not self.cells[0]
+    def write(self, message: bytes, version: int = 1) -> None:
+        if len(message) > len(self.content):
+            raise OverflowError(f"{len(message):,} bytes are to be shared, and there is room for {len(self.content):,}")
+        self.header[:] = 0, len(message), zlib.crc32(message)
+        self.content[: len(message)] = np.frombuffer(message, np.uint8)
+        self.header[0] = version
 
-    def offer(self, values: np.ndarray) -> bool:
-        if not self.empty:
-            return False
-        self.cells[1:] = values
-        self.cells[0] = 1 + checksum(values)
-        return True
+    def read(self) -> bytes | None:
+        """None if it is empty, or is being written."""
+        version, length, checksum = self.header.tolist()
+        message = self.content[:length].tobytes() if version else b""
+        return message if version and zlib.crc32(message) == checksum else None
 
-    def take(self) -> np.ndarray | None:
-        if self.empty or self.cells[0] != 1 + checksum(values := self.cells[1:].copy()):
-            return None
-        self.cells[0] = 0
-        return values
+    def take(self) -> bytes | None:
+        if (message := self.read()) is not None:
+            self.header[0] = 0
+        return message
+
+
+class Board:
+    """One process posts messages, and any can read the latest whole one, even if the writer dies in mid-post."""
+
+    def __init__(self, cells: np.ndarray) -> None:
+        self.copies = [Mailbox(row) for row in cells]
+        self.versions = cells[:, :8].view(np.int64)[:, 0]
+
+    def post(self, message: bytes) -> None:
+        self.copies[self.versions.argmin()].write(message, self.versions.max() + 1)
+
+    def read(self) -> bytes:
+        while self.versions.any():
+            if (message := self.copies[self.versions.argmax()].read()) is not None:
+                return message
+        return b""
 
 
 class AppendLog:

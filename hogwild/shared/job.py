@@ -1,12 +1,12 @@
 """What a child process is given."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hogwild.config.schema import Config
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
-from hogwild.learning.imitation.demos import Demos
+from hogwild.envs.user_code import Code
 from hogwild.utils import Stream, derive_seed
 
 
@@ -29,7 +29,9 @@ class Job:
     publish_path: Path | None = None
     old_calls: int = 0
     """The bytes of the callbacks' calls that were made before this start of the run."""
-    demos: Demos | None = None
+    own_extensions: list[Code] = field(default_factory=list)
+    learner: Code | None = None
+    """The user's own algorithm."""
 
     def for_scoring(self) -> "Job":
         """With the validation task, if there is one, as its environment."""

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from hogwild.envs.spaces import PolicySpec
 from hogwild.envs.spaces.action_mix import Dimension
 from hogwild.storage.checkpoint import Evaluation
 
@@ -48,7 +47,7 @@ class FinalScore:
     steps: int
     """Those that the model had been trained for."""
     baseline: dict[str, Any] | None = None
-    limits: dict[str, dict[str, Any]] = field(default_factory=dict)
+    requirements: dict[str, dict[str, Any]] = field(default_factory=dict)
     failures: int = 0
     gains_by_failing: bool = False
 
@@ -59,7 +58,3 @@ class Notice:
     warning: bool = False
     once: bool = False
     """A warning that a replacement would only repeat."""
-
-
-def metric_key(section: str, policy: str, name: str, specs: dict[str, PolicySpec]) -> str:
-    return f"{section}/{name}" if len(specs) == 1 else f"{section}/{policy}/{name}"

@@ -1,5 +1,6 @@
 """Reads the classic two-file format: a bare state_dict, and a pickle of observation statistics."""
 
+import dataclasses
 import io
 import pickle
 from pathlib import Path
@@ -14,7 +15,8 @@ from hogwild.envs.policy_assignment import DEFAULT_POLICY
 from hogwild.envs.spaces import PolicySpec
 from hogwild.errors import UsageError, one_line
 from hogwild.nets.normalizer import Moments
-from hogwild.storage.checkpoint import Checkpoint, PolicyState, check_consistent
+from hogwild.storage.checkpoint import Checkpoint, PolicyState
+from hogwild.storage.reading import check_consistent
 
 MAX_STATISTICS_BYTES = 16 * 2**20
 LAYERS = {
@@ -106,6 +108,7 @@ def convert(data: dict[str, Any], path: Path, statistics: Path) -> Checkpoint:
         )
         observation_space = spaces.Box(-np.inf, np.inf, (data["fc1.weight"].shape[1],))
         spec = PolicySpec(["agent_0"], observation_space, spaces.Box(-1, 1, (len(data["actor_linear.weight"]),)))
+        observations = dataclasses.replace(observations, ranges=Moments.empty(0, len(observations.mean)).ranges)
         checkpoint = Checkpoint(config, {DEFAULT_POLICY: PolicyState(spec, weights, observations, Moments.empty(1))})
         check_consistent(checkpoint)
     except Exception as error:

@@ -10,7 +10,7 @@ from hogwild.envs.policy_assignment import DEFAULT_POLICY
 from hogwild.envs.task_id import TaskId, digest
 from hogwild.errors import UsageError, one_line
 from hogwild.nets.normalizer import Moments
-from hogwild.storage import checkpoint, classic
+from hogwild.storage import classic, reading
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import env_file_name, user_path
 
@@ -57,9 +57,9 @@ def statistics_path(model: Path, suffix: str, name: str | None = None) -> Path:
 def open_model(path: str | os.PathLike[str], env_id: str | None = None) -> Checkpoint:
     """Open a model in our format or the classic one. `env_id` helps to find a renamed classic model's statistics."""
     path = model_file(path)
-    data = checkpoint.read_data(path)
+    data = reading.read_data(path)
     if not classic.is_classic(data):
-        return checkpoint.from_data(data, path)
+        return reading.from_data(data, path)
     if classic.is_convolutional(data):
         raise UsageError(
             f"{path} is a classic CONV model. Only the classic MLP can be read; train anew with --model CONV."
@@ -76,7 +76,7 @@ def find_statistics(model: Path) -> Path:
     if not pickled.is_file():
         return readable
     # With both, the pickle is the classic model's, and the JSON that of whatever model was there before.
-    is_ours = readable.is_file() and not (model.is_file() and classic.is_classic(checkpoint.read_data(model)))
+    is_ours = readable.is_file() and not (model.is_file() and classic.is_classic(reading.read_data(model)))
     return readable if is_ours else pickled
 
 
@@ -97,7 +97,11 @@ def read_statistics(path: Path) -> dict[str, Moments]:
                 for name, item in policies.items()
             }
         for moments in found.values():
-            if not np.isfinite(moments.pack()).all() or moments.mean.shape != moments.var.shape or any(moments.var < 0):
+            if (
+                not np.isfinite(np.frombuffer(moments.pack())).all()
+                or moments.mean.shape != moments.var.shape
+                or any(moments.var < 0)
+            ):
                 raise ValueError("it needs a finite mean and a variance of 0 or more for each value")
     except UsageError:
         raise

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hogwild.envs.checks.fingerprint import same_code
-from hogwild.envs.outliers import Outliers
 from hogwild.envs.spaces.fit import fits
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
-from hogwild.storage import checkpoint, comparison
+from hogwild.storage import checkpoint, reading, score
 from hogwild.storage.checkpoint import Checkpoint, Evaluation
 from hogwild.storage.model_store import own_path, statistics_path
+from hogwild.storage.score import Outliers
 from hogwild.utils import env_file_name, format_cut, format_score, set_aside, write_atomically
 
 SHIPPED = "shipped.txt"
@@ -38,7 +38,7 @@ class Publication(NamedTuple):
 
 def _load(path: Path) -> Checkpoint | None:
     try:
-        return checkpoint.load(path)
+        return reading.load(path)
     except UsageError:
         return None
 
@@ -78,16 +78,15 @@ def close_rival(model: Checkpoint, path: Path) -> Checkpoint | None:
     shapes = [
         [item.shape for one in both.policies.values() for item in one.weights.values()] for both in (model, rival)
     ]
-    if rival.config.network.encoder and (
-        rival.config.network.encoder != model.config.network.encoder or shapes[0] != shapes[1]
-    ):
+    own_code = rival.config.network.own_code
+    if own_code and (own_code != model.config.network.own_code or shapes[0] != shapes[1]):
         return None  # playing it would need code that this run was not given
     new, old = model.evaluation, rival.evaluation
-    if rival.config.facts.fingerprint != model.config.facts.fingerprint:
+    if any(rival.config.get(key) != model.config.get(key) for key in ("facts.fingerprint", "facts.zero_sum")):
         return rival
     # A confirmation's episodes played no part in choosing the model, so they do not flatter it.
-    sound = min(new.episodes, old.episodes) >= comparison.SOUND_EPISODES
-    sound &= comparison.compare(new, old, both_outliers(model, rival)).settled
+    sound = min(new.episodes, old.episodes) >= score.SOUND_EPISODES
+    sound &= score.compare(new, old, both_outliers(model, rival)).settled
     return None if sound or (new.solved and old.solved) else rival
 
 
@@ -98,7 +97,7 @@ def _reason_to_keep(model: Checkpoint, incumbent: Checkpoint | None, rematch: Re
     replayed = rematch is not None and rematch.stored == (new, old)
     if rematch and replayed:
         new, old = rematch.fresh
-    if comparison.displaces(new, old, both_outliers(model, incumbent)):
+    if score.displaces(new, old, both_outliers(model, incumbent)):
         return None
     return (
         f"it scored {format_score(old.mean)} over {old.episodes} {'new ' * replayed}episodes{format_cut(old.capped)}, "
@@ -148,8 +147,3 @@ def publish_model(model: Checkpoint, path: Path, rematch: Rematch | None = None)
         return Publication(place, moved_to=moved_to)
     finally:
         os.close(folder)
-
-
-def publish(model: Checkpoint, path: Path) -> str | None:
-    """Publish an evaluated model, or return why the file there was kept."""
-    return publish_model(model, path).reason_kept

@@ -14,7 +14,7 @@ from typing import Any
 
 from hogwild.config.migrations import NewerVersion
 from hogwild.errors import UsageError
-from hogwild.storage import checkpoint
+from hogwild.storage import checkpoint, reading
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import env_file_name, user_path, write_atomically
 
@@ -167,7 +167,7 @@ class RunFolder:
     def load_latest(self) -> tuple[Checkpoint, str | None]:
         """The newest state that loads, and a warning if that is not latest.dat."""
         try:
-            state, self._latest_is_sound = checkpoint.load(self.latest), True
+            state, self._latest_is_sound = reading.load(self.latest), True
             return state, None
         except NewerVersion:
             raise
@@ -175,13 +175,13 @@ class RunFolder:
             problem = str(error)
         for path in (self.previous, self.best):
             with contextlib.suppress(UsageError):
-                state = checkpoint.load(path)
+                state = reading.load(path)
                 return state, f"{problem} Falling back to the older {path.name}, from step {state.counters.steps:,}."
         raise UsageError(f"{problem} No older checkpoint in {self.path} loads either.")
 
     def load_best(self) -> Checkpoint | None:
         try:
-            return checkpoint.load(self.best)
+            return reading.load(self.best)
         except NewerVersion:
             raise
         except UsageError:

@@ -10,12 +10,12 @@ from optuna.trial import FrozenTrial
 from hogwild.config.schema import Config
 from hogwild.envs.sources import EnvSource
 from hogwild.errors import UsageError
-from hogwild.evaluation.episodes import play_episodes, score
-from hogwild.player_util import PolicySet
+from hogwild.evaluation.play import RulePlayer, play, score
+from hogwild.player_util import ModelPlayer
 from hogwild.reporting.console import Console
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.plan import Plan
-from hogwild.runtime.preflight import opened_env
+from hogwild.runtime.preflight import opened_envs
 from hogwild.storage.run_folder import RunFolder
 from hogwild.tuning.report import Finalist, seeds_to_decide
 from hogwild.tuning.runs import StudyRuns
@@ -28,10 +28,12 @@ def _fresh_score(source: EnvSource, config: Config, folder: Path, attempt: int) 
     """On episodes that played no part in choosing the run's best model."""
     model = RunFolder(folder).load_best()
     assert model
-    model.config.network.encoder_code = config.network.encoder_code
+    model.config.network.code = config.network.code
     seed_globals(first := model.config.seed % 2**29 + attempt * CONFIRMATION_EPISODES)
-    with opened_env(source, model.config) as env:
-        return score(list(play_episodes(PolicySet(model), [env], range(first, first + CONFIRMATION_EPISODES)))).mean
+    with opened_envs(source, model.config, 1) as envs:
+        envs.encode_for(model.specs, model.config)
+        opponent = RulePlayer(source.opponent, first) if config.facts.zero_sum else None
+        return score(list(play(ModelPlayer(model), envs, range(first, first + CONFIRMATION_EPISODES), opponent))).mean
 
 
 class Final:

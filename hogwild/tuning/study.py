@@ -19,7 +19,6 @@ from hogwild.config import loading
 from hogwild.config.renamed import RENAMED
 from hogwild.config.schema import Layer
 from hogwild.envs.checks.fingerprint import same_code
-from hogwild.envs.scenario import expand_scenario
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.reporting.console import Console
@@ -48,7 +47,7 @@ class Tuner:
     def __init__(
         self, layer: Layer, folder: Path, trials: int, space: Path | None = None, confirm_seeds: int = 3
     ) -> None:
-        given = loading.build(layer := expand_scenario(layer))
+        given = loading.build(layer := loading.expanded(layer))
         if not (given.collector.total_frames or given.training.max_seconds):
             raise UsageError("tune needs a budget for each trial: --timesteps N or --max-seconds S.")
         if not (1 <= trials <= MAX_TRIALS and 2 <= confirm_seeds <= 100):

@@ -15,12 +15,13 @@ from PIL import Image
 
 from hogwild import UsageError
 from hogwild.benchmark import Benchmark, ExternalTrainer
-from hogwild.benchmark.logs import Point, RunLog
+from hogwild.benchmark.logs import RunLog
 from hogwild.benchmark.plots import draw_plots
 from hogwild.benchmark.report import AlgorithmRuns, summarise
 from hogwild.envs.spaces import ActionCodec
 from hogwild.envs.spaces.action_mix import ActionTally, collapsed
 from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean
+from hogwild.storage.metrics import Point
 
 REPORT = ("results_summary.md", "results_summary.csv", "plots/reward_curves.png")
 WRITER = """

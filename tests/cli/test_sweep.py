@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from hogwild.config.values import split_values
-from hogwild.storage import checkpoint
+from hogwild.storage import reading
 
 
 def test_lists_split_only_at_the_outer_commas():
@@ -18,5 +18,5 @@ def test_a_sweep_survives_failed_members_and_resumes(cli):
         ["seed=1", "agent.lr=-1", "failed"],
         ["seed=1", "agent.lr=3e-4", "finished"],
     ]
-    assert checkpoint.load(Path(table[3][-1], "best.dat")).config.seed == 2
+    assert reading.load(Path(table[3][-1], "best.dat")).config.seed == 2
     assert cli(*words, "seed=1,2", "agent.lr=-1,3e-4")[1].count("nothing to do") == 2

@@ -28,7 +28,7 @@ def layer_of(*words):
 def test_each_layer_beats_the_one_below():
     Path("mine.yaml").write_text("agent: {gamma: 0.5, lr: 0.25}")
     config = plan_new(Request(layer_of("--env", "BipedalWalker-v3", "--config", "mine.yaml", "--lr", "0.125"))).config
-    assert (config.optimizer.alpha, config.shaping.reward_scale) == (0.99, 1.5)
+    assert (config.optimizer.alpha, config.get("shaping.reward_scale")) == (0.99, 1.5)
     assert (config.agent.gamma, config.agent.lr) == (0.5, 0.125)
 
 
@@ -74,7 +74,7 @@ def test_lists_of_values_do_not_swallow_settings():
     config = loading.build(layer_of(*words.split(), "collector.total_frames=150_000", "--rew-clip", "-1e1"))
     assert config.env.kwargs == {"g": 9.5, "seed_file": "a,b", "on": False}
     assert (config.seed, config.algo, config.agent.lr, config.training.load) == (3, "ppo", 1e-4, "auto")
-    assert (config.optimizer.betas, config.collector.total_frames, config.shaping.reward_floor) == (
+    assert (config.optimizer.betas, config.collector.total_frames, config.get("shaping.reward_floor")) == (
         [0.5, 0.6],
         150_000,
         -10,
@@ -123,7 +123,7 @@ ALIASES = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [
         (b"a: &a [*a]", "recursive"),
         (b"a: " + b"[" * 9000, "32 levels"),
         (b"seed: 1\nseed: 2", "duplicate key"),
-        (b"agent:\n\tlr: 1", "line 2"),
+        (b"agent:\n\tlr: 1\n  gamma: 1", "line 2"),
         (b"- seed", "key: value"),
         (b"42", "settings"),
         (b"run_dir: \xe9t\xe9", "UTF-8"),

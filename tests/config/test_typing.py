@@ -8,7 +8,7 @@ from hogwild.cli import arguments
 from hogwild.config import loading
 from hogwild.config.renamed import RENAMED
 from hogwild.config.values import parse_env_kwargs, split_sweep
-from hogwild.envs.scenario import read_scenario
+from hogwild.extensions.scenarios.scenario import read_scenario
 
 TYPED = [
     ("seed", "0042", 42),

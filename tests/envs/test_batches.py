@@ -31,7 +31,7 @@ def test_a_reset_step_is_neither_learnt_from_nor_counted(mode):
     assert rollout.starts[valid, 0].tolist() == [1, 0, 0, 1, 0, 0, 1, 0][:count]
     assert rollout.rewards[valid, 0].tolist() == [1, 2, 3, 1, 2, 3, 1, 2][:count]
     assert bench.experience.frames == bench.shared.policies["default"].statistics()["observations"].count == 2 * count
-    assert bench.experience.episode_rewards["default"] == [6] * 4
+    assert bench.experience.returns["default"] == [6] * 4
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -40,14 +40,14 @@ def test_a_time_limit_bootstraps_from_the_true_last_observation(mode, ours):
     bench, rollout = counting(mode, {"collector.max_frames_per_traj": 2}) if ours else counting(mode, truncate=True)
     policy, last = bench.store.replicas["default"].engine.policy, 3 - ours
     with torch.no_grad():
-        values = policy(torch.arange(4.0).view(4, 1, 1), policy.initial_state(1), torch.zeros(4, 1, dtype=bool))[1]
-    _, returns = bench.learners["default"].targets(rollout, torch.zeros(8, 2))
+        values = policy(torch.arange(4.0).view(4, 1), policy.initial_state(1), torch.zeros(4, 1, dtype=bool))[1]
+    _, returns = bench.algorithms["default"].targets(rollout, torch.zeros(8, 2))
     assert returns[last - 1, 0].item() == pytest.approx(last + 0.5 * values[last].item(), abs=1e-5)
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_held_actions_lose_no_reward(mode):
-    assert set(counting(mode, {"env.frame_skip": 2})[0].experience.episode_rewards["default"]) == {6}
+    assert set(counting(mode, {"env.frame_skip": 2})[0].experience.returns["default"]) == {6}
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -56,7 +56,7 @@ def test_masks_are_found_and_kept(mode, mask):
     settings = {"env.kwargs": {"of": "Doors", "mode": mode, "mask": mask}, "collector.num_envs": 4}
     bench = Bench(BATCH, settings)
     for _ in range(3):
-        assert bench.learn(bench.collect())["default"]
+        assert "policy_loss" in bench.learn(bench.collect())
     report = hogwild.evaluate(hogwild.Agent(bench.shared.snapshot()), BATCH, num_episodes=3)
     assert bench.config.facts.mask_source
     assert (len(report["episode_rewards"]), Path("illegal").exists()) == (3, False)

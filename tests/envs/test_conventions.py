@@ -7,15 +7,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import traps
-from helpers import trap
 from stable_baselines3.common import vec_env
 
 from hogwild import UsageError
-from hogwild.config.schema import Config
-from hogwild.envs.batches.simulator import Simulator
-from hogwild.envs.checks.probes import SeedCheck
-from hogwild.envs.creation import create_env
-from hogwild.envs.sources import EnvSource
+from hogwild.envs.simulator import Simulator
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
 
@@ -71,19 +66,21 @@ class BaysInInfo(traps.Bays):
 )
 def test_masks_are_found_in_other_processes_and_under_wrappers(make):
     assert planned(make).facts.mask_source
-    with contextlib.closing(Simulator(make(), masked=True)) as simulator:
+    with contextlib.closing(make()) as batch:
+        simulator = Simulator(batch, masked=True)
         simulator.reset(0)
-        steps = [simulator.step(simulator.random_actions(np.random.default_rng(0), 4)) for _ in range(25)]
+        steps = [simulator.step(simulator.masks.argmax(1)) for _ in range(25)]
     assert all((step.rewards == step.acted).all() for step in steps)
 
 
 @pytest.mark.parametrize("kind", [gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv])
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_a_fraction_in_info_survives_a_whole_number_before_it(kind, mode):
-    with contextlib.closing(Simulator(kind([traps.Potholes] * 4, autoreset_mode=mode))) as simulator:
+    with contextlib.closing(kind([traps.Potholes] * 4, autoreset_mode=mode)) as batch:
+        simulator = Simulator(batch)
         seen = simulator.reset(0).copy()
         for _ in range(100):
-            step = simulator.step(np.ones((4, 1)))
+            step = simulator.step(np.ones(4, int))
             costs = simulator.numbers(np.arange(4)).get("cost", np.zeros(4))
             assert costs[step.acted] == pytest.approx(0.9 * seen[step.acted, 0])
             seen = step.observations.copy()
@@ -136,5 +133,4 @@ def test_a_generator_that_each_reset_makes_anew_is_no_sign_of_an_ignored_seed():
             self.action_space.sample()
             return super().reset(**options)
 
-    check = SeedCheck(create_env(EnvSource(trap("Oven"), factory=Highway), Config()))
-    assert [check.ignores_seed() for _ in range(3)] == [False] * 3
+    assert not planned(Highway).facts.ignores_seed

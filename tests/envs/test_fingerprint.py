@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from hogwild.config import loading
-from hogwild.envs.checks.fingerprint import same_code
-from hogwild.runtime.plan import Request, run_fingerprint
+from hogwild.envs.checks.fingerprint import run_fingerprint, same_code
+from hogwild.runtime.planning.request import Request
 from hogwild.runtime.resume import task_change
 from hogwild.storage.checkpoint import Checkpoint
 

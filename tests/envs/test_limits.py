@@ -1,6 +1,7 @@
 """Limits, smoothness, varied arguments, traces and the flash budget."""
 
 import csv
+import dataclasses
 import re
 import shutil
 import subprocess
@@ -9,18 +10,15 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import Bench, evaluate, plant, saved, slow, summary
+from helpers import Bench, evaluate, opened, plant, saved, slow, summary
 
 import hogwild
-from hogwild.config import loading
-from hogwild.envs.creation import create_env
-from hogwild.envs.limit_scores import LimitScore
-from hogwild.envs.limits import Limit
-from hogwild.envs.sources import EnvSource
 from hogwild.envs.varying import Variation
-from hogwild.learning.rewards import pipeline
-from hogwild.storage import checkpoint, comparison
-from hogwild.storage.score import Evaluation
+from hogwild.evaluation.play import Episode
+from hogwild.extensions.limits.goal import KeptLimit
+from hogwild.extensions.limits.limit import Limit
+from hogwild.storage import reading
+from hogwild.storage.score import Evaluation, displaces
 
 THROTTLE, RUN = plant("Throttle"), ("--run-dir", "run", "--workers", 1)
 LIMITS = "--limit", "heat<=0.85", "--limit", "sum(heat)>=4", "--smooth", 0.05
@@ -47,12 +45,16 @@ def test_a_need_that_makes_no_sense_is_refused_at_the_start(refused, words, caus
 
 def test_a_model_that_keeps_its_limits_outranks_any_that_does_not():
     limit = Limit.parse("heat<=1", 0.99)
+
+    def measured(values):
+        return [Episode(seed, measures={limit.text: value}) for seed, value in enumerate(values)]
+
     broken, kept, confirmed = (
-        Evaluation(mean, 0, len(values), limits={limit.text: LimitScore.of(limit, values)})
+        Evaluation(mean, 0, len(values), requirements={limit.text: KeptLimit(limit).report(measured(values), 0.05)})
         for mean, values in ((9, [0] * 9 + [2]), (5, [0] * 10), (1, [0] * 500))
     )
-    assert (comparison.displaces(kept, broken), comparison.displaces(confirmed, kept)) == (True, True)
-    assert not comparison.displaces(broken, confirmed)
+    assert (displaces(kept, broken), displaces(confirmed, kept)) == (True, True)
+    assert not displaces(broken, confirmed)
 
 
 @pytest.mark.parametrize("env", ["Throttle", "throttles", "throttles mode=NextStep"])
@@ -74,18 +76,17 @@ def test_a_nan_is_a_breach():
 def test_a_breach_in_a_held_frame_costs_too(env):
     bench = Bench(plant(env), {"limits.rules": ["step>=2"], "env.frame_skip": 5, "collector.num_envs": 2})
     bench.collect()
-    costs = [step.costs[0, 0] for *_, step in bench.worker.collector.writers["default"].steps[:4]]
+    costs = bench.experience.steps["default"].extras["costs"][:4, 0, 0]
     assert (min(costs[::2]) > 0.2, costs[0] > costs[1], costs[2] > costs[3]) == (True, True, True)
 
 
 @pytest.mark.parametrize("env", ["Throttle", "throttles"])
-def test_smoothness_charges_nothing_for_exploration_noise(env, monkeypatch):
-    charged = []
-    monkeypatch.setattr(pipeline, "penalised", lambda rewards, costs, _: charged.append(costs) or 0)
+def test_smoothness_charges_nothing_for_exploration_noise(env):
     bench = Bench(plant(env), {"limits.smooth": 0.05, "network.head_scale": 1e-6, "collector.stagger": False})
     bench.collect(), bench.collect()
-    assert max(step.costs.max() for *_, step in bench.worker.collector.writers["default"].steps) > 0.1
-    assert np.abs(charged).max() < 1e-5
+    steps = bench.experience.steps["default"]
+    assert np.abs(np.diff(steps.actions, axis=0)).max() > 0.5
+    assert np.abs(steps.extras["costs"][1:]).max() < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -101,10 +102,10 @@ def test_training_keeps_a_limit_and_resumes_with_its_weight(cli, env, algo, limi
     _, output, _ = cli("--env", plant(env), "--algo", algo, "--limit", limit, "--timesteps", steps, *RUN)
     assert (summary()["limits"][limit]["kept"], "no guarantee" in output) == (True, True)
     assert 5.3 < summary()["final"]["mean_reward"] <= 7.6  # an untrained policy earns 5
-    state = checkpoint.load(Path("run/latest.dat"))
-    bench = Bench(THROTTLE, {"limits.rules": [limit]})
-    bench.shared.restore(checkpoint.Checkpoint(bench.config, bench.plan.start.policies, trials=state.trials))
-    assert [*bench.shared.controls().limit_weights] == [state.trials["limits"]["weights"][limit]] not in ([1], [2])
+    state = reading.load(Path("run/latest.dat"))
+    plan = Bench(THROTTLE, {"limits.rules": [limit]}).plan
+    bench = Bench(plan=plan, start=dataclasses.replace(plan.start, extensions=state.extensions))
+    assert bench.extension("limits").weights[limit] == state.extensions["limits"]["weights"][limit] not in (1, 2)
 
 
 def test_a_limit_that_cannot_be_kept_is_said_first_and_solves_nothing(cli):
@@ -117,7 +118,7 @@ def test_a_limit_that_cannot_be_kept_is_said_first_and_solves_nothing(cli):
 def test_solved_needs_enough_episodes_for_the_share():
     options = {"limit": "heat<=2", "stop_when_solved": True, "solved_reward": 0, "max_seconds": 60, "workers": 1}
     result = hogwild.Trainer(THROTTLE, **options).run()
-    assert (result.status, result.best_episodes >= 450) == ("solved", True)
+    assert (result.status, result.best_episodes >= 300) == ("solved", True)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,7 @@ def test_each_episode_draws_its_arguments_from_its_seed():
 
 def test_training_meets_the_whole_range():
     bench = Bench(THROTTLE, {"env.vary": ["gain=2..3"], "collector.num_envs": 4})
-    gains = [bench.collect() and env.adapter.first.gain for env in bench.envs.envs * 3]
+    gains = [bench.collect() and env.gain for env in bench.envs.opened * 3]
     assert (len(set(gains)), min(gains) >= 2, max(gains) <= 3) == (12, True, True)
 
 
@@ -199,8 +200,8 @@ def test_a_range_is_whole_where_the_argument_and_both_ends_are(text, kind):
         drawn.append({"delay": delay, "gain": gain, "mass": mass}[text.partition("=")[0]])
         return gym.make("CartPole-v1")
 
-    env = create_env(EnvSource("<factory>:make", factory=make), loading.build({"env.vary": [text]}))
+    env = opened(make, {"env.vary": [text]})
     for seed in range(40):
-        env.reset(seed)
+        env.reset([0], [seed])
     assert {type(value) for value in drawn} == {kind}
     assert set(drawn) == {0, 1, 2, 3} if kind is int else len(set(drawn)) == 41

@@ -18,15 +18,15 @@ DOORS = problem("Doors")
 def test_no_illegal_action_is_sent_by_warm_up_training_or_a_held_frame(where, pair):
     settings = {"env.kwargs": {"mask": where, "pair": pair}, "env.frame_skip": 3, "env.frame_stack": 2}
     bench = Bench(DOORS, settings | {"agent.use_layer_norm": pair})  # which takes the plain engine
-    bench.worker.collector.collect(bench.store.pull(), bench.shared.controls(), random_steps=10)
-    assert bench.learn(bench.collect())["default"]
+    bench.warm_up()
+    assert "policy_loss" in bench.learn(bench.collect())
     assert bench.config.facts.mask_source == where
     assert not Path("illegal").exists()
 
 
 def test_entropy_and_kl_count_only_legal_actions():
     bench = Bench(DOORS, {"agent.head_scale": 1e-6})
-    rollout, policy = bench.collect()["default"], bench.learners["default"].policy
+    rollout, policy = bench.collect()["default"], bench.algorithms["default"].policy
     distribution = Distribution(policy.actor, torch.from_numpy(rollout.outputs))
     np.testing.assert_allclose(distribution.entropy(), np.log(policy.masks(rollout.inputs).sum(-1)), atol=1e-5)
     # Against the uniform choice among n legal actions, the KL is log n less the entropy.

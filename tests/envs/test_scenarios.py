@@ -9,8 +9,15 @@ from helpers import FIXTURES, ROOT
 
 from hogwild import Trainer
 from hogwild.config import loading
-from hogwild.envs.scenario import REVEALED, ScenarioEnv, make_nonstationary, packaged_scenarios, read_scenario
-from hogwild.storage import checkpoint
+from hogwild.extensions.scenarios import Settings
+from hogwild.extensions.scenarios.scenario import (
+    REVEALED,
+    ScenarioEnv,
+    make_nonstationary,
+    packaged_scenarios,
+    read_scenario,
+)
+from hogwild.storage import reading
 
 CARTPOLE = FIXTURES / "version1/best.dat"
 PHYSICS = {
@@ -29,7 +36,7 @@ parameters:
 
 def scenario_of(name, notify="notify-none"):
     config = loading.build(read_scenario(name), {"scenario.notify": notify})
-    return gym.make(config.env.id), config.scenario
+    return gym.make(config.env.id), config.section(Settings)
 
 
 @pytest.mark.parametrize("name", packaged_scenarios())
@@ -78,7 +85,7 @@ def test_a_users_own_scenario_trains_and_travels_with_the_model(cli):
     Path("gusts.yaml").write_text(GUSTS)
     result = Trainer(scenario="gusts.yaml", notify="notify-full", timesteps=1000, workers=1).run()
     Path("gusts.yaml").unlink()
-    assert set(checkpoint.load(result.best_model).specs["default"].observation_space) == set(REVEALED["notify-full"])
+    assert set(reading.load(result.best_model).specs["default"].observation_space) == set(REVEALED["notify-full"])
     assert [path.name for path in Path("trained_models").iterdir()] == ["CartPole-v1__gusts__notify-full.dat"]
     runs = [json.loads(cli("eval", result.best_model, "--num-episodes", 6, "--json")[1]) for _ in range(2)]
     changes = [[episode["num_changes"] for episode in run["per_episode"].values()] for run in runs]

@@ -8,12 +8,10 @@ from pathlib import Path
 import pytest
 import torch
 from awkward import Match
-from helpers import ROOT, awkward, custom, simulator, slow, summary
+from helpers import ROOT, awkward, custom, opened, simulator, slow, summary
 
 from hogwild import RunFailed, Trainer, UsageError
-from hogwild.config.loading import build
 from hogwild.envs.checks import probes
-from hogwild.envs.creation import create_env
 from hogwild.envs.sources import EnvSource
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
@@ -28,10 +26,6 @@ def evaluated(cli, env, *words):
     code, output, error = cli("eval", "run", "--env", env, "--json", *words)
     assert code == 0, error
     return json.loads(output)["mean_reward"]
-
-
-def game(env):
-    return create_env(EnvSource(env), build())
 
 
 @pytest.mark.slow
@@ -57,7 +51,7 @@ def test_without_one_copy_the_remedy_is_named(refused, capsys):
     "env", [awkward("Match"), custom("Noisy"), custom("GlobalDice"), custom("Unseeded"), simulator("OwnDice")]
 )
 def test_independent_copies_are_not_blamed(env):
-    assert not probes.share_state(game(env), game(env))
+    assert not probes.share_state(opened(env, copies=2))
 
 
 @pytest.mark.parametrize(
@@ -65,6 +59,7 @@ def test_independent_copies_are_not_blamed(env):
     [
         (simulator("OwnDice"), True),
         (custom("Unseeded"), True),
+        (custom("RareDice"), True),
         (custom("GlobalDice"), False),
         (custom("Counter"), False),
         (awkward("Match"), False),
@@ -72,17 +67,7 @@ def test_independent_copies_are_not_blamed(env):
     ],
 )
 def test_an_ignored_seed_is_noticed(env, ignored):
-    check = probes.SeedCheck(game(env))
-    assert (check.ignores_seed() or check.ignores_seed()) == ignored
-
-
-def test_dice_that_only_a_good_policy_reaches_are_noticed_once_it_does():
-    check = probes.SeedCheck(played := game(custom("RareDice")))
-    assert not check.ignores_seed()
-    played.reset(1)
-    while played.observations:
-        played.step({"agent_0": played.adapter.first.cue})
-    assert check.ignores_seed()
+    assert plan_new(Request({"env.id": env})).config.facts.ignores_seed == ignored
 
 
 def test_replayed_luck_solves_nothing(capsys):

@@ -5,7 +5,7 @@ import pytest
 from helpers import Bench, evaluate, problem, saved
 
 from hogwild import Agent
-from hogwild.envs.creation import create_env
+from hogwild.environment import real_envs
 
 
 @pytest.mark.parametrize(("algo", "inputs"), [("a3c", 42 * 42), ("ppo", 4 * 84 * 84)])
@@ -13,13 +13,12 @@ def test_the_vector_atari_shows_what_gymnasiums_does(algo, inputs):
     bench = Bench(
         "ale_py:" * (algo == "ppo") + "ALE/Pong-v5", {"algo": algo, "collector.num_envs": 1, "collector.num_steps": 2}
     )
-    policy, env = bench.learners["default"].policy, create_env(bench.plan.source, bench.config)
-    assert (type(bench.envs).__name__, policy.input_size) == ("AtariBatch", inputs)
-    env.reset(0)
+    policy, env = bench.algorithms["default"].policy, real_envs(bench.plan.source, bench.config, 1)
+    assert (type(bench.envs.backend).__name__, policy.input_size) == ("AtariBatch", inputs)
+    env.reset([0], [0])
     for _ in range(30):
-        env.step({"agent_0": 0})
-        fast = bench.envs.step({"default": np.zeros((1, 1))})["default"].observations
-    assert np.abs(policy.observations.encode([env.observations["agent_0"]]) - fast).mean() < 0.005
+        real, fast = (each.step(np.zeros((1, 1))).observations for each in (env, bench.envs))
+    assert np.abs(real - fast).mean() < 0.005
 
 
 def test_a_mission_is_left_out_with_a_word():
@@ -35,4 +34,4 @@ def test_a_turn_based_game_is_scored_against_its_opponent(cli, refused):
     against = evaluate(cli, path, "--opponent", problem("first_free"), "--baseline", problem("first_free"))
     assert "first_free" in against["task"]
     assert set(against["baseline"]["episode_rewards"]) == {-1, 1}  # between those two, whoever starts wins
-    assert "turn-based" in refused("--env", "CartPole-v1", "--opponent", problem("first_free"))
+    assert "is for games" in refused("--env", "CartPole-v1", "--opponent", problem("first_free"))

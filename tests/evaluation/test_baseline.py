@@ -9,8 +9,8 @@ from helpers import awkward, evaluate, pitfall, saved
 
 from hogwild import UsageError
 from hogwild.envs.rules import Rule
-from hogwild.evaluation.baseline import verdict
-from hogwild.evaluation.episodes import Episode
+from hogwild.evaluation.play import Episode
+from hogwild.evaluation.summary import against_baseline
 from hogwild.utils import SPOILT_SCORE
 
 
@@ -60,6 +60,9 @@ def test_a_rules_action_is_held_to_the_space(space, legal, illegal):
     ("ours", "theirs", "difference"), [([SPOILT_SCORE, 1, 1], [SPOILT_SCORE] * 3, None), ([5] * 3, [2] * 3, 3)]
 )
 def test_neither_infinity_nor_replays_give_an_interval(ours, theirs, difference):
-    sides = ([Episode(seed, {"": reward}) for seed, reward in enumerate(side)] for side in (ours, theirs))
-    report = verdict("rule", *sides, {})
+    episodes = [
+        Episode(seed, reward=own, baseline=Episode(seed, reward=other))
+        for seed, (own, other) in enumerate(zip(ours, theirs, strict=True))
+    ]
+    report = against_baseline("rule", episodes, [], {})
     assert (report["difference"], report["interval"], report["paired"]) == (difference, None, True)

@@ -13,7 +13,7 @@ from hogwild.reporting.outcome import training_curve
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
 from hogwild.shared.messages import FinalScore
-from hogwild.storage import checkpoint
+from hogwild.storage import reading
 
 
 def test_the_closing_score_is_of_episodes_that_did_not_choose_the_model(cli):
@@ -23,7 +23,7 @@ def test_the_closing_score_is_of_episodes_that_did_not_choose_the_model(cli):
     final = summary()["final"]
     assert final["interval"][0] < 0 < final["interval"][1] < 0.3
     assert (final["episodes"], final["capped_episodes"]) == (200, 0)
-    assert final["steps"] == checkpoint.load(Path("run/best.dat")).counters.steps
+    assert final["steps"] == reading.load(Path("run/best.dat")).counters.steps
     assert f"from step {final['steps']:,}, has a mean reward" in output
 
 

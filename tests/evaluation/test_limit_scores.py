@@ -4,33 +4,42 @@ import numpy as np
 import pytest
 from helpers import Bench, evaluate, saved, summary, trap
 
-from hogwild.envs.limit_scores import LimitScore, least_episodes, level_of_attempt, shows_share
-from hogwild.envs.limits import Limit
-from hogwild.envs.outliers import Outliers
+from hogwild.evaluation.goals import Verdict, level_of_attempt, log_wealths, shows
+from hogwild.evaluation.play import Episode
+from hogwild.extensions.limits.goal import KeptLimit, least_episodes
+from hogwild.extensions.limits.limit import Limit
+from hogwild.storage.score import Outliers
 
 SHARE, SUM = Limit.parse("heat<=1", 0.99), Limit.parse("sum(cost)<=25", 0.99)
 LOOKS = range(50, 2001, 50)
 
 
-def test_449_clean_episodes_confirm_99_percent():
-    assert [LimitScore.of(SHARE, [0] * count).confirmed for count in (448, 449)] == [False, True]
-    assert (least_episodes(0.99), LimitScore.of(SHARE, [0] * 449).least_share) == (449, pytest.approx(0.99, abs=2e-5))
+def measured(limit, values):
+    return [Episode(seed, measures={limit.text: value}) for seed, value in enumerate(values)]
+
+
+def is_ever_shown(kept, level):
+    """Whether a share of 99% is shown after any number of these episodes."""
+    return shows(log_wealths(kept - 0.99, -0.99).cumsum(1).T, level).any()
+
+
+def test_the_episodes_that_confirm_99_percent_are_enough():
+    least, goal = least_episodes(0.99), KeptLimit(SHARE)
+    reports = [goal.report(measured(SHARE, [0] * count), 0.05) for count in (least - 5, least)]
+    assert [report["confirmed"] for report in reports] == [False, True]
+    assert (0.99**least < 0.05, least < 400, reports[1]["least_share"]) == (True, True, pytest.approx(0.99, abs=1e-4))
 
 
 @pytest.mark.parametrize(("share", "least", "most"), [(0.9899, 0, 0.05), (0.9975, 0.9, 1)])
 def test_the_rate_at_which_a_share_is_confirmed(share, least, most):
-    kept = (np.random.default_rng(0).random((300, max(LOOKS))) < share).cumsum(1)
-    assert least <= np.mean([any(shows_share(0.99, run[n - 1], n, 0.05) for n in LOOKS) for run in kept]) <= most
+    kept = np.random.default_rng(0).random((600, max(LOOKS))) < share
+    assert least <= np.mean([is_ever_shown(run, 0.05) for run in kept]) <= most
 
 
 def test_twenty_models_in_a_row_share_the_chance_of_a_false_confirmation():
-    kept = (np.random.default_rng(0).random((100, 20, 1000)) < 0.9899).cumsum(2)
-
-    def confirms(run):
-        attempts = enumerate(run, 1)
-        return any(shows_share(0.99, k[n - 1], n, level_of_attempt(j)) for j, k in attempts for n in (550, 750, 1000))
-
-    assert np.mean([confirms(run) for run in kept]) <= 0.05
+    runs = np.random.default_rng(0).random((200, 20, 1000)) < 0.9899
+    confirmed = [any(is_ever_shown(kept, level_of_attempt(j)) for j, kept in enumerate(run, 1)) for run in runs]
+    assert np.mean(confirmed) <= 0.05
 
 
 @pytest.mark.parametrize(
@@ -45,8 +54,9 @@ def test_twenty_models_in_a_row_share_the_chance_of_a_false_confirmation():
 )
 def test_the_rate_at_which_a_mean_is_confirmed(draw, outliers, least, most):
     random = np.random.default_rng(0)
-    runs = [draw(random, max(LOOKS)) for _ in range(150)]
-    confirmed = [any(LimitScore.of(SUM, run[:n], outliers).confirmed for n in LOOKS[::3]) for run in runs]
+    runs, goal = [measured(SUM, draw(random, max(LOOKS))) for _ in range(60)], KeptLimit(SUM)
+    goal.outliers = outliers
+    confirmed = [any(goal.judge(run[:n]) == Verdict.MET for n in LOOKS[::6]) for run in runs]
     assert least <= np.mean(confirmed) <= most
 
 

@@ -1,8 +1,9 @@
 import pytest
 
-from hogwild.evaluation import solve_rule
+from hogwild.evaluation.goals import Threshold, Verdict
+from hogwild.evaluation.play import Episode
 from hogwild.evaluation.scores import interquartile_mean
-from hogwild.evaluation.solve_rule import Verdict
+from hogwild.storage.score import Outliers
 
 
 def test_the_interquartile_mean_drops_each_outer_quarter():
@@ -11,20 +12,16 @@ def test_the_interquartile_mean_drops_each_outer_quarter():
 
 
 @pytest.mark.parametrize(
-    ("rewards", "last_round", "expected"),
+    ("rewards", "expected"),
     [
-        ([320] * 100, False, Verdict.SOLVED),
-        ([299] * 100, False, Verdict.FAILED),
-        ([302] * 100, False, Verdict.UNSURE),  # one unseen fall would sink it
-        ([320] * 96 + [-100] * 4, False, Verdict.UNSURE),
-        ([320] * 381 + [-100] * 19, True, Verdict.FAILED),
-        ([300] * 400, True, Verdict.SOLVED),
+        ([320] * 100, Verdict.MET),
+        ([320] * 99, Verdict.UNDECIDED),
+        ([299] * 100, Verdict.MISSED),
+        ([302] * 100, Verdict.UNDECIDED),  # one unseen fall would sink it
+        ([320] * 96 + [-100] * 4, Verdict.UNDECIDED),
+        ([320] * 380 + [-100] * 20, Verdict.MISSED),
     ],
 )
-def test_a_solve_needs_a_margin_beyond_the_noise(rewards, last_round, expected):
-    assert solve_rule.judge(rewards, threshold=300, worst=-100, last_round=last_round) == expected
-
-
-def test_a_candidate_is_dropped_only_when_it_cannot_recover():
-    assert not solve_rule.hopeless([-100, -100], 300, 100, typical_best=310)
-    assert solve_rule.hopeless([-100, -100, -100], 300, 100, typical_best=310)
+def test_a_solve_needs_a_margin_beyond_the_noise(rewards, expected):
+    episodes = [Episode(seed, reward=reward) for seed, reward in enumerate(rewards)]
+    assert Threshold(300, 100, Outliers(), lowest=-100).judge(episodes) == expected

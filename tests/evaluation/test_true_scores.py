@@ -18,16 +18,16 @@ from hogwild.envs.checks.fingerprint import fingerprint
 from hogwild.envs.task_id import TaskId
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
-from hogwild.storage import checkpoint, comparison, model_store
+from hogwild.storage import checkpoint, model_store, reading
 from hogwild.storage.publishing import publish_model
-from hogwild.storage.score import Evaluation
+from hogwild.storage.score import Evaluation, displaces
 from hogwild.utils import SPOILT_SCORE, format_score
 
 CARTPOLE = FIXTURES / "version1/best.dat"
 
 
 def scored(mean, std=0.0, episodes=100, **env):
-    model = checkpoint.load(CARTPOLE)
+    model = reading.load(CARTPOLE)
     model.config.env = dataclasses.replace(model.config.env, **env)
     return dataclasses.replace(model, evaluation=Evaluation(mean, std, episodes))
 
@@ -45,9 +45,9 @@ def test_a_resumed_run_with_other_arguments_starts_its_score_afresh(cli):
     assert "best.1.dat" in error
     episodes = summary()["final"]["episodes"]  # how many follows the steps that the solve happened to take
     assert (episodes >= 20, f"-10.00 to -10.00) over {episodes} fresh episodes of" in output) == (True, True)
-    assert checkpoint.load(Path("run/best.1.dat")).evaluation == Evaluation(10, 0, 100, solved=True, length=10)
+    assert reading.load(Path("run/best.1.dat")).evaluation == Evaluation(10, 0, 100, solved=True, length=10)
     published = sorted(Path("trained_models").iterdir())
-    assert [checkpoint.load(path).evaluation.mean for path in published] == [10, -10]
+    assert [reading.load(path).evaluation.mean for path in published] == [10, -10]
     for extra, mean in (
         ((), "Wage: mean reward 10.00"),
         (("--env-kwargs", "wage=-1"), "(wage=-1): mean reward -10.00"),
@@ -66,10 +66,8 @@ def test_a_finished_run_whose_code_was_edited_is_scored_again(cli):
     assert "nothing to do" in cli(*words)[1]
     code.write_text(code.read_text().replace("wage: float = 1.0", "wage: float = -2.0"))
     assert "has changed" in cli(*words)[2]
-    assert (
-        summary()["best_reward"] == checkpoint.load(Path("trained_models/simulators-Wage.dat")).evaluation.mean == -20
-    )
-    assert checkpoint.load(Path("trained_models/simulators-Wage.1.dat")).evaluation.mean == 10
+    assert summary()["best_reward"] == reading.load(Path("trained_models/simulators-Wage.dat")).evaluation.mean == -20
+    assert reading.load(Path("trained_models/simulators-Wage.1.dat")).evaluation.mean == 10
 
 
 def test_factories_differ_by_their_code_and_their_values():
@@ -97,7 +95,7 @@ def test_a_variant_that_an_older_release_published_gives_way(cli):
     result = json.loads(cli("eval", "--env", "CartPole-v1", "--num-episodes", 1, "--json")[1])
     assert (result["task"], result["mean_reward"] > 0) == ("CartPole-v1", True)
     path, _, moved_to = publish(scored(10))
-    assert (path.name, checkpoint.load(moved_to).evaluation.mean) == ("CartPole-v1.dat", 500)
+    assert (path.name, reading.load(moved_to).evaluation.mean) == ("CartPole-v1.dat", 500)
     assert "sutton_barto_reward" in moved_to.name
 
 
@@ -105,7 +103,7 @@ def test_two_environments_of_one_name_keep_a_model_each():
     for env_id, mean in (("/a/env.py:Arm", 9), ("/b/env.py:Arm", 1)):
         publish(scored(mean, id=env_id))
     found = [model_store.find_model("trained_models", TaskId(f"/{folder}/env.py:Arm")) for folder in "ab"]
-    assert [checkpoint.load(path).evaluation.mean for path in found] == [9, 1]
+    assert [reading.load(path).evaluation.mean for path in found] == [9, 1]
 
 
 def test_a_shipped_model_is_never_overwritten_and_git_sees_no_change():
@@ -117,7 +115,7 @@ def test_a_shipped_model_is_never_overwritten_and_git_sees_no_change():
     path, reason, _ = publish(scored(501))
     assert (reason, path) == (None, model_store.find_model("trained_models", TaskId("CartPole-v1")))
     assert subprocess.check_output(["git", "status", "--porcelain"]) == before
-    assert checkpoint.load(path).evaluation.mean == 501
+    assert reading.load(path).evaluation.mean == 501
 
 
 @pytest.mark.parametrize(
@@ -134,13 +132,7 @@ def test_a_shipped_model_is_never_overwritten_and_git_sees_no_change():
     ],
 )
 def test_a_model_is_displaced_only_on_evidence(new, old, expected):
-    assert comparison.displaces(Evaluation(*new), Evaluation(*old)) == expected
-
-
-def test_merged_scores_are_those_of_all_the_episodes():
-    rewards = np.random.default_rng(0).normal(5, 2, 30).tolist()
-    merged = Evaluation.of(rewards[:1]).merge(Evaluation.of(rewards[1:9])).merge(Evaluation.of(rewards[9:]))
-    assert dataclasses.astuple(merged)[:3] == pytest.approx(dataclasses.astuple(Evaluation.of(rewards))[:3])
+    assert displaces(Evaluation(*new), Evaluation(*old)) == expected
 
 
 def test_a_lucky_published_model_has_to_earn_its_score_again():
@@ -152,7 +144,7 @@ def test_a_lucky_published_model_has_to_earn_its_score_again():
         dataclasses.replace(lucky, evaluation=Evaluation(0.38, 0.9, 16)), Path("trained_models/Blackjack-v1.dat")
     )
     result = Trainer("Blackjack-v1", timesteps=6000).run()
-    assert checkpoint.load(Path("trained_models/Blackjack-v1.dat")).evaluation.mean == result.best_reward
+    assert reading.load(Path("trained_models/Blackjack-v1.dat")).evaluation.mean == result.best_reward
 
 
 @pytest.mark.parametrize("value", ["-inf", "inf", "nan"])
@@ -252,7 +244,7 @@ def test_a_classic_model_keeps_its_own_statistics_beside_a_shipped_models():
 
 def test_the_agent_opens_a_run_folder_and_does_not_act_on_nothing():
     agent = Agent.load(FIXTURES / "version1")
-    assert agent.model.evaluation == checkpoint.load(CARTPOLE).evaluation
+    assert agent.model.evaluation == reading.load(CARTPOLE).evaluation
     for blank in ([np.nan] * 4, [np.inf, np.nan, -np.inf, np.nan]):
         with pytest.raises(UsageError, match="NaN or infinite"):
             agent.act(blank)

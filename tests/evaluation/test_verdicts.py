@@ -7,37 +7,31 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import traps
-from helpers import Bench, evaluate, plant, saved, summary, trap
+from helpers import Bench, evaluate, opened, plant, saved, summary, trap
 from test_evaluator import judge, scripted
 
 from hogwild import Agent, Trainer
-from hogwild.envs.failures import FailureDetector
-from hogwild.envs.outliers import RETURN, Outliers
-from hogwild.evaluation.baseline import verdict
-from hogwild.evaluation.episodes import Episode, mark_failures, score
-from hogwild.learning.outlier_finder import OutlierWatch
-from hogwild.learning.rewards.rare import BINS, count_sizes, rare_size
+from hogwild.algorithms.collector import OutlierWatch
+from hogwild.evaluation.play import Episode, RulePlayer, play, score
+from hogwild.evaluation.summary import against_baseline
+from hogwild.nets.normalizer import SIZE_BINS, count_sizes, rare_size
 from hogwild.reporting.verdicts import baseline_line
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
-from hogwild.storage import checkpoint
-from hogwild.storage.comparison import compare, displaces, mean_of
-from hogwild.storage.score import Evaluation
+from hogwild.storage import checkpoint, reading
+from hogwild.storage.score import RETURN, Evaluation, Outliers, compare, displaces, mean_of
 
 LOSS = Outliers(low=-10_000)
 
 
 def played(*episodes):
-    """Each is its length, the reward of an ordinary step, and that of its ending or None for a time limit."""
+    """Each is its length, the reward of an ordinary step, and that of its ending or None. A punished one has failed."""
     return [
         Episode(
             seed,
-            {"": (length - 1) * step + (step if last is None else last)},
-            length,
-            decisions=length,
-            terminated=last is not None,
-            last_reward=step if last is None else last,
-            earlier_squares=(length - 1) * step**2,
+            reward=(length - 1) * step + (step if last is None else last),
+            length=length,
+            failed=last is not None and last <= -10,
         )
         for seed, (length, step, last) in enumerate(episodes)
     ]
@@ -52,7 +46,7 @@ def played(*episodes):
     ],
 )
 def test_an_outlier_stands_apart_from_its_neighbours(outcomes, found):
-    watch = OutlierWatch(np.array(Outliers()))
+    watch = OutlierWatch(np.array(Outliers()), of_steps=False)
     for piece in np.array_split(outcomes, max(len(outcomes) // 20, 1)):
         watch.add(piece)
     assert Outliers(*watch.cell) == found
@@ -60,20 +54,20 @@ def test_an_outlier_stands_apart_from_its_neighbours(outcomes, found):
 
 @pytest.mark.parametrize("length", [1, 100, 5000])
 def test_training_meets_a_loss_in_full_and_the_model_remembers_it(length):
-    settings = {"env.kwargs": {"length": length}, "collector.num_steps": 200, "shaping.novelty": 0}
+    settings = {"env.kwargs": {"length": length}, "collector.num_steps": 200}
     bench, lowest = Bench(trap("Insurance"), settings | {"collector.episode_growth": None}), 0
     for _ in range(8):
         rewards = bench.collect()["default"].rewards
         lowest = min(lowest, (rewards.min() - np.median(rewards)) / np.ptp(np.percentile(rewards, [10, 90])))
     checkpoint.save(bench.shared.snapshot(), Path("model.dat"))
-    assert checkpoint.load(Path("model.dat")).return_outliers.loss(0) == pytest.approx(10_000, rel=0.01)
+    assert reading.load(Path("model.dat")).return_outliers.loss(0) == pytest.approx(10_000, rel=0.01)
     assert lowest == pytest.approx(-10_000, rel=0.01)
 
 
 @pytest.mark.parametrize(("frames", "loss"), [(0, 0), (10**6, 10_000)])
 def test_what_a_half_taught_clone_meets_is_no_rare_event(monkeypatch, frames, loss):
     settings = {"env.kwargs": {"length": 1}, "collector.num_steps": 200, "imitation.teacher": plant("constant level=0")}
-    bench = Bench(trap("Insurance"), settings | {"shaping.novelty": 0})
+    bench = Bench(trap("Insurance"), settings)
     monkeypatch.setattr(type(bench.shared), "frames", frames)
     for _ in range(8):
         bench.collect()
@@ -82,18 +76,20 @@ def test_what_a_half_taught_clone_meets_is_no_rare_event(monkeypatch, frames, lo
 
 @pytest.mark.parametrize(
     ("rare", "count", "common", "size"),
-    [(-1e4, 1, 1, 2**13), (1e4, 1, 1, 2**13), (-1e4, 50, 1, 0), (-50, 1, 1, 0), (1, 1, 0, 0)],
+    [(-1e4, 1, 1, 2**13), (1e4, 1, 1, 0), (-1e4, 50, 1, 0), (-50, 1, 1, 0), (1, 1, 0, 0)],
 )
-def test_steps_keep_one_scale_only_for_a_reward_that_is_rare_and_huge(rare, count, common, size):
-    rewards, counts = np.array([rare] * count + [0, 0, common] * 1000), np.zeros(BINS, int)
-    count_sizes(counts, rewards, losses_only=False)
+def test_steps_keep_one_scale_only_for_a_loss_that_is_rare_and_huge(rare, count, common, size):
+    rewards, counts = np.array([rare] * count + [0, 0, common] * 1000), np.zeros(SIZE_BINS, int)
+    count_sizes(counts, rewards)
     assert rare_size(counts) == size
 
 
 def test_a_lead_that_one_known_loss_would_undo_is_none():
     ours, theirs = played(*[(100, -0.96, None), (100, -0.95, None)] * 100), played(*[(100, -1, None)] * 200)
-    assert "4.5% better" in baseline_line(verdict("rule", ours, theirs, {}))
-    assert "cannot be told from your rule" in baseline_line(verdict("rule", ours, theirs, {RETURN: LOSS}))
+    for episode, other in zip(ours, theirs, strict=True):
+        episode.baseline = other
+    assert "4.5% better" in baseline_line(against_baseline("rule", ours, [], {}))
+    assert "cannot be told from your rule" in baseline_line(against_baseline("rule", ours, [], {RETURN: LOSS}))
     assert (displaces(score(ours), score(theirs)), displaces(score(ours), score(theirs), LOSS)) == (True, False)
 
 
@@ -105,20 +101,19 @@ def test_an_interval_covers_the_true_mean_of_a_rare_loss(rate):
 
 
 def test_a_lucky_model_gives_way_to_a_later_one_but_the_best_does_not_slide():
-    evaluator, kept = scripted(None, {"eval.check_solved": False}), []
-    evaluator.runner.outliers = {RETURN: LOSS}
-    for mean in (0, -100, -400, -800):
-        if evaluator.best.beaten_by(evaluation := Evaluation(mean, 0, 20)):
-            evaluator.best.save(evaluator.shared.snapshot(), evaluation)
-        kept.append(evaluator.best.score.mean)
-    assert kept == [0, -100, -400, -400]
+    evaluator, kept = scripted(lambda model: 100 - model.counters.steps, {"eval.check_solved": False}), []
+    evaluator.outliers = {RETURN: LOSS}
+    for steps in (100, 200, 300, 9000):
+        evaluator.shared.cells.frames[0] = steps
+        kept.append(judge(evaluator, last=False).evaluation.mean)
+    assert kept == [0, -100, -200, -200]
 
 
 def test_a_threshold_is_not_passed_by_missing_a_known_loss():
     evaluator = scripted(itertools.repeat(310))
-    evaluator.runner.outliers = {RETURN: LOSS}
+    evaluator.outliers = {RETURN: LOSS}
     judge(evaluator, last=True)
-    assert not evaluator.solved
+    assert not evaluator.best.solved
 
 
 @pytest.mark.slow
@@ -138,19 +133,10 @@ def test_two_far_outliers_are_told_apart():
     assert Trainer(trap("Surge"), timesteps=1_000_000).run().final["mean_reward"] > 25  # 200 episodes vary by 4.5
 
 
-@pytest.mark.parametrize(
-    ("episodes", "failed"),
-    [
-        pytest.param([(100, -0.3, None), (5, -0.3, -10), (1, 0, -10)], [0, 1, 1], id="a trip"),
-        pytest.param([(100, -1, None), (5, -1, -1), (9, -1, 0), (7, -1, 20)], [0] * 4, id="a goal"),
-        pytest.param([(100, 1, None), (5, 1, 0), (9, 1, -100)], [0, 0, 1], id="a fall"),
-        pytest.param([(20, -0.1, -30)] * 3 + [(5, -0.1, -30)], [0] * 4, id="a bill that always comes"),
-        pytest.param([(20, -0.3, -0.3)] * 3 + [(20, -0.3, -10), (5, -0.3, -10)], [0] * 4 + [1], id="a fixed length"),
-    ],
-)
-def test_a_failure_is_an_early_ending_that_is_punished(episodes, failed):
-    mark_failures(FailureDetector(), marked := played(*episodes))
-    assert [episode.failed for episode in marked] == failed
+@pytest.mark.parametrize(("detects", "failures"), [(False, 0), (True, 5)])
+def test_a_punished_ending_is_a_failure_only_if_the_user_says_so(detects, failures):
+    envs = opened(trap("Trip"), {"env.detect_failures": detects})
+    assert score(list(play(RulePlayer(None, 0), envs, range(5)))).failures == failures
 
 
 @pytest.mark.parametrize(
@@ -165,20 +151,16 @@ def test_a_failure_is_an_early_ending_that_is_punished(episodes, failed):
 )
 def test_failing_gains_nothing_and_reaching_a_goal_does(better, worse):
     sides = played(*better), played(*worse)
-    mark_failures(FailureDetector(), [*played((100, -0.3, None)), *sides[0], *sides[1]])
     assert compare(*map(score, sides)).value > 0 > compare(*map(score, sides[::-1])).value
 
 
 def test_a_first_model_that_always_trips_at_one_step_gives_way_to_one_that_lasts():
-    detector, first, later = FailureDetector(), played(*[(250, -0.2, -10)] * 4), played(*[(10_000, -0.12, None)] * 4)
-    for episodes in (first, later):
-        mark_failures(detector, episodes)
-    assert not any(episode.failed for episode in first)  # nothing had yet shown that they ended early
+    first, later = played(*[(250, -0.2, -10)] * 4), played(*[(10_000, -0.12, None)] * 4)
     assert compare(score(later), score(first)).value > 0 > compare(score(first), score(later)).value
 
 
 def test_a_model_that_trips_is_worse_than_a_rule_that_does_not(cli):
-    model = checkpoint.load(saved(trap("Trip")))
+    model = reading.load(saved(trap("Trip"), {"env.detect_failures": True}))
     model.policies["default"].weights["actor.linear.bias"][:] = 5
     checkpoint.save(model, Path("trips.dat"))
     words = "--env", trap("Trip"), "--baseline", trap("follow"), "--num-episodes", 5, "--max-episode-length", 200
@@ -187,13 +169,14 @@ def test_a_model_that_trips_is_worse_than_a_rule_that_does_not(cli):
     assert "worse than your rule" in baseline_line(report["baseline"])
     assert "failure in 5 of 5 episodes, and the baseline in 0" in cli("eval", "trips.dat", *words)[1]
     goal = "--stop-when-solved", "--lr", 1e-9, "--timesteps", 600, "eval.max_episode_frames=200", "--workers", 1
-    cli("--load", "trips.dat", *words[:4], *goal, "--run-dir", "run")
+    cli("--load", "trips.dat", *words[:4], *goal, "env.detect_failures=true", "--run-dir", "run")
     assert (summary()["status"], summary()["findings"][0]["name"]) == ("finished", "worse_than_baseline")
 
 
 @pytest.mark.parametrize(("algo", "steps"), [("a3c", 20_000), pytest.param("sac", 4000, marks=pytest.mark.slow)])
 def test_tripping_is_not_learnt_as_a_way_out(algo, steps):
-    result = Trainer(trap("Trip"), algo=algo, timesteps=steps, eval={"max_episode_frames": 200}, run_dir="run").run()
+    settings = {"eval.max_episode_frames": 200, "env.detect_failures": True}
+    result = Trainer(trap("Trip"), algo=algo, timesteps=steps, config=settings, run_dir="run").run()
     agent = Agent.load("run/latest.dat")
     assert max(abs(agent.act([wanted])[0]) for wanted in np.linspace(-0.6, 0.6, 50)) < 0.9
     assert (result.final["failures"], "no_better_than_random" in str(result.findings)) == (0, False)
@@ -232,11 +215,11 @@ def test_an_input_that_never_varied_does_not_count_in_the_model_or_its_exports()
 
 
 def test_exports_squash_far_observations_as_the_agent_does(monkeypatch):
-    model = checkpoint.load(saved(trap("Oven")))
+    model = reading.load(saved(trap("Oven")))
     far = [np.float32([value]) for value in np.geomspace(1e2, 1e6, 12) * np.resize([1, -1], 12)]
     monkeypatch.setattr("hogwild.export.checking._observations", lambda *_: iter(far))
     assert all(Agent(model).export(name).exists() for name in ("policy.h", "policy.py"))  # each checks itself
 
 
 def test_evaluation_seeds_fit_a_signed_32_bit_integer():
-    assert max(scripted(None, {"seed": seed}).runner.next_seed for seed in range(6)) < 2**31 - 2**28
+    assert max(scripted(None, {"seed": seed}).next_seed for seed in range(6)) < 2**31 - 2**28

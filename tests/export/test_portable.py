@@ -16,7 +16,7 @@ from hogwild import Agent
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import leaves, pick
 from hogwild.export import numpy_file
-from hogwild.storage import checkpoint
+from hogwild.storage import checkpoint, reading
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 MAIN = """#include <stdio.h>
@@ -88,7 +88,7 @@ def test_both_match_the_agent_over_a_real_episode(cli, env, settings):
 
 
 def test_names_stay_text_and_only_numpy_is_imported(cli):
-    model = checkpoint.load(saved("CartPole-v1"))
+    model = reading.load(saved("CartPole-v1"))
     model.config.env.kwargs = {'*/ #error "x" ??/\n""" + exit(3) + """': "\\"}
     checkpoint.save(model, Path("model.dat"))
     assert cli("export", "model.dat", "--c", "2 odd-name.h", "--numpy", "policy.py")[0] == 0

@@ -20,7 +20,7 @@ from hogwild import Agent, UsageError, evaluate
 from hogwild.envs.fmu.env import FmuEnv
 from hogwild.envs.sources import EnvSource
 from hogwild.nets.input_range import STATUSES
-from hogwild.storage import checkpoint
+from hogwild.storage import checkpoint, reading
 
 # Throttle shows numbers from -1 to 1, and the range reaches 5% of that width further.
 CASES = {0.0: 0, -0.99: 0, 1.05: 0, 1.11: 1, -7.0: 1, np.nan: 2, np.inf: 2, 0.5: 0}
@@ -62,11 +62,11 @@ def test_the_range_is_all_that_training_met_and_survives_a_resume():
     bench, seen = Bench("Pendulum-v1"), []
     for _ in range(5):
         bench.collect()
-        seen.append(bench.worker.collector.writers["default"].measurements.reshape(-1, 3).copy())
+        seen.append(bench.experience.steps["default"].observations.reshape(-1, 3))
     checkpoint.save(bench.shared.snapshot(), Path("model.dat"))
-    again = Bench("Pendulum-v1", start=checkpoint.load(Path("model.dat"))).shared.snapshot()
-    extremes = again.policies["default"].observations.extremes
-    np.testing.assert_array_equal(extremes, [np.min(seen, (0, 1)), np.max(seen, (0, 1))])
+    again = Bench("Pendulum-v1", start=reading.load(Path("model.dat"))).shared.snapshot()
+    extremes = again.policies["default"].observations.ranges[:, 0]
+    np.testing.assert_array_equal(extremes, [np.min(seen, (0, 1)), -np.max(seen, (0, 1))])
 
 
 def test_the_policy_takes_over_without_a_jump_and_the_rule_sees_every_frame():
@@ -112,7 +112,7 @@ def test_the_fmu_is_valid_has_named_ports_and_acts_as_the_agent_does(cli, refuse
     ports = [(item.name, item.unit) for item in read_model_description("my policy.fmu").modelVariables]
     assert ports == [("level", "m"), ("valve", "%"), ("valve_output", "%"), ("status", None)]
     assert "action[0]: valve, 0 to 100 %" in Path("p.h").read_text()
-    assert len(simulate_fmu("my policy.fmu", stop_time=2)) == 5
+    assert len(simulate_fmu("my policy.fmu", stop_time=2, output_interval=0.5)) == 5
     agent, fmu, env = Agent.load(path), opened("my policy.fmu"), FmuEnv(plant_fmu, **TANK)
     seen = env.reset()[0]
     for step in range(40):

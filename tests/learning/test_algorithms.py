@@ -8,9 +8,9 @@ import torch
 from helpers import Bench, awkward, custom, records, same, slow
 
 from hogwild import Agent, Trainer
-from hogwild.learning.losses import adapt_kl_coefficient
-from hogwild.learning.rollout import Rollout
-from hogwild.storage import checkpoint
+from hogwild.algorithms.algorithm import Rollout
+from hogwild.algorithms.losses import adapt_kl_coefficient
+from hogwild.storage import checkpoint, reading
 
 TWO_POLICIES = {"multi_agent.copies": 2, "multi_agent.policies": {"agent_0": "left", "agent_1": "right"}}
 
@@ -55,11 +55,11 @@ def test_a_restored_learner_has_exactly_equal_state_and_makes_the_same_update(al
         original.learn(original.collect())
     rollouts = original.collect()
     checkpoint.save(original.shared.snapshot(), Path("saved.dat"))
-    restored = Bench("Pendulum-v1", settings | {"seed": 1}, start=checkpoint.load(Path("saved.dat")))
+    restored = Bench("Pendulum-v1", settings | {"seed": 1}, start=reading.load(Path("saved.dat")))
     checkpoint.save(restored.shared.snapshot(), Path("restored.dat"))
     assert same(policies_in("saved.dat"), policies_in("restored.dat"))
     # The original would otherwise reuse its acting pass, which rounds differently.
-    original.store.replicas["default"].engine.tape = None
+    original.store.replicas["default"].engine.taped_rows = 0
     for name, bench in (("original.dat", original), ("restored.dat", restored)):
         bench.learn(rollouts)
         checkpoint.save(bench.shared.snapshot(), Path(name))
@@ -73,15 +73,18 @@ def test_each_policys_kl_coefficient_moves_by_its_own_kl():
     )
     rollouts = bench.collect()
     for name, progress, expected in (("left", 1, 0.1), ("right", 0, 0.4)):
-        metrics = bench.learn({name: rollouts[name]}, progress)[name]
-        assert metrics["kl_coeff"] == expected == adapt_kl_coefficient(0.2, metrics["kl_approx"], 0.01)
-    assert [policy.learner["kl_coeff"] for policy in bench.shared.snapshot().policies.values()] == [0.1, 0.4]
+        metrics = bench.learn({name: rollouts[name]}, progress)
+        assert metrics[f"{name}/kl_coeff"] == pytest.approx(expected)
+        assert adapt_kl_coefficient(0.2, metrics[f"{name}/kl_approx"], 0.01) == expected
+    assert [policy.learner["kl_coeff"] for policy in bench.shared.snapshot().policies.values()] == pytest.approx(
+        [0.1, 0.4]
+    )
 
 
 def test_target_kl_ends_the_epochs_early():
     for target, epochs in ((1e-9, 1), (None, 5)):
         bench = Bench("CartPole-v1", {"algo": "ppo", "training.num_epochs": 5, "training.target_kl": target})
-        assert bench.learn(bench.collect())["default"]["epochs_done"] == epochs
+        assert bench.learn(bench.collect())["epochs_done"] == epochs
 
 
 @pytest.mark.slow

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from helpers import Bench, awkward, custom
 
-from hogwild import train
 from hogwild.algorithms.a3c import A3C
 from hogwild.config import loading
 from hogwild.model import Policy
+from hogwild.nets.distributions import Distribution
 from hogwild.shared.messages import Notice
 from hogwild.shared_optim import SharedAdam
 
@@ -28,10 +28,23 @@ def test_unedited_code_learns_without_a_warning():
 
 def test_an_edit_to_the_policys_forward_is_what_acts(monkeypatch):
     forward = Policy.forward
-    monkeypatch.setattr(Policy, "forward", lambda *given: (0 * (ends := forward(*given))[0] + 0.25, *ends[1:]))
-    bench, _, warnings = run()
-    assert (bench.experience.rollouts["default"].outputs == 0.25).all()
-    assert "Policy.forward differs" in warnings
+    monkeypatch.setattr(
+        Policy, "forward", lambda *given, **named: (0 * (ends := forward(*given, **named))[0] + 0.25, *ends[1:])
+    )
+    assert (run()[0].experience.rollouts["default"].outputs == 0.25).all()
+
+
+def test_the_smallest_edit_to_the_entropy_changes_the_weights(monkeypatch):
+    def weights():
+        bench = Bench("CartPole-v1", {"algo": "a2c"})
+        for _ in range(3):
+            bench.learn(bench.collect())
+        return bench.shared.policies["default"].weights
+
+    first, again, entropy = weights(), weights(), Distribution.entropy
+    monkeypatch.setattr(Distribution, "entropy", lambda self: 1.02 * entropy(self))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, weights())
 
 
 def test_an_edit_to_the_optimizers_rule_is_what_updates(monkeypatch):
@@ -59,8 +72,8 @@ def test_the_paper_preset_makes_the_update_of_the_paper():
     square_mean = [0.0] * 4
     for seen, rewards in (([0, 1, 2, 0, 1], [1, 2, 3, 1, 2]), ([2, 0, 1, 2, 0], [3, 1, 2, 3, 1])):
         before = slopes, offsets, value_slope, value_offset = weights()
-        train.step(bench.worker)
-        actions = bench.worker.collector.writers["default"].rollout.actions.ravel().astype(int)
+        bench.learn(rollouts := bench.collect())
+        actions = rollouts["default"].actions.ravel().astype(int)
         gradients, later = [0.0] * 4, value_slope * rewards[-1] + value_offset  # the last state's value
         for state, action, reward in reversed(list(zip(seen, actions, rewards, strict=True))):
             later = reward + 0.99 * later * (reward != 3)

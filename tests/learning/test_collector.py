@@ -3,14 +3,14 @@ import pytest
 import torch
 from helpers import RAW, Bench, awkward, collect, custom
 
-from hogwild.storage import checkpoint
+from hogwild.storage import reading
 
 
 def test_no_transition_crosses_a_reset():
     bench, rollout = collect(custom("Counter"), {"agent.gamma": 1.0, "agent.gae_lambda": 1.0})
     assert rollout.inputs.ravel().tolist() == [0, 1, 2, 0, 1, 2, 0]
     assert rollout.starts.ravel().tolist() == [1, 0, 0, 1, 0, 0, 1]
-    _, returns = bench.learners["default"].targets(rollout, torch.full((7, 1), 99.0))
+    _, returns = bench.algorithms["default"].targets(rollout, torch.full((7, 1), 99.0))
     assert returns.ravel().tolist()[:6] == [6, 5, 3, 6, 5, 3]
 
 
@@ -19,8 +19,8 @@ def test_truncation_bootstraps_from_the_true_final_observation(ending):
     bench, rollout = collect(custom("Counter"), ending | {"agent.gamma": 0.5})
     policy = bench.store.replicas["default"].engine.policy
     with torch.no_grad():
-        values = policy(torch.arange(4.0).view(4, 1, 1), policy.initial_state(1), torch.zeros(4, 1, dtype=bool))[1]
-    _, returns = bench.learners["default"].targets(rollout, torch.zeros(7, 1))
+        values = policy(torch.arange(4.0).view(4, 1), policy.initial_state(1), torch.zeros(4, 1, dtype=bool))[1]
+    _, returns = bench.algorithms["default"].targets(rollout, torch.zeros(7, 1))
     assert returns[2].item() == pytest.approx(3 + 0.5 * values[3].item(), abs=1e-5)
 
 
@@ -34,7 +34,7 @@ def test_head_scale_changes_only_the_first_weights_of_the_action_head(head):
 
 
 def test_observation_statistics_freeze_while_those_of_returns_go_on():
-    bench = Bench("Pendulum-v1", RAW | {"env.freeze_after": 10})
+    bench = Bench("Pendulum-v1", RAW | {"env.freeze_after": 10, "env.normalize_obs": True})
     counts = []
     for _ in range(4):
         bench.collect()
@@ -74,16 +74,16 @@ def test_bad_values_are_counted_and_kept_out(value):
         custom("Spoilt"),
         {"collector.stagger": False, "env.kwargs": {"value": value, "every": 7}, "collector.num_steps": 20},
     )
-    experience = bench.experience = bench.worker.collect(bench.store.pull())
+    rollouts, experience = bench.collect(), bench.experience
     assert experience.bad_observations == experience.bad_rewards == 3 * bench.config.num_envs
     assert all(np.isfinite(array).all() for array in experience.rollouts["default"])
-    assert bench.learn(bench.store.exchange(experience))["default"]
+    assert "policy_loss" in bench.learn(rollouts)
     bench.shared.merge_statistics()
-    checkpoint.check_consistent(bench.shared.snapshot())
+    reading.check_consistent(bench.shared.snapshot())
 
 
 def test_the_first_update_sees_the_policy_that_acted():
     settings = {"algo": "ppo", "agent.recurrent": True, "collector.num_steps": 37, "training.num_epochs": 1}
     bench = Bench(awkward("Remember"), settings | {"agent.activation": "elu", "agent.lr": 0.01, "agent.lr_min": 0})
     bench.learn(bench.collect())
-    assert bench.learn(bench.collect(), progress=1)["default"]["kl_approx"] < 1e-10
+    assert bench.learn(bench.collect(), progress=1)["kl_approx"] < 1e-10

@@ -12,19 +12,18 @@ from plants import Ramp, Throttle
 
 import hogwild
 from hogwild.config import loading
-from hogwild.learning.imitation.schedule import Stage, Standing, stage_at
+from hogwild.evaluation.play import Episode
+from hogwild.extensions.imitation.schedule import Stage, Standing, stage_at
 from hogwild.reporting import curves
 from hogwild.reporting.verdicts import baseline_line
-from hogwild.storage import checkpoint
-from hogwild.storage.score import Evaluation
-from hogwild.test import Evaluator
+from hogwild.storage import reading
 
 RUN = "--run-dir", "run", "--workers", 1
 
 
 @pytest.fixture(autouse=True)
 def _few_updates(monkeypatch):
-    monkeypatch.setattr("hogwild.worker.imitating.UPDATES", 300)
+    monkeypatch.setattr("hogwild.extensions.imitation.lessons.UPDATES", 300)
 
 
 @pytest.mark.parametrize(
@@ -48,8 +47,8 @@ def test_a_teacher_with_a_memory_teaches_what_rewards_cannot(cli, env, words):
 def test_each_label_belongs_to_the_observation_beside_it(env):
     bench = Bench(plant(env), {"imitation.teacher": plant("Knows delay=0"), "collector.num_envs": 3})
     bench.collect()
-    for seen, _, step in bench.worker.collector.writers["default"].steps:
-        assert (seen[:, :4].argmax(1) == step.labels[:, 0])[step.acted].all()
+    steps = bench.experience.steps["default"]
+    assert (steps.observations[..., :4].argmax(2) == steps.extras["first_labels"][..., 0])[steps.valid].all()
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("illegal", "mask forbids"), ("raise", "ZeroDivisionError")])
@@ -58,15 +57,16 @@ def test_a_faulty_teacher_ends_the_run_saved(cli, fault, cause):
         "--env", plant("Secret"), "--teacher", plant(f"Knows fault={fault}"), "--timesteps", 9000, *RUN
     )
     assert (code, summary()["status"], cause in error) == (1, "failed", True)
-    assert checkpoint.load(Path("run/latest.dat")).counters.steps
+    assert reading.load(Path("run/latest.dat")).counters.steps
 
 
 def test_a_model_can_teach_and_must_fit(refused):
     teacher = saved(plant("Throttle"), {"env.frame_skip": 2})
     bench = Bench(plant("Throttle"), {"imitation.teacher": str(teacher), "collector.num_envs": 1})
     bench.collect()
-    agent, (seen, _, step) = hogwild.Agent.load(teacher), bench.worker.collector.writers["default"].steps[0]
-    assert (bench.config.env.frame_skip, step.labels[0]) == (2, pytest.approx(2 * agent.act(seen[0]) - 1, abs=1e-5))
+    agent, steps = hogwild.Agent.load(teacher), bench.experience.steps["default"]
+    assert bench.config.env.frame_skip == 2
+    assert steps.extras["first_labels"][0, 0] == pytest.approx(agent.act(steps.observations[0, 0]), abs=1e-5)
     assert "does not fit" in refused("--env", "CartPole-v1", "--teacher", teacher)
 
 
@@ -92,6 +92,7 @@ def test_imitation_lets_go_of_a_teacher_that_is_beaten_or_useless():
 )
 def test_a_policy_that_is_not_seen_to_be_ahead_is_pulled_back_to_its_teacher(settings, early, late):
     config = loading.build({"imitation.teacher": "a:b", "collector.num_envs": 16} | settings)
+    config.facts.baseline = config.eval.baseline or "a:b"
     assert [stage_at(config, 500_000, spent, Standing.LEVEL).anchor for spent in (0.5, 0.7)] == [early, late]
     assert stage_at(config, 500_000, 0.7, Standing.AHEAD).anchor == 0
 
@@ -105,7 +106,7 @@ def test_a_dropped_teacher_takes_its_updates_along_unless_it_was_let_go(monkeypa
 
     def imitate(at, standing):
         monkeypatch.setattr(type(bench.shared), "frames", at)
-        bench.shared.evaluation_trials.states = {"imitation": {"standing": standing}}
+        bench.shared.post_states("evaluator", {"imitation": {"standing": int(standing)}})
         bench.collect()
         bench.learn({})
 
@@ -120,20 +121,21 @@ def test_a_dropped_teacher_takes_its_updates_along_unless_it_was_let_go(monkeypa
 
 
 def test_a_dropped_teacher_needs_a_clearer_lead_to_come_back():
-    bench, dropped = Bench(plant("Secret"), {"imitation.teacher": plant("Knows")}), []
+    bench = Bench(plant("Secret"), {"imitation.teacher": plant("Knows")})
+    imitation, dropped = bench.evaluator().extensions[0], []
     for errors in (1.5, 0.5, 1.5, 2.5):
-        bench.look(None, Evaluation(errors, 5, 25), Evaluation(0, 0, 25))
-        dropped.append(bench.shared.controls().stage.dropped)
+        imitation._lead_on_random_play = lambda errors=errors: errors
+        imitation.after_evaluation([Episode(0, length=1)])
+        dropped.append(imitation.standing == Standing.USELESS_TEACHER)
     assert dropped == [False, True, True, False]
 
 
 @pytest.mark.parametrize(("later", "dropped"), [(0.495, True), (0.58, False)])
 def test_a_teacher_that_may_have_been_lucky_plays_on(later, dropped):
     bench = Bench(plant("Throttle"), {"imitation.teacher": plant(f"Lucky later={later}")})
-    evaluator = Evaluator(bench.job, bench.shared, bench.messages.append)
-    list(evaluator.runner.play(bench.shared.snapshot(), 5))
-    evaluator._measure_random_play()
-    assert (bench.shared.controls().stage.dropped, evaluator.runner.random_play.episodes) == (dropped, 200)
+    bench.evaluator().judge(bench.shared.snapshot(), last=False)
+    bench.controls()
+    assert bench.extension("imitation").stage.dropped == dropped
 
 
 def test_losing_to_the_baseline_is_a_finding(cli):

@@ -29,7 +29,6 @@ ODD = {
     "network.model": "MLP",
     "env.resize": 8,
     "network.hidden_sizes": [70, 19],
-    "network.hidden_size": 21,
     "network.value_sizes": [33, 5],
     "collector.num_envs": 7,
 }
@@ -48,7 +47,7 @@ def passes(engine, rollout):
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
-        (custom("Everything"), {"shaping.noise": 0.5, "network.head": "bounded", "agent.reuse_clip": 0.3}),
+        (custom("Everything"), {"shaping.noise": 0.5, "network.head": "bounded"}),
         (custom("HalfBounded"), {"network.recurrent": False, "network.activation": "relu", "network.head": "bounded"}),
         (problem("Doors"), {"env.frame_stack": 2}),
         (awkward("Nested"), {"algo": "a2c"}),
@@ -71,7 +70,8 @@ def passes(engine, rollout):
     ],
 )
 def test_its_layers_give_what_torchs_give(build, env, settings, monkeypatch):
-    bench = Bench(env, ODD | settings)
+    lstm = settings.get("network.recurrent", "algo" not in settings)
+    bench = Bench(env, ODD | ({"network.hidden_size": 21} if lstm else {}) | settings)
     engine = bench.store.replicas["default"].engine
     assert isinstance(engine, KernelEngine)
     engine.threads = 2
@@ -82,7 +82,7 @@ def test_its_layers_give_what_torchs_give(build, env, settings, monkeypatch):
         torch.testing.assert_close(passes(engine, rollout), passes(plain, rollout), atol=1e-4, rtol=1e-3)
         step = rollout.inputs[0], rollout.state, rollout.starts[0]
         torch.testing.assert_close(engine.act(*step), plain.act(*step), atol=1e-4, rtol=1e-3)
-        assert bench.learn({"default": rollout}, progress=0.5)["default"]
+        assert "policy_loss" in bench.learn({"default": rollout}, progress=0.5)
 
 
 def test_a_kernel_from_other_sources_is_not_loaded(monkeypatch):

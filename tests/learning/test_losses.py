@@ -1,11 +1,11 @@
+import time
+
 import numpy as np
 import pytest
 import torch
+from helpers import Bench
 
-from hogwild.config.loading import build
-from hogwild.learning import losses
-from hogwild.learning.controls import Controls
-from hogwild.learning.schedule import progress_at
+from hogwild.algorithms import losses
 
 
 @pytest.mark.parametrize("lam", [0.0, 0.8, 1.0])
@@ -23,13 +23,13 @@ def test_returns_and_gae_match_the_sum_of_discounted_errors(lam, seed):
             expected[start, slot] += (gamma * lam) ** (step - start) * errors[step, slot]
             if ended[step, slot]:
                 break
-    returns = losses.lambda_returns(rewards, gamma * ~terminated, next_values, ended, lam)
+    returns = losses.lambda_returns(rewards, gamma * ~terminated, next_values, lam * ~ended)
     np.testing.assert_allclose(returns - values, expected, atol=1e-5)
 
 
 def test_n_step_returns_of_known_rewards():
     column = np.ones((3, 1))
-    returns = losses.lambda_returns(column, 0.5 * column, 8 * column, np.zeros((3, 1), bool), 1.0)
+    returns = losses.lambda_returns(column, 0.5 * column, 8 * column, column)
     assert returns.ravel().tolist() == [2.75, 3.5, 5.0]
 
 
@@ -43,19 +43,20 @@ def test_the_kl_coefficient_moves_towards_its_target(kl, expected):
     assert losses.adapt_kl_coefficient(0.2, kl, 0.01) == expected
 
 
-def learning_rate(config, frames, seconds, recent_return=None):
-    return Controls.scheduled(config, progress_at(config, frames, seconds, recent_return)).lr
+def learning_rate(settings, frames, seconds=0, recent_return=np.nan):
+    shared = Bench("CartPole-v1", {"training.adapt": False, "agent.lr": 1.0, "agent.lr_min": 0.2} | settings).shared
+    shared.cells.frames[0], shared.cells.recent_return[:] = frames, recent_return
+    shared.cells.origin = time.monotonic() - seconds
+    return shared.controls().lr
 
 
 def test_the_learning_rate_falls_to_its_floor_over_either_budget():
-    decay = {"agent.lr": 1.0, "agent.lr_min": 0.2}
-    by_frames, by_time = build(decay, {"collector.total_frames": 100}), build(decay, {"training.max_seconds": 10})
-    assert [learning_rate(by_frames, frames, 0) for frames in (0, 50, 900)] == pytest.approx([1, 0.6, 0.2])
-    assert learning_rate(by_time, 0, 5) == pytest.approx(0.6)
-    assert learning_rate(build(decay), 10**9, 10**6) == 1
+    rates = [learning_rate({"collector.total_frames": 100}, frames) for frames in (0, 50, 900)]
+    assert rates == pytest.approx([1, 0.6, 0.2])
+    assert learning_rate({"training.max_seconds": 10_000}, 0, 5000) == pytest.approx(0.6, abs=1e-3)
+    assert learning_rate({}, 10**9, 10**6) == 1
 
 
 def test_a_low_return_holds_the_learning_rate_up():
-    config = build({"agent.lr": 1.0, "agent.lr_min": 0.2, "agent.lr_decay_frames": 100, "agent.lr_decay_reward": 40})
-    rates = [learning_rate(config, 50, 0, score) for score in (-70, 10, 300, None)]
-    assert rates == pytest.approx([1, 0.8, 0.6, 0.6])
+    settings = {"agent.lr_decay_frames": 100, "agent.lr_decay_reward": 40}
+    assert [learning_rate(settings, 50, 0, score) for score in (-70, 10, 300)] == pytest.approx([1, 0.8, 0.6])

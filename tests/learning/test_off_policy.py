@@ -5,24 +5,24 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from helpers import LiveRun, awkward, custom, evaluate, problem, summary, wait_for
+from helpers import LiveRun, add_step, awkward, built_in, custom, evaluate, problem, summary, wait_for
 
-from hogwild import Agent
-from hogwild.algorithms import learner_class
-from hogwild.algorithms.sac import SAC
+from hogwild import Agent, block
+from hogwild.algorithms.replay.buffer import MARGIN, ReplayBuffer, buffer_layout
+from hogwild.algorithms.replay.file import open_buffers
+from hogwild.algorithms.replay.transitions import Transitions, TransitionSampler
 from hogwild.config import loading
 from hogwild.envs.spaces import ActionCodec, ObservationCodec
-from hogwild.learning.off_policy.buffer import MARGIN, ReplayBuffer, buffer_layout
-from hogwild.learning.off_policy.transitions import Transitions, TransitionSampler
-from hogwild.learning.replica import Replica
+from hogwild.envs.spaces.parts import PolicySpec
+from hogwild.model import Policy
 from hogwild.nets.normalizer import Moments
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
-from hogwild.shared import block
-from hogwild.shared.replay_file import open_buffers
-from hogwild.shared.state import SharedState, run_layout
-from hogwild.storage import checkpoint
-from hogwild.train import update
+from hogwild.shared.layout import run_layout
+from hogwild.shared.restoring import restore
+from hogwild.shared.state import SharedState
+from hogwild.shared.stores import Replica
+from hogwild.storage import checkpoint, reading
 
 RAW = {"env.normalize_obs": False, "env.normalize_reward": False, "agent.gamma": 0.5, "env.frame_stack": 2}
 
@@ -35,11 +35,13 @@ def new_buffer(rows, space=None):
 def play(buffer, first, count, terminated=False, truncated=False):
     for value in range(first, first + count):
         last = value == first + count - 1
-        buffer.add(0, np.array([value]), [0], value, np.array([value + 1]), terminated and last, truncated and last)
+        add_step(buffer, np.array([value]), [0], value, np.array([value + 1]), terminated and last, truncated and last)
 
 
 def sampled(buffer):
-    sampler = TransitionSampler(buffer, 1, loading.build(RAW | {"replay.batch_size": 4000}), 0, None)
+    config = loading.build(RAW | {"replay.batch_size": 4000})
+    policy = Policy(PolicySpec(["agent_0"], spaces.Box(0, 1e4, (1,)), spaces.Discrete(2)), config)
+    sampler = TransitionSampler(buffer, policy, config, 0, None, [])
     batch = sampler.sample({"observations": Moments.empty(1), "returns": Moments.empty(1)})
     return set(map(tuple, np.column_stack([batch.inputs, batch.rewards, batch.discounts, batch.next_inputs]).tolist()))
 
@@ -62,7 +64,7 @@ def test_three_step_targets_stop_at_endings_time_limits_and_a_death():
 def test_a_full_ring_keeps_the_newest_and_images_are_bytes():
     play(buffer := new_buffer(MARGIN + 10), 1, 500)
     assert {row[1] for row in sampled(buffer)} == set(range(492, 501))
-    (larger := new_buffer(1000)).extend(0, buffer, 0)
+    (larger := new_buffer(1000)).copy_rows(0, buffer, buffer.held(0))
     assert sampled(buffer) < sampled(larger)
     assert new_buffer(10, spaces.Box(0, 255, (8, 8, 3), np.uint8)).arrays["images"].nbytes == 10 * 192
 
@@ -72,7 +74,7 @@ def test_dqn_learns_the_true_values_at_a_fixed_ratio(cli):
     words = "--env", problem("Later"), "--algo", "dqn", "--gamma", 0.5, "--run-dir", "run", "replay.n_steps=1"
     assert cli(*words, "--timesteps", 2000, "replay.updates_per_step=1", "replay.target_rate=0.05")[0] == 0
     assert summary()["best_reward"] == 17
-    assert checkpoint.load(Path("run/latest.dat")).policies["default"].optimizer["step"].item() == pytest.approx(
+    assert reading.load(Path("run/latest.dat")).policies["default"].optimizer["step"].item() == pytest.approx(
         1500, abs=50
     )
     # V is the mean over both actions, whose values are 0.5 and 1 here.
@@ -91,7 +93,7 @@ def test_sac_reaches_sparse_goals_in_hindsight(cli):
 @pytest.mark.slow
 def test_the_buffer_survives_kills_and_a_resume_with_other_workers(cli):
     def held():
-        state = checkpoint.load(Path("run/latest.dat"))
+        state = reading.load(Path("run/latest.dat"))
         return int(open_buffers(Path("run/replay.bin"), state.specs, state.config)["default"].arrays["acted"].sum())
 
     with LiveRun(
@@ -102,7 +104,7 @@ def test_the_buffer_survives_kills_and_a_resume_with_other_workers(cli):
             run.child(title).kill()
         before = held()
         wait_for(lambda: run.steps() > before + 300)
-    before, steps = held(), checkpoint.load(Path("run/latest.dat")).counters.steps
+    before, steps = held(), reading.load(Path("run/latest.dat")).counters.steps
     assert before >= steps
     assert cli("--resume", "run", "--timesteps", steps + 100, "--workers", 2)[0] == 0
     assert held() >= min(before + 100, steps + 500)
@@ -128,11 +130,11 @@ def learner_and_batch(env, settings):
     memory = block.allocate(run_layout(plan.start.specs, plan.config))
     shared = SharedState(memory, plan.start.specs, plan.config)
     os.close(memory)
-    shared.restore(plan.start)
+    restore(shared, plan.start)
     random = np.random.default_rng(0)
     weights = shared.policies["default"].weights
     weights += random.normal(0, 0.1, weights.shape)
-    learner = learner_class(plan.config)(Replica(shared.policies["default"], 0, "cpu"), plan.config)
+    learner = built_in(Replica(shared.policies["default"], 0, "cpu"), shared)
     learner.target.weights.mul_(0.9)
     inputs, following = random.standard_normal((2, 32, learner.policy.input_size), np.float32)
     rewards, discounts = random.random((2, 32), np.float32)
@@ -140,21 +142,17 @@ def learner_and_batch(env, settings):
     return learner, Transitions(inputs, actions, rewards, discounts, following, None, None)
 
 
-@pytest.mark.parametrize("factor", [1, 2])
-def test_an_edit_to_sacs_loss_is_what_runs(factor, monkeypatch):
-    loss = SAC.loss
-    monkeypatch.setattr(SAC, "loss", lambda *given: (factor * (result := loss(*given))[0], result[1]))
+def test_sac_descends_its_loss_with_every_weight():
     learner, batch = learner_and_batch("Pendulum-v1", {"algo": "sac"})
-    for _ in range(4):
-        update(learner, batch)
-    assert (learner.agreement.lost, len(learner.take_notices())) == (factor == 2, factor - 1)
+    gradient, _ = learner.gradient(learner.loss(batch)[0])
+    assert all(gradient[learner.engine.span(weights)].any() for weights in learner.policy.parameters())
 
 
 def test_the_target_network_is_saved_and_a_new_learner_goes_on_from_it():
     learner, _ = learner_and_batch("CartPole-v1", {"algo": "dqn"})
     learner.publish()
-    master = learner.replica.master
-    checkpoint.save(checkpoint.Checkpoint(master.config, {"": master.snapshot()}), Path("model.dat"))
-    master.learner["target"][:] = 0
-    master.restore(checkpoint.load(Path("model.dat")).policies[""])
-    assert torch.equal(type(learner)(learner.replica, master.config).target.weights, learner.target.weights)
+    master = learner.master
+    checkpoint.save(checkpoint.Checkpoint(master.config, {"": master.snapshot(None)}), Path("model.dat"))
+    saved = reading.load(Path("model.dat")).policies[""].learner["target"].numpy()
+    again = type(learner)(learner.engine, learner.optimizer, {"target": saved}, master.config)
+    assert torch.equal(again.target.weights, learner.target.weights)

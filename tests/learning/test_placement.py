@@ -2,20 +2,19 @@
 
 import pytest
 import torch
-from helpers import Bench, custom, problem
+from helpers import Bench, built_in, custom, problem
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from hogwild.algorithms import learner_class
+from hogwild import block
+from hogwild.algorithms.replay.transitions import Transitions
 from hogwild.config import loading
-from hogwild.learning.off_policy.transitions import Transitions
-from hogwild.learning.replica import Replica
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
-from hogwild.shared import block
 from hogwild.shared.job import Job
-from hogwild.shared.state import SharedState, run_layout
-from hogwild.train import update
+from hogwild.shared.layout import run_layout
+from hogwild.shared.state import SharedState
+from hogwild.shared.stores import Replica
 
 aten = torch.ops.aten
 
@@ -56,7 +55,8 @@ def test_a_single_learner_keeps_its_weights_on_its_device(algo, env, settings):
     settings = settings | {"algo": algo, "collector.num_envs": 2, "collector.num_steps": 4}
     plan = plan_new(Request({"env.id": env, "collector.workers": 1} | settings))
     config, specs = plan.config, plan.start.specs
-    master = SharedState(block.allocate(run_layout(specs, config)), specs, config).policies["default"]
+    shared = SharedState(block.allocate(run_layout(specs, config)), specs, config)
+    master = shared.policies["default"]
     batch = None if config.algorithm.replay else Bench(env, settings).collect()["default"]
     with Device() as device:
         replica = Replica(master, 0, "meta")
@@ -65,7 +65,9 @@ def test_a_single_learner_keeps_its_weights_on_its_device(algo, env, settings):
             torch.zeros(8, *shape).numpy() for shape in ([policy.input_size], [policy.actions.size], [])
         )
         batch = batch or Transitions(inputs, actions, row, row, inputs, row, row)
-        assert update(learner_class(config)(replica, config), batch)
+        algorithm = built_in(replica, shared)
+        loss, _ = algorithm.loss(next(algorithm.batches(batch)))
+        assert replica.descend(*algorithm.gradient(loss), as_it_is=False)
         assert (device.moved == master.weights.size) == (algo == "a3c")
         replica.publish()
         assert device.moved == master.weights.size

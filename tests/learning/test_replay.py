@@ -6,17 +6,17 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import FIXTURES, RAW, Bench, collect, custom, evaluate, pitfall, records, summary
+from helpers import FIXTURES, RAW, Bench, add_step, collect, custom, evaluate, pitfall, records, summary
 from pitfalls import ReachAndStop
 
 from hogwild import Agent, Trainer
+from hogwild.algorithms.replay.buffer import Places
+from hogwild.algorithms.replay.file import open_buffers, restore_buffers
+from hogwild.algorithms.replay.goals import GoalReward
+from hogwild.algorithms.replay.hindsight import Hindsight
 from hogwild.config import loading
-from hogwild.envs.goals import GoalReward
 from hogwild.envs.spaces import ObservationCodec, PolicySpec
-from hogwild.learning.off_policy.buffer import Places
-from hogwild.learning.off_policy.hindsight import Hindsight
-from hogwild.shared.replay_file import open_buffers, restore_buffers
-from hogwild.storage import checkpoint
+from hogwild.storage import reading
 
 PATH = Path("replay.bin")
 SPECS = {"": PolicySpec(["agent_0"], spaces.Box(0, 1e4, (1,)), spaces.Discrete(2))}
@@ -30,7 +30,7 @@ def filled():
     restore_buffers(PATH, SPECS, sized(1), None)
     buffer = open_buffers(PATH, SPECS, sized(1))[""]
     for value in range(1500):
-        buffer.add(0, [value], [1], value, [value + 1], value % 10 == 9, False)
+        add_step(buffer, [value], [1], value, [value + 1], value % 10 == 9, False)
     return buffer
 
 
@@ -66,12 +66,12 @@ def test_the_buffer_of_another_task_is_dropped_even_without_a_best_model():
     Trainer(custom("Counter"), algo="dqn", timesteps=600, run_dir="run").run()
     Path("run/best.dat").unlink()
     Trainer(resume="run", timesteps=700, env_kwargs={"truncate": True}).run()
-    state = checkpoint.load(Path("run/latest.dat"))
+    state = reading.load(Path("run/latest.dat"))
     assert not open_buffers(Path("run/replay.bin"), state.specs, state.config)["default"].arrays["terminated"].any()
 
 
 def test_a_buffer_of_format_2_is_kept_whole():
-    state = checkpoint.load(FIXTURES / "dqn2/latest.dat")
+    state = reading.load(FIXTURES / "dqn2/latest.dat")
     PATH.write_bytes((FIXTURES / "dqn2/replay.bin").read_bytes())
 
     def contents():
@@ -138,7 +138,7 @@ def test_the_buffer_holds_codes_above_the_first_frames_peak():
     specs = {"": PolicySpec(["agent_0"], spaces.Box(0, 255, (8, 8), np.uint8), spaces.Discrete(2))}
     config = loading.build({"collector.num_envs": 1, "replay.size": 100, "env.image_peaks": {"observation": 1}})
     restore_buffers(PATH, specs, config, None)
-    (buffer := open_buffers(PATH, specs, config)[""]).add(0, np.full(64, 8.0), [0], 0, np.full(64, 255.0), True, False)
+    add_step(buffer := open_buffers(PATH, specs, config)[""], np.full(64, 8.0), [0], 0, np.full(64, 255.0), True, False)
     assert buffer.observations(buffer.held(0))[:, 0].tolist() == [8, 255]
 
 
@@ -163,4 +163,4 @@ def test_an_early_restart_is_no_time_out():
 def test_a_last_step_earns_the_novelty_of_where_it_led():
     bench = Bench(custom("Counter"), RAW | {"agent.novelty": 1})
     bench.collect()
-    assert bench.worker.collector.writers["default"].reached.ravel().tolist() == [1, 2, 3, 1, 2, 3, 1]
+    assert np.ravel(bench.experience.steps["default"].next_observations).tolist() == [1, 2, 3, 1, 2, 3, 1]

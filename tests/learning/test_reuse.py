@@ -5,7 +5,8 @@ import pytest
 import torch
 from helpers import Bench, custom
 
-from hogwild.learning.on_policy.reuse import KEPT_ROLLOUTS, Correction, RecentRollouts
+from hogwild.algorithms.a3c import KEPT_ROLLOUTS, RecentRollouts
+from hogwild.algorithms.losses import importance_weights, trusted_advantages
 
 PLAIN = {"training.adapt": False, "collector.num_envs": 2, "collector.num_steps": 3}
 
@@ -16,7 +17,7 @@ def test_each_rollout_from_the_fourth_earns_its_share_of_updates(algo, reuse, up
     rollouts = bench.collect()
     for _ in range(8):
         bench.learn(rollouts)
-    assert bench.store.replicas["default"].updates == updates
+    assert bench.algorithms["default"].updates == updates
 
 
 @pytest.mark.parametrize(
@@ -27,11 +28,11 @@ def test_cheap_steps_are_reused_less_unless_steps_are_what_is_scarce(budget, upd
     rollouts = bench.collect()
     for _ in range(8):
         bench.learn(rollouts)
-    assert bench.store.replicas["default"].updates == updates
+    assert bench.algorithms["default"].updates == updates
 
 
 def test_only_recent_sequences_are_drawn_whole_and_without_their_stale_last_step():
-    rollout, recent = Bench(custom("Puck"), PLAIN).collect()["default"], RecentRollouts(0)
+    rollout, recent = Bench(custom("Puck"), PLAIN).collect()["default"], RecentRollouts()
     rollout.terminated[-1] = False, True
     for index in range(100):
         marks = np.full((3, 2), index) + np.array([0, 0.5])
@@ -49,16 +50,16 @@ def test_only_recent_sequences_are_drawn_whole_and_without_their_stale_last_step
     ("clip", "expected"), [(None, [0.25, 1, 1, -0.25, -1, -1]), (0.3, [0.25, 1.2, 0, 0, -1.2, -2])]
 )
 def test_an_action_counts_by_how_likely_it_still_is(clip, expected):
-    correction = Correction.between(np.log([0.25, 1.2, 9] * 2), np.zeros(6), np.ones(6, bool))
-    assert correction.weigh(np.repeat([1.0, -1.0], 3), clip) == pytest.approx(expected)
+    ratios, _ = importance_weights(np.log([0.25, 1.2, 9] * 2), np.zeros(6))
+    assert trusted_advantages(np.repeat([1.0, -1.0], 3), ratios, clip) == pytest.approx(expected)
 
 
 def test_a_return_stops_following_actions_that_the_policy_would_not_take():
     bench = Bench(custom("Puck"), PLAIN | {"agent.gamma": 1, "agent.gae_lambda": 1, "collector.num_envs": 1})
-    learner, rollout = bench.learners["default"], bench.collect()["default"]
+    learner, rollout = bench.algorithms["default"], bench.collect()["default"]
     rollout.rewards[:], rollout.valid[-1] = [[1], [8], [100]], False
-    correction = Correction.between(np.log([[1], [0.25], [1]]), np.zeros((3, 1)), rollout.valid)
-    advantages, returns = learner.targets(rollout, torch.tensor([[0.0], [2.0], [4.0]]), correction)
+    _, traces = importance_weights(np.log([[1], [0.25], [1]]), np.zeros((3, 1)))
+    advantages, returns = learner.targets(rollout, torch.tensor([[0.0], [2.0], [4.0]]), traces * rollout.valid)
     # The second step's error is 8 + 4 - 2. Half of it is passed on, and the last step's reward is not.
     assert returns.flatten().tolist() == pytest.approx([1 + 2 + 5, 2 + 5, 4])
-    assert advantages.flatten()[:2].tolist() == pytest.approx([8, 10 / 4])
+    assert advantages.flatten()[:2].tolist() == pytest.approx([8, 10])

@@ -1,18 +1,13 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
-from gymnasium import spaces
-from helpers import RAW, Bench, collect, custom
+from helpers import RAW, Bench, custom
 
 from hogwild import train
-from hogwild.config.loading import flatten
-from hogwild.config.schema import EnvConfig
-from hogwild.envs.spaces import ObservationCodec
-from hogwild.learning.controls import Controls
-from hogwild.learning.penalties import penalised_loss
-from hogwild.learning.rewards.novelty import Novelty
 from hogwild.nets.distributions import Distribution
-from hogwild.nets.normalizer import Moments, Normalizer
+from hogwild.nets.normalizer import Moments
 
 
 @pytest.mark.parametrize(
@@ -29,8 +24,9 @@ from hogwild.nets.normalizer import Moments, Normalizer
 )
 def test_the_cost_of_a_termination_grows_with_progress(progress, truncate, late, cost):
     settings = {"agent.lr_min": 1e-4, "agent.termination_cost": 8, "agent.late_termination_cost": late}
-    bench, rollout = collect(custom("Counter"), settings | {"env.kwargs": {"truncate": truncate}})
-    charged = Controls.scheduled(bench.config, progress).charge_endings(rollout.rewards, rollout.terminated)
+    bench = Bench(custom("Counter"), RAW | settings | {"env.kwargs": {"truncate": truncate}})
+    bench.shared.cells.saved_progress = progress
+    charged = bench.collect()["default"].rewards
     assert charged.ravel()[:3] == pytest.approx([1, 2, 3 - cost])
 
 
@@ -44,13 +40,14 @@ def test_each_recent_timeout_waives_a_tenth_of_the_termination_cost(truncate, wa
     bench = Bench(custom("Counter"), RAW | settings | {"env.kwargs": {"truncate": truncate}, "env.timeout_reward": -1})
     for _ in range(rollouts):
         train.step(bench.worker)
-    assert bench.shared.controls().termination_cost == pytest.approx(cost)
+    bench.controls()
+    assert bench.worker.extensions[0].termination_cost == pytest.approx(cost)
 
 
 @pytest.mark.parametrize(("progress", "deviation"), [(0, 1), (0.5, 0.8), (1, 0.2)])
 def test_exploration_quietens_with_progress(progress, deviation):
     settings = {"agent.lr": 1e-9, "agent.lr_min": 0, "agent.final_noise": 0.2, "network.log_std_init": 0}
-    bench = Bench("Pendulum-v1", settings | {"collector.num_steps": 200})
+    bench = Bench("Pendulum-v1", settings | {"collector.num_steps": 200, "agent.hold_noise": 0})
     bench.learn(bench.collect(), progress)
     rollout = bench.collect()["default"]
     assert (rollout.actions - rollout.outputs[..., :1]).std() == pytest.approx(deviation, rel=0.05)
@@ -58,15 +55,9 @@ def test_exploration_quietens_with_progress(progress, deviation):
 
 def test_a_low_learning_rate_does_not_bring_the_late_costs_forward():
     bench = Bench("BipedalWalker-v3", {"agent.lr": 1e-4})
-    both = bench.shared.controls(), Controls.scheduled(bench.config, 1)
-    assert [(controls.termination_cost, controls.noise) for controls in both] == [(0, 1), (160, 0.55)]
-
-
-def test_the_collector_records_what_the_environment_gave():
-    shaping = {"timeout_reward": -100, "reward_scale": 2, "reward_floor": -20}
-    bench = Bench(custom("Counter"), RAW | flatten({"shaping": shaping, "env.kwargs.truncate": True}))
-    raw = bench.worker.collector.record(bench.store.pull(), 3).rollouts["default"]
-    assert (raw.rewards.ravel().tolist(), raw.truncated[2], raw.terminated[2]) == ([1, 2, 3], True, False)
+    for progress, expected in ((0, (1, 0)), (1, (0.55, 160))):
+        bench.shared.cells.saved_progress = progress
+        assert (bench.controls().noise, bench.worker.extensions[0].termination_cost) == expected
 
 
 @pytest.mark.parametrize("recent_return", [np.nan, -50], ids=["no-episode-yet", "failures-end-first"])
@@ -74,7 +65,7 @@ def test_the_collector_records_what_the_environment_gave():
 def test_a_restored_model_forgets_its_statistics_only_if_it_is_a_beginner(recent_return, saved, after):
     settings = {"env.forget_below": 0, "collector.num_envs": 1, "collector.num_steps": 7}
     start = Bench("Pendulum-v1", settings).plan.start
-    start.policies["default"].observations = Moments(saved, np.zeros(3), np.ones(3))
+    start.policies["default"].observations = dataclasses.replace(Moments.empty(3, 3), count=saved)
     bench = Bench("Pendulum-v1", settings, start)
     bench.shared.cells.recent_return[:] = recent_return
     bench.collect()
@@ -84,35 +75,34 @@ def test_a_restored_model_forgets_its_statistics_only_if_it_is_a_beginner(recent
 def test_shaping_changes_training_rewards_but_not_reported_ones():
     shaping = {"env.timeout_reward": -100, "env.reward_scale": 2, "env.reward_floor": -20}
     bench = Bench(custom("Counter"), RAW | shaping | {"env.kwargs": {"truncate": True}})
-    experience = bench.worker.collect(bench.store.pull())
-    rollout = experience.rollouts["default"]
+    rollout, experience = bench.collect()["default"], bench.experience
     assert rollout.rewards.ravel().tolist()[:3] == [2, 4, -20]
     assert rollout.terminated[2]
     assert not rollout.truncated.any()
-    assert experience.episode_rewards == {"default": [6, 6]}
+    assert experience.returns == {"default": [6, 6]}
 
 
 def test_the_log_barrier_pulls_on_a_choice_however_unlikely():
     bench = Bench("CartPole-v1", {"agent.log_barrier": 0.5, "agent.lr_min": 0})
     logits = torch.tensor([[0.0, -30.0]], requires_grad=True)
-    policy = Distribution(bench.learners["default"].policy.actor, logits)
-    penalised_loss(torch.zeros(1), policy, Controls.scheduled(bench.config, 0.5).log_barrier, 0, 0).backward()
-    assert logits.grad.tolist() == [[0.5 / 8 / 2, -0.5 / 8 / 2]]
+    policy = Distribution(bench.algorithms["default"].policy.actor, logits)
+    policy.log_barrier().sum().backward()
+    assert logits.grad.tolist() == [[0.5, -0.5]]
 
 
-@pytest.mark.parametrize(
-    ("space", "seen"),
-    [(spaces.Discrete(2), [0, 0, 0, 0, 1]), (spaces.Box(0, 99, (1,)), [[1.0], [3.5], [7.0], [9.9], [10.1]])],
-)
-def test_novelty_pays_the_rare_at_the_cost_of_the_common(space, seen):
-    codec = ObservationCodec(space, False, 84)
-    normalizer = Normalizer(Moments(1, np.zeros(codec.measured), np.full(codec.measured, 900)), codec.size, EnvConfig())
-    bonus = Novelty(codec).bonus(codec.encode(np.array(seen))[None], normalizer, 1.0)
-    np.testing.assert_allclose(bonus, [[-0.1, -0.1, -0.1, -0.1, 0.4]], atol=1e-6)
+def test_novelty_pays_the_rare_at_the_cost_of_the_common():
+    bench = Bench("FrozenLake-v1", RAW | {"shaping.novelty": 1, "collector.num_steps": 200})
+    bench.collect()
+    rewards = bench.collect()["default"].rewards.ravel()
+    reached = np.array(bench.experience.steps["default"].next_observations).argmax(2).ravel()
+    assert rewards[reached == 0].mean() < 0 < rewards[reached > 5].mean()
 
 
-def test_far_values_are_new_however_far_the_last_ones_were():
-    novelty = Novelty(ObservationCodec(spaces.Box(-np.inf, np.inf, (1,)), False, 84))
-    normalizer = Normalizer(Moments(9, np.zeros(1), np.ones(1)), 1, EnvConfig())
-    bonus = novelty.bonus(np.array([[[20.0], [20.0], [21.0]]]), normalizer, 1.0)
-    assert bonus[0, 2] > bonus[0, 1]
+@pytest.mark.parametrize("env", ["CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0"])
+def test_by_default_the_reward_that_is_trained_on_is_the_tasks_own(env):
+    bench = Bench(env, {"env.normalize_reward": False, "agent.lr_decay_frames": 1})
+    for _ in range(6):
+        bench.learn(rollouts := bench.collect(), progress=0.5)
+    actions = bench.experience.steps["default"].actions[..., 0].clip(-1, 1)
+    expected = {"CartPole-v1": 1, "MountainCar-v0": -1, "MountainCarContinuous-v0": -0.1 * actions**2}[env]
+    np.testing.assert_allclose(rollouts["default"].rewards, expected, atol=1e-6)

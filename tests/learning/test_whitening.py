@@ -3,7 +3,7 @@ import pytest
 import scipy.linalg
 import torch
 
-from hogwild.learning.whitening import DAMPING, Whitener, inverse_root
+from hogwild.algorithms.whitening import DAMPING, Whitener, inverse_root
 
 
 def test_the_root_matches_scipy_at_any_scale():

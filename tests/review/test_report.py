@@ -11,7 +11,7 @@ import pytest
 import torch
 from helpers import Bench, custom, problem, saved
 
-from hogwild.storage import checkpoint
+from hogwild.storage import checkpoint, reading
 
 NAME = "<script>alert('$x^$')</script>"
 RAMP = f"{__file__}:Ramp"
@@ -46,7 +46,9 @@ def echo(seen):
 
 def constant(push):
     """A model that always pushes so hard."""
-    model = checkpoint.load(path := saved(RAMP, {"network.action_gain": 0}))
+    model = reading.load(
+        path := saved(RAMP, {"network.action_gain": 0, "agent.hold_noise": 0, "env.normalize_reward": False})
+    )
     weights = model.policies["default"].weights
     weights["actor.linear.weight"] *= 0
     weights["actor.linear.bias"] = torch.tensor([(push - 10) / 30])
@@ -103,17 +105,26 @@ def test_any_spaces_and_a_batch_get_a_report(cli, env):
 @pytest.mark.parametrize("env", [RAMP, f"{__file__}:ramps"], ids=["single", "batched"])
 def test_robust_draws_faults_for_each_episode_and_the_policy_is_not_told(env):
     settings = {"env.robust": True, "collector.num_envs": 64, "collector.num_steps": 10, "collector.stagger": False}
-    bench = Bench(env, settings | {"collector.episode_growth": None, "network.action_gain": 0})
-    writer, gains = bench.worker.collector.writers["default"], []
-    for _ in range(2):
-        late = writer.faults.acts_late.copy()
-        bench.collect()
-        asked = (10 + 30 * writer.rollout.actions[..., 0]).clip(-20, 40)
+    bench = Bench(
+        env,
+        settings
+        | {
+            "collector.episode_growth": None,
+            "network.action_gain": 0,
+            "agent.hold_noise": 0,
+            "env.normalize_reward": False,
+        },
+    )
+    faults, gains = bench.worker.extensions[0].faults, []
+    for _ in range(3):
+        late = faults.acts_late.copy()
+        rollout = bench.collect()["default"]
+        asked = (10 + 30 * rollout.actions[..., 0]).clip(-20, 40)
         asked[1:, late] = asked[:-1, late]
-        ratios = np.ma.array(writer.rollout.rewards / asked, mask=(np.abs(asked) > 17) | (np.abs(asked) < 1))
+        ratios = np.ma.array(rollout.rewards / asked, mask=(np.abs(asked) > 17) | (np.abs(asked) < 1))
         assert late.any() and ratios.std(0).max() < 1e-4
         gains.append(ratios.mean(0))
     assert 0.85 <= np.min(gains) < 0.9 < 1.1 < np.max(gains) <= 1.15 and np.abs(gains[0] - gains[1]).max() > 0.1
-    errors = writer.measurements[5:, :, 0] - np.arange(5, 10)[:, None]
+    errors = bench.experience.steps["default"].observations[5:, :, 0] - np.arange(5, 10)[:, None]
     exact, late, noisy = (errors == 0).all(0), (errors == -1).all(0), errors.std(0) > 0.01
     assert exact.any() and late.any() and noisy.any()

@@ -48,7 +48,7 @@ def test_a_config_that_version_1_saved_adapts_nothing():
 
 def test_the_run_says_what_it_chose(cli):
     _, output, _ = cli("--env", "Hopper-v5", "--timesteps", 500, "--workers", 1)
-    assert "Chose the general preset, for several continuous actions; shaping.novelty=4.0" in output
+    assert "Chose the general preset, for several continuous actions" in output
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
@@ -56,11 +56,10 @@ def test_the_run_says_what_it_chose(cli):
 def test_units_change_neither_the_choice_nor_the_update(unit, factor):
     def first_update(units):
         bench = Bench(custom("Puck"), {"env.kwargs": units})
-        bench.store.exchange(
-            bench.worker.collector.collect(bench.store.pull(), bench.shared.controls(), random_steps=20)
-        )
-        bench.shared.merge_statistics()
-        return bench.config.env.frame_skip, bench.learn(bench.collect())["default"]
+        bench.warm_up()
+        return bench.config.env.frame_skip, {
+            key: value for key, value in bench.learn(bench.collect()).items() if "reward" not in key
+        }
 
     (skip, plain), (scaled_skip, scaled) = first_update({}), first_update({unit: factor})
     assert (scaled_skip, scaled) == (skip, pytest.approx(plain, rel=1e-3))
@@ -123,7 +122,7 @@ def test_a_task_with_a_network_of_its_own_takes_nothing_from_the_preset_for_anot
 def test_planes_of_any_number_are_an_image_whose_zeros_stay_zeros():
     bench = Bench(custom("Planes"))
     bench.collect()
-    assert (bench.config.network.model, bench.learners["default"].engine.is_shortcut) == ("CONV", True)
+    assert (bench.config.network.model, type(bench.algorithms["default"].engine).__name__) == ("CONV", "KernelEngine")
     assert (bench.collect()["default"].inputs != 0).sum(-1).max() == 1
 
 

@@ -14,7 +14,7 @@ import pytest
 from helpers import FIXTURES, LiveRun, awkward, custom, hogwild, records, running, slow, summary, wait_for
 
 from hogwild import RunFailed, Trainer
-from hogwild.storage import checkpoint
+from hogwild.storage import reading
 from hogwild.storage.run_folder import RunFolder
 
 MATCH = ("--env", awkward("Match"), "--workers", 2)
@@ -29,7 +29,7 @@ def no_shared_memory_is_left():
 
 
 def check_ending(status, restarts=None):
-    result, latest = summary(), checkpoint.load(Path("run/latest.dat"))
+    result, latest = summary(), reading.load(Path("run/latest.dat"))
     assert (result["status"], result["steps"]) == (status, latest.counters.steps)
     assert restarts in (None, result["restarts"])
 
@@ -116,7 +116,7 @@ def test_a_half_finished_confirmation_does_not_count(title):
         wait_for(lambda: "Confirming" in run.output)
         time.sleep(0.7)
         run.child(title).kill()
-        assert not checkpoint.load(Path("run/best.dat")).evaluation.solved
+        assert not reading.load(Path("run/best.dat")).evaluation.solved
         assert run.finish() == 0
     assert run.output.count("Confirming") == (2 if title == "Test Agent" else 1)
     assert summary()["best_episodes"] == 200
@@ -190,7 +190,7 @@ import os, sys
 from pathlib import Path
 from hogwild.storage import checkpoint
 from hogwild.storage.run_folder import RunFolder
-state = checkpoint.load(Path(sys.argv[1]))
+state = reading.load(Path(sys.argv[1]))
 for _ in sys.stdin:
     if pid := os.fork():
         os.wait()
@@ -218,7 +218,7 @@ def test_twenty_kills_during_saving_leave_loadable_checkpoints():
             assert saver.stdout.readline() == "dead\n"
             assert RunFolder(Path("run")).load_latest()[1] is None
             for path in Path("run").glob("*.dat"):
-                checkpoint.load(path)
+                reading.load(path)
 
 
 def with_small_disk(place, size, script='exec "$@"'):
@@ -243,7 +243,7 @@ def test_a_full_disk_keeps_the_previous_file_and_fails_truthfully():
     assert done.returncode == 1
     assert "No space left on device. The previous file is intact" in done.stderr
     assert summary("kept")["status"] == "failed"
-    assert checkpoint.load(Path("kept/latest.dat")).counters.steps < 30_000 <= summary("kept")["steps"]
+    assert reading.load(Path("kept/latest.dat")).counters.steps < 30_000 <= summary("kept")["steps"]
     assert not list(Path("kept").glob(".*.partial"))
 
 

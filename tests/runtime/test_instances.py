@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from helpers import LiveRun, plant, same, slow, summary
 
-from hogwild.storage import checkpoint
+from hogwild.storage import reading
 
 RIG = "--env", plant("Rig")
 
@@ -33,7 +33,7 @@ def test_the_rig_is_learnt(cli, algo):
 def test_a_seeded_run_still_repeats(cli):
     flags = *RIG, "--max-instances", 1, "--algo", "a2c", "--timesteps", 3000, "eval.interval_frames=500"
     assert [cli(*flags, "--run-dir", name)[0] for name in "ab"] == [0, 0]
-    assert same(*(checkpoint.load(Path(name, "latest.dat")).policies["default"].weights for name in "ab"))
+    assert same(*(reading.load(Path(name, "latest.dat")).policies["default"].weights for name in "ab"))
 
 
 @pytest.mark.slow

@@ -1,23 +1,33 @@
 import numpy as np
 import pytest
+import torch
 
-from hogwild.shared.cells import Mailbox, Seqlock
-
-
-def test_a_seqlock_survives_a_writer_that_dies_in_mid_post():
-    seqlock = Seqlock(np.zeros((2, 3)))
-    seqlock.post(np.array([1, 2]))
-    with pytest.raises(ValueError, match="convert"):
-        seqlock.post(np.array([9, "dies here"], object))
-    assert seqlock.read().tolist() == [1, 2]
-    seqlock.post(np.array([3, 4]))
-    assert seqlock.read().tolist() == [3, 4]
+from hogwild.shared.cells import Board, Mailbox, message_size
 
 
-def test_a_flag_that_is_seen_before_its_values_is_not_trusted():
-    mailbox = Mailbox(cells := np.zeros(3))
-    mailbox.offer(np.array([1.0, 2.0]))
-    cells[2] = 0
+def test_a_board_survives_a_writer_that_dies_in_mid_post():
+    board = Board(np.zeros((2, message_size(8)), np.uint8))
+    board.post(b"first")
+    board.copies[board.versions.argmin()].content[:4] = 9
+    assert board.read() == b"first"
+    board.post(b"second")
+    assert board.read() == b"second"
+    with pytest.raises(OverflowError):
+        board.post(b"far too long")
+
+
+def test_a_header_that_is_seen_before_its_message_is_not_trusted():
+    (mailbox := Mailbox(np.zeros(message_size(8), np.uint8))).write(b"12")
+    mailbox.content[1] = 0
     assert mailbox.take() is None
-    cells[2] = 2
-    assert mailbox.take().tolist() == [1, 2]
+    mailbox.content[1] = ord("2")
+    assert (mailbox.take(), mailbox.take()) == (b"12", None)
+
+
+def test_a_process_that_flushes_denormals_can_pass_messages():
+    torch.set_flush_denormal(True)
+    try:
+        (mailbox := Mailbox(np.zeros(message_size(8), np.uint8))).write(b"\x01")
+        assert mailbox.take() == b"\x01"
+    finally:
+        torch.set_flush_denormal(False)

@@ -12,7 +12,7 @@ from helpers import Bench, plant, slow, summary, trap
 from hogwild import UsageError
 from hogwild.config import loading
 from hogwild.envs.spaces import PolicySpec
-from hogwild.storage.demos import read_demos
+from hogwild.extensions.imitation.logs import read_demos
 
 SPEC = PolicySpec(["agent_0"], spaces.Box(0, 100, (2,)), spaces.Box(0, 10, (1,)))
 CLEAN = "episode,level,target,flow,reward\n1,10.5,20,5,-1\n1,11,20,10,-2\n2,12,30,0,-3\n"
@@ -125,7 +125,7 @@ def test_replay_learns_only_from_steps_whose_sequel_is_known():
     demos = read("level,target,flow,reward,terminated,episode\n1,1,0,1,0,1\n2,2,0,2,1,1\n3,3,0,3,0,2\n4,4,0,4,0,2")
     bench = Bench(plant("Throttle"), {"training.adapt": False})
     policy = bench.store.replicas["default"].engine.policy
-    buffer = demos._replace(observations=demos.observations[:, :1]).buffer(policy, bench.config)
+    buffer = demos._replace(observations=demos.observations[:, :1]).buffer(policy, bench.config, 0)
     places = buffer.draw(200, np.random.default_rng(0))
     found = zip(
         buffer.at("rewards", places),
@@ -138,7 +138,7 @@ def test_replay_learns_only_from_steps_whose_sequel_is_known():
 
 @pytest.mark.parametrize("algo", ["a3c", slow("sac")])
 def test_a_run_starts_from_a_log(cli, algo, monkeypatch):
-    monkeypatch.setattr("hogwild.worker.imitating.UPDATES", 200)
+    monkeypatch.setattr("hogwild.extensions.imitation.lessons.UPDATES", 200)
     seen = np.random.default_rng(0).uniform(-1, 1, 300)
     np.savez(
         "log.npz",
@@ -208,13 +208,13 @@ def test_a_run_says_how_it_read_its_log(cli):
 
 
 def test_too_many_values_are_refused_before_any_is_read(monkeypatch):
-    monkeypatch.setattr("hogwild.storage.log_csv._Reader", None)
+    monkeypatch.setattr("hogwild.extensions.imitation.log_csv._Reader", None)
     with pytest.raises(UsageError, match="too large"):
         read(b"a,b,c\n" + b"1,2,3\n" * 6_000_000)
 
 
 def test_a_long_log_takes_little_more_memory_than_its_values(monkeypatch):
-    monkeypatch.setattr("hogwild.storage.log_csv.BLOCK_VALUES", 1000)
+    monkeypatch.setattr("hogwild.extensions.imitation.log_csv.BLOCK_VALUES", 1000)
     Path("log.csv").write_text("episode,a,b,c\n" + "".join(f"{row // 7},1.5,2,3\n" for row in range(35_000)))
     tracemalloc.start()
     demos, (_, peak) = read(None), tracemalloc.get_traced_memory()

@@ -13,7 +13,7 @@ import torch
 from helpers import CARTPOLE, CLASSIC, FIXTURES, ROOT, evaluate
 
 from hogwild import Agent, Trainer, UsageError
-from hogwild.storage import checkpoint, model_store, publishing
+from hogwild.storage import checkpoint, model_store, publishing, reading
 from hogwild.storage.score import Evaluation
 
 EXPECTED = json.loads((FIXTURES / "classic/expected.json").read_text())
@@ -39,10 +39,13 @@ def test_training_starts_from_a_classic_model_with_frozen_statistics():
 
 @pytest.mark.parametrize("path", sorted((ROOT / "trained_models").glob("*.dat")), ids=lambda path: path.stem)
 def test_a_shipped_model_is_small_and_plays_its_environment(cli, path):
-    model = checkpoint.load(path)
+    model = reading.load(path)
     assert path.stat().st_size < 5e6
     statistics = model_store.read_statistics(model_store.statistics_path(path, ".json"))
-    assert np.array_equal(statistics["default"].pack(), model.policies["default"].observations.pack())
+    for name in ("count", "mean", "var"):
+        assert np.array_equal(
+            *(getattr(item, name) for item in (statistics["default"], model.policies["default"].observations))
+        )
     assert evaluate(cli, path, "--num-episodes", 1, "--max-episode-length", 20)["episode_lengths"][0] > 1
 
 
@@ -59,7 +62,7 @@ def test_no_file_can_run_code(refused):
     assert "not allowed" in refused("eval", "classic/trained_models/BipedalWalker-v3.dat")
     assert "other than tensors" in refused("eval", "trap.dat")
     for env_id in ("trap.py:Env", "trap:Env-v0"):
-        model = checkpoint.load(CARTPOLE)
+        model = reading.load(CARTPOLE)
         model.config.env.id = env_id
         Path("run").mkdir(exist_ok=True)
         checkpoint.save(model, Path("run/latest.dat"))
@@ -85,13 +88,12 @@ def edited(change):
         (lambda: torch.save(torch.zeros(1), "bad.dat"), "not a hogwild model"),
         (lambda: shutil.copy(CLASSIC, "bad.dat"), "obs_rms_bad.pkl"),
         (lambda: edited(lambda data: data.update(version=99)), "newer format version 99"),
-        (lambda: edited(lambda data: data["settings"]["agent"].update(warp=9)), "newer hogwild"),
         (lambda: edited(lambda data: data["counters"].update(warps=9)), "newer hogwild"),
         (lambda: edited(lambda data: data.pop("policies")), "'policies' is missing"),
         (lambda: edited(lambda data: data["settings"]["agent"].update(hidden_size=65536)), "do not match"),
         (lambda: edited(lambda data: data["policies"]["default"]["weights"]["lstm.bias_ih"].fill_(np.nan)), "NaN"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_a_bad_file_gets_one_line(refused, spoil, cause):
     spoil()
@@ -109,10 +111,10 @@ def test_a_model_must_fit_its_environment(refused):
 
 
 def test_publishing_never_replaces_a_better_or_an_unscored_model():
-    model, path = checkpoint.load(CARTPOLE), Path("trained_models/CartPole-v1.dat")
+    model, path = reading.load(CARTPOLE), Path("trained_models/CartPole-v1.dat")
     for mean, kept in ((10, 10), (5, 10), (20, 20)):
-        publishing.publish(dataclasses.replace(model, evaluation=Evaluation(mean, 0, 100)), path)
-        assert checkpoint.load(path).evaluation.mean == kept
+        publishing.publish_model(dataclasses.replace(model, evaluation=Evaluation(mean, 0, 100)), path)
+        assert reading.load(path).evaluation.mean == kept
     shutil.copy(CLASSIC, path)
-    assert "no score" in publishing.publish(model, path)
+    assert "no score" in publishing.publish_model(model, path)[1]
     assert path.read_bytes() == CLASSIC.read_bytes()

@@ -24,6 +24,8 @@ agent:
   gamma: 0.98
   lr_decay_frames: 290_000
   lr_decay_reward: 240
+  # Loud noise is best survived with large actions, which cost reward.
+  final_noise: 0.55
 optimizer:
   betas: [0.7, 0.99]
   amsgrad: true
@@ -36,8 +38,6 @@ eval:
   # A marginal snapshot takes longer to confirm than a better one takes to train.
   patience: 4
 shaping:
-  # Loud noise is best survived with large actions, which cost reward.
-  final_noise: 0.55
   forget_below: 0
   reward_scale: 1.5
   # A fall at its full price teaches a beginner to stand still or to crawl.

@@ -28,12 +28,12 @@ agent:
   scale_advantages: true
   entropy_coeff: 0.003
   value_coeff: 2
+  hold_noise: 10
+  final_noise: 0.5
+  log_barrier: 0.2
+  bound_cost: 0.1
 optimizer:
   betas: [0.6, 0.99]
   max_grad_norm: null
 eval:
   average_frames: 50_000
-shaping:
-  final_noise: 0.5
-  log_barrier: 0.2
-  bound_cost: 0.1

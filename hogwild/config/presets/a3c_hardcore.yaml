@@ -15,6 +15,7 @@ agent:
   gamma: 0.98
   gae_lambda: 0.8
   entropy_coeff: 0.01
+  final_noise: 1.0
 optimizer:
   betas: [0.9, 0.999]
 eval:
@@ -29,4 +30,3 @@ shaping:
   termination_cost: 125
   late_termination_cost: null
   waive_on_timeout: false
-  final_noise: 1.0

@@ -3,7 +3,6 @@ algo: a3c
 env:
   normalize_obs: false
   normalize_reward: false
-  detect_failures: false
 collector:
   num_envs: 1
   num_steps: 5
@@ -20,6 +19,7 @@ agent:
   # The squared error is not halved there.
   value_coeff: 2
   reuse: 0
+  final_noise: 1.0
 optimizer:
   name: RMSprop
   shared: true
@@ -41,4 +41,3 @@ shaping:
   late_termination_cost: null
   action_cost: 0
   waive_on_timeout: false
-  final_noise: 1.0

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hogwild.envs.batches.inner_copies import call_copies, copies_have
-from hogwild.envs.batches.simulator import UNDECLARED_RESETS, Simulator
+from hogwild.envs.backends.vector import VectorBatch
+from hogwild.envs.inner_copies import call_copies, copies_have
+from hogwild.envs.simulator import UNDECLARED_RESETS, is_batched
 from hogwild.envs.spaces import pick
 from hogwild.errors import UsageError
 
@@ -17,7 +18,7 @@ NEARER = 10
 STATISTICS = {"obs_rms": "observations", "return_rms": "rewards", "ret_rms": "rewards"}
 
 # And where wrappers, theirs and ours, keep what they wrap.
-INNER = ("env", "venv", "simulator", "current")
+INNER = ("env", "venv", "current")
 
 
 def _updates(layer: Any, kind: str) -> bool:
@@ -37,7 +38,7 @@ def refuse_running_statistics(env: Any) -> None:
         for name, kind in STATISTICS.items():
             if name in own and _updates(layer, kind):
                 found.append((type(layer).__name__, kind))
-            elif isinstance(layer, Simulator) and copies_have(layer.env, name) and _copies_update(layer.env):
+            elif is_batched(layer) and copies_have(layer, name) and _copies_update(layer):
                 found.append(("A wrapper of each copy", kind))
         layer = next((own[name] for name in INNER if own.get(name, layer) is not layer), None)
     for name, kind in found:
@@ -53,16 +54,18 @@ class _Play(NamedTuple):
     ended: list[np.ndarray]
 
 
-def _play(simulator: Simulator, steps: int, other_actions_on_resets: bool = False) -> _Play:
+def _play(envs: VectorBatch, steps: int, other_actions_on_resets: bool = False) -> _Play:
+    simulator = envs.simulator
+
     def flat() -> np.ndarray:
         parts = [np.reshape(pick(simulator.raw, route), (simulator.size, -1)) for route, _ in simulator.leaves]
         return np.hstack(parts, dtype=np.float32)[:COMPARED_COPIES]
 
-    simulator.reset(0)
+    envs.reset([0], [0])
     play, draws, deadline = _Play([flat()], [], []), np.random.default_rng(0), time.monotonic() + MOST_SECONDS
     while len(play.ended) < steps and time.monotonic() < deadline:
-        actions, others = (simulator.random_actions(draws, simulator.size) for _ in range(2))
-        step = simulator.step(np.where(simulator.resetting[:, None] & other_actions_on_resets, others, actions))
+        actions, others = (envs.random_actions(draws) for _ in range(2))
+        step = envs.step(np.where(simulator.resetting[:, None] & other_actions_on_resets, others, actions))
         play.seen.append(flat())
         play.rewards.append(step.rewards)
         play.ended.append(simulator.resetting[:COMPARED_COPIES].copy())
@@ -74,13 +77,13 @@ def _alike(first: _Play, second: _Play) -> bool:
     return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
-def check_undeclared_resets(simulator: Simulator) -> None:
+def check_undeclared_resets(envs: VectorBatch) -> None:
     """Its steps after an ending are taken to be resets, so they must ignore their actions and begin the episodes."""
-    play = _play(simulator, MOST_STEPS)
+    play = _play(envs, MOST_STEPS)
     if not (ended := np.array(play.ended[:-1])).any():
         return
     steps, seen = len(play.ended), np.array(play.seen)
-    heeds_action = _alike(play, _play(simulator, steps)) and not _alike(play, _play(simulator, steps, True))
+    heeds_action = _alike(play, _play(envs, steps)) and not _alike(play, _play(envs, steps, True))
 
     def distance(observations: np.ndarray) -> float:
         return float(np.mean([np.abs(seen[0] - row).sum(1).min() for row in observations[:COMPARED_RESETS]]))

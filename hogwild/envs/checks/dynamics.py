@@ -4,8 +4,7 @@ import time
 
 import numpy as np
 
-from hogwild.envs.multi_agent import MultiAgentEnv
-from hogwild.envs.spaces import ObservationCodec
+from hogwild.envs.batch import BatchEnv
 
 EPISODES, EPISODE_STEPS, LEAST_STEPS, MOST_SECONDS = 6, 100, 32, 3.0
 # An observation that correlates this well with the last says little that is new.
@@ -14,20 +13,19 @@ SMOOTH = 0.75
 LEAST_EPISODE_STEPS = 12
 
 
-def is_smooth(env: MultiAgentEnv, observations: ObservationCodec) -> bool:
+def is_smooth(envs: BatchEnv) -> bool:
     """An environment that also shows choices, such as a mode or a cue, never counts as smooth."""
-    if len(env.adapter.spaces) > 1 or observations.measured < observations.size:
+    if envs.slots > 1 or envs.codecs[0][0].measured < envs.codecs[0][0].size:
         return False
-    (agent,), deadline, pairs, endings = env.adapter.spaces, time.monotonic() + MOST_SECONDS, [], 0
+    deadline, pairs, endings = time.monotonic() + MOST_SECONDS, [], 0
     for seed in range(EPISODES):
-        env.reset(seed)
-        random, seen = np.random.default_rng(seed), [observations.encode([env.observations[agent]])[0]]
-        while env.observations and env.length < EPISODE_STEPS and time.monotonic() < deadline:
-            seen.append(observations.encode([env.step(env.random_actions(random))[agent].observation])[0])
+        random, seen, over = np.random.default_rng(seed), [envs.reset([0], [seed])[0]], False
+        while not over and len(seen) <= EPISODE_STEPS and time.monotonic() < deadline:
+            step = envs.step(envs.random_actions(random))
+            seen.append(step.observations[0])
             pairs.append(seen[-2:])
-        endings += not env.observations
-        if time.monotonic() >= deadline:
-            break
+            over = step.over[0]
+        endings += over
     if len(pairs) < max(LEAST_STEPS, LEAST_EPISODE_STEPS * endings):
         return False
     spread, change = np.var(pairs, (0, 1)), np.square(np.diff(pairs, axis=1)).mean((0, 1))

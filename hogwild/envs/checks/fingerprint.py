@@ -89,8 +89,8 @@ def run_fingerprint(source: EnvSource, config: Config) -> str | None:
         named.append((entry, None) if isinstance(entry, str) else ("", entry))
     reached = [found for name, target in named if (found := contents(name, target))]
     parts = [task_fingerprint(source) or "", digest(reached) if reached else ""]
-    if encoder := config.network.encoder_code:
-        parts.append(digest(contents(getattr(encoder, "id", ""), getattr(encoder, "target", encoder))))
+    if own := config.network.code.values():
+        parts.append(digest(*(contents(getattr(code, "id", ""), getattr(code, "target", code)) for code in own)))
     return "+".join(parts).rstrip("+") or None
 
 

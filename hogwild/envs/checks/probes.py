@@ -1,6 +1,7 @@
 """Short experiments that show whether an environment's copies are independent, and whether it obeys its seed."""
 
 import contextlib
+import hashlib
 import itertools
 import pickle
 import random
@@ -12,14 +13,12 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
-from hogwild.envs.adapters import Copies
-from hogwild.envs.batches.simulator import Simulator
-from hogwild.envs.multi_agent import MultiAgentEnv
-from hogwild.envs.spaces import leaves, pick
+from hogwild.envs.batch import BatchEnv
 
 PROBE_SECONDS, LENGTH_SECONDS = 0.25, 8.0
-SHARING_STEPS, SEEDING_STEPS, TIMED_STEPS, DRAWN_ACTIONS = 16, 50, 10, 97
+SHARING_STEPS, SEEDING_STEPS, TIMED_STEPS, LONG_PLAY_STEPS = 16, 50, 10, 5000
 # Some physics engines now and then replay a seed inexactly, so one difference proves nothing.
 SEEDING_TRIALS = 5
 MAX_OBJECTS_SEARCHED = 2000
@@ -29,20 +28,17 @@ ONE_COPY_REMEDY = (
 )
 
 
-def _random_play(env: MultiAgentEnv, seed: int) -> Iterator[bytes]:
-    """Yields a digest of each reset and step. The actions and the episodes' seeds follow from `seed` alone."""
-    draws = np.random.default_rng(seed)
-
-    def seen(rewards: list[float]) -> bytes:
-        return env.digest() + repr(rewards).encode()
-
-    bad_rewards = env.bad_rewards
+def _random_play(envs: BatchEnv, seed: int, copy: int = 0) -> Iterator[bytes]:
+    """Yields a digest of each reset and step of one copy. The actions and the episodes' seeds follow from `seed`."""
+    draws, active = np.random.default_rng(seed), np.arange(envs.copies) == copy
+    own = active.repeat(len(envs.agents))
     while True:
-        env.reset(int(draws.integers(2**31)))
-        yield seen([])
-        while env.observations:
-            outcomes, env.bad_rewards = env.step(env.random_actions(draws)), bad_rewards
-            yield seen([outcome.reward for outcome in outcomes.values()])
+        yield hashlib.sha256(envs.reset([copy], [int(draws.integers(2**31))])[own]).digest()
+        over = False
+        while not over:
+            step = envs.step(envs.random_actions(draws), active)
+            over = step.over[copy]
+            yield hashlib.sha256(step.observations[own]).digest() + step.rewards[own].tobytes()
 
 
 def _briefly(play: Iterator[Any], steps: int) -> list[Any]:
@@ -65,13 +61,15 @@ def _global_generators_kept() -> Iterator[None]:
         torch.set_rng_state(states[2])
 
 
-def share_state(first: MultiAgentEnv, second: MultiAgentEnv) -> bool:
+def share_state(envs: BatchEnv) -> bool:
     """Whether playing the second copy changes what happens in the first. Global random generators do not count."""
+    if envs.copies < 2 or not hasattr(envs, "opened"):
+        return False
 
     def play(disturbed: bool, steps: int) -> list[bytes]:
-        trace, other = [], _random_play(second, 1)
+        trace, other = [], _random_play(envs, 1, 1)
         with _global_generators_kept():
-            for item in itertools.islice(_random_play(first, 0), steps):
+            for item in itertools.islice(_random_play(envs, 0), steps):
                 trace.append(item)
                 if disturbed:
                     with _global_generators_kept():
@@ -79,25 +77,25 @@ def share_state(first: MultiAgentEnv, second: MultiAgentEnv) -> bool:
         return trace
 
     with _global_generators_kept():
-        alone = _briefly(_random_play(first, 0), SHARING_STEPS)
+        alone = _briefly(_random_play(envs, 0), SHARING_STEPS)
     # An uneven order, so that an environment that is merely unrepeatable is not blamed.
     order = (True, False, False, True, True, False, True)
     return all((play(disturbed, len(alone)) != alone) == disturbed for disturbed in order)
 
 
-def seconds_per_step(env: MultiAgentEnv) -> float:
+def seconds_per_step(envs: BatchEnv) -> float:
     """The median of a few, since any one may be held up."""
-    play = _random_play(env, 0)
+    play = _random_play(envs, 0)
     return float(np.median(np.diff(_briefly((time.monotonic() for _ in play), TIMED_STEPS))))
 
 
-def _generators(env: MultiAgentEnv) -> list[Any]:
+def _generators(envs: BatchEnv) -> list[Any]:
     """The random generators that the environment holds."""
-    found, queue = [], deque([env.adapter.first])
+    found, queue = [], deque([envs.first])
     visited: set[int] = set()
     while queue and len(visited) < MAX_OBJECTS_SEARCHED:
         item = queue.popleft()
-        if id(item) in visited or isinstance(item, type | ModuleType):
+        if id(item) in visited or isinstance(item, type | ModuleType | Space):
             continue
         visited.add(id(item))
         if isinstance(item, np.random.Generator | np.random.RandomState) or type(item) is random.Random:
@@ -116,94 +114,95 @@ def _global_states() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state(), torch and torch.get_rng_state().tolist()))
 
 
-def is_deterministic(env: MultiAgentEnv) -> bool:
+def is_deterministic(envs: BatchEnv) -> bool:
     """Whether random play draws no random number, and goes the same way on any seed."""
     traces: list[list[bytes]] = []
     before = _global_states()
     for seed in range(2):
-        env.reset(seed)
-        draws, unused, trace = np.random.default_rng(0), _state(np.random.default_rng(seed)), [env.digest()]
-        generators, deadline = _generators(env), time.monotonic() + PROBE_SECONDS
+        trace, over = [envs.reset([0], [seed]).tobytes()], False
+        draws, unused = np.random.default_rng(0), _state(np.random.default_rng(seed))
+        generators, deadline = _generators(envs), time.monotonic() + PROBE_SECONDS
         while all(_state(generator) == unused for generator in generators):
-            over = len(trace) == len(traces[0]) if traces else len(trace) > SEEDING_STEPS or time.monotonic() > deadline
-            if over or not env.observations:
+            enough = (
+                len(trace) == len(traces[0]) if traces else len(trace) > SEEDING_STEPS or time.monotonic() > deadline
+            )
+            if enough or over:
                 traces.append(trace)
                 break
-            trace.append(
-                repr([item.reward for item in env.step(env.random_actions(draws)).values()]).encode() + env.digest()
-            )
-            generators = generators or _generators(env)
+            step = envs.step(envs.random_actions(draws))
+            trace.append(step.rewards.tobytes() + step.observations.tobytes())
+            over, generators = step.over[0], generators or _generators(envs)
         else:
             return False
     return traces[0] == traces[1] and _global_states() == before
 
 
-class SeedCheck:
+def ignores_seed(envs: BatchEnv) -> bool:
     """Whether episodes depend on more than their seed. If so, fresh copies may all replay the same luck."""
 
-    def __init__(self, env: MultiAgentEnv) -> None:
-        self.env = env
-        self.generators: dict[Any, bytes] | None = None
+    def generators(seed: int) -> dict[Any, bytes]:
+        envs.reset([0], [seed])
+        return {generator: _state(generator) for generator in _generators(envs)}
 
-    def _replays_differ(self) -> bool:
-        for seed in range(SEEDING_TRIALS):
-            trace = _briefly(_random_play(self.env, seed), SEEDING_STEPS)
-            if trace == list(itertools.islice(_random_play(self.env, seed), len(trace))):
-                return False
+    # A generator that no seed reaches may be drawn from only once a policy plays well.
+    if generators(0).items() & generators(1).items():
         return True
-
-    def ignores_seed(self) -> bool:
-        """Ask again after more play: a generator of the environment's own may be drawn from only now and then."""
-        self.env.reset(0)
-        now = {generator: _state(generator) for generator in _generators(self.env)}
-        if self.generators is None:
-            self.generators = now
-            return self._replays_differ()
-        # One that a reset makes anew carries nothing from episode to episode.
-        return any(now.get(key, state) != state for key, state in self.generators.items())
+    for seed in range(SEEDING_TRIALS):
+        trace = _briefly(_random_play(envs, seed), SEEDING_STEPS)
+        if trace == list(itertools.islice(_random_play(envs, seed), len(trace))):
+            return False
+    return True
 
 
-def episode_frames(env: MultiAgentEnv, least: float, most: float) -> int | None:
+def is_zero_sum(envs: BatchEnv) -> bool:
+    """Whether the agents' returns differ, and yet always add up to the same. Their mean then says nothing."""
+    draws, deadline = np.random.default_rng(0), time.monotonic() + 4 * PROBE_SECONDS
+    returns: list[np.ndarray] = []
+    while len(returns) < SEEDING_STEPS and time.monotonic() < deadline:
+        envs.reset([0], [len(returns)])
+        returns.append(np.zeros(envs.slots))
+        over = False
+        while not over and (len(returns) == 1 or time.monotonic() < deadline) and envs.lengths[0] < LONG_PLAY_STEPS:
+            step = envs.step(envs.random_actions(draws))
+            returns[-1] += step.rewards
+            over = step.over[0]
+        if not over and returns[-1].sum():
+            returns.pop()
+    size = np.ptp(returns, 1).max(initial=0) if returns else 0
+    sums = np.sum(returns, -1) if len(returns) > 2 * SEEDING_TRIALS else np.append(np.sum(returns, -1), 0)
+    return bool(size and np.ptp(sums) <= 1e-6 * size)
+
+
+def episode_frames(envs: BatchEnv, least: float, most: float) -> int | None:
     """The frames of one episode of random play, if it ends within `most` frames and a few seconds.
 
     A simulator that could not get to `least` frames in that time is not kept waiting for.
     """
     draws, began = np.random.default_rng(0), time.monotonic()
-    env.frame_skip, env.limit = 1, None
-    drawn: deque[dict[str, Any]] = deque(maxlen=DRAWN_ACTIONS)
-    reusable = isinstance(env.adapter, Copies) and len(env.adapter.envs) == 1
-    env.reset(0)
-    while env.observations:
-        seconds = time.monotonic() - began
-        too_slow = seconds > PROBE_SECONDS and seconds * least > LENGTH_SECONDS * env.length
-        if env.length >= most or seconds > LENGTH_SECONDS or too_slow:
+    envs.reset([0], [0])
+    while not envs.step(envs.random_actions(draws)).over[0]:
+        seconds, length = time.monotonic() - began, envs.lengths[0]
+        too_slow = seconds > PROBE_SECONDS and seconds * least > LENGTH_SECONDS * length
+        if length >= most or seconds > LENGTH_SECONDS or too_slow:
             return None
-        # Drawing actions would cost more than a quick simulator does, so a few are used in turn where they can be.
-        if len(drawn) < DRAWN_ACTIONS or not reusable:
-            drawn.append(env.random_actions(draws))
-        else:
-            drawn.rotate()
-        env.step(drawn[-1])
-    return env.length
+    return int(envs.lengths[0])
 
 
-def replay_one_stream(simulator: Simulator, steps: int = SEEDING_STEPS) -> bool:
+def replay_one_stream(envs: BatchEnv) -> bool:
     """Whether a batch's copies are always alike although its episodes are not. A batch with no randomness is sound."""
 
     def play(seed: int) -> bytes | None:
         draws, seen, deadline = np.random.default_rng(0), [], time.monotonic() + 4 * PROBE_SECONDS
-        observations = simulator.reset(seed)
-        for _ in range(steps):
-            leaf_values = [np.asarray(pick(observations, route)) for route, _ in leaves(simulator.observation_space)]
-            if not all(np.array_equal(values[1:], values[:-1], equal_nan=True) for values in leaf_values):
+        envs.reset([0], [seed])
+        for _ in range(SEEDING_STEPS):
+            observations = envs.observations
+            if not np.array_equal(observations[1:], observations[:-1], equal_nan=True):
                 return None
-            seen += [values[0].tobytes() for values in leaf_values]
-            step = simulator.step(simulator.random_actions(draws, 1).repeat(simulator.size, 0))
-            if (step.rewards != step.rewards[0]).any() or time.monotonic() > deadline:
+            rewards = envs.step(envs.random_actions(draws)[[0] * envs.copies]).rewards
+            if (rewards != rewards[0]).any() or time.monotonic() > deadline:
                 return None
-            observations = step.observations
-            seen.append(step.rewards.tobytes())
+            seen += [observations[0].tobytes(), rewards.tobytes()]
         return b"".join(seen)
 
-    first = play(0) if simulator.size > 1 else None
+    first = play(0) if envs.copies > 1 else None
     return first is not None and play(1) not in (None, first)

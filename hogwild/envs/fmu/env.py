@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from hogwild.config.values import read_typed, split_values
-from hogwild.envs.failures import FAILURE
+from hogwild.envs.batch import FAILURE
 from hogwild.envs.fmu.archive import Archive, bounds, declared, is_real, open_archive
 from hogwild.envs.fmu.formula import read_formula
 from hogwild.envs.fmu.instance import FATAL, WARNING, Instance, Port, typed

@@ -26,17 +26,6 @@ class ActionPart(NamedTuple):
     centre: np.ndarray
     radius: np.ndarray | None  # None for discrete choices, whose centre is their first value
 
-    def decode(self, actions: np.ndarray) -> np.ndarray:
-        """[B, ...], certain to lie inside the leaf."""
-        values, leaf = actions[:, self.columns], self.leaf
-        if isinstance(leaf, spaces.Box) and self.radius is not None:
-            values = self.centre + self.radius * values
-            values = values if leaf.low.dtype.kind == "f" else values.round()
-            values = np.minimum(np.maximum(values, leaf.low.ravel()), leaf.high.ravel())
-        else:
-            values = self.centre + values.astype(np.int64)
-        return values.astype(leaf.dtype).reshape(-1, *(leaf.shape or ()))
-
 
 class ActionCodec:
     """Lays actions out as [continuous values, nominally in [-1, 1] | indices of choices]."""
@@ -61,6 +50,20 @@ class ActionCodec:
         self.first_choices = np.cumsum([0, *self.choices])[:-1]
         if not self.size:
             raise UsageError("The action space is empty. Give it at least one value.")
+        # In the environment's units, each value is its centre + its radius * the policy's, within its bounds.
+        self.centre, self.radius = np.zeros(self.size), np.ones(self.size)
+        self.low, self.high = np.full(self.size, -np.inf), np.full(self.size, np.inf)
+        self.whole = np.zeros(self.size, bool)
+        for _, leaf, columns, centre, radius in self.parts:
+            self.centre[columns] = centre
+            if isinstance(leaf, spaces.Box):
+                self.radius[columns], self.low[columns], self.high[columns] = (
+                    radius,
+                    leaf.low.ravel(),
+                    leaf.high.ravel(),
+                )
+                self.whole[columns] = leaf.low.dtype.kind != "f"
+        self.rounds = bool(self.whole.any())
 
     @property
     def origin(self) -> list[float]:
@@ -92,55 +95,61 @@ class ActionCodec:
             choices = np.stack([draw.argmax(1) for draw in draws], 1)
         return np.concatenate([2 * continuous - 1, choices], 1)
 
-    def decode_parts(self, actions: np.ndarray) -> list[np.ndarray]:
-        """One [B, ...] array for each leaf."""
+    def to_units(self, actions: np.ndarray) -> np.ndarray:
+        """From a policy's actions [B, size] to the environment's own units, certain to lie inside the space."""
         if not math.isfinite(actions.sum()):
             actions = np.nan_to_num(actions, posinf=0, neginf=0)
-        return [part.decode(actions) for part in self.parts]
+        values = self.centre + self.radius * actions
+        if self.rounds:
+            values = np.where(self.whole, values.round(), values)
+        return np.minimum(np.maximum(values, self.low), self.high) if self.continuous else values
 
-    def decode(self, actions: np.ndarray) -> list[Any]:
+    def from_units(self, values: np.ndarray) -> np.ndarray:
+        return ((values[:, : self.size] - self.centre) / np.maximum(self.radius, np.finfo(float).tiny)).astype(
+            np.float32
+        )
+
+    def allowed(self, values: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        """For each row of values in the environment's units, whether its mask allows all of its choices."""
+        chosen = (values[:, : self.size] - self.centre)[:, self.continuous :].astype(int) + self.first_choices
+        return np.asarray(np.take_along_axis(masks, chosen, 1).all(1))
+
+    def typed_parts(self, values: np.ndarray) -> list[np.ndarray]:
+        """For each leaf, a new array [B, ...] of its own type."""
+        return [
+            values[:, part.columns].astype(part.leaf.dtype).reshape(-1, *part.leaf.shape or ()) for part in self.parts
+        ]
+
+    def split(self, values: np.ndarray) -> list[Any]:
         """One action of the environment's own space for each row."""
-        parts = self.decode_parts(actions)
+        parts = self.typed_parts(values)
         if isinstance(self.space, spaces.Discrete):
             return parts[0].tolist()
         if isinstance(self.space, Leaf) and self.space.shape:
             return list(parts[0])
-        return [_assemble(self.space, (part[row, ...] for part in parts)) for row in range(len(actions))]
+        return [nest(self.space, (part[row, ...] for part in parts)) for row in range(len(values))]
 
-    def flatten(self, actions: Any, count: int) -> list[np.ndarray]:
-        """For each leaf, the values [count, size] of actions that are in the space's nesting and units."""
-        return [np.reshape(pick(actions, part.route), (count, -1)).astype(float) for part in self.parts]
-
-    def encode_parts(self, parts: list[np.ndarray]) -> np.ndarray:
-        """The inverse of `decode_parts`."""
-        encoded = np.empty((len(parts[0]), self.size), np.float32)
-        for part, values in zip(self.parts, parts, strict=True):
-            radius = 1 if part.radius is None else np.maximum(part.radius, 1e-300)
-            encoded[:, part.columns] = (values.reshape(len(encoded), -1) - part.centre) / radius
-        return encoded
-
-    def encode(self, action: Any) -> np.ndarray:
-        """One action, as a batch of one."""
-        return self.encode_parts(self.flatten(action, 1))
-
-    def assemble_batch(self, parts: list[np.ndarray]) -> Any:
-        return nest_batch(self.space, parts)
-
-    def decode_batch(self, actions: np.ndarray) -> Any:
+    def batch(self, values: np.ndarray) -> Any:
         """For a batched simulator: arrays with a row for each copy, in the space's nesting."""
-        return self.assemble_batch(self.decode_parts(actions))
+        return nest(self.space, iter(self.typed_parts(values)), batched=True)
+
+    def join(self, actions: Any, count: int = 1) -> np.ndarray:
+        """The inverse of `batch`. One action counts as a batch of one."""
+        values = np.empty((count, self.size))
+        for part in self.parts:
+            values[:, part.columns] = np.reshape(pick(actions, part.route), (count, -1))
+        return values
+
+    def decode(self, actions: np.ndarray) -> list[Any]:
+        return self.split(self.to_units(actions))
 
 
-def nest_batch(space: spaces.Space, parts: list[np.ndarray]) -> Any:
+def nest(space: spaces.Space, values: Iterator[np.ndarray], batched: bool = False) -> Any:
     """One array for each leaf, put into the space's nesting."""
-    return _assemble(space, iter(parts), batched=True)
-
-
-def _assemble(space: spaces.Space, values: Iterator[np.ndarray], batched: bool = False) -> Any:
     if isinstance(space, spaces.Discrete) and not batched:
         return int(next(values))
     if isinstance(space, spaces.Dict):
-        return {key: _assemble(child, values, batched) for key, child in space.items()}
+        return {key: nest(child, values, batched) for key, child in space.items()}
     if isinstance(space, spaces.Tuple):
-        return tuple(_assemble(child, values, batched) for child in space)
+        return tuple(nest(child, values, batched) for child in space)
     return next(values)

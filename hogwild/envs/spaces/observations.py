@@ -52,10 +52,6 @@ class ImageFormat:
         self.span = self.declared_span if peak is None else peak - self.low or 1.0
 
     def convert(self, batch: np.ndarray) -> np.ndarray:
-        if batch.shape[1:] != self.source_shape and batch.ndim == 4:
-            # Stable-Baselines3 moves an image's channels to the front, and cameras put them last.
-            moved = np.moveaxis(batch, 1, 3) if self.channels_last else np.moveaxis(batch, 3, 1)
-            batch = moved if moved.shape[1:] == self.source_shape else batch
         images = batch.reshape(-1, *self.source_shape).astype(np.float32)
         if self.gray:
             images = images if self.channels_last else np.ascontiguousarray(images.transpose(0, 2, 3, 1))
@@ -72,7 +68,6 @@ class ObservationPart(NamedTuple):
     leaf: Leaf
     columns: slice
     image: ImageFormat | None
-    one_hot_offsets: np.ndarray | None
     one_hot: tuple[np.ndarray, np.ndarray] | None = None
     """For each column, the element that it stands for, and the value of that element which sets it."""
     gains: np.ndarray | None = None
@@ -82,13 +77,17 @@ class ObservationPart(NamedTuple):
     def is_measurement(self) -> bool:
         return isinstance(self.leaf, spaces.Box) and not self.image
 
-    def encode(self, batch: np.ndarray) -> np.ndarray:
-        flat = (self.image.convert(batch) if self.image else batch).reshape(batch.shape[0], -1)
-        if self.one_hot is None:
-            return flat
-        elements, values = self.one_hot
-        hot = flat.astype(np.int64)[:, elements] == values
-        return hot if self.gains is None else hot * self.gains
+    def arranged(self, batch: np.ndarray) -> np.ndarray:
+        """For a batch that lacks the space's shape. Sides of 1, flat values and moved channels are all understood."""
+        shape = shape_of(self.leaf)
+        # Stable-Baselines3 moves an image's channels to the front, and cameras put them last.
+        if self.image and batch.ndim == 4:
+            moved = np.moveaxis(batch, 1, 3) if self.image.channels_last else np.moveaxis(batch, 3, 1)
+            batch = moved if moved.shape[1:] == self.image.source_shape else batch
+        given, wanted = ([side for side in sides if side != 1] for sides in (batch.shape[1:], shape))
+        if given not in (wanted, [size_of(self.leaf)]):
+            raise UsageError(f"An observation has shape {batch.shape[1:]}, but its space has {shape}.")
+        return batch
 
 
 class ObservationCodec:
@@ -106,6 +105,8 @@ class ObservationCodec:
         self.space = space
         self.parts: list[ObservationPart] = []
         self.size = self.measured = self.vector_size = 0
+        self.strict = True
+        """Whether a choice outside its space is refused. Otherwise none of its one-hot columns is set."""
         self.mask: slice | None = None
         """The columns of the action mask."""
         self.scales_images = False
@@ -116,7 +117,7 @@ class ObservationCodec:
         for route, leaf in sorted(
             found, key=lambda item: (is_image(item[1]) or planes(item[1]), not isinstance(item[1], spaces.Box))
         ):
-            image, offsets, one_hot, width = None, None, None, size_of(leaf)
+            image, one_hot, width = None, None, size_of(leaf)
             if isinstance(leaf, spaces.Box) and (is_image(leaf) or planes(leaf)):
                 peak = facts.image_peaks.get(route_name("observation", route))
                 image = ImageFormat(leaf, grayscale, longest_side, peak, planes(leaf))
@@ -130,9 +131,7 @@ class ObservationCodec:
                     np.repeat(np.arange(len(counts)), counts),
                     np.arange(width) + np.repeat(starts - offsets, counts),
                 )
-            self.parts.append(
-                ObservationPart(route, leaf, slice(self.size, self.size + width), image, offsets, one_hot)
-            )
+            self.parts.append(ObservationPart(route, leaf, slice(self.size, self.size + width), image, one_hot))
             self.size += width
             self.vector_size += 0 if image else width
         if not self.size:
@@ -160,11 +159,6 @@ class ObservationCodec:
         one_hot = [part for part in self.parts if part.one_hot]
         return sum(part.columns.stop - part.columns.start - size_of(part.leaf) for part in one_hot) / self.size
 
-    @property
-    def whole(self) -> bool:
-        """Whether every value is a whole number."""
-        return all(np.issubdtype(part.leaf.dtype, np.integer) for part in self.parts)
-
     def name(self, part: ObservationPart) -> str:
         return route_name(str(part.route[0]), part.route[1:]) if self.mask else route_name("observation", part.route)
 
@@ -173,9 +167,13 @@ class ObservationCodec:
 
         Every unusable value becomes NaN.
         """
-        batches = [
-            np.asarray([pick(item, p.route) for item in observations] if p.route else observations) for p in self.parts
-        ]
+        try:
+            batches = [
+                np.asarray([pick(item, part.route) for item in observations] if part.route else observations)
+                for part in self.parts
+            ]
+        except (LookupError, TypeError, ValueError) as error:
+            raise UsageError(f"An observation does not match the observation space: {error!r:.200}.") from None
         return self._encode(batches, len(observations))
 
     def encode_batch(self, observations: Any) -> np.ndarray:
@@ -183,25 +181,24 @@ class ObservationCodec:
         batches = [pick(observations, part.route) for part in self.parts]
         return self._encode(batches, len(batches[0]))
 
+    def _one_hot(self, part: ObservationPart, choices: np.ndarray) -> np.ndarray:
+        assert part.one_hot
+        elements, values = part.one_hot
+        hot = choices[:, elements] == values
+        if np.count_nonzero(hot) < choices.size:
+            if self.strict and np.count_nonzero(hot) < np.isfinite(choices).sum():
+                unknown = choices[hot.sum(1) < np.isfinite(choices).sum(1)][0]
+                raise UsageError(f"An observation lies outside its space {part.leaf}: {unknown}.")
+            hot = np.where(np.isfinite(choices)[:, elements], hot, np.nan)
+        return hot if part.gains is None else hot * part.gains
+
     def _encode(self, batches: list[np.ndarray], count: int) -> np.ndarray:
         encoded = np.empty((count, self.size))
         for part, batch in zip(self.parts, batches, strict=True):
-            leaf = part.leaf
-            if batch.size != count * size_of(leaf):
-                raise UsageError(f"An observation has shape {batch.shape[1:]}, but its space has {shape_of(leaf)}.")
-            if part.one_hot_offsets is None:
-                encoded[:, part.columns] = part.encode(batch)
-                continue
-            counts, starts = categories(leaf)
-            choices = batch.reshape(count, -1) - starts
-            if (known := (choices >= 0) & (choices < counts)).all():
-                encoded[:, part.columns] = part.encode(batch)
-                continue
-            if (~known & np.isfinite(choices)).any():
-                raise UsageError(f"An observation lies outside its space {leaf}: {batch[~known.all(1)][0]}.")
-            encoded[:, part.columns] = part.encode(np.where(known, choices, 0) + starts)
-            rows, elements = np.nonzero(~known)
-            encoded[rows, part.columns.start + part.one_hot_offsets[elements]] = np.nan
+            if batch.shape[1:] != part.leaf.shape:
+                batch = part.arranged(batch)
+            flat = (part.image.convert(batch) if part.image else batch).reshape(count, -1)
+            encoded[:, part.columns] = self._one_hot(part, flat) if part.one_hot else flat
         if not np.abs(encoded).max() <= LARGEST_VALUE:
             encoded[~(np.abs(encoded) <= LARGEST_VALUE)] = np.nan
         return encoded

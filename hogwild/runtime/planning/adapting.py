@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
+from hogwild.algorithms.collector import FIRST_FRAMES
+from hogwild.algorithms.replay.goals import goal_parts
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import Config
 from hogwild.environment import choose_backend
-from hogwild.envs.goals import goal_parts
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
-from hogwild.learning.controls import FIRST_FRAMES
 from hogwild.runtime.planning.choices import Choices
 from hogwild.runtime.preflight import Task, probe_smoothness
 
 HELD_FRAMES, HELD_UPDATES, WAITING_WORKERS = 2, 1.0, 4
 UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
-EPISODE_GROWTH, NOVELTY, TERMINATION_COST = 0.01, 4.0, 20.0
+EPISODE_GROWTH = 0.01
 CHEAP_RESET_SECONDS = 0.01
 SMALL_PROBLEM = 12  # observations times actions
 
@@ -42,8 +42,6 @@ def _adapt_a3c(found: Choices, config: Config, source: EnvSource, task: Task, si
     found.add_trait(*size)
     if "agent.gamma" not in found.given | found.named:
         found.layer["training.on_trial"] = ["agent.gamma"]
-    found.try_out("shaping.novelty", NOVELTY, "the reward may give a beginner no lead")
-    found.try_out("shaping.termination_cost", TERMINATION_COST, "an ending may be a failure")
     costly = task.episode_frames or task.reset_seconds > max(FIRST_FRAMES * task.step_seconds, CHEAP_RESET_SECONDS)
     if not (config.training.load or task.batched or costly) and choose_backend(source, config) == "gymnasium":
         found.choose("collector.episode_growth", EPISODE_GROWTH, "a beginner may get stuck")
@@ -73,7 +71,7 @@ def adapt(found: Choices, config: Config, source: EnvSource, task: Task, call: C
             found.choose("collector.workers", max(config.workers, WAITING_WORKERS), "the simulator mostly waits")
         plain = not (task.pixels or task.batched or config.network.model == "CONV" or any(map(goal_parts, codecs)))
         if plain and task.continuous_actions > 1:
-            _adapt_replay(found, call(probe_smoothness, source, config, task))
+            _adapt_replay(found, call(probe_smoothness, source, config))
     if found.traits and not (config.collector.total_frames or config.training.max_seconds):
         frames = UNBUDGETED_BATCH_FRAMES if task.batched else UNBUDGETED_DECAY_FRAMES
         found.choose("agent.lr_decay_frames", frames, "there is no budget")

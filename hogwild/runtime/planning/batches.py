@@ -3,10 +3,8 @@
 import math
 
 from hogwild.config.schema import Config
-from hogwild.errors import UsageError
 from hogwild.runtime.planning.choices import Choices
 from hogwild.runtime.preflight import Task
-from hogwild.utils import counted
 
 USUAL_COPIES, LEAST_STEPS = 256, 4
 # A short budget gets a smaller batch, so that it is enough for this many rollouts.
@@ -15,7 +13,6 @@ SURE_FRAMES_A_SECOND = 2000
 COPIES_KEYS = {"collector.num_envs", "collector.total_envs"}
 # Presets suit steps that take less than this. Beyond it, the time is better spent on learning more from each.
 CHEAP_STEP_SECONDS = 0.002
-QUIET_LOG_STD = -1.0
 FEWEST_COPIES, FEWEST_STEPS, MOST_REUSE = 2, 8, 16
 
 
@@ -58,43 +55,3 @@ def fit_long_episodes(found: Choices, config: Config, frames: int) -> None:
     envs = max(budget / frames / config.workers, 1)
     if envs < config.num_envs and not found.given.keys() & COPIES_KEYS:
         found.require({"collector.num_envs": int(envs)}, f"an episode takes {frames:,} frames")
-
-
-def _instances_each(config: Config, task: Task) -> int:
-    """Those that a worker has open. A batch is one."""
-    return 1 if task.batched else config.num_envs * config.multi_agent.copies
-
-
-def fit_instances(found: Choices, config: Config, task: Task) -> None:
-    """With fewer copies a rollout is longer, so that an update still has steps enough."""
-    most, workers, envs = config.collector.max_instances, config.workers, config.num_envs
-    if task.one_per_process:
-        envs, reason = 1, "the simulator allows one copy in a process"
-        found.require({"eval.num_envs": 1}, reason)
-    if most:
-        reason, copies = f"only {counted(most, 'instance')} may be open", config.multi_agent.copies
-        if "collector.workers" not in found.given:
-            least_each = _instances_each(config, task) if "collector.num_envs" in found.given else copies
-            workers = min(workers, max(most // least_each, 1))
-        envs = envs if task.batched else min(envs, max(most // workers // copies, 1))
-    if most and config.algorithm.shared_batch and config.training.adapt and not found.has_weights:
-        found.choose("network.log_std_init", QUIET_LOG_STD, "loud noise takes many steps to unlearn")
-    if (workers, envs) != (config.workers, config.num_envs):
-        fewer = config.num_envs / envs * (config.workers / workers if config.algorithm.shared_batch else 1)
-        steps = (
-            config.collector.num_steps if config.algorithm.replay else round(config.collector.num_steps * fewer**0.5)
-        )
-        layer = {"collector.workers": workers, "collector.num_envs": envs, "collector.num_steps": steps}
-        found.require(layer, reason, config)
-
-
-def check_instances(config: Config, task: Task) -> None:
-    most, needed = config.collector.max_instances, config.workers * _instances_each(config, task)
-    if task.one_per_process and _instances_each(config, task) > 1:
-        raise UsageError(
-            f"{config.env_id} allows only one copy in a process. Leave out --num-envs, and raise --workers."
-        )
-    if most and needed > most:
-        raise UsageError(f"These workers would open {needed:,} copies, and --max-instances is {most:,}. Use fewer.")
-    if most and config.cluster.address:
-        raise UsageError("--max-instances is for one machine, and cannot be used with Ray.")

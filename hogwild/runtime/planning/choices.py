@@ -26,12 +26,6 @@ class Choices:
         if key not in self.named:
             self.require({key: value}, reason)
 
-    def try_out(self, key: str, value: Any, reason: str) -> None:
-        """For a choice that could hold a policy back. The run drops it where its episodes speak against it."""
-        self.choose(key, value, f"{reason} (on trial)")
-        if key in self.layer:
-            self.layer.setdefault("training.on_trial", []).append(key)
-
     def require(self, layer: Layer, reason: str, config: Config | None = None) -> None:
         """Wins over presets. A value that `config` has already needs no reason."""
         self.layer |= (free := {key: value for key, value in layer.items() if key not in self.given})

@@ -11,6 +11,7 @@ from hogwild.config.schema import Config, Layer
 from hogwild.envs.sources import EnvSource, absolute_id, formula_code
 from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
+from hogwild.extension import built_in_extensions
 from hogwild.reporting.callbacks import Callback
 from hogwild.runtime.placement import Placement
 from hogwild.runtime.planning.rules import find_rule
@@ -34,7 +35,7 @@ class Request:
         self.layer, self.objects = loading.combine(self.layer), loading.combine(self.objects)
 
     def _code(self, key: str, names: list[str]) -> list[Code]:
-        role, given = key.partition(".")[2].removesuffix("s"), self.objects.get(key) or names
+        role, given = key.rpartition(".")[2].removesuffix("s"), self.objects.get(key) or names
         return [Code.of(name, role, item if callable(item) else None) for name, item in zip(names, given, strict=True)]
 
     def bind(self, config: Config) -> EnvSource:
@@ -43,19 +44,21 @@ class Request:
         wrappers = self._code("env.wrappers", env.wrappers)
         opponent = None if env.opponent.lower() == "random" else self._code("env.opponent", [env.opponent])[0]
         env.wrappers, env.opponent = list(map(str, wrappers)), str(opponent or "random")
-        if network.encoder:
-            (network.encoder_code,) = self._code("network.encoder", [network.encoder])
-            network.encoder = str(network.encoder_code)
+        for role, name in network.own_code.items():
+            (network.code[role],) = self._code(f"network.{role}", [name])
+            setattr(network, role, str(network.code[role]))
+        if not network.own_code.get("cell") and network.cell.lower() not in ("lstm", "gru"):
+            raise UsageError(f"network.cell must be lstm, gru, or your own as file.py:Name, not {network.cell!r}.")
+        self.own_extensions = self._code("extensions", config.extensions)
+        self.learner = self._code("learner", [config.learner])[0] if config.learner else None
+        config.extensions, config.learner = list(map(str, self.own_extensions)), self.learner and str(self.learner)  # type: ignore[assignment]
         env.kwargs = env.kwargs | {role: str(code) for role, code in formula_code(env.id, env.kwargs).items()}
-        source = EnvSource(
-            absolute_id(config.env_id), env.kwargs, self.factory, None, config.scenario, wrappers, opponent
-        )
-        source.teacher = self._rule("imitation.teacher", config)
-        if config.imitation.teacher and not source.teacher:
-            raise UsageError("Random play has nothing to teach. Name a rule or a model as the teacher.")
-        source.baseline = self._rule("eval.baseline", config) if config.eval.baseline else source.teacher
-        config.imitation.teacher = source.teacher and str(source.teacher)  # type: ignore[assignment]
-        config.eval.baseline = config.eval.baseline and str(source.baseline or "random")
+        source = EnvSource(absolute_id(config.env_id), env.kwargs, self.factory, None, wrappers, opponent)
+        if config.eval.baseline:
+            source.baseline = self.rule("eval.baseline", config, source)
+        config.facts.baseline, source.extensions = config.eval.baseline, built_in_extensions(config)
+        for extension in source.extensions:
+            extension.bind(self, source)
         if config.validates:
             config.eval.env = config.eval.env and absolute_id(config.eval.env)
             (factory,), scored = self.objects.get("eval.env", [None]), config.for_scoring().env
@@ -66,5 +69,10 @@ class Request:
                 source.validation.factory = factory if callable(factory) else None
         return source
 
-    def _rule(self, key: str, config: Config) -> Code | None:
-        return find_rule(self.objects.get(key, [config.get(key)])[0], key.partition(".")[2], self.copies.get(key))
+    def rule(self, key: str, config: Config, source: EnvSource) -> Code | None:
+        """The one that a setting names. None stands for random play."""
+        found = find_rule(self.objects.get(key, [config.get(key)])[0], key.partition(".")[2], self.copies.get(key))
+        config.set(key, str(found or "random"))
+        if found:
+            source.rules[key] = found
+        return found

@@ -9,7 +9,7 @@ from typing import Any
 
 from hogwild.envs.user_code import FACTORY, Code
 from hogwild.errors import UsageError
-from hogwild.player_util import Player
+from hogwild.player import Player
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.model_store import model_file, open_model
 from hogwild.utils import user_path
@@ -67,7 +67,7 @@ def find_rule(given: Given | None, role: str, copy: Path | None = None) -> Code 
         model, name = open_model(path := model_file(name)), str(path.resolve())
     else:
         return Code.of(name, role, given if callable(given) else None)
-    if len(model.policies) > 1 or (model.config.network.encoder and not model.config.network.encoder_code):
+    if len(model.policies) > 1 or model.config.network.own_code.keys() - model.config.network.code.keys():
         raise UsageError(
             f"As the {role}, a model must have one policy. With its own encoder, pass the Agent from Python."
         )

@@ -4,7 +4,9 @@ from collections.abc import Collection
 
 from hogwild.config import loading, worker_scaling
 from hogwild.config.algorithms import REGISTRY, users_of
+from hogwild.config.prerequisites import PREREQUISITES
 from hogwild.config.preset_matching import packaged
+from hogwild.config.renamed import label
 from hogwild.config.schema import KEYS, Config, Layer
 from hogwild.errors import UsageError
 from hogwild.runtime.planning.choices import Choices
@@ -35,20 +37,41 @@ def ignored_settings(config: Config, layer: Layer) -> list[str]:
     ]
 
 
+def _idle_settings(config: Config, keys: Collection[str]) -> dict[str, str]:
+    """Those of these keys that adjust something which is switched off, each with what it needs."""
+    usual = packaged(config.algo, config.env.id or "", False)
+    return {
+        key: needed
+        for names, is_on, needed in PREREQUISITES
+        for key in names.split()
+        if key in keys and config.get(key) and config.get(key) != usual.get(key)
+        if config.algo in users_of(key) and not is_on(config)
+    }
+
+
+def refuse_idle_settings(config: Config, keys: Collection[str]) -> None:
+    for key, needed in _idle_settings(config, keys).items():
+        raise UsageError(f"{label(key)} would do nothing in this run. It needs {needed}.")
+
+
+def for_one_of(layer: Layer, algos: Collection[str]) -> Layer:
+    """Where several algorithms are compared, a setting that only some of them can use goes only to those."""
+    configs = {
+        algo: loading.build(packaged(algo, layer.get("env.id") or "", False), layer, {"algo": algo}) for algo in algos
+    }
+    idle = {algo: _idle_settings(config, layer).keys() for algo, config in configs.items()}
+    own = idle.get(layer.get("algo", ""), ())
+    return {key: value for key, value in layer.items() if key not in own or all(key in keys for keys in idle.values())}
+
+
 def check_algorithm(config: Config, action_kinds: Collection[str]) -> None:
     """Refuse, before the run, what its algorithm cannot do."""
     algorithm, name = config.algorithm, config.algo
-    on_gpu = config.training.learner_gpu is not None or -1 not in config.training.gpu_ids
-    if config.imitates and config.dedicated_learner and (algorithm.shared_batch or on_gpu):
-        raise UsageError(
-            "--teacher and --demos need workers that can change the weights, so with this algorithm they cannot be "
-            "used with Ray, collector.overlap or a learner on a GPU. Imitate first, and go on with --load."
-        )
     for kind in set(action_kinds) - {algorithm.actions} if algorithm.actions else ():
         others = ", ".join(key for key, other in REGISTRY.items() if other.actions in (None, kind))
         raise UsageError(f"{name} needs {algorithm.actions} actions, and these are {kind}. Use one of {others}.")
     if algorithm.replay and config.network.recurrent:
-        raise UsageError(f"{name} replays single steps, so it has no LSTM. For memory, set env.frame_stack.")
+        raise UsageError(f"{name} replays single steps, so it has no recurrent cell. For memory, set env.frame_stack.")
     if algorithm.replay and config.cluster.address:
         raise UsageError(f"A run of {name} needs one machine. Ray can spread a sweep, benchmark or study of them.")
     if algorithm.action_values and config.network.head != "squashed":

@@ -4,17 +4,14 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from hogwild.config.renamed import label
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.envs.sources import absolute_id, names_code
 from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
-from hogwild.learning.on_policy.gain import fit_gain
 from hogwild.model import new_policy, restore_policy
-from hogwild.nets.normalizer import Moments, return_columns
+from hogwild.nets.normalizer import Moments
 from hogwild.runtime.preflight import Task
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
@@ -41,7 +38,7 @@ def check_encoder(model: Checkpoint, config: Config, name: object) -> None:
         raise UsageError(
             f"{name} has the encoder {saved}. Pass it with --encoder." if saved else f"{name} has a built-in encoder."
         )
-    for policy in model.policies.values() if saved else ():
+    for policy in model.policies.values() if config.network.own_code else ():
         restore_policy(policy.spec, config, policy.weights)
 
 
@@ -66,7 +63,12 @@ def load_model(given: Config, layer: Layer) -> Loaded | None:
     path = published(given) if choice == "auto" else model_store.model_file(choice)
     model = model_store.open_model(path, given.env.id)
     saved = model.config
-    loaded = Loaded(model, path, {key: saved.get(key) for key in ARCHITECTURE_KEYS}, [])
+    loaded = Loaded(
+        model,
+        path,
+        {key: saved.get(key) for key in ARCHITECTURE_KEYS if key != "network.cell" or ":" not in saved.get(key)},
+        [],
+    )
     if "algo" not in layer and saved.algo != given.algo:
         loaded.inherited["algo"] = saved.algo
         loaded.warnings.append(
@@ -81,18 +83,15 @@ def load_model(given: Config, layer: Layer) -> Loaded | None:
     return loaded
 
 
-def first_state(config: Config, task: Task, loaded: Checkpoint | None, labels: np.ndarray | None) -> Checkpoint:
-    """`labels` are some actions of whatever is to be imitated."""
+def first_state(config: Config, task: Task, loaded: Checkpoint | None) -> Checkpoint:
     policies = {}
     for index, (name, spec) in enumerate(task.specs.items()):
         if loaded:
             policies[name] = dataclasses.replace(loaded.policies[name], spec=spec, optimizer={}, learner={})
         else:
             policy = new_policy(spec, config, derive_seed(config.seed, Stream.WEIGHTS, index))
-            if labels is not None:
-                fit_gain(policy.actor, labels)
-            statistics = Moments.empty(policy.observations.measured), Moments.empty(return_columns(config))
-            policies[name] = PolicyState(spec, dict(policy.state_dict()), *statistics)
+            first = policy.first_statistics(config)
+            policies[name] = PolicyState(spec, dict(policy.state_dict()), first["observations"], first["returns"])
     choice = config.training.load_rms_data
     # A model that is named has its statistics with it. Those in rms_data/ belong to the published one.
     if choice and not (choice == "auto" and config.training.load not in (None, "auto")):
@@ -101,5 +100,10 @@ def first_state(config: Config, task: Task, loaded: Checkpoint | None, labels: n
         for name, state in policies.items():
             if name not in found or found[name].mean.shape != state.observations.mean.shape:
                 raise UsageError(f"The statistics in {path} do not fit the observations of {config.env_id}.")
-            state.observations = found[name]
+            ranges = (
+                found[name].ranges
+                if found[name].ranged
+                else Moments.empty(0, state.observations.ranges.shape[2]).ranges
+            )
+            state.observations = dataclasses.replace(found[name], ranges=ranges)
     return Checkpoint(config, policies)

@@ -1,0 +1,340 @@
+"""The one collector: steps a batch of environments with the current policies, and gives what is to be learnt from."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hogwild.algorithms.algorithm import Algorithm, Controls, Rollout
+from hogwild.config.schema import Config
+from hogwild.envs.batch import Step
+from hogwild.envs.spaces import LARGEST_VALUE
+from hogwild.envs.wrappers import FrameSkip, TimeLimit
+from hogwild.extension import Extension
+from hogwild.nets.normalizer import Normalizer, RewardScaler, Statistics, count_sizes
+
+# Early restarts begin with episodes this long, and their lengths are spread over this share either way.
+FIRST_FRAMES, SPREAD = 25, 0.3
+# While all episodes last equally long, they hold this many horizons at the start of a run and at its end.
+HORIZONS, LONGEST_EPISODE = (2, 8), 1000
+# Centred rewards follow this last share of the run, so that a beginner's huge costs fade.
+REWARD_MEMORY = 0.1
+# Among this many outcomes in a row, an outlier lies this many interquartile ranges from the median.
+BLOCK, FENCE = 20, 10
+# Longer episodes are too few to compare, so their steps are compared instead.
+LONG_EPISODE_STEPS = 500
+
+
+@dataclass
+class Steps:
+    """One policy's rollout as the environments gave it. Arrays begin with [T, B]: steps, and slots."""
+
+    algorithm: Algorithm
+    normalizer: Normalizer
+    statistics: Statistics
+    observations: np.ndarray
+    next_observations: list[np.ndarray]
+    """Both are encoded, and not yet normalised. Where an episode ended, the next one is its last."""
+    actions: np.ndarray
+    outputs: np.ndarray
+    rewards: np.ndarray
+    spoilt: np.ndarray
+    """Where the environment's reward was not finite."""
+    starts: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    restarted: np.ndarray
+    """Where training cut an episode that had time left."""
+    valid: np.ndarray
+    extras: dict[str, np.ndarray]
+
+
+@dataclass
+class Experience:
+    """What one call of the collector gives. Dictionaries are keyed by policy."""
+
+    frames: int = 0
+    steps: dict[str, Steps] = field(default_factory=dict)
+    rollouts: dict[str, Rollout] = field(default_factory=dict)
+    moments: dict[str, Statistics] = field(default_factory=dict)
+    returns: dict[str, list[float]] = field(default_factory=dict)
+    """Those of the whole episodes that ended."""
+    endings: list[dict[str, np.ndarray]] = field(default_factory=list)
+    """Their lengths, and the numbers in their last `info`."""
+    bad_observations: int = 0
+    bad_rewards: int = 0
+
+
+class OutlierWatch:
+    """Looks for outcomes that stand far apart from those around them, and keeps their `Outliers` in a shared cell."""
+
+    def __init__(self, cell: np.ndarray, of_steps: bool) -> None:
+        self.cell, self.of_steps, self.block = cell, of_steps, np.zeros(0)
+
+    def add(self, outcomes: np.ndarray) -> None:
+        self.block = np.append(self.block, outcomes[np.abs(outcomes) < LARGEST_VALUE])
+        if (count := len(self.block)) < BLOCK:
+            return
+        values, self.block = np.sort(self.block), np.zeros(0)
+        median = values[count // 2]
+        fence = FENCE * (values[3 * count // 4] - values[count // 4]) + 1e-6 * abs(median)
+        low = values[0] if values[0] < median - fence else math.inf
+        high = values[-1] if values[-1] > median + fence else -math.inf
+        if self.of_steps:
+            self.cell[2:] = np.maximum(self.cell[2:], (median - low, high - median))
+        else:
+            self.cell[:2] = min(self.cell[0], low), max(self.cell[1], high)
+
+
+class Actor:
+    """Acts for the slots of one policy, and turns their steps into a rollout."""
+
+    def __init__(
+        self, algorithm: Algorithm, slots: Any, count: int, config: Config, seed: int, relabelled: bool
+    ) -> None:
+        self.algorithm, self.policy, self.slots, self.config = algorithm, algorithm.policy, slots, config
+        self.random = np.random.default_rng(seed)
+        self.scaler = RewardScaler(config.env, count, relabelled)
+        self.keeps_activations = config.algorithm.local_updates
+        self.state = np.zeros((2, count, self.policy.state_size), np.float32)
+        self.inputs = np.zeros((count, self.policy.input_size), np.float32)
+        self.step_costs = np.zeros((2, count))
+        """For each slot, the sum and the number of its recent rewards."""
+
+    def begin(self, statistics: Statistics) -> None:
+        self.statistics, self.first_state = statistics, self.state
+        self.normalizer = Normalizer(statistics["observations"], self.policy, self.config.env)
+        self.decisions: list[tuple[np.ndarray, ...]] = []
+        self.memories: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def act(self, observations: np.ndarray, starts: np.ndarray, randomly: bool) -> np.ndarray:
+        """Returns actions in the environment's units."""
+        policy, seen, starts = (
+            self.policy,
+            observations[self.slots, : self.policy.observations.size],
+            starts[self.slots],
+        )
+        inputs = policy.with_frame(self.inputs * ~starts[:, None], self.normalizer(seen))
+        step = len(self.decisions) if self.keeps_activations and not randomly else None
+        outputs, self.state = self.algorithm.engine.act(inputs, self.state, starts, step)
+        if randomly:
+            sample = actions = policy.random_actions(self.random, inputs)
+        else:
+            sample, actions = self.algorithm.explore(outputs, inputs, self.random)
+        self.decisions.append((seen, inputs, outputs, sample, actions, starts))
+        self.inputs = inputs.copy()
+        policy.recall(self.inputs, actions)
+        if randomly:  # the statistics are not yet known, so nothing that was seen may be remembered
+            self.inputs, self.state = 0 * self.inputs, np.zeros_like(self.state)
+        self.memories.append((self.inputs, self.state))
+        return policy.actions.to_units(actions)
+
+    def finish(self, results: dict[str, np.ndarray], steps: list[Step]) -> tuple[Steps, np.ndarray, np.ndarray]:
+        """`results` are for all slots. Also returns the inputs, and the samples that the actions came from."""
+        own = {name: values[:, self.slots] for name, values in results.items()}
+        seen, inputs, outputs, samples, actions, starts = map(np.array, zip(*self.decisions, strict=True))
+        following = [step.observations[self.slots, : seen.shape[2]] for step in steps]
+        extras = {name: np.array([step.extras[name][self.slots] for step in steps]) for name in steps[0].extras}
+        acted, rewards = own["acted"], own["rewards"]
+        valid = acted & ~np.isnan(seen).any(2) if np.isnan(seen.sum()) else acted
+        # A step that a slot sat out counts as an ending, so that nothing is carried across it.
+        endings = own["terminated"] | ~acted, own["truncated"], own["restarted"]
+        given = self.algorithm, self.normalizer, self.statistics, seen, following, actions, outputs
+        return Steps(*given, rewards.copy(), np.isinf(rewards), starts, *endings, valid, extras), inputs, samples
+
+    def charge_failures(self, steps: Steps, failed: np.ndarray, gamma: float) -> None:
+        """A declared failure is learnt as its reward, and then the worst recent costs for ever. So it is no way out."""
+        ordinary = steps.valid & ~steps.terminated & ~steps.spoilt
+        self.step_costs *= gamma ** len(ordinary)
+        self.step_costs += np.where(ordinary, steps.rewards, 0).sum(0), ordinary.sum(0)
+        if failed.any():
+            worst = np.divide(*self.step_costs[:, self.step_costs[1] > 0]).min(initial=0)
+            steps.rewards += (failed & steps.terminated) * worst * gamma / max(1 - gamma, 1 / LONGEST_EPISODE)
+
+    def bootstraps(self, steps: Steps) -> np.ndarray:
+        """The value of what follows the rollout's last step, and each truncated one: a time limit is no true end."""
+        wanted = steps.truncated.copy()
+        wanted[-1] = ~steps.terminated[-1]
+        values = np.zeros(wanted.shape, np.float32)
+        for t in np.flatnonzero(wanted.any(1)):
+            rows, (inputs, state) = wanted[t], self.memories[t]
+            inputs = self.policy.with_frame(inputs[rows], self.normalizer(steps.next_observations[t][rows]))
+            values[t, rows] = self.algorithm.engine.values(inputs, state[:, rows])
+        return values
+
+
+class Collector:
+    """`destinations` are given each policy's steps, if it learns from a replay buffer and not from rollouts."""
+
+    def __init__(
+        self,
+        actors: dict[str, Actor],
+        extensions: Sequence[Extension],
+        destinations: dict[str, Callable[[Steps], None]],
+    ) -> None:
+        self.actors, self.extensions, self.destinations = actors, extensions, destinations
+        self.config = config = next(iter(actors.values())).config
+        self.env_seconds = 0.0
+        self.watches: dict[str, tuple[OutlierWatch, OutlierWatch]] = {}
+        """For "rewards" and some extras: one for the totals of episodes, and one for the steps of long episodes."""
+        self.reward_sizes: np.ndarray | None = None
+        self.follows_episodes = config.algorithm.local_updates
+        self.least_memory = config.rollout_frames if config.centres_rewards else LARGEST_VALUE
+        self.common_length: int | None = None
+        """The steps that every episode so far has lasted, or 0 if they differ."""
+
+    def start(self, limited: TimeLimit, seeds: list[int], controls: Controls) -> None:
+        """Begins new episodes in all of these environments."""
+        envs: Any = limited
+        for extension in self.extensions:
+            envs = extension.wrap_training(envs)
+        self.envs = FrameSkip(envs, self.config.env.frame_skip) if self.config.env.frame_skip > 1 else envs
+        self.most_frames, self.full_length = limited.most_frames, limited.most_frames[0]
+        self.longest, self.staggers = 0, self.config.collector.stagger and envs.can_pause
+        copies = np.arange(envs.copies)
+        self._limit_episodes(copies, controls, self.staggers * (self.config.facts.episode_frames or 0))
+        self.observations = self.envs.reset(copies.tolist(), seeds)
+        self.actions, self.starts = envs.blank_actions(), np.ones(envs.slots, bool)
+        self.ages = np.zeros(envs.slots, int)
+        self.totals: Any = 0
+
+    def _limit_episodes(self, copies: np.ndarray, controls: Controls, common_frames: int) -> None:
+        """Cuts some of the episodes that now begin short.
+
+        Copies that all end together are put out of step once, or a rollout would show only one stage of an episode.
+        Every second copy is restarted early, or a beginner would spend all its time stuck.
+        """
+        place = copies / len(self.most_frames)
+        frames = np.where(place * common_frames, np.ceil(place * common_frames), self.full_length)
+        if growth := self.config.collector.episode_growth:
+            early = (FIRST_FRAMES + growth * controls.frames) * (1 - SPREAD + 2 * SPREAD * place)
+            frames = np.where(copies % 2, np.minimum(np.ceil(early), self.full_length), frames)
+        self.most_frames[copies] = frames
+
+    def follow_episodes(self, controls: Controls) -> None:
+        """While all episodes last equally long, only the rate of reward matters, and the policy looks far ahead.
+
+        The horizon shrinks over the run: a far one finds slow gaits, and precise control needs a near one.
+        """
+        length = self.ages[0] if self.common_length is None else self.common_length
+        if length and self.config.training.on_trial and self.follows_episodes:
+            horizons = HORIZONS[0] + controls.spent * (HORIZONS[1] - HORIZONS[0])
+            controls.gamma = max(controls.gamma, 1 - horizons / min(int(length), LONGEST_EPISODE))
+
+    def collect(self, statistics: dict[str, Statistics], controls: Controls, count: int, randomly: bool) -> Experience:
+        """`count` steps in each slot."""
+        envs, experience = self.envs, Experience()
+        frames, bad_rewards = envs.frames, envs.bad_rewards
+        for name, actor in self.actors.items():
+            actor.begin(statistics[name])
+            actor.policy.actor.noise = controls.noise
+
+        steps: list[Step] = []
+        restarted, whole, failed = np.zeros((3, count, len(self.starts)), bool)
+        for t in range(count):
+            for actor in self.actors.values():
+                actions = actor.act(self.observations, self.starts, randomly)
+                self.actions[actor.slots, : actions.shape[1]] = actions
+            began = time.perf_counter()
+            steps.append(step := envs.step(self.actions))
+            self.observations, self.starts = step.observations, step.terminated | step.truncated | ~step.acted
+            if self.starts.any():
+                restarted[t], whole[t] = self._end_episodes(step, controls, experience)
+                failed[t] = False if step.failed is None else step.failed
+            self.env_seconds += time.perf_counter() - began
+
+        names = "rewards", "terminated", "truncated", "acted"
+        results = {name: np.array([getattr(step, name) for step in steps]) for name in names}
+        results |= {"restarted": restarted, "whole": whole, "failed": failed}
+        self._add_up_episodes(results, steps, controls)
+        for name, actor in self.actors.items():
+            self._finish(name, actor, results, steps, controls, experience)
+        experience.frames, experience.bad_rewards = envs.frames - frames, envs.bad_rewards - bad_rewards
+        return experience
+
+    def _end_episodes(self, step: Step, controls: Controls, experience: Experience) -> tuple[np.ndarray, np.ndarray]:
+        """Resets the copies that are over. Returns which slots were restarted early, and which may be reported."""
+        envs, agents = self.envs, len(self.starts) // len(step.over)
+        self.longest = max(self.longest, envs.lengths[0] * step.over[0])
+        shortened = self.most_frames != self.full_length
+        restarted = np.zeros_like(step.over) if step.cut is None else step.cut & (envs.lengths < self.full_length)
+        # Under a tight limit only the short episodes would end by themselves, and those are no fair sample.
+        whole = ~restarted & (~shortened | ((self.most_frames >= self.longest) & (self.longest > 0)))
+        if len(reported := np.flatnonzero(step.over & whole)):
+            numbers = {f"info/{key}": values for key, values in envs.numbers(reported).items()}
+            experience.endings.append(numbers | {"episode_length": envs.lengths[reported]})
+        if len(copies := np.flatnonzero(step.over)):
+            together = self.staggers and step.over.all()
+            self.staggers &= not together
+            self._limit_episodes(copies, controls, together * envs.lengths[0])
+            self.observations = envs.reset(copies.tolist())
+        return restarted.repeat(agents), whole.repeat(agents)
+
+    def _add_up_episodes(self, results: dict[str, np.ndarray], steps: list[Step], controls: Controls) -> None:
+        """Adds each slot's `ages` and `returns` so far to the results, and looks for outliers."""
+        ended, acted = results["terminated"] | results["truncated"], results["acted"]
+        series = {"ages": acted, "rewards": results["rewards"]}
+        series |= {name: np.array([step.extras[name] for step in steps]) for name in self.watches.keys() - series}
+        values = np.stack(list(series.values()), 1)
+        totals, total = np.empty_like(values), self.totals
+        for t in range(len(values)):
+            totals[t] = total = total + values[t]
+            total = np.where(ended[t], 0, total)
+        self.totals, self.ages = total, total[0]
+        results["ages"], results["returns"] = totals[:, 0], totals[:, 1]
+
+        if len(lengths := results["ages"][ended & ~results["restarted"]]):
+            expected = int(lengths[0]) if self.common_length is None else self.common_length
+            self.common_length = expected if (lengths == expected).all() else 0
+        # While only the critic learns, crashes are the policy's own doing, and would pass for the task's rare events.
+        for index, name in enumerate(series if controls.moves_actor else ()):
+            if name in self.watches:
+                self.watches[name][0].add(totals[:, index][ended & results["whole"]])
+                self.watches[name][1].add(values[:, index][acted & (results["ages"] > LONG_EPISODE_STEPS)])
+        if self.reward_sizes is not None and controls.moves_actor:
+            count_sizes(self.reward_sizes, results["rewards"][acted & np.isfinite(results["rewards"])])
+
+    def _finish(
+        self,
+        name: str,
+        actor: Actor,
+        results: dict[str, np.ndarray],
+        raw_steps: list[Step],
+        controls: Controls,
+        experience: Experience,
+    ) -> None:
+        """From one policy's raw steps to its rollout, in the order of the changes to its rewards."""
+        steps, inputs, samples = actor.finish(results, raw_steps)
+        own = {key: results[key][:, actor.slots] for key in ("acted", "whole", "failed", "ages", "returns")}
+        experience.returns[name] = own["returns"][
+            own["acted"] & own["whole"] & (steps.terminated | steps.truncated)
+        ].tolist()
+        experience.bad_observations += int((own["acted"] & ~steps.valid).sum())
+
+        actor.charge_failures(steps, own["failed"], controls.gamma)
+        for extension in self.extensions:
+            extension.change_rewards(steps)
+        if self.destinations:
+            self.destinations[name](steps)
+        on_time = (own["ages"] == self.common_length) & self.follows_episodes
+        memory = max(REWARD_MEMORY * controls.frames, self.least_memory) / self.config.env.frame_skip
+        memory = controls.statistics_memory if controls.rare_size else min(memory, controls.statistics_memory)
+        experience.moments[name] = {
+            "observations": actor.statistics["observations"].of(
+                steps.observations[steps.valid], controls.statistics_memory
+            ),
+            "returns": actor.scaler(steps, on_time, actor.statistics["returns"], controls.gamma, memory),
+        }
+        experience.steps[name] = steps
+        if not self.destinations:
+            for extension in self.extensions:
+                extension.change_scaled_rewards(steps)
+            rewards, ends = (
+                steps.rewards.astype(np.float32),
+                (steps.starts, steps.terminated, steps.truncated, steps.valid),
+            )
+            arrays = inputs, samples.astype(np.float32), steps.outputs, rewards, actor.bootstraps(steps)
+            experience.rollouts[name] = Rollout(*arrays, *ends, actor.first_state)

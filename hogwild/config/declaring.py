@@ -1,0 +1,61 @@
+"""What it takes to declare a setting and its flag. The schema uses this, and so does each extension."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from dataclasses import field
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+
+class Rule(NamedTuple):
+    wording: str
+    holds: Callable[[Any], bool]
+    choices: tuple[str, ...] = ()
+
+
+def between(low: float, high: float) -> Rule:
+    return Rule(f"between {low:,} and {high:,}", lambda value: low <= value <= high)
+
+
+def one_of(*choices: str) -> Rule:
+    return Rule(f"one of {', '.join(choices)}", lambda value: value in choices, choices)
+
+
+POSITIVE = Rule("above 0", lambda value: value > 0)
+NOT_NEGATIVE = Rule("0 or more", lambda value: value >= 0)
+FRACTION = between(0, 1)
+DECAY = Rule("at least 0 and below 1", lambda value: 0 <= value < 1)
+FRAMES = between(1, 10**15)
+WIDTH = between(1, 65_536)
+EPISODES = between(1, 100_000)
+COPIES = between(1, 2**24)
+PATH = Rule("a path", lambda value: bool(value) and "\0" not in value)
+
+
+def setting(default: Any, meaning: str, rule: Rule | None = None, **more: Any) -> Any:
+    """Declare a key. A list's rule applies to each item, and no rule applies to null.
+
+    An extension also gives the `key`. It may add a `flag`, and `changes_task` if scores are then not comparable.
+    """
+    metadata = {"meaning": meaning, "rule": rule} | more
+    if isinstance(default, list | dict):
+        return field(default_factory=default.copy, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+class Flag(NamedTuple):
+    key: str
+    options: dict[str, Any] = {}  # noqa: RUF012
+    """Extra arguments for argparse."""
+
+
+SWITCH = {"action": "store_const", "const": True}
+
+
+@functools.cache
+def extension_modules() -> list[ModuleType]:
+    """Each folder under extensions/ has `Settings`, and `create`, which gives the extensions that those ask for."""
+    folders = sorted(path.parent.name for path in Path(__file__).parents[1].glob("extensions/*/__init__.py"))
+    return [importlib.import_module(f"hogwild.extensions.{name}") for name in folders]

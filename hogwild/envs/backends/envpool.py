@@ -1,0 +1,68 @@
+"""A batch of environments stepped by EnvPool, which is a separate implementation of each task."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hogwild.config.schema import Config
+from hogwild.envs.batch import BatchEnv, Step, Watch
+from hogwild.envs.sources import EnvSource
+from hogwild.errors import UsageError, one_line
+
+
+class EnvPoolBatch(BatchEnv):
+    """A pool is seeded when it is made, so this one is made at the first reset."""
+
+    def __init__(self, source: EnvSource, spaces: dict[str, Any], copies: int, config: Config, watch: Watch) -> None:
+        super().__init__(spaces, copies, config, watch)
+        self.source, self.everyone = source, np.ones(copies, bool)
+
+    def reset(self, copies: Sequence[int], seeds: Sequence[int] | None = None) -> np.ndarray:
+        self.first = self.first or make_pool(self.source, list(seeds or ()))
+        with self.watch:
+            return self._update(copies, self.first.reset(np.array(copies))[0], reset=True)
+
+    def _update(self, rows: Any, seen: np.ndarray, reset: bool) -> np.ndarray:
+        encoded = self.codecs[0][0].encode(seen)
+        self.lengths[rows] = 0 if reset else self.lengths[rows] + 1
+        self.observations = self.observations.copy()
+        self.observations[rows] = encoded
+        return self.observations
+
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
+        (moves,) = self.codecs[0][1].typed_parts(actions)
+        rows = slice(None) if active is None else np.flatnonzero(active)
+        with self.watch:
+            seen, *results, _ = self.first.step(moves) if active is None else self.first.step(moves[rows], rows)
+        rewards, terminated, truncated = np.zeros(self.copies), ~self.everyone, ~self.everyone
+        rewards[rows], terminated[rows], truncated[rows] = results
+        self.frames += len(seen)
+        if not (finite := np.isfinite(rewards)).all():
+            self.bad_rewards += int((~finite).sum())
+            rewards[~finite] = -np.inf
+        acted, observations = self.everyone if active is None else active, self._update(rows, seen, reset=False)
+        return Step(observations, rewards, terminated, truncated & ~terminated, acted, terminated | truncated)
+
+    def close(self) -> None:
+        if self.first:
+            self.first.close()
+
+
+def make_pool(source: EnvSource, seeds: list[int]) -> Any:
+    import envpool
+
+    if source.id not in envpool.list_all_envs():
+        raise UsageError(f"EnvPool does not have {source.id}. Use --env-backend gymnasium.")
+    limit = source.spec and source.spec.max_episode_steps
+    options = {"max_episode_steps": limit} if limit else {}
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # its spaces warn of their own precision
+            pool = envpool.make_gymnasium(
+                source.id, num_envs=len(seeds), num_threads=1, seed=seeds, **options | source.kwargs
+            )
+            _ = pool.observation_space, pool.action_space
+    except TypeError as error:
+        raise UsageError(f"EnvPool refuses env.kwargs ({one_line(error)}). Use --env-backend gymnasium.") from None
+    return pool

@@ -1,1 +1,0 @@
-"""The `BatchEnv` interface, and a file for each thing that steps one."""

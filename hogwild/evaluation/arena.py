@@ -1,0 +1,69 @@
+"""The real environments in which one process plays greedy episodes."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from hogwild.environment import scoring_envs
+from hogwild.envs.batch import BatchEnv, Watch
+from hogwild.evaluation.play import Episode, Plays, RulePlayer, play
+from hogwild.player_util import ModelPlayer
+from hogwild.shared.process import Process
+from hogwild.storage.checkpoint import Checkpoint
+
+MOST_COPIES, MOST_IN_BATCH = 20, 256
+
+
+class Arena:
+    def __init__(self, process: Process, watch: Watch) -> None:
+        self.job, self.shared, self.watch = process.job.for_scoring(), process.shared, watch
+        self.config, self.extensions = self.job.config, process.extensions
+        self.index, facts = self.job.index, self.config.facts
+        self.copies = min(self.config.eval.num_envs or MOST_COPIES, MOST_COPIES)
+        if facts.batched:
+            self.copies = facts.batch_size or self.config.eval.num_envs or MOST_IN_BATCH
+        elif facts.ignores_seed or facts.slow_steps or (self.config.num_envs == 1 and not self.config.eval.num_envs):
+            self.copies = 1
+        self.envs: BatchEnv | None = None
+        self.model_player = ModelPlayer(self.shared.snapshot(), self.job.device)
+        self.rule_player = RulePlayer(self.job.source.baseline, self.config.seed)
+        self.opponent = RulePlayer(self.job.source.opponent, self.config.seed + 1) if facts.zero_sum else None
+        self.episode_frames = self.episode_seconds = 0.0
+        """What an episode has lately cost."""
+
+    def open(self) -> BatchEnv:
+        if not self.envs:
+            for extension in self.extensions:
+                extension.before_opening_envs()
+            self.envs = scoring_envs(self.job.source, self.config, self.copies, self.extensions, self.watch)
+            self.envs.encode_for(self.job.specs, self.config)
+        return self.envs
+
+    def close(self) -> None:
+        envs, self.envs = self.envs, None
+        if envs:
+            envs.close()
+            for extension in self.extensions:
+                extension.after_closing_envs()
+
+    def play_with(self, player: Plays, seeds: Sequence[int]) -> Iterator[Episode]:
+        envs, cells = self.open(), self.shared.cells
+        bad_rewards, bad_observations = envs.bad_rewards, self.model_player.bad_observations
+        try:
+            for episode in play(player, envs, seeds, self.opponent):
+                cells.eval_frames[self.index] += episode.length
+                yield episode
+        finally:
+            bad_observations = self.model_player.bad_observations - bad_observations
+            cells.nonfinite[self.index, :2] += bad_observations, envs.bad_rewards - bad_rewards
+
+    def play(self, snapshot: Checkpoint, seeds: Sequence[int], with_baseline: bool = False) -> Iterator[Episode]:
+        """Yields the episodes of one of this run's snapshots as they end."""
+        began, frames, theirs = time.monotonic(), 0, {}
+        if with_baseline and self.config.facts.baseline:
+            theirs = {episode.seed: episode for episode in self.play_with(self.rule_player, seeds)}
+        self.model_player.load(snapshot)
+        for count, episode in enumerate(self.play_with(self.model_player, seeds), 1):
+            episode.baseline = theirs.get(episode.seed)
+            frames += episode.length
+            self.episode_frames, self.episode_seconds = frames / count, (time.monotonic() - began) / count
+            yield episode

@@ -1,0 +1,114 @@
+"""Lends the workers' cores to a confirmation. The evaluator posts a snapshot, and each helper plays some seeds."""
+
+import dataclasses
+import pickle
+import time
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from hogwild.environment import choose_backend
+from hogwild.evaluation.arena import Arena
+from hogwild.evaluation.play import Episode
+from hogwild.shared.cells import Mailbox
+from hogwild.shared.process import Process
+from hogwild.shared.state import Heartbeat, Phase
+from hogwild.storage.checkpoint import Checkpoint
+from hogwild.utils import usable_cores
+
+PAUSE_SECONDS, MOST_AT_ONCE = 0.005, 16
+
+
+def helper_count(arena: Arena) -> int | None:
+    """How many workers are to play, or None if training goes on meanwhile."""
+    config, facts = arena.config, arena.config.facts
+    if not config.eval.stop_when_solved or config.algorithm.repeatable:
+        return None
+    # A helper opens copies beside those that it trains on, and a simulator may not allow that.
+    scarce = (config.eval.num_envs or config.num_envs == 1) and choose_backend(arena.job.source, config) == "gymnasium"
+    if scarce or config.cluster.address or facts.ignores_seed or facts.batched:
+        return 0
+    return min(config.ranks, usable_cores() - 1)
+
+
+def play_together(arena: Arena, snapshot: Checkpoint, seeds: Sequence[int], helpers: int) -> Iterator[Episode]:
+    """The evaluator's part. Training waits until this generator ends or is closed."""
+    shared, missing = arena.shared, set(seeds)
+    mailboxes = [Mailbox(row) for row in shared.cells.lent_episodes[:helpers]]
+
+    def arrivals() -> Iterator[Episode]:
+        for message in filter(None, (mailbox.take() for mailbox in mailboxes)):
+            for episode in pickle.loads(message):
+                if episode.seed in missing:
+                    missing.remove(episode.seed)
+                    yield episode
+
+    # Tensors that are views of one vector would each be pickled with all of it.
+    policies = {
+        name: ({key: item.numpy() for key, item in saved.weights.items()}, saved.observations)
+        for name, saved in snapshot.policies.items()
+    }
+    Mailbox(shared.cells.lent_model).write(pickle.dumps((seeds[0], len(seeds), helpers + 1, policies)))
+    shared.cells.confirming = seeds[0]
+    try:
+        for episode in arena.play(snapshot, seeds[:: helpers + 1], with_baseline=True):
+            missing.remove(episode.seed)
+            yield episode
+            yield from arrivals()
+        while missing and shared.cells.phase == Phase.TRAINING and not shared.budget_spent:
+            time.sleep(PAUSE_SECONDS)
+            yield from arrivals()
+        # Workers leave when the budget is spent, and their seeds are still owed.
+        yield from arena.play(snapshot, sorted(missing), with_baseline=True)
+    finally:
+        shared.cells.confirming = 0
+
+
+class Helper:
+    """A worker's part. A replacement plays its share again, and the evaluator ignores what it already has."""
+
+    def __init__(self, worker: Process, heartbeat: Heartbeat) -> None:
+        self.worker, self.cells, self.heartbeat = worker, worker.shared.cells, heartbeat
+        self.arena: Arena | None = None
+        self.played = 0
+        """The first seed of the last confirmation that it helped with."""
+
+    def assist(self) -> None:
+        """Plays its share, if it has one, and stays off the cores until the confirmation ends."""
+        while name := self.cells.confirming:
+            message = Mailbox(self.cells.lent_model).read() if name != self.played else None
+            if message and (lent := pickle.loads(message))[0] == name:
+                self.played, count, players, policies = lent
+                if (own := self.worker.job.index + 1) < players:
+                    self._play(range(name + own, name + count, players), policies)
+            self.heartbeat.check()
+            time.sleep(PAUSE_SECONDS)
+
+    def _play(self, seeds: range, policies: dict[str, tuple]) -> None:
+        self.arena = self.arena or Arena(self.worker, self.heartbeat)
+        snapshot, mailbox = self.worker.shared.snapshot(), Mailbox(self.cells.lent_episodes[self.worker.job.index])
+        for name, (weights, observations) in policies.items():
+            tensors = {key: torch.from_numpy(array) for key, array in weights.items()}
+            snapshot.policies[name] = dataclasses.replace(
+                snapshot.policies[name], weights=tensors, observations=observations
+            )
+        unsent: list[Episode] = []
+
+        def offer() -> None:
+            if unsent and not mailbox.header[0]:
+                mailbox.write(pickle.dumps(unsent[:MOST_AT_ONCE]))
+                del unsent[:MOST_AT_ONCE]
+
+        for episode in self.arena.play(snapshot, seeds, with_baseline=True):
+            if self.cells.confirming != self.played:
+                return
+            unsent.append(episode)
+            offer()
+        while unsent and self.cells.confirming == self.played:
+            self.heartbeat.check()
+            time.sleep(PAUSE_SECONDS)
+            offer()
+
+    def close(self) -> None:
+        if self.arena:
+            self.arena.close()

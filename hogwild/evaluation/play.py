@@ -1,0 +1,160 @@
+"""The one way to play episodes, whoever acts in them, and the score that they give."""
+
+import math
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from hogwild.envs.batch import BatchEnv
+from hogwild.envs.rules import Rule
+from hogwild.storage.score import Evaluation
+from hogwild.utils import SPOILT_SCORE
+
+
+@dataclass
+class Episode:
+    seed: int
+    start: bytes = b""
+    """A digest of its first observations, which shows whether two episodes began alike."""
+    agent_rewards: dict[str, float] = field(default_factory=dict)
+    reward: float = 0.0
+    """The raw return; with several agents, the mean of theirs. A reward that is not finite spoils it."""
+    finite_reward: float = 0.0
+    """The same without such rewards."""
+    length: int = 0
+    decision_seconds: float = 0.0
+    cut: bool = False
+    terminated: bool = False
+    failed: bool = False
+    punished: bool = False
+    """Whether it ended by itself, with a negative reward."""
+    info: dict[str, float] = field(default_factory=dict)
+    """The numbers in its last `info`."""
+    measures: dict[str, Any] = field(default_factory=dict)
+    baseline: "Episode | None" = None
+    """The baseline's on the same seed."""
+
+
+class Plays(Protocol):
+    """A model or a rule. Its arguments have a row for each slot."""
+
+    def begin(self, envs: BatchEnv) -> None: ...
+
+    def reset(self, starting: np.ndarray) -> None: ...
+
+    def act(self, observations: np.ndarray, playing: np.ndarray) -> np.ndarray: ...
+
+
+class RulePlayer:
+    """Each slot has an instance of the rule, which sees what the environment gave. Without a rule, play is random."""
+
+    def __init__(self, rule: Callable[..., Any] | None, seed: int) -> None:
+        self.rule, self.random = rule, np.random.default_rng([seed, 1])
+        self.rules: dict[int, Rule] = {}
+
+    def begin(self, envs: BatchEnv) -> None:
+        self.envs = envs
+
+    def reset(self, starting: np.ndarray) -> None:
+        for slot in np.flatnonzero(starting).tolist() if self.rule else ():
+            assert self.rule
+            if slot not in self.rules:
+                self.rules[slot] = Rule(self.rule, self.envs.codecs[slot % len(self.envs.agents)][1].space)
+            self.rules[slot].reset()
+
+    def act(self, observations: np.ndarray, playing: np.ndarray) -> np.ndarray:
+        if not self.rule:
+            return self.envs.random_actions(self.random)
+        actions = self.envs.blank_actions()
+        for slot in np.flatnonzero(playing).tolist():
+            rule = self.rules[slot]
+            with self.envs.watch:
+                actions[slot, : rule.codec.size] = rule.codec.join(rule(*self.envs.shown(slot)))[0]
+        return actions
+
+
+def play(player: Plays, envs: BatchEnv, seeds: Iterable[int], opponent: Plays | None = None) -> Iterator[Episode]:
+    """Yields an episode for each seed, as it ends. Short ones end first, so only all of them are a fair sample.
+
+    With an `opponent`, the player takes the seat that the seed picks, and only that seat's return counts.
+    """
+    waiting, agents = deque(seeds), len(envs.agents)
+    episodes: dict[int, Episode] = {}
+    active, seated = np.zeros(envs.copies, bool), np.ones(envs.slots, bool)
+    totals, spoilt, failed = np.zeros(envs.slots), np.zeros(envs.slots, bool), np.zeros(envs.slots, bool)
+    players = [player, opponent] if opponent else [player]
+    for each in players:
+        each.begin(envs)
+    thinking = 0.0
+    while waiting or episodes:
+        # Copies that cannot wait for each other begin together, and give one episode each.
+        if waiting and not active.all() and (envs.can_pause or not episodes):
+            copies = np.flatnonzero(~active)[: len(waiting)].tolist()
+            own_seeds = [waiting.popleft() for _ in copies]
+            observations = envs.reset(copies, own_seeds)
+            starting = np.isin(np.arange(envs.slots) // agents, copies)
+            active[copies], totals[starting], spoilt[starting], failed[starting] = True, 0, False, False
+            for copy, seed in zip(copies, own_seeds, strict=True):
+                own = slice(copy * agents, (copy + 1) * agents)
+                start = zlib.crc32(observations[own].tobytes()).to_bytes(4)
+                episodes[copy] = Episode(seed, start, decision_seconds=-thinking)
+                seated[own] = np.arange(agents) == seed % agents if opponent else True
+            for each in players:
+                each.reset(starting)
+
+        began, playing = time.perf_counter(), envs.playing & active.repeat(agents)
+        actions = player.act(observations, playing & seated)
+        thinking += time.perf_counter() - began
+        if opponent:
+            actions = np.where(seated[:, None], actions, opponent.act(observations, playing & ~seated))
+        step = envs.step(actions, None if active.all() else active)
+        observations, finite = step.observations, np.isfinite(step.rewards)
+        totals += np.where(finite, step.rewards, 0)
+        spoilt |= ~finite
+        if step.failed is not None:
+            failed |= step.failed
+
+        over = np.flatnonzero(step.over)
+        numbers = envs.numbers(over) if len(over) else {}
+        for row, copy in enumerate(over.tolist()):
+            episode, active[copy] = episodes.pop(copy), False
+            slots = copy * agents + np.flatnonzero(seated[copy * agents : (copy + 1) * agents])
+            returns = np.where(spoilt[slots], SPOILT_SCORE, np.maximum(totals[slots], SPOILT_SCORE))
+            episode.agent_rewards = {
+                envs.agents[slot % agents]: float(value) for slot, value in zip(slots, returns, strict=True)
+            }
+            episode.finite_reward = float(totals[slots].mean())
+            episode.reward = SPOILT_SCORE if (returns == SPOILT_SCORE).any() else episode.finite_reward
+            episode.length, episode.measures = int(envs.lengths[copy]), envs.measures(copy)
+            episode.decision_seconds += thinking
+            episode.cut, episode.failed = step.cut is not None and bool(step.cut[copy]), bool(failed[slots].any())
+            episode.terminated = bool(step.terminated[slots].all())
+            episode.punished = bool((step.terminated[slots] & (step.rewards[slots] < 0)).all())
+            episode.info = {key: float(values[row]) for key, values in numbers.items() if not math.isnan(values[row])}
+            yield episode
+
+
+def score(episodes: Sequence[Episode]) -> Evaluation:
+    evaluation = Evaluation.of([item.reward for item in episodes], [item.finite_reward for item in episodes])
+    evaluation.capped = sum(episode.cut for episode in episodes)
+    evaluation.punished = sum(episode.punished for episode in episodes)
+    evaluation.length = sum(episode.length for episode in episodes) / len(episodes)
+    evaluation.rewards = {(episode.seed, episode.start): episode.reward for episode in episodes}
+    if failed := [episode.reward for episode in episodes if episode.failed]:
+        evaluation.failures, evaluation.failed_mean = len(failed), float(np.mean(failed))
+    leads = [episode.reward - episode.baseline.reward for episode in episodes if episode.baseline]
+    if leads and not evaluation.spoilt and max(leads) < -SPOILT_SCORE / 2:
+        lead = Evaluation.of(leads)
+        evaluation.lead = [lead.mean, lead.std, lead.episodes]
+    return evaluation
+
+
+def info_means(episodes: Sequence[Episode]) -> dict[str, float]:
+    """Each over the episodes that have it."""
+    keys = dict.fromkeys(key for episode in episodes for key in episode.info)
+    return {key: float(np.mean([item.info[key] for item in episodes if key in item.info])) for key in keys}

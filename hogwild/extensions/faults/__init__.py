@@ -1,0 +1,25 @@
+"""Faults in a plant's actuators and sensors, which `report` injects and `--robust` trains under."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hogwild.config.declaring import SWITCH, setting
+
+
+@dataclass
+class Settings:
+    robust: bool = setting(
+        False,
+        "Train under random faults: actuator gain, and sensor offset, noise and delay",
+        key="env.robust",
+        flag="robust",
+        options=SWITCH,
+    )
+
+
+def create(settings: Settings) -> list[Any]:
+    if not settings.robust:
+        return []
+    from hogwild.extensions.faults.extension import Robust
+
+    return [Robust(settings)]

@@ -1,0 +1,42 @@
+"""Learning to act as a teacher does, or as its logs show, beside learning from rewards."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hogwild.config.declaring import FRACTION, PATH, one_of, setting
+
+
+@dataclass
+class Settings:
+    teacher: str | None = setting(
+        None,
+        "Learn from this rule or `.dat` file first. It is also the baseline.",
+        PATH,
+        key="imitation.teacher",
+        flag="teacher",
+        options={"metavar": "RULE"},
+    )
+    gamma: float | None = setting(
+        None, "A3C: the discount while the policy is near its teacher", FRACTION, key="imitation.gamma"
+    )
+    path: str | None = setting(
+        None,
+        "Learn from this log first: a CSV or NPZ file, or a Minari data set",
+        PATH,
+        key="demos.path",
+        flag="demos",
+        options={"metavar": "LOG"},
+    )
+    observations: list[str] = setting(
+        [], "The CSV's columns that hold the observation, in its order", PATH, key="demos.observations"
+    )
+    actions: list[str] = setting([], "The CSV's columns that hold the action, in its order", PATH, key="demos.actions")
+    decimal: str = setting("auto", "The CSV's decimal mark", one_of("auto", "point", "comma"), key="demos.decimal")
+
+
+def create(settings: Settings) -> list[Any]:
+    if not (settings.teacher or settings.path):
+        return []
+    from hogwild.extensions.imitation.extension import Imitation
+
+    return [Imitation(settings)]

@@ -1,0 +1,89 @@
+"""Moves a policy towards labelled actions. It has an optimizer of its own, and so works beside any learner."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hogwild.algorithms.losses import masked_mean
+from hogwild.algorithms.whitening import Whitener
+from hogwild.config.schema import Config, OptimizerConfig
+from hogwild.extensions.imitation.examples import Examples
+from hogwild.nets.distributions import Distribution
+from hogwild.nets.normalizer import Normalizer
+from hogwild.shared.stores import Replica
+from hogwild.shared_optim import SharedAdam
+
+ADAM = OptimizerConfig(betas=[0.8, 0.99])
+# A clone must still explore. Its noise is this share of the labels' spread, within bounds, and this share of its
+# choices are random.
+NOISE_SHARE, NOISE_RANGE, RANDOM_SHARE = 0.3, (0.05, 0.3), 0.03
+NOISE_WEIGHT = 0.05  # in the loss
+# Action values differ far less than logits do.
+ACTION_VALUE_SHARPNESS = 10
+# A mean that tanh bounds never quite reaches its bound.
+REACHABLE = 0.98
+
+
+class Imitator:
+    def __init__(self, replica: Replica, config: Config) -> None:
+        self.replica, self.engine, self.head = replica, replica.engine, replica.engine.policy.actor
+        self.weights = replica.optimizer.weights
+        self.change, self.taught = torch.zeros_like(self.weights), torch.from_numpy(replica.master.learner["taught"])
+        """This worker's latest change to the weights, and the sum of all workers'."""
+        self.restart(NOISE_WEIGHT)
+        self.sharpness = ACTION_VALUE_SHARPNESS if config.algorithm.replay and self.head.choices else 1
+        self.noise = np.full(self.head.continuous, NOISE_RANGE[1], np.float32)
+
+    def restart(self, noise_weight: float) -> None:
+        """With a new optimizer, which forgets how strongly the noise was pulled."""
+        moments = {name: torch.zeros_like(self.weights) for name in ("exp_avg", "exp_avg_sq")}
+        self.optimizer = SharedAdam(self.change, ADAM, moments | {"step": torch.zeros(1, dtype=torch.int64)})
+        self.whitener, self.noise_weight = Whitener(self.engine.parameters), noise_weight
+
+    def fit_noise(self, examples: Examples) -> None:
+        most = np.where(self.engine.policy.actions.bounded, NOISE_RANGE[1], np.inf)
+        self.noise = (NOISE_SHARE * examples.spread()).clip(NOISE_RANGE[0] * self.head.gains(), most).astype(np.float32)
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """For each sample."""
+        head, count, noise = self.head, self.head.continuous, self.engine.tensor(self.noise)
+        policy, loss = Distribution(head, self.sharpness * outputs), outputs.new_zeros(outputs.shape[:-1])
+        if count:
+            wanted = labels[..., :count]
+            if head.kind != "gaussian":
+                wanted = torch.where(head.has_bounds, wanted.clamp(-REACHABLE, REACHABLE), wanted)
+            mean = head.squash(policy.mean) if head.kind == "squashed" else policy.mean
+            errors = functional.huber_loss(mean / noise, wanted / noise, reduction="none")
+            loss = loss + (errors + self.noise_weight * (policy.log_std - noise.log()).square()).sum(-1)
+        if head.choices:
+            chosen = policy.log_probs.gather(-1, labels[..., count:, None].long()).sum((-2, -1))
+            loss = loss - chosen + RANDOM_SHARE * policy.log_barrier()
+        return loss
+
+    def update(self, examples: Examples, normalizer: Normalizer, rate: float) -> float:
+        """Returns the loss."""
+        engine, batch = self.engine, examples.next_batch(normalizer, self.noise)
+        labels, valid = engine.tensor(batch.labels), engine.tensor(batch.valid)
+
+        self.replica.pull()
+        outputs, _, state = engine.forward(*map(engine.tensor, (batch.inputs, examples.state, batch.starts)))
+        examples.state = state.detach().cpu().numpy()
+        loss = masked_mean(torch.where(valid, self.loss(outputs, labels), 0), valid)
+        engine.backward(loss)
+        if self.head.gain is not None:  # any other loss than the reward's moves it far too fast
+            engine.gradient[engine.span(self.head.gain)] = 0
+        gradient = engine.gradient.cpu()
+        if 0 < (norm := float(gradient.norm())) < math.inf:
+            self.whitener(gradient.div_(max(norm, 1)))
+            self.change.zero_()
+            self.optimizer.step(gradient.to(self.weights.device), rate)
+            self.weights.add_(self.change)
+            self.taught.add_(self.change.cpu())
+        return loss.item()
+
+    def undo(self) -> None:
+        self.weights.sub_(self.taught.to(self.weights.device))
+        self.taught.zero_()

@@ -1,0 +1,72 @@
+"""Asks the teacher what it would do in the states that the policy reaches."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from hogwild.config.schema import Config
+from hogwild.envs.batch import BatchEnv, Step
+from hogwild.envs.sources import EnvSource
+from hogwild.envs.wrappers import Wrapper
+from hogwild.errors import UsageError
+from hogwild.evaluation.play import RulePlayer
+from hogwild.extensions.imitation.schedule import LABELLED_COPIES
+from hogwild.nets.distributions import ActionHead
+from hogwild.runtime.preflight import opened_envs, tried
+
+SAMPLED_STEPS, SAMPLED_SECONDS = 1000, 1.0
+# Actions that never get this far from zero, in halves of their range, use little of it.
+NARROW = 0.25
+
+
+class Labelled(Wrapper):
+    """While `wanted`, each step's extras get the teacher's "first_labels". A rule with a memory needs every frame."""
+
+    def __init__(self, envs: BatchEnv, rule: Callable[..., Any]) -> None:
+        super().__init__(envs)
+        self.teacher, self.wanted = RulePlayer(rule, 0), False
+        self.teacher.begin(envs.backend)  # so it sees the true state, whatever a wrapper shows the policy
+        self.labelled = np.arange(envs.slots) < LABELLED_COPIES * len(envs.agents)
+        self.begun = np.zeros(envs.slots, bool)
+
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
+        if not self.wanted:
+            self.begun[:] = False
+            return self.envs.step(actions, active)
+        asked = self.labelled & self.playing & (True if active is None else active.repeat(len(self.agents)))
+        self.teacher.reset(asked & ((self.lengths == 0).repeat(len(self.agents)) | ~self.begun))
+        self.begun |= asked
+        labels = self.teacher.act(self.observations, asked)
+        step = self.envs.step(actions, active)
+        step.extras["first_labels"] = labels
+        return step
+
+
+def teacher_actions(source: EnvSource, config: Config, rule: Callable[..., Any]) -> np.ndarray | None:
+    """From a short play by the teacher itself. If that fails, a worker will too, and save the run."""
+    with opened_envs(source, config) as envs, contextlib.suppress(UsageError), tried(config), np.errstate(all="ignore"):
+        teacher, deadline, actions = RulePlayer(rule, 0), time.monotonic() + SAMPLED_SECONDS, list[np.ndarray]()
+        first, over = np.arange(envs.slots) == 0, True
+        teacher.begin(envs)
+        while len(actions) < SAMPLED_STEPS and time.monotonic() < deadline:
+            if over:
+                envs.reset([0], [len(actions)])
+                teacher.reset(first)
+            actions.append(teacher.act(envs.observations, first))
+            over = bool(envs.step(actions[-1]).over[0])
+        return envs.codecs[0][1].from_units(np.array(actions)[:, 0])
+    return None
+
+
+def fit_gain(head: ActionHead, labels: np.ndarray) -> None:
+    """A teacher shows the scale at once. Noise that suits the whole range would drown what it has to teach."""
+    if head.gain is None or not (sizes := (torch.from_numpy(labels[:, : head.continuous]) - head.origin).abs()).any():
+        return
+    sizes = torch.where(sizes.any(0), sizes, sizes.amax(1, keepdim=True))  # an unused action goes by the others
+    largest, gain = sizes.amax(0), 2 * sizes.square().mean(0).sqrt()
+    gain = torch.where((largest < NARROW) | ((largest > 1 / NARROW) & ~head.has_bounds), gain, 1)
+    head.gain.data[:] = torch.where(head.has_bounds, (gain / 2).logit(), gain.log()) / head.gain_rate

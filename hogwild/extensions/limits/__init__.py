@@ -1,0 +1,37 @@
+"""Limits that a policy must keep: it is trained for them, and tested on them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hogwild.config.declaring import PATH, POSITIVE, between, setting
+
+
+@dataclass
+class Settings:
+    rules: list[str] = setting(
+        [],
+        "Limits on numbers in each step's `info`, such as `amps<=12` or `sum(cost)<=25`",
+        PATH,
+        key="limits.rules",
+        flag="limit",
+        options={"action": "append", "metavar": "LIMIT"},
+    )
+    share: float = setting(
+        0.99, "The share of episodes that must keep a limit on every step", between(0.01, 0.9999), key="limits.share"
+    )
+    smooth: float | None = setting(
+        None,
+        "The most that an action may change in a step, in the mean",
+        POSITIVE,
+        key="limits.smooth",
+        flag="smooth",
+        options={"metavar": "CHANGE"},
+    )
+
+
+def create(settings: Settings) -> list[Any]:
+    if not (settings.rules or settings.smooth):
+        return []
+    from hogwild.extensions.limits.extension import Limits
+
+    return [Limits(settings)]

@@ -1,0 +1,48 @@
+"""Fresh noise averages out before it has led anywhere, and a policy that is only charged for effort learns to rest.
+
+So until a few rewards have been found, noise is held and only the critic learns. No reward is changed.
+"""
+
+import numpy as np
+
+from hogwild.algorithms.algorithm import Controls
+from hogwild.algorithms.collector import Experience, Steps
+from hogwild.extension import Extension
+from hogwild.extensions.search import Settings
+
+# The search ends once this many rollouts have told something, or after this share of the run.
+MOST_FINDS, MOST_PROGRESS = 16, 0.25
+
+
+def tells_something(steps: Steps) -> bool:
+    """Whether an episode ended by itself, or a reward is more than a constant and a charge for large actions."""
+    codec, rewards = steps.algorithm.policy.actions, steps.rewards[steps.valid]
+    if (steps.terminated & steps.valid).any() or not np.isfinite(rewards).all():
+        return True
+    values = codec.to_units(steps.actions[steps.valid])[:, : codec.continuous]
+    efforts = np.column_stack([np.ones(len(rewards)), np.abs(values).sum(1), np.square(values).sum(1)])
+    unexplained = rewards - efforts @ np.linalg.lstsq(efforts, rewards)[0]
+    return bool(np.abs(unexplained).sum() > 1e-4 * np.abs(rewards).sum())
+
+
+class Search(Extension):
+    """Each worker counts for itself. The longer it has found nothing, the more finds it waits for."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.blanks = self.finds = 0
+
+    def adjust(self, controls: Controls) -> None:
+        # A model that is loaded, or any other extension, gives the policy something else to learn from.
+        config = self.config
+        needless = config.training.load or len(self.process.extensions) > 1 or not config.algorithm.local_updates
+        if needless or controls.progress > MOST_PROGRESS or self.finds >= min(max(self.blanks, 1), MOST_FINDS):
+            self.process.extensions = [item for item in self.process.extensions if item is not self]
+        elif self.blanks:
+            controls.held_steps = self.settings.steps
+
+    def after_update(self, experience: Experience) -> None:
+        if experience.steps:
+            found = any(map(tells_something, experience.steps.values()))
+            self.finds += found
+            self.blanks += not self.finds

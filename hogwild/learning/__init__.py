@@ -1,1 +1,0 @@
-"""Collecting rollouts, shaping them, and learning from them."""

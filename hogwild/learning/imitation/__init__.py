@@ -1,1 +1,0 @@
-"""Learning to act as a teacher does, or as its logs show, beside learning from rewards."""

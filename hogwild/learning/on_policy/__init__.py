@@ -1,1 +1,0 @@
-"""Learning from the rollout that was just collected."""

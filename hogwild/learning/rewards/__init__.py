@@ -1,1 +1,0 @@
-"""What changes a reward before it is learnt from. Scores stay raw."""

@@ -1,0 +1,164 @@
+"""The stores of algorithms with one learner: in rounds for A2C and PPO, and through a replay buffer for SAC and DQN."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hogwild.algorithms.algorithm import Rollout
+from hogwild.algorithms.collector import Experience
+from hogwild.algorithms.replay.transitions import TransitionSampler
+from hogwild.nets.normalizer import Statistics
+from hogwild.shared.state import SharedState
+from hogwild.shared.stores import Outbox, Store
+
+# Decisions that the workers may be ahead of the learner, so that neither waits for every step of the other.
+REPLAY_SLACK = 32
+PUBLISH_EVERY = 16
+
+
+def _columns(shared: SharedState, rollout: Rollout, rank: int) -> slice:
+    slots, position = rollout.valid.shape[1] // shared.config.workers, rank - shared.config.dedicated_learner
+    return slice(position * slots, (position + 1) * slots)
+
+
+def deliver(shared: SharedState, outbox: Outbox, round_number: int, experience: Experience) -> None:
+    """Put a collector's part of a synchronous round where the learner will find it."""
+    for name, rollout in experience.rollouts.items():
+        whole = shared.policies[name].rollout
+        assert whole
+        for array, part in zip(whole, rollout, strict=True):
+            array[:, _columns(shared, whole, outbox.rank)] = part
+    outbox.offer(experience)
+    shared.cells.delivered_frames[outbox.rank] = experience.frames
+    shared.cells.delivered[outbox.rank] = round_number
+
+
+class SingleLearnerStore(Store):
+    def __init__(self, shared: SharedState, rank: int, device: str) -> None:
+        super().__init__(shared, rank, device)
+        self.publishers: list[Callable[[], None]] = [replica.publish for replica in self.replicas.values()]
+        """Each leaves with the master something that the learner keeps for itself."""
+
+    def publish(self) -> None:
+        for publish in self.publishers:
+            publish()
+
+
+class SynchronousStore(SingleLearnerStore):
+    """Rank 0 opens a round, every collector delivers one rollout, and rank 0 learns from them all.
+
+    Each step of the protocol is a number in shared memory, so a replacement picks up where the dead left off.
+    Rank 0 merges the statistics between rounds, which is what makes a seeded run repeat exactly.
+    """
+
+    def __init__(self, shared: SharedState, rank: int, device: str) -> None:
+        super().__init__(shared, rank, device)
+        self.overlap = shared.config.collector.overlap
+        self.learns, self.collects = rank == 0, rank > 0 or not shared.config.dedicated_learner
+        self.collectors = slice(int(shared.config.dedicated_learner), None)
+
+    def may_start(self) -> bool:
+        if not super().may_start() and self.learns:
+            return False
+        if self.learns and self.cells.consumed == self.cells.round:
+            self.cells.round += 1
+        return self.learns or bool(self.cells.delivered[self.rank] < self.cells.round)
+
+    def pull(self, while_waiting: Callable[[], None]) -> dict[str, Statistics]:
+        statistics = super().pull(while_waiting)
+        self.cells.pulled[self.rank] = self.cells.round
+        return statistics
+
+    def exchange(self, experience: Experience) -> dict[str, Rollout]:
+        if self.collects:
+            deliver(self.shared, self.outbox, int(self.cells.pulled[self.rank]), experience)
+        return self._gather() if self.learns else {}
+
+    def commit(self) -> None:
+        if self.learns:
+            self.publish()
+        super().commit()
+
+    def _reached(self, milestone: np.ndarray, round_number: int) -> bool:
+        """Whether every collector is that far. Those whose node is lost are not waited for."""
+        there = milestone[self.collectors] >= round_number
+        return bool(there.any() and (there | (self.cells.absent[self.collectors] > 0)).all())
+
+    def _gather(self) -> dict[str, Rollout]:
+        shared, current = self.shared, self.cells.round
+        self.wait(lambda: self._reached(shared.cells.delivered, current))
+        present = shared.cells.delivered == current
+        shared.merge_statistics()
+        self.frames = int(shared.cells.delivered_frames[present].sum())
+        rollouts = {
+            name: policy.rollout
+            for name, policy in shared.policies.items()
+            if policy.rollout and self.cells.warm[self.rank]
+        }
+        for rank in np.flatnonzero(~present[self.collectors]) + self.collectors.start:
+            for rollout in rollouts.values():
+                rollout.valid[:, _columns(shared, rollout, int(rank))] = False
+        if self.overlap:
+            rollouts = {name: Rollout(*map(np.copy, rollout)) for name, rollout in rollouts.items()}
+        shared.cells.consumed = current
+        shared.cells.warm[:] = True
+        if self.overlap and shared.frames + self.frames < (shared.config.collector.total_frames or math.inf):
+            self.cells.round += 1
+            # The collectors take the weights before this update begins, so they are exactly one rollout behind.
+            self.wait(lambda: self._reached(shared.cells.pulled, current + 1))
+        return rollouts
+
+
+class ReplayStore(SingleLearnerStore):
+    """Rank 0 learns from the buffer while the others fill it. Whoever is too far ahead waits.
+
+    A round is one update, and rounds and frames both count from this start of the run.
+    """
+
+    first_pause = 0.003  # the slack covers this, and faster polling would take a core from the learner
+
+    def __init__(self, shared: SharedState, rank: int, device: str) -> None:
+        super().__init__(shared, rank, device)
+        self.learns, self.collects = rank == 0, rank > 0
+        self.samplers: dict[str, TransitionSampler] = {}
+        replay = shared.config.replay
+        self.least, self.most = (
+            replay.updates_per_step or replay.least_updates,
+            replay.updates_per_step or replay.most_updates,
+        )
+        self.least = min(self.least, self.most)
+
+    def may_start(self) -> bool:
+        shared, config = self.shared, self.shared.config
+        decisions = (shared.frames - max(shared.cells.first_frames, config.env.warmup_steps)) / config.env.frame_skip
+        if not super().may_start():
+            return False
+        if self.learns:
+            return bool(shared.cells.warm[1:].any() and shared.cells.round < self.most * decisions)
+        return not self.cells.warm[self.rank] or bool(shared.cells.round >= self.least * (decisions - REPLAY_SLACK))
+
+    def pull(self, while_waiting: Callable[[], None]) -> dict[str, Statistics]:
+        self.statistics = super().pull(while_waiting)
+        return self.statistics
+
+    def exchange(self, experience: Experience) -> dict[str, Any]:
+        if self.collects:
+            super().exchange(experience)
+            return {}
+        batches = {name: sampler.sample(self.statistics[name]) for name, sampler in self.samplers.items()}
+        return {name: batch for name, batch in batches.items() if batch}
+
+    def commit(self) -> None:
+        super().commit()
+        if self.learns:
+            self.cells.round += 1
+            if self.cells.round % PUBLISH_EVERY == 0:
+                self.publish()
+
+
+def create_store(shared: SharedState, rank: int, device: str) -> Store:
+    algorithm = shared.config.algorithm
+    kind = ReplayStore if algorithm.replay else SynchronousStore if algorithm.shared_batch else Store
+    return kind(shared, rank, device)

@@ -1,0 +1,167 @@
+"""Puts one worker's parts together. `train.py` then runs them."""
+
+import contextlib
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from hogwild.algorithms import BUILT_IN
+from hogwild.algorithms.algorithm import Controls
+from hogwild.algorithms.collector import Actor, Collector, Experience, OutlierWatch
+from hogwild.algorithms.replay.feeding import BufferFeeder, create_sampler
+from hogwild.algorithms.replay.file import open_buffers
+from hogwild.algorithms.replay.goals import KeptInfos, goal_parts
+from hogwild.environment import real_envs, training_envs
+from hogwild.envs.batch import BatchEnv
+from hogwild.envs.checks import probes
+from hogwild.errors import UnusableEnvironment
+from hogwild.evaluation.lending import Helper
+from hogwild.nets.normalizer import Statistics
+from hogwild.shared.env_calls import EnvCalls
+from hogwild.shared.job import Job
+from hogwild.shared.process import Process
+from hogwild.shared.single_learner import ReplayStore, SingleLearnerStore, create_store
+from hogwild.shared.state import SharedState
+from hogwild.utils import Stream, derive_seed, make_gpu_repeatable, seed_globals, usable_cores
+
+CROWDED_NICENESS, MOST_THREADS = 10, 8
+RECENT_EPISODES, WARM_UP_PIECE = 10, 256
+
+
+class Worker(Process):
+    """`cleanup` is given whatever must be closed, even if making the rest fails."""
+
+    role = "worker"
+
+    def __init__(
+        self, job: Job, shared: SharedState, send: Callable[[object], None], cleanup: contextlib.ExitStack
+    ) -> None:
+        config = job.config
+        seed_globals(job.seed(Stream.GLOBALS))
+        if config.algorithm.repeatable:
+            make_gpu_repeatable(job.device)
+        if config.workers > usable_cores():
+            os.nice(CROWDED_NICENESS)  # or the evaluator would starve, and training run on long past a solve
+        super().__init__(job, shared, send)
+
+        self.store = create_store(shared, job.index, job.device)
+        self.envs: BatchEnv | None = None
+        self.env_calls, self.helper = EnvCalls(job, shared, send), Helper(self, self.store.heartbeat)
+        self.sums: dict[str, tuple[float, int]] = {}
+        """The total and the count of each metric since the last report."""
+        self.sent_at = time.monotonic()
+        self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self.useless_rollouts = 0
+        self.repeatable = config.algorithm.repeatable
+        cleanup.callback(self.helper.close)
+        cleanup.callback(self.close_envs)
+        self.buffers = open_buffers(job.replay_path, job.specs, config) if config.algorithm.replay else {}
+        self._make_algorithms()
+        self.collector = self._make_collector() if self.store.collects else None
+
+    def _make_algorithms(self) -> None:
+        job, config, store = self.job, self.config, self.store
+        make: Any = job.learner or BUILT_IN[config.algorithm.learner]
+        self.algorithms = {
+            name: make(replica.engine, replica.optimizer, replica.master.learner, config)
+            for name, replica in store.replicas.items()
+        }
+        named, states = {f"algorithm {name}": item for name, item in self.algorithms.items()}, self.shared.states()
+        for name in named.keys() & states.keys():
+            named[name].load_state_dict(states[name])
+        self.owned["learner"] = named if job.index == 0 else {}
+        if isinstance(store, SingleLearnerStore):
+            store.publishers += [algorithm.publish for algorithm in self.algorithms.values()]
+        for name, buffer in self.buffers.items() if isinstance(store, ReplayStore) and store.learns else ():
+            parts = self.algorithms[name].policy, config, job.seed(Stream.MINIBATCHES), self.extensions
+            store.samplers[name] = create_sampler(buffer, *parts, self._env_for_rewards)  # type: ignore[attr-defined]
+        if (
+            config.algorithm.shared_batch and store.learns and not config.collector.overlap
+        ):  # the others' cores are idle
+            threads = min(config.workers, MOST_THREADS)
+            torch.set_num_threads(threads if config.network.model == "CONV" else 1)
+            for replica in store.replicas.values():
+                replica.engine.threads = threads
+
+    def _env_for_rewards(self) -> Any:
+        """Where copies are scarce, it is closed again, since it is never stepped."""
+        for extension in self.extensions:
+            extension.before_opening_envs()
+        self.envs = real_envs(self.job.source, self.config, 1, self.extensions, self.store.heartbeat)
+        env = self.envs.first
+        for extension in self.extensions:
+            extension.while_waiting()
+        return env
+
+    def _make_collector(self) -> Collector:
+        job, config, cells = self.job, self.config, self.shared.cells
+        self.actors: dict[str, Actor] = {}
+        self.feeders: dict[str, BufferFeeder] = {}
+        for index, (name, algorithm) in enumerate(self.algorithms.items()):
+            count = config.num_envs * len(job.specs[name].agents)
+            relabelled = bool(self.buffers and config.replay.hindsight and goal_parts(algorithm.policy.observations))
+            self.actors[name] = Actor(algorithm, None, count, config, job.seed(Stream.ACTIONS) + index, relabelled)
+            if self.buffers:
+                self.feeders[name] = BufferFeeder(self.buffers[name], job.index - 1, count, self.extensions)
+        collector = Collector(self.actors, self.extensions, dict(self.feeders))
+        if not config.facts.deterministic:
+            for name, cell in zip(["rewards", *self.shared.outlier_names[1:]], cells.outliers[job.index], strict=True):
+                collector.watches[name] = OutlierWatch(cell, of_steps=False), OutlierWatch(cell, of_steps=True)
+            # A replay buffer remembers rare rewards by itself.
+            if config.env.normalize_reward and not self.buffers:
+                collector.reward_sizes = cells.reward_sizes[job.index]
+        self.open_envs(collector, job.seed(Stream.ENVIRONMENTS), check=not job.life)
+        return collector
+
+    def warm_up(self, collector: Collector, statistics: dict[str, Statistics], controls: Controls) -> Experience:
+        """A worker's first steps are random, and only start the statistics."""
+        config, total = self.config, Experience()
+        steps = math.ceil(config.env.warmup_steps / (config.workers * config.num_envs * config.env.frame_skip))
+        for left in range(steps, 0, -WARM_UP_PIECE):
+            piece = collector.collect(statistics, controls, min(left, WARM_UP_PIECE), randomly=True)
+            for name, moments in piece.moments.items():
+                earlier = total.moments.get(name, statistics[name])
+                total.moments[name] = (
+                    {kind: earlier[kind].merge(moments[kind]) for kind in moments} if total.frames else moments
+                )
+                total.returns[name] = total.returns.get(name, []) + piece.returns[name]
+            total.frames += piece.frames
+            total.endings += piece.endings
+            total.bad_observations += piece.bad_observations
+            total.bad_rewards += piece.bad_rewards
+        return total
+
+    def open_envs(self, collector: Collector, seed: int, check: bool = False) -> None:
+        job, config = self.job, self.config
+        for extension in self.extensions:
+            extension.before_opening_envs()
+        self.envs = envs = training_envs(job.source, config, job.specs, self.extensions, self.store.heartbeat)
+        if check and job.source.is_users and probes.share_state(envs):
+            raise UnusableEnvironment(
+                f"Copies of {job.source.id} in one process share their state. {probes.ONE_COPY_REMEDY}"
+            )
+        if self.buffers and config.facts.info_shapes:
+            envs.envs = KeptInfos(envs.envs)
+        self.env_calls.start_over()
+        self.env_calls.catch_up(envs)
+        for name, actor in collector.actors.items():
+            actor.slots = envs.slots_of(job.specs[name].agents)
+        for feeder in self.feeders.values():  # any episodes that were under way are given up
+            feeder.buffer.cut(feeder.slots)
+        # 31 bits, because home-made environments often hand their seed to numpy.random.seed.
+        collector.start(envs, [derive_seed(seed, index) >> 32 for index in range(envs.copies)], self.shared.controls())
+
+    def reopen_envs(self, collector: Collector) -> None:
+        self.open_envs(collector, derive_seed(self.job.seed(Stream.ENVIRONMENTS), self.shared.frames))
+
+    def close_envs(self) -> None:
+        envs, self.envs = self.envs, None
+        if envs:
+            envs.close()
+        for extension in self.extensions:
+            extension.after_closing_envs()
