@@ -8,7 +8,7 @@ import numpy as np
 import hogwild
 
 
-def simulate_room(controller: Callable[[np.ndarray, float], np.ndarray], seed: int) -> tuple[np.ndarray, float]:
+def simulate_room(controller: Callable[[np.ndarray, float], np.ndarray], seed: int) -> tuple:
     """One day, in quarters of an hour."""
     random = np.random.default_rng(seed)
     indoor, target, reward = random.uniform(15, 22), random.uniform(19, 23), 0.0
@@ -16,7 +16,8 @@ def simulate_room(controller: Callable[[np.ndarray, float], np.ndarray], seed: i
         heat = controller(np.float32([indoor, target]), reward)
         indoor += 2.5 * float(heat[0]) + (5 - indoor) / 15 + random.normal(0, 0.05)
         reward = -abs(indoor - target)
-    return np.float32([indoor, target]), reward
+    # The room goes on after midnight, so the episode is truncated and not terminated.
+    return np.float32([indoor, target]), reward, False, True
 
 
 def make() -> gym.Env:

@@ -1,6 +1,8 @@
 """Makes a simulator that owns its loop, and calls back for each decision, into an environment."""
 
+import functools
 import queue
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -17,11 +19,32 @@ class EpisodeAbandoned(BaseException):
     """Raised inside the simulator, so that its `finally` and `with` blocks run. `except Exception` lets it by."""
 
 
+def _hide_abandoned(report: Callable[[Any], object], unraisable: Any) -> None:
+    if not issubclass(unraisable.exc_type, EpisodeAbandoned):
+        report(unraisable)
+
+
+# A callback from C cannot raise, so Python would print each such exception.
+sys.unraisablehook = functools.partial(_hide_abandoned, sys.unraisablehook)
+
+
+def _ending(last: Any) -> tuple[Any, ...]:
+    """What `simulate` returned, as the result of a step."""
+    if not (isinstance(last, tuple) and 2 <= len(last) <= 5):
+        raise UsageError(f"simulate must return the last (observation, reward), and not {last!r:.100}.")
+    terminated, truncated = last[2:4] if len(last) > 3 else (True, False)
+    info = last[-1] if len(last) % 2 else {}
+    if not (isinstance(info, dict) and (terminated or truncated)):
+        raise UsageError("After the last observation and reward, simulate may return terminated, truncated and info.")
+    return *last[:2], bool(terminated), bool(truncated), info
+
+
 class _Episode:
     """One call of `simulate`, in a thread. The thread and its caller never run at the same time."""
 
     def __init__(self, simulate: Simulate, seed: int) -> None:
         self.actions, self.results, self.abandoned = queue.SimpleQueue[Any](), queue.SimpleQueue[Any](), False
+        self.action, self.was_told = None, False
         self.thread = threading.Thread(target=self._run, args=(simulate, seed), name="simulate", daemon=True)
         self.thread.start()
 
@@ -29,16 +52,16 @@ class _Episode:
         if not self.abandoned:
             self.results.put((observation, reward, False, False, info or {}))
             action = self.actions.get()
-        if self.abandoned:
+            self.action = self.action if self.abandoned else action
+        # A simulator that swallows the exception is left to run to its end, with the last action.
+        if self.abandoned and not (self.was_told and self.action is not None):
+            self.was_told = True
             raise EpisodeAbandoned
-        return action
+        return self.action
 
     def _run(self, simulate: Simulate, seed: int) -> None:
         try:
-            last = simulate(self._controller, seed)
-            if not (isinstance(last, tuple) and len(last) in (2, 3)):
-                raise UsageError(f"simulate must return the last (observation, reward), and not {last!r:.100}.")
-            self.results.put((*last[:2], True, False, last[2] if last[2:] else {}))
+            self.results.put(_ending(simulate(self._controller, seed)))
         except BaseException as error:
             self.results.put(error)
 
@@ -51,7 +74,7 @@ class _Episode:
         except BaseException:
             self.unwind()
             raise
-        if result[2]:
+        if result[2] or result[3]:
             self.unwind()
         return result
 
@@ -72,8 +95,8 @@ class LoopEnv(gym.Env):
         self.close()
         self.episode = _Episode(self.simulate, int(self.np_random.integers(2**31)) if seed is None else seed)
         self.unwind = weakref.finalize(self, self.episode.unwind)
-        observation, _, ended, _, info = self.episode.result()
-        if ended:
+        observation, _, terminated, truncated, info = self.episode.result()
+        if terminated or truncated:
             raise UsageError("simulate returned without calling the controller.")
         return observation, info
 
@@ -93,6 +116,7 @@ def from_loop(simulate: Simulate, observation_space: gym.Space, action_space: gy
     """`simulate(controller, seed)` runs one episode.
 
     It calls `controller(observation, reward)` for each action, and returns the last observation and reward.
-    A dictionary after either pair becomes the step's `info`.
+    That ends the episode as terminated, unless `terminated` and `truncated` follow, as they do from a step.
+    A dictionary at the end of either becomes the step's `info`.
     """
     return LoopEnv(simulate, observation_space, action_space)

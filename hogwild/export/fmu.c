@@ -1,9 +1,11 @@
 /* A policy as an FMI 2.0 co-simulation FMU. Value references count the inputs, then the actions, then the status. */
 #include <string.h>
 
+/* PERIOD, the seconds between two decisions or 0, the inputs' START values, and the prefix of the functions' names. */
+#include "settings.h"
+
 #include "fmi2Functions.h"
 #include "policy.h"
-#include "settings.h" /* PERIOD, the seconds between two decisions or 0, and the inputs' START values */
 
 #ifdef POLICY_MASK_SIZE
 #define INPUTS (POLICY_OBSERVATION_SIZE + POLICY_MASK_SIZE)
@@ -24,7 +26,9 @@ typedef struct {
 
 static int is_due(const Instance *m) { return !m->decided || m->time >= m->next_decision - 1e-6 * PERIOD; }
 
-/* Outputs answer new inputs at once, or a loop would gain a step of delay. Only a step changes the policy's memory. */
+/* A master may not read an output between setting an input and stepping. So when a decision is due, the outputs
+ * already show its answer to the latest inputs, which are one of the master's steps old. Only a step changes the
+ * policy's memory. */
 static void refresh(Instance *m) {
     if (m->changed && is_due(m)) m->trial = m->state, m->status = ACT(&m->trial, m->values), m->changed = 0;
 }

@@ -19,6 +19,15 @@ from hogwild.export.program import Signal, portable
 from hogwild.storage.checkpoint import Checkpoint
 
 MOST_PORTS = 10_000
+# A master exchanges values only between its steps, so each step delays the action. It is asked for short ones.
+STEPS_PER_DECISION = 100
+SETTINGS = """\
+#define PERIOD {period!r}
+#define START {{{starts}}}
+#ifndef FMI2_OVERRIDE_FUNCTION_PREFIX /* which the build of a shared library defines */
+#define FMI2_FUNCTION_PREFIX {name}_
+#endif
+"""
 
 
 def _text(text: str) -> str:
@@ -33,7 +42,7 @@ def _description(model: Checkpoint, name: str, guid: str, inputs: list[Signal], 
     if units := sorted({_text(signal.unit) for signal in inputs + outputs if signal.unit}):
         SubElement(root, "UnitDefinitions").extend(Element("Unit", name=unit) for unit in units)
     if seconds := model.config.facts.step_seconds:
-        SubElement(root, "DefaultExperiment", stepSize=repr(seconds))
+        SubElement(root, "DefaultExperiment", stepSize=repr(seconds / STEPS_PER_DECISION))
     variables, names = SubElement(root, "ModelVariables"), {"status"}
 
     def port(name: str, causality: str, description: str) -> Element:
@@ -104,11 +113,12 @@ def export_fmu(model: Checkpoint, path: Path, policy: str | None = None) -> None
         binary.parent.mkdir(parents=True)
         (sources := folder / "sources").mkdir()
         (sources / "policy.h").write_bytes(text.encode())
-        (sources / "settings.h").write_text(f"#define PERIOD {period!r}\n#define START {{{starts}}}\n")
+        (sources / "settings.h").write_text(SETTINGS.format(period=period, starts=starts, name=name))
         shutil.copy(Path(__file__).with_name("fmu.c"), sources)
         (folder / "modelDescription.xml").write_bytes(_description(model, name, guid, inputs, program.action_signals))
         standard = Path(fmpy.__file__).with_name("c-code")
-        command = [compiler, "-std=c99", "-O2", "-shared", "-fPIC", f"-I{standard}", "fmu.c", "-o", str(binary), "-lm"]
+        flags = "-std=c99", "-O2", "-shared", "-fPIC", "-DFMI2_OVERRIDE_FUNCTION_PREFIX", f"-I{standard}"
+        command = [compiler, *flags, "fmu.c", "-o", str(binary), "-lm"]
         if (done := subprocess.run(command, cwd=sources, capture_output=True, text=True, check=False)).returncode:
             raise UsageError(f"{compiler} could not compile the FMU, so nothing was written: {done.stderr[:300]}")
         _check(model, policy, header, folder)

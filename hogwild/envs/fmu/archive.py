@@ -4,10 +4,13 @@ import functools
 import hashlib
 import math
 import os
-import shutil
+import re
 import tempfile
+import zipfile
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from hogwild.errors import UsageError, one_line, require, suggestion, writing
 
@@ -25,13 +28,21 @@ def declared(variable: Any, name: str) -> Any:
     return getattr(variable.declaredType, name, None) if own is None else own
 
 
+def items(variable: Any) -> list[int]:
+    """The values of an enumeration, which need not follow each other."""
+    return sorted(int(item.value) for item in getattr(variable.declaredType, "items", None) or ())
+
+
 def bounds(variable: Any) -> tuple[float, float]:
-    if variable.type == "Boolean":
-        return 0, 1
-    if items := [float(item.value) for item in getattr(variable.declaredType, "items", None) or ()]:
-        return min(items), max(items)
+    """Those that the variable declares, within those of its type."""
     low, high = declared(variable, "min"), declared(variable, "max")
-    return -math.inf if low is None else float(low), math.inf if high is None else float(high)
+    least, most = (0, 1) if variable.type == "Boolean" else (-math.inf, math.inf)
+    if values := items(variable):
+        least, most = values[0], values[-1]
+    elif "Int" in variable.type:
+        kind = np.iinfo(variable.type.lower().replace("integer", "int32"))
+        least, most = kind.min, kind.max
+    return max(least, -math.inf if low is None else float(low)), min(most, math.inf if high is None else float(high))
 
 
 class Archive:
@@ -41,12 +52,17 @@ class Archive:
         self.name = path.name
         try:
             self.description = fmpy.read_model_description(str(path), validate=False)
-            platforms = fmpy.supported_platforms(str(path))
+            with zipfile.ZipFile(path) as contents:
+                names = contents.namelist()
         except Exception as error:
             raise UsageError(f"{path} is not an FMU, or is damaged: {one_line(error)}") from None
         if self.description.fmiVersion.startswith("1") or not self.description.coSimulation:
             raise UsageError(f"{path} is not for co-simulation in FMI 2 or 3. Export it again as one of those.")
-        if fmpy.platform not in platforms:
+        library = self.description.coSimulation.modelIdentifier + fmpy.sharedLibraryExtension
+        wanted = (f"binaries/{platform}/{library}" for platform in (fmpy.platform_tuple, fmpy.platform))
+        self.binary = next((name for name in wanted if name in names), "")
+        if not self.binary:
+            platforms = sorted({name.split("/")[1] for name in names if re.match("binaries/[^/]+/.", name)})
             raise UsageError(
                 f"{path} has no binary for {fmpy.platform}. It has {', '.join(platforms) or 'none'}. "
                 "Export it again for this platform, or build its C code with: fmpy compile FILE"
@@ -63,12 +79,14 @@ class Archive:
             for item in self.description.modelVariables
             if item.start is not None and item.variability != "constant" and not item.dimensions
         }
+        """Those that have a start value."""
         # Unpacked once for all processes and runs, since a process that is killed could not remove its own copy.
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hogwild", "fmu").absolute()
-        self.folder = cache / hashlib.sha256(path.read_bytes()).hexdigest()[:32]
+        self.folder = cache / hashlib.sha256(path.read_bytes()).hexdigest()[:40]
         if not self.folder.exists():
             with writing(self.folder), tempfile.TemporaryDirectory(dir=cache) as partial:
-                shutil.unpack_archive(path, Path(partial, "whole"), "zip")
+                with zipfile.ZipFile(path) as contents:
+                    contents.extractall(Path(partial, "whole"))
                 try:
                     Path(partial, "whole").rename(self.folder)
                 except OSError:
@@ -77,6 +95,11 @@ class Archive:
 
     def having(self, causality: str) -> list[str]:
         return [name for name, item in self.variables.items() if item.causality == causality]
+
+    def original(self, name: str) -> str:
+        """In FMI 3, an alias is a second name for a variable."""
+        variable = self.variables.get(name)
+        return variable.alias.name if variable and variable.alias else name
 
     def refuse(self, name: str, role: str, choices: list[str]) -> UsageError:
         listed = ", ".join(choices[:MOST_LISTED]) + ", …" * (len(choices) > MOST_LISTED)

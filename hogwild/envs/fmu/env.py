@@ -11,9 +11,9 @@ from gymnasium import spaces
 
 from hogwild.config.values import read_typed, split_values
 from hogwild.envs.batch import FAILURE
-from hogwild.envs.fmu.archive import Archive, bounds, declared, is_real, open_archive
+from hogwild.envs.fmu.archive import Archive, bounds, declared, is_real, items, open_archive
 from hogwild.envs.fmu.formula import read_formula
-from hogwild.envs.fmu.instance import FATAL, WARNING, Instance, Port, typed
+from hogwild.envs.fmu.instance import DISCARD, FATAL, WARNING, Instance, Port, typed
 from hogwild.envs.spaces.parts import WIDEST_BOUND
 from hogwild.errors import UsageError
 
@@ -38,7 +38,9 @@ def _action_bounds(archive: Archive, item: str) -> tuple[str, tuple[float, float
     name, _, given = (part.strip() for part in item.partition(":"))
     if name not in archive.having("input"):
         raise archive.refuse(name, "input", archive.having("input"))
-    least, most = bounds(archive.variables[name])
+    least, most = bounds(variable := archive.variables[name])
+    if not (given or items(variable) or variable.type == "Boolean") and declared(variable, "max") is None:
+        most = math.inf
     ends = [read_typed(name, end, float) for end in re.split(r"\.\.+", given)] if given else [least, most]
     if not (len(ends) == 2 and all(isinstance(end, int | float) and abs(end) < WIDEST_BOUND for end in ends)):
         raise UsageError(
@@ -84,8 +86,16 @@ class FmuEnv(gym.Env):
         for name in parameters.keys() - archive.settable.keys():
             raise archive.refuse(name, "parameter", list(archive.settable))
         self.parameters = {name: typed(archive.settable[name], value) for name, value in parameters.items()}
-        free = [name for name in archive.having("input") if name not in parameters]
+        fixed = [archive.original(name) for name in parameters]
+        free = [name for name in archive.having("input") if name == archive.original(name) and name not in fixed]
         ranges = dict(_action_bounds(archive, item) for item in (_listed(act) if act else free))
+        if len({archive.original(name) for name in ranges}) < len(ranges):
+            raise UsageError(f"act={act} names one input twice, since one of those names is an alias.")
+        self.choices: dict[int, list[int]] = {}
+        """By its place in the action, the values of each enumeration that has gaps. Its action counts them from 0."""
+        for place, (name, (low, high)) in enumerate(ranges.items()):
+            if 0 < len(values := [item for item in items(variables[name]) if low <= item <= high]) <= high - low:
+                self.choices[place], ranges[name] = values, (0, len(values) - 1)
         self.acted, self.observed = list(ranges), _listed(observe) if observe else archive.having("output")
         for name in set(self.observed) - {*variables, "time"}:
             raise archive.refuse(name, "variable", [*variables, "time"])
@@ -99,9 +109,14 @@ class FmuEnv(gym.Env):
         self.reward = read_formula(str(reward), "reward", archive)
         self.fails = None if fails is None else read_formula(str(fails), "fails", archive)
         start, stop, size = (getattr(experiment, name, None) for name in ("startTime", "stopTime", "stepSize"))
-        self.start, self.step_size = float(start or 0), _seconds("step", step, size and float(size))
+        inner = float(archive.description.coSimulation.fixedInternalStepSize or 0)
+        self.start, self.step_size = float(start or 0), _seconds("step", step, float(size or inner))
+        if inner and not math.isclose(self.step_size, inner * round(self.step_size / inner), rel_tol=1e-6):
+            raise UsageError(f"{archive.name} moves in steps of {inner:g} seconds, so step must be a multiple of that.")
         duration = _seconds("duration", duration, stop and float(stop) - self.start)
         self.last_step = math.ceil(duration / self.step_size - 1e-9)
+        last_start = self.start + (self.last_step - 1) * self.step_size
+        self.stop = max(last_start + self.step_size, self.start + self.last_step * self.step_size)  # as each is rounded
         self.observation_space = spaces.Box(-np.inf, np.inf, (len(self.observed),), np.float64)
         self.action_space = _action_space(ranges, {name for name in ranges if not is_real(variables[name])})
         self.pick_observed = operator.itemgetter(*self.observed)
@@ -129,7 +144,7 @@ class FmuEnv(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self.instance.begin(self.start, self.parameters)
+        self.instance.begin(self.start, self.stop, self.parameters)
         self.instance.step_size.value = self.step_size
         self.steps, self.values = 0, {FAILURE: False, "step_failed": False, "time": self.start}
         if self.everything.get(self.values):
@@ -142,9 +157,12 @@ class FmuEnv(gym.Env):
             action = [np.asarray(action[name]).item() for name in self.acted]
         else:
             action = np.asarray(action).ravel().tolist()
+        for place, options in self.choices.items():
+            action[place] = options[action[place]]
         instance.time.value, self.steps = values["time"], self.steps + 1
         status = self.inputs.set(action) or instance.do_step()
-        if status <= WARNING:  # or else the variables keep their last values
+        # After a step that fails, the variables keep their last values.
+        if status <= WARNING or (status == DISCARD and instance.has_ended()):
             status = self.changing.get(values)
         if status >= FATAL:
             raise RuntimeError(f"{instance.archive.name} has had a fatal error, and this process can no longer use it.")

@@ -3,14 +3,16 @@
 import ctypes
 import functools
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from hogwild.envs.fmu.archive import Archive, is_real
+from hogwild.envs.fmu.archive import Archive, bounds, is_real, items
 from hogwild.errors import UsageError
 
-WARNING, FATAL = 1, 4  # FMI's statuses. Those between them fail a step.
+WARNING, DISCARD, FATAL = 1, 2, 4  # FMI's statuses
+TERMINATED = 3  # which status fmi2GetBooleanStatus is asked for
 ONCE = "allows only one copy in a process (canBeInstantiatedOnlyOncePerProcess)"
 _loaded: defaultdict[Archive, list["Instance"]] = defaultdict(list)
 """They are used again, since loading takes longer than a short episode, and `--vary` opens one for each."""
@@ -46,19 +48,35 @@ class Port:
 
 
 def typed(variable: Any, value: Any) -> Any:
+    """A value that the user gave to a variable, as the FMU takes it."""
+    if variable.initial == "approx":
+        raise UsageError(f"{variable.name} cannot be set. The model works it out, and its start value is only a guess.")
     if variable.type == "String":
         return str(value).encode()
     if not isinstance(value, int | float) or not (is_real(variable) or float(value).is_integer()):
         raise UsageError(f"{variable.name} is of the type {variable.type}, and cannot be {value!r}.")
+    (low, high), values = bounds(variable), items(variable)
+    if not low <= value <= high or (values and value not in values):
+        allowed = f"one of {', '.join(map(str, values))}" if values else f"from {low:g} to {high:g}"
+        raise UsageError(f"{variable.name} must be {allowed}, not {value:g}.")
     return value if is_real(variable) else int(value)
 
 
 class Instance:
     def __init__(self, archive: Archive) -> None:
-        from fmpy.simulation import instantiate_fmu
+        from fmpy.fmi2 import FMU2Slave
+        from fmpy.fmi3 import FMU3Slave
 
-        self.archive, self.version = archive, int(archive.description.fmiVersion[0])
-        self.fmu = instantiate_fmu(str(archive.folder), archive.description, "CoSimulation")
+        description, model = archive.description, archive.description.coSimulation.modelIdentifier
+        self.archive, self.version = archive, int(description.fmiVersion[0])
+        self.fmu = {2: FMU2Slave, 3: FMU3Slave}[self.version](
+            guid=description.guid,
+            modelIdentifier=model,
+            unzipDirectory=str(archive.folder),
+            libraryPath=str(archive.folder / archive.binary),
+            instanceName=f"{model}_{os.getpid()}_{len(_loaded[archive])}",  # some keep files under this name
+        )
+        self.fmu.instantiate()
         self.used = self.open = False
         self.component, self.ends = ctypes.c_void_p(self.fmu.component), ctypes.c_bool()
         self.time, self.step_size = ctypes.c_double(), ctypes.c_double()
@@ -86,7 +104,21 @@ class Instance:
     def type_of(self, variable: Any) -> str:
         return {2: "Integer", 3: "Int64"}[self.version] if variable.type == "Enumeration" else variable.type
 
-    def begin(self, start: float, values: dict[str, Any]) -> None:
+    def has_ended(self) -> bool:
+        """After a discarded step: whether the model has ended the simulation, which is no failure."""
+        if self.version == 2:
+            answer = ctypes.c_int()
+            status = self.bound("GetBooleanStatus", TERMINATED, ctypes.byref(answer))()
+            self.ends.value = status <= WARNING and bool(answer.value)
+        return self.ends.value
+
+    def _set(self, values: dict[str, Any], inputs: bool) -> None:
+        variables = self.archive.settable
+        own = {name: value for name, value in values.items() if (variables[name].causality == "input") == inputs}
+        if Port(self, "Set", [variables[name] for name in own]).set([*own.values()]) > WARNING:
+            raise UsageError(f"{self.archive.name} refuses the values {own}.")
+
+    def begin(self, start: float, stop: float, values: dict[str, Any]) -> None:
         """A new instance, where one is allowed, since many an FMU's reset forgets part of its state."""
         if self.used and self.archive.once_per_process:
             self.fmu.reset()
@@ -94,12 +126,13 @@ class Instance:
             self._free()
             self.fmu.instantiate()
             self.component.value = self.fmu.component
-        self.used = True
-        if Port(self, "Set", [self.archive.settable[name] for name in values]).set([*values.values()]) > WARNING:
-            raise UsageError(f"{self.archive.name} refuses the values {values}.")
+        self.used, self.ends.value = True, False
+        self._set(values, inputs=False)
+        times = {"startTime": start, "stopTime": stop}
         if self.version == 2:
-            self.fmu.setupExperiment(startTime=start)
-        self.fmu.enterInitializationMode(**{"startTime": start} if self.version == 3 else {})
+            self.fmu.setupExperiment(**times)
+        self.fmu.enterInitializationMode(**times if self.version == 3 else {})
+        self._set(values, inputs=True)
         self.fmu.exitInitializationMode()
 
     def _free(self) -> None:
@@ -108,6 +141,8 @@ class Instance:
         self.fmu.component = None
 
     def close(self) -> None:
-        if not self.archive.once_per_process:
-            self._free()
+        self._free()
         self.open = False
+        if self.archive.once_per_process:  # only loading it anew allows another instance
+            self.fmu.freeLibrary()
+            _loaded[self.archive].remove(self)
