@@ -123,6 +123,15 @@ def parse_yaml(text: str, scalars: Scalars | None = None, strict_commas: bool = 
     return root and build(root, (), ())
 
 
+def _as_typed(text: str) -> str:
+    """Undoes what editors and web pages do to YAML: a code fence, no-break spaces, and tabs that indent."""
+    text = re.sub(r"(?m)^```\w*\s*?$", "", text.rstrip("\x1a"))
+    text = re.sub(r"(?m)^[ \xa0]*(- ?|[\w.-]+:)?\xa0*", lambda start: start[0].replace("\xa0", " "), text)
+    if re.search(r"(?m)^\t* +[^\s#]", text):  # beside spaces, the width of a tab is unknown
+        return text
+    return re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
+
+
 def read_mapping(path: Path, kind: str, scalars: Scalars | None = None, strict_commas: bool = False) -> dict[Any, Any]:
     """The one reader of users' YAML files. `kind` names the file in messages."""
     try:
@@ -130,16 +139,14 @@ def read_mapping(path: Path, kind: str, scalars: Scalars | None = None, strict_c
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
-        tree = parse_yaml(
-            content.decode(json.detect_encoding(content), "replace").rstrip("\x1a"), scalars, strict_commas
-        )
+        tree = parse_yaml(_as_typed(content.decode(json.detect_encoding(content), "replace")), scalars, strict_commas)
         if not isinstance(tree, dict | None):
             raise ValueError("it must hold `key: value` settings")
     except OSError as error:
         raise UsageError(f"Cannot read the {kind} {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        hint = " Indent with spaces or with tabs, but not with both." if "'\\t'" in str(error.problem) else ""
         raise UsageError(f"Cannot read the {kind} {path}{place}: {error.problem}.{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"Cannot read the {kind} {path}: {one_line(error)}.") from None
