@@ -20,6 +20,10 @@ class Extension:
         """Its state is saved under this."""
         return type(self).__name__
 
+    def retire(self) -> None:
+        """Says that this process need not call its hooks again."""
+        self.process.extensions = [item for item in self.process.extensions if item is not self]
+
     # In a worker, in the order of one step.
 
     def wrap_training(self, envs: Any) -> Any:

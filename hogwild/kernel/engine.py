@@ -123,6 +123,13 @@ class KernelEngine(Engine):
             outputs, last = self.acting.run(*arguments, *self.fixed, *map(torch.from_numpy, results))
         return outputs.numpy(), last.numpy()
 
+    def values(self, inputs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        if (node := self.found.trace.results[1]) not in self.found.arrays:
+            return super().values(inputs, state)
+        space = self._workspace("aside", len(inputs))
+        space.forward(len(space.layers), 0, inputs, state, True)
+        return space.views[node][: len(inputs)].copy()
+
     def _is_taped(self, inputs: np.ndarray, state: np.ndarray, starts: np.ndarray) -> bool:
         if self.taped_rows != starts.size or len(starts) != self.rollout_steps or self.version != self.weights._version:
             return False

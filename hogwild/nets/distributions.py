@@ -80,8 +80,8 @@ class ActionHead(nn.Module):
         mean = outputs[..., : self.continuous] if self.choices else outputs
         log_std: Tensor = self.log_std
         if self.gain is not None:
-            gain = (log_gain := self.log_gain()).exp()
-            mean, log_std = mean * gain + (1 - gain) * self.origin, log_std + log_gain
+            log_gain = self.log_gain()
+            mean, log_std = (mean - self.origin) * log_gain.exp() + self.origin, log_std + log_gain
         logits = [outputs[..., self.continuous :]] if self.choices else []
         return torch.cat([mean, log_std.expand_as(mean), *logits], -1)
 
@@ -89,7 +89,8 @@ class ActionHead(nn.Module):
         """The gain scales an action and its noise about the environment's zero. Within bounds it stays below 2."""
         assert self.gain is not None
         free = self.gain_rate * self.gain
-        return torch.where(self.has_bounds, math.log(2) + functional.logsigmoid(free), free)
+        bounded = math.log(2) + functional.logsigmoid(free)
+        return bounded if self.all_bounded else torch.where(self.has_bounds, bounded, free)
 
     def gains(self) -> np.ndarray:
         return (

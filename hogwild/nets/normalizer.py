@@ -104,7 +104,8 @@ class Normalizer:
         self.clip = CLIP if config.normalize_obs and config.clip_obs else LARGEST_VALUE
         self.squashed = measured if config.normalize_obs and not config.clip_obs else 0
         """The number of columns, from the first."""
-        self.linear_range = np.where(np.arange(size) < self.squashed, LINEAR_RANGE, self.clip)
+        ranges = np.where(np.arange(size) < self.squashed, LINEAR_RANGE, self.clip)
+        self.linear_range = ranges[0] if self.squashed in (0, size) else ranges  # one number is quicker to compare with
         if config.normalize_obs:
             mean, variance = _pooled(moments, policy) if policy.pools_inputs else (moments.mean, moments.var)
             variance = np.maximum(variance, config.variance_floor)

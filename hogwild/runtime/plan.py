@@ -19,6 +19,7 @@ from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
 from hogwild.envs.varying import read_variations
 from hogwild.errors import UsageError, require
+from hogwild.extension import built_in_extensions
 from hogwild.runtime import resources
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.adapting import adapt
@@ -107,8 +108,7 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
             f"{config.env_id} allows only one copy in a process. Leave out --num-envs, and raise --workers."
         )
     config.facts = dataclasses.replace(config.facts, **task.signals)
-    planned = set(map(type, source.extensions))  # a preset that the task has led to may ask for more
-    source.extensions += [item for item in request.bind(config).extensions if type(item) not in planned]
+    request.bind(config)
     for extension in source.extensions:
         extension.config = config
     config.env.id, config.facts.fingerprint = source.id, run_fingerprint(source, config)
@@ -173,6 +173,8 @@ def _resolve(request: Request, found: Choices, settings: Settings, earlier: Conf
         if task.one_per_process:
             found.require({"eval.num_envs": 1}, reason := "the simulator allows one copy in a process")
             planning.use_fewer_copies(planning.settings().workers, 1, reason)
+        present = set(map(type, source.extensions))  # a preset that the task has led to may ask for more
+        source.extensions += [item for item in built_in_extensions(planning.settings()) if type(item) not in present]
         for extension in list(source.extensions):
             extension.plan(planning)
     config = settings(task.pixels)

@@ -82,6 +82,7 @@ def test_its_layers_give_what_torchs_give(build, env, settings, monkeypatch):
         torch.testing.assert_close(passes(engine, rollout), passes(plain, rollout), atol=1e-4, rtol=1e-3)
         step = rollout.inputs[0], rollout.state, rollout.starts[0]
         torch.testing.assert_close(engine.act(*step), plain.act(*step), atol=1e-4, rtol=1e-3)
+        torch.testing.assert_close(engine.values(*step[:2]), plain.values(*step[:2]), atol=1e-4, rtol=1e-3)
         assert "policy_loss" in bench.learn({"default": rollout}, progress=0.5)
 
 

@@ -37,7 +37,7 @@ class Search(Extension):
         config = self.config
         needless = config.training.load or len(self.process.extensions) > 1 or not config.algorithm.local_updates
         if needless or controls.progress > MOST_PROGRESS or self.finds >= min(max(self.blanks, 1), MOST_FINDS):
-            self.process.extensions = [item for item in self.process.extensions if item is not self]
+            self.retire()
         elif self.blanks:
             controls.held_steps = self.settings.steps
 
