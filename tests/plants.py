@@ -51,12 +51,14 @@ def constant(observation, level=0.7):
 class Lucky:
     """On Throttle it seems better than chance for five episodes, and then plays at `later`."""
 
+    calls = 0
+
     def __init__(self, later):
-        self.later, self.calls = later, 0
+        self.later = later
 
     def __call__(self, observation):
-        self.calls += 1
-        return [0.58 if self.calls <= 50 else self.later]
+        Lucky.calls += 1
+        return [0.58 if Lucky.calls <= 50 else self.later]
 
 
 class Secret(gym.Env):

@@ -135,8 +135,6 @@ def test_a_teacher_that_may_have_been_lucky_plays_on(later, dropped):
     bench = Bench(plant("Throttle"), {"imitation.teacher": plant(f"Lucky later={later}")})
     evaluator = bench.evaluator()
     evaluator.judge(bench.shared.snapshot(), last=False)
-    imitation = evaluator.extensions[0]
-    print(len(imitation.teacher_episodes), evaluator.random_play, imitation._lead_on_random_play())
     bench.controls()
     assert bench.extension("imitation").stage.dropped == dropped
 
