@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from hogwild.paths import user_path
 from hogwild.player import Player
-from hogwild.utils import user_path
 
 
 class Agent(Player):

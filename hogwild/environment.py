@@ -14,6 +14,7 @@ from hogwild.envs.backends.parallel import AgentCopies, Parallel
 from hogwild.envs.backends.vector import VectorBatch
 from hogwild.envs.batch import UNWATCHED, BatchEnv, Watch
 from hogwild.envs.catalog import TRANSFERS_TO_GYMNASIUM, suite_of
+from hogwild.envs.seats import OneSeat
 from hogwild.envs.simulator import is_batched
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
@@ -133,6 +134,8 @@ def scoring_envs(
     if not limit and not suite_of(source.id).get("ends_by_itself"):
         limit = declared + 1 if declared else config.greedy_limit
     envs = TimeLimit(envs, limit or math.inf)
+    if config.facts.zero_sum and len(envs.agents) > 1:
+        envs = OneSeat(envs, source.opponent, config.seed)
     for extension in extensions:
         envs = extension.wrap_scoring(envs)
     return envs

@@ -21,8 +21,8 @@ class Extension:
         return type(self).__name__
 
     def retire(self) -> None:
-        """Says that this process need not call its hooks again."""
-        self.process.extensions = [item for item in self.process.extensions if item is not self]
+        """From `adjust`: says that this process need not call its hooks again."""
+        self.process.extensions.remove(self)
 
     # In a worker, in the order of one step.
 

@@ -53,7 +53,7 @@ def current_controls(worker: Worker) -> Controls:
         worker.collector.follow_episodes(controls)
     if worker.extensions:
         worker.pull_states()
-    for extension in worker.extensions:
+    for extension in worker.extensions.copy():
         extension.adjust(controls)
     for algorithm in worker.algorithms.values():
         algorithm.controls = controls

@@ -1,12 +1,10 @@
-"""Seeds, usable cores and memory, file names, atomic writes and the episode logger."""
+"""Seeds, usable cores and memory, numbers as text, atomic writes and the episode logger."""
 
 import contextlib
 import enum
 import gc
-import itertools
 import math
 import os
-import re
 import tempfile
 from collections.abc import Iterator, MutableMapping, Sequence
 from pathlib import Path
@@ -130,37 +128,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def user_path(path: str | os.PathLike[str]) -> Path:
-    """Expands ~ as a shell does: an unknown user's name is left as it is."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
-
-
-def short_path(path: Path) -> Path:
-    """Relative to the working folder, if it lies in there."""
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
-def safe_name(text: str) -> str:
-    """Turn any text into one harmless path component."""
-    return re.sub(r"[^\w.-]+", "_", text).strip("._-").encode()[:150].decode(errors="ignore") or "unnamed"
-
-
-def is_fmu(env_id: str) -> bool:
-    return env_id.lower().endswith(".fmu")
-
-
-def env_file_name(env_id: str) -> str:
-    """The `<env>` in file names: the id, without the module or folder that it comes from."""
-    source, _, name = env_id.rpartition(":")
-    if is_fmu(env_id):
-        return safe_name(Path(env_id).stem)
-    if source.endswith(".py"):
-        return safe_name(f"{Path(source).stem}-{name}")
-    # Every PettingZoo module calls its factory parallel_env.
-    generic = name == "parallel_env" or (name == "env" and source.startswith("pettingzoo."))
-    return safe_name(source if generic else name)
-
-
 def write_atomically(path: Path, content: bytes) -> None:
     """Afterwards `path` holds its old content or the new, whatever happens to the process or the disk."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
@@ -173,12 +140,6 @@ def write_atomically(path: Path, content: bytes) -> None:
         Path(temporary).replace(path)
     finally:
         Path(temporary).unlink(missing_ok=True)
-
-
-def set_aside(path: Path) -> Path:
-    """Rename name.ext to the first free name.N.ext."""
-    spare = (path.with_suffix(f".{number}{path.suffix}") for number in itertools.count(1))
-    return path.rename(next(name for name in spare if not name.exists()))
 
 
 def open_episode_log(path: Path) -> Any:

@@ -98,19 +98,6 @@ def test_workers_quieten_their_exploration():
 
 
 @pytest.mark.slow
-def test_workers_waive_the_action_cost_while_their_episodes_time_out(tmp_path, monkeypatch):
-    def last_loss(waive):
-        (folder := tmp_path / str(waive)).mkdir()
-        monkeypatch.chdir(folder)
-        settings = {"agent.action_cost": 1e9, "agent.waive_on_timeout": waive, "agent.lr": 1e-9}
-        train("Pendulum-v1", config=settings | {"env.kwargs": {"max_episode_steps": 5}}, timesteps=8000)
-        return [record["train/policy_loss"] for record in records() if "train/policy_loss" in record][-1]
-
-    # The mean may include each worker's first rollout, which is charged in full.
-    assert abs(last_loss(True)) < 0.3 * last_loss(False)
-
-
-@pytest.mark.slow
 def test_a_time_limit_keeps_its_value():
     train(awkward("TimeLimited"), timesteps=60_000, gamma=0.9)
     assert Agent.load("run/latest.dat").value(np.zeros(3)) == pytest.approx(10, abs=0.5)

@@ -20,6 +20,7 @@ from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import ALGORITHMS, Layer
 from hogwild.envs.checks.fingerprint import same_code
 from hogwild.errors import UsageError, one_line, suggestion
+from hogwild.paths import safe_name, user_path
 from hogwild.reporting.console import Console
 from hogwild.runtime import launch
 from hogwild.runtime.plan import plan_new
@@ -27,7 +28,7 @@ from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.settings import for_one_of
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.run_folder import RunFolder
-from hogwild.utils import safe_name, user_path, write_atomically
+from hogwild.utils import write_atomically
 
 VERSION = 1
 DEFAULT_TIMESTEPS = 100_000

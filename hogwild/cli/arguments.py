@@ -12,7 +12,7 @@ from hogwild.config.flags import FLAGS, GROUPS
 from hogwild.config.schema import KEYS, Config, Layer
 from hogwild.config.values import parse_env_kwargs, parse_value, read_typed
 from hogwild.errors import UsageError, suggestion
-from hogwild.utils import user_path
+from hogwild.paths import user_path
 
 MODEL_COMMANDS = {
     "eval": "Score a model over greedy episodes.",

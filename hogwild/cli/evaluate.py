@@ -16,20 +16,14 @@ from hogwild.config.yaml_text import BOOLEANS
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.evaluation.play import Episode
+from hogwild.paths import env_file_name
 from hogwild.playback import varying
 from hogwild.playback.request import Opened, episode_line
 from hogwild.playback.scoring import Onlooker, score_model
 from hogwild.reporting.console import Console
 from hogwild.reporting.verdicts import failure_words, limit_line, status_line
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import (
-    counted,
-    env_file_name,
-    format_cut,
-    format_interval,
-    format_score,
-    open_episode_log,
-)
+from hogwild.utils import counted, format_cut, format_interval, format_score, open_episode_log
 
 
 def _episode_log(folder: Path | None, task: TaskId) -> Any:

@@ -15,10 +15,10 @@ from hogwild.config.values import parse_env_kwargs
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
+from hogwild.paths import env_file_name
 from hogwild.playback.request import Opened, PlayRequest
 from hogwild.reporting.console import Console
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import env_file_name
 
 
 class EachFrame(Wrapper):

@@ -12,6 +12,7 @@ from hogwild.config.schema import ALGORITHMS, KEYS, Layer
 from hogwild.config.values import split_sweep
 from hogwild.envs.sources import absolute_id
 from hogwild.errors import UsageError
+from hogwild.paths import safe_name
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import publish
 from hogwild.runtime.launch import last_words
@@ -20,7 +21,7 @@ from hogwild.runtime.planning.settings import for_one_of
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.trainer import execute
-from hogwild.utils import format_score, safe_name
+from hogwild.utils import format_score
 
 MAX_MEMBERS = 1000
 

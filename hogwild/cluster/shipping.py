@@ -10,8 +10,9 @@ from pathlib import Path
 
 from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
+from hogwild.paths import user_path
 from hogwild.shared.job import Job
-from hogwild.utils import format_bytes, user_path
+from hogwild.utils import format_bytes
 
 MAX_CODE_BYTES = 32 * 2**20
 # Beside the code, these are taken to be the environment's own models and data.

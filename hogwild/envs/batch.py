@@ -76,6 +76,8 @@ class BatchEnv:
         """The frames of each copy's episode so far."""
         self.playing = np.ones(self.slots, bool)
         """False for an agent that is out of its episode while others play on."""
+        self.scored = np.ones(self.slots, bool)
+        """The slots whose returns make an episode's score."""
         self.observations = np.zeros((self.slots, 0))
 
     def encode_for(self, specs: dict[str, PolicySpec], config: Config) -> None:

@@ -22,7 +22,7 @@ from hogwild.envs.fmu.env import FmuEnv
 from hogwild.envs.fmu.formula import is_code
 from hogwild.envs.user_code import FACTORY, Code, check_arguments, import_source
 from hogwild.errors import UsageError, suggestion
-from hogwild.utils import is_fmu, user_path
+from hogwild.paths import is_fmu, user_path
 
 
 def names_code(env_id: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hogwild.config.schema import Config
-from hogwild.utils import env_file_name, safe_name
+from hogwild.paths import env_file_name, safe_name
 
 SCORING_KEYS = (
     *("collector.max_frames_per_traj", "eval.max_episode_frames", "multi_agent.copies", "env.opponent", "env.vary"),

@@ -17,7 +17,7 @@ import gymnasium as gym
 
 from hogwild.config.values import parse_env_kwargs
 from hogwild.errors import UsageError, one_line, suggestion
-from hogwild.utils import user_path
+from hogwild.paths import user_path
 
 FACTORY = "<factory>"
 NAMED = re.compile(r"(?P<source>.+?\.py|[\w.]+|<factory>):(?P<name>\w+)(?P<arguments>\s.*)?", re.DOTALL)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from hogwild.environment import scoring_envs
 from hogwild.envs.batch import BatchEnv, Watch
-from hogwild.evaluation.play import Episode, Plays, RulePlayer, play
+from hogwild.envs.rule_player import RulePlayer
+from hogwild.evaluation.play import Episode, Plays, play
 from hogwild.player_util import ModelPlayer
 from hogwild.shared.process import Process
 from hogwild.storage.checkpoint import Checkpoint
@@ -26,7 +27,6 @@ class Arena:
         self.envs: BatchEnv | None = None
         self.model_player = ModelPlayer(self.shared.snapshot(), self.job.device)
         self.rule_player = RulePlayer(self.job.source.baseline, self.config.seed)
-        self.opponent = RulePlayer(self.job.source.opponent, self.config.seed + 1) if facts.zero_sum else None
         self.episode_frames = self.episode_seconds = 0.0
         """What an episode has lately cost."""
 
@@ -49,7 +49,7 @@ class Arena:
         envs, cells = self.open(), self.shared.cells
         bad_rewards, bad_observations = envs.bad_rewards, self.model_player.bad_observations
         try:
-            for episode in play(player, envs, seeds, self.opponent):
+            for episode in play(player, envs, seeds):
                 cells.eval_frames[self.index] += episode.length
                 yield episode
         finally:

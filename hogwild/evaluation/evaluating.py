@@ -7,11 +7,12 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from hogwild.algorithms.algorithm import Controls
+from hogwild.envs.rule_player import RulePlayer
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.evaluation.arena import Arena
 from hogwild.evaluation.goals import LEVEL, Goal
-from hogwild.evaluation.play import Episode, RulePlayer, score
+from hogwild.evaluation.play import Episode, score
 from hogwild.shared.job import Job
 from hogwild.shared.messages import Tally
 from hogwild.shared.process import Process
@@ -93,7 +94,7 @@ class Evaluating(Process):
 
     def controls(self) -> Controls:
         controls = self.shared.controls()
-        for extension in self.extensions:
+        for extension in self.extensions.copy():
             extension.adjust(controls)
         return controls
 

@@ -4,14 +4,13 @@ import math
 import time
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
 from hogwild.envs.batch import BatchEnv
-from hogwild.envs.rules import Rule
 from hogwild.storage.score import Evaluation
 from hogwild.utils import SPOILT_SCORE
 
@@ -50,46 +49,13 @@ class Plays(Protocol):
     def act(self, observations: np.ndarray, playing: np.ndarray) -> np.ndarray: ...
 
 
-class RulePlayer:
-    """Each slot has an instance of the rule, which sees what the environment gave. Without a rule, play is random."""
-
-    def __init__(self, rule: Callable[..., Any] | None, seed: int) -> None:
-        self.rule, self.random = rule, np.random.default_rng([seed, 1])
-        self.rules: dict[int, Rule] = {}
-
-    def begin(self, envs: BatchEnv) -> None:
-        self.envs = envs
-
-    def reset(self, starting: np.ndarray) -> None:
-        for slot in np.flatnonzero(starting).tolist() if self.rule else ():
-            assert self.rule
-            if slot not in self.rules:
-                self.rules[slot] = Rule(self.rule, self.envs.codecs[slot % len(self.envs.agents)][1].space)
-            self.rules[slot].reset()
-
-    def act(self, observations: np.ndarray, playing: np.ndarray) -> np.ndarray:
-        if not self.rule:
-            return self.envs.random_actions(self.random)
-        actions = self.envs.blank_actions()
-        for slot in np.flatnonzero(playing).tolist():
-            rule = self.rules[slot]
-            with self.envs.watch:
-                actions[slot, : rule.codec.size] = rule.codec.join(rule(*self.envs.shown(slot)))[0]
-        return actions
-
-
-def play(player: Plays, envs: BatchEnv, seeds: Iterable[int], opponent: Plays | None = None) -> Iterator[Episode]:
-    """Yields an episode for each seed, as it ends. Short ones end first, so only all of them are a fair sample.
-
-    With an `opponent`, the player takes the seat that the seed picks, and only that seat's return counts.
-    """
+def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episode]:
+    """Yields an episode for each seed, as it ends. Short ones end first, so only all of them are a fair sample."""
     waiting, agents = deque(seeds), len(envs.agents)
     episodes: dict[int, Episode] = {}
-    active, seated = np.zeros(envs.copies, bool), np.ones(envs.slots, bool)
+    active = np.zeros(envs.copies, bool)
     totals, spoilt, failed = np.zeros(envs.slots), np.zeros(envs.slots, bool), np.zeros(envs.slots, bool)
-    players = [player, opponent] if opponent else [player]
-    for each in players:
-        each.begin(envs)
+    player.begin(envs)
     thinking = 0.0
     while waiting or episodes:
         # Copies that cannot wait for each other begin together, and give one episode each.
@@ -103,15 +69,11 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int], opponent: Plays | 
                 own = slice(copy * agents, (copy + 1) * agents)
                 start = zlib.crc32(observations[own].tobytes()).to_bytes(4)
                 episodes[copy] = Episode(seed, start, decision_seconds=-thinking)
-                seated[own] = np.arange(agents) == seed % agents if opponent else True
-            for each in players:
-                each.reset(starting)
+            player.reset(starting)
 
         began, playing = time.perf_counter(), envs.playing & active.repeat(agents)
-        actions = player.act(observations, playing & seated)
+        actions = player.act(observations, playing & envs.scored)
         thinking += time.perf_counter() - began
-        if opponent:
-            actions = np.where(seated[:, None], actions, opponent.act(observations, playing & ~seated))
         step = envs.step(actions, None if active.all() else active)
         observations, finite = step.observations, np.isfinite(step.rewards)
         totals += np.where(finite, step.rewards, 0)
@@ -123,7 +85,7 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int], opponent: Plays | 
         numbers = envs.numbers(over) if len(over) else {}
         for row, copy in enumerate(over.tolist()):
             episode, active[copy] = episodes.pop(copy), False
-            slots = copy * agents + np.flatnonzero(seated[copy * agents : (copy + 1) * agents])
+            slots = copy * agents + np.flatnonzero(envs.scored[copy * agents : (copy + 1) * agents])
             returns = np.where(spoilt[slots], SPOILT_SCORE, np.maximum(totals[slots], SPOILT_SCORE))
             episode.agent_rewards = {
                 envs.agents[slot % agents]: float(value) for slot, value in zip(slots, returns, strict=True)

@@ -15,10 +15,11 @@ from hogwild.errors import UsageError, writing
 from hogwild.export.program import choose_policy
 from hogwild.nets.input_range import STATUSES
 from hogwild.nets.normalizer import Moments
+from hogwild.paths import is_fmu
 from hogwild.player import Player
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.run_folder import RunFolder
-from hogwild.utils import is_fmu, write_atomically
+from hogwild.utils import write_atomically
 
 STEPS = 24
 # As a share of each action's range.

@@ -15,6 +15,7 @@ import numpy as np
 from hogwild.config import loading
 from hogwild.config.schema import FIELDS, Config, Layer
 from hogwild.envs.batch import BatchEnv, Step
+from hogwild.envs.rule_player import RulePlayer
 from hogwild.envs.sources import EnvSource, absolute_id, came_from_python, formula_code, named_code, names_code
 from hogwild.envs.spaces.fit import check_fit
 from hogwild.envs.task_id import TaskId
@@ -24,10 +25,11 @@ from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
 from hogwild.evaluation.arena import MOST_IN_BATCH
 from hogwild.evaluation.goals import Goal
-from hogwild.evaluation.play import Episode, Plays, RulePlayer, play
+from hogwild.evaluation.play import Episode, Plays, play
 from hogwild.evaluation.summary import against_baseline, summarise
 from hogwild.extension import Extension, built_in_extensions
 from hogwild.nets.input_range import BAD_INPUT, STATUSES, InputRange, has_range
+from hogwild.paths import env_file_name
 from hogwild.player import Player, pass_code
 from hogwild.player_util import ModelPlayer
 from hogwild.reporting.console import Console
@@ -37,7 +39,7 @@ from hogwild.runtime.resources import check_gpus
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.model_store import find_model, model_file, open_model
 from hogwild.storage.score import NO_OUTLIERS
-from hogwild.utils import env_file_name, format_score, seed_globals
+from hogwild.utils import format_score, seed_globals
 
 MAX_EPISODES = 10**6
 NOUNS = {"env": "environment", "env-kwargs": "formula"}
@@ -109,7 +111,6 @@ class Opened:
     envs: BatchEnv
     task: TaskId
     extensions: list[Extension]
-    opponent: Plays | None
 
     def requirements(self, model: Checkpoint) -> list[Goal]:
         """The rare outcomes that training met hold in any environment that fits, since a file may be renamed."""
@@ -308,18 +309,15 @@ class PlayRequest:
             envs.encode_for(model.specs, config)
             for seen, _ in envs.codecs:
                 seen.strict = False  # such a decision has a status that says so
-            opponent = (
-                RulePlayer(source.opponent, self.seed + 1) if config.facts.zero_sum and len(envs.agents) > 1 else None
-            )
-            yield Opened(InfoRanges(envs), TaskId.trained(config), source.extensions, opponent)
+            yield Opened(InfoRanges(envs), TaskId.trained(config), source.extensions)
 
     def episodes(self, model: Checkpoint, opened: "Opened") -> Iterator[Episode]:
         self.status_counts = np.zeros(len(STATUSES), int)
-        yield from play(self._player(model), opened.envs, self.seeds, opened.opponent)
+        yield from play(self._player(model), opened.envs, self.seeds)
         if bad := opened.envs.bad_rewards + self.status_counts[BAD_INPUT]:
             Console().warn(
                 f"{bad:,} observations or rewards held NaN or infinity. An episode with such a reward scores -inf."
             )
 
     def rule_episodes(self, rule: Code | None, opened: "Opened") -> list[Episode]:
-        return list(play(RulePlayer(rule, self.seed), opened.envs, self.seeds, opened.opponent))
+        return list(play(RulePlayer(rule, self.seed), opened.envs, self.seeds))

@@ -18,10 +18,11 @@ from hogwild.config import loading
 from hogwild.config.schema import KEYS, Config, Layer
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError, writing
+from hogwild.paths import env_file_name, user_path
 from hogwild.reporting.diagnosis import diagnose, random_play
 from hogwild.reporting.drawing import band, save, styled
 from hogwild.storage.metrics import TASK_CHANGED, Record, of_last_task, read_records, series
-from hogwild.utils import SPOILT_SCORE, env_file_name, format_score, user_path
+from hogwild.utils import SPOILT_SCORE, format_score
 
 PANELS = {
     "train/reward_mean": "training return",

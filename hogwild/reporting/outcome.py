@@ -9,6 +9,7 @@ from hogwild.config.schema import Config
 from hogwild.envs.sources import came_from_python, named_code
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY
+from hogwild.paths import short_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.verdicts import baseline_line, limit_line
 from hogwild.storage import model_store
@@ -16,7 +17,7 @@ from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.metrics import Point, Record, in_order
 from hogwild.storage.publishing import Rematch, publish_model
 from hogwild.storage.run_folder import Result, RunFolder
-from hogwild.utils import counted, format_cut, format_duration, format_interval, format_score, short_path
+from hogwild.utils import counted, format_cut, format_duration, format_interval, format_score
 
 BARS, SPARKLINE_WIDTH, BAR_EPISODES = "▁▂▃▄▅▆▇█", 30, 10
 

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from hogwild.errors import UsageError, one_line
+from hogwild.paths import short_path
 from hogwild.reporting.callbacks import Callback, Callbacks
 from hogwild.reporting.console import Console
 from hogwild.reporting.diagnosis import diagnose
@@ -17,7 +18,7 @@ from hogwild.shared.state import Phase, SharedState
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.metrics import of_last_task, read_records
 from hogwild.storage.run_folder import RunFolder
-from hogwild.utils import format_duration, format_score, short_path
+from hogwild.utils import format_duration, format_score
 
 RATE_SECONDS = 10
 DIAGNOSIS_SECONDS = 5
@@ -125,7 +126,7 @@ class Recorder:
                 record["control/rare_size"] = rare
                 if "rare" not in self.warned:
                     self.warned.add("rare")
-                    self.console.say("A rare, huge reward has come up. So that it counts in full, learning slows down.")
+                    self.console.say("A rare, huge loss has come up. So that it counts in full, learning slows down.")
         for kind, count in counters.nonfinite.items():
             if count:
                 record[f"nonfinite/{kind}"] = count

@@ -236,7 +236,7 @@ def _prepared(plan: Plan, task: Task) -> Plan:
         name for name, algorithm in REGISTRY.items() if algorithm.replay and task.action_kinds == {algorithm.actions}
     ]
     if suited and task.step_seconds > CHEAP_STEP_SECONDS and not (config.algorithm.replay or task.batched):
-        plan.notes.append(f"The environment's steps are slow. --algo {suited[0]} learns from far fewer of them.")
+        plan.warnings.append(f"The environment's steps are slow. --algo {suited[0]} learns from far fewer of them.")
     for extension in plan.source.extensions:
         extension.prepare(plan)
     note_derived(config)

@@ -213,7 +213,7 @@ def _check_spaces(envs: BatchEnv) -> None:
 def inspect_task(
     source: EnvSource, config: Config, mapping: Callable[[str], str] | None = None, looks_for_mask: bool = True
 ) -> Task:
-    config.facts.batched = False
+    config.facts.batched = config.facts.zero_sum = False
     with opened_envs(source, config) as envs:
         _check_spaces(envs)
         chooses = any(actions.choices for _, actions in envs.codecs)

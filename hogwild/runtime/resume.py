@@ -13,6 +13,7 @@ from hogwild.envs.sources import named_code, training_code
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY
 from hogwild.errors import UsageError
+from hogwild.paths import env_file_name, set_aside, user_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import account
 from hogwild.runtime.planning.request import Request
@@ -21,7 +22,7 @@ from hogwild.runtime.supervisor import MOST_CLOSING_SHARE
 from hogwild.storage import checkpoint
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.run_folder import Result, RunFolder
-from hogwild.utils import env_file_name, format_score, set_aside, user_path
+from hogwild.utils import format_score
 
 
 def finished_result(folder: RunFolder, config: Config, state: Checkpoint) -> Result | None:

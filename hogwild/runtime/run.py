@@ -13,6 +13,7 @@ from hogwild.environment import choose_backend
 from hogwild.envs.spaces.signals import with_unit
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
+from hogwild.paths import env_file_name, user_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import announce
 from hogwild.reporting.sinks import JsonLines
@@ -31,7 +32,6 @@ from hogwild.storage import checkpoint, model_store
 from hogwild.storage.checkpoint import Counters
 from hogwild.storage.metrics import TASK_CHANGED
 from hogwild.storage.run_folder import Result, RunFolder
-from hogwild.utils import env_file_name, user_path
 
 
 def _prepare_outputs(config: Config) -> Path:

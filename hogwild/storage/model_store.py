@@ -10,9 +10,9 @@ from hogwild.envs.policy_assignment import DEFAULT_POLICY
 from hogwild.envs.task_id import TaskId, digest
 from hogwild.errors import UsageError, one_line
 from hogwild.nets.normalizer import Moments
+from hogwild.paths import env_file_name, user_path
 from hogwild.storage import classic, reading
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import env_file_name, user_path
 
 
 def model_path(folder: str | Path, env_id: str) -> Path:

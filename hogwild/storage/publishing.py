@@ -11,11 +11,12 @@ from hogwild.envs.checks.fingerprint import same_code
 from hogwild.envs.spaces.fit import fits
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
+from hogwild.paths import env_file_name, set_aside
 from hogwild.storage import checkpoint, reading, score
 from hogwild.storage.checkpoint import Checkpoint, Evaluation
 from hogwild.storage.model_store import own_path, statistics_path
 from hogwild.storage.score import Outliers
-from hogwild.utils import env_file_name, format_cut, format_score, set_aside, write_atomically
+from hogwild.utils import format_cut, format_score, write_atomically
 
 SHIPPED = "shipped.txt"
 

@@ -10,7 +10,7 @@ from optuna.trial import FrozenTrial
 from hogwild.config.schema import Config
 from hogwild.envs.sources import EnvSource
 from hogwild.errors import UsageError
-from hogwild.evaluation.play import RulePlayer, play, score
+from hogwild.evaluation.play import play, score
 from hogwild.player_util import ModelPlayer
 from hogwild.reporting.console import Console
 from hogwild.runtime.check_process import CheckProcess
@@ -32,8 +32,7 @@ def _fresh_score(source: EnvSource, config: Config, folder: Path, attempt: int) 
     seed_globals(first := model.config.seed % 2**29 + attempt * CONFIRMATION_EPISODES)
     with opened_envs(source, model.config, 1) as envs:
         envs.encode_for(model.specs, model.config)
-        opponent = RulePlayer(source.opponent, first) if config.facts.zero_sum else None
-        return score(list(play(ModelPlayer(model), envs, range(first, first + CONFIRMATION_EPISODES), opponent))).mean
+        return score(list(play(ModelPlayer(model), envs, range(first, first + CONFIRMATION_EPISODES)))).mean
 
 
 class Final:

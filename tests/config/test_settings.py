@@ -11,9 +11,9 @@ from hogwild.config import loading
 from hogwild.config.flags import FLAGS
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import KEYS
+from hogwild.paths import env_file_name
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
-from hogwild.utils import env_file_name
 
 CARTPOLE = ("--env", "CartPole-v1")
 TEXT = "# réglages\nagent:\n  lr: 3e-4\ncollector:\n  total_frames: 1e5\nrun_dir: mes essais/été\n"

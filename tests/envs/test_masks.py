@@ -81,7 +81,8 @@ def test_act_predict_and_onnx_agree_on_legal_actions(cli):
 
 
 def test_a_baseline_plays_the_same_seeds(cli):
-    words = saved(DOORS, {"env.kwargs": {"mask": "observation"}}), "--env", DOORS, "--num-episodes", 30, "--baseline"
+    untrained = saved(DOORS, {"env.kwargs": {"mask": "observation"}, "agent.lr": 1e-9})
+    words = untrained, "--env", DOORS, "--num-episodes", 30, "--baseline"
     report = evaluate(cli, *words, problem("highest_open"))
     baseline = report["baseline"]
     assert baseline["mean_reward"] == 6

@@ -41,7 +41,7 @@ def test_only_fresh_episodes_count_towards_a_solve():
 
 
 def test_a_lead_within_the_noise_needs_more_episodes():
-    best = judged(330, [330] * 29 + [-100])
+    best = judged(330, [330] * 39 + [-100])
     assert (best.solved, best.episodes > 100) == (True, True)
 
 

@@ -48,7 +48,7 @@ def test_the_smallest_edit_to_the_entropy_changes_the_weights(monkeypatch):
 
 
 def test_an_edit_to_the_optimizers_rule_is_what_updates(monkeypatch):
-    monkeypatch.setattr(SharedAdam, "_direction", lambda _, gradient, *__: 0 * gradient)
+    monkeypatch.setattr(SharedAdam, "_update", lambda *_: None)
     assert run()[1] == 0
 
 

@@ -44,6 +44,15 @@ def test_each_recent_timeout_waives_a_tenth_of_the_termination_cost(truncate, wa
     assert bench.worker.extensions[0].termination_cost == pytest.approx(cost)
 
 
+@pytest.mark.parametrize(("waive", "charged"), [(False, True), (True, False)])
+def test_the_action_cost_is_a_term_of_the_loss_until_episodes_time_out(waive, charged):
+    settings = {"shaping.action_cost": 1, "shaping.waive_on_timeout": waive, "env.kwargs": {"max_episode_steps": 2}}
+    bench = Bench("Pendulum-v1", RAW | settings)
+    for _ in range(5):
+        train.step(bench.worker)
+    assert (bench.worker.extensions[0].add_to_loss(bench.algorithms["default"], None) > 0) == charged
+
+
 @pytest.mark.parametrize(("progress", "deviation"), [(0, 1), (0.5, 0.8), (1, 0.2)])
 def test_exploration_quietens_with_progress(progress, deviation):
     settings = {"agent.lr": 1e-9, "agent.lr_min": 0, "agent.final_noise": 0.2, "network.log_std_init": 0}

@@ -81,7 +81,7 @@ def test_every_task_learns_with_the_same_settings_and_only_sizes_differ(env):
     assert learning(env) == learning("Pendulum-v1")
 
 
-@pytest.mark.parametrize(("env", "expected"), [("CartPole-v1", (16, 48, 2)), (plant("throttles"), (128, 16, 0))])
+@pytest.mark.parametrize(("env", "expected"), [("CartPole-v1", (16, 48, 2)), (plant("throttles"), (256, 16, 0))])
 def test_the_sizes_follow_the_task(env, expected):
     config = plan_new(Request({"env.id": env, "collector.workers": 1})).config
     assert (config.num_envs, config.network.hidden_size, config.agent.reuse) == expected

@@ -188,7 +188,7 @@ def test_a_simulator_does_not_outlive_its_worker(algo, collector):
 SAVER = """
 import os, sys
 from pathlib import Path
-from hogwild.storage import checkpoint
+from hogwild.storage import checkpoint, reading
 from hogwild.storage.run_folder import RunFolder
 state = reading.load(Path(sys.argv[1]))
 for _ in sys.stdin:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from helpers import LiveRun, plant, same, slow, summary
+from helpers import LiveRun, plant, same, slow, summary, wait_for
 
 from hogwild.storage import reading
 
@@ -41,7 +41,8 @@ def test_a_process_that_is_killed_gives_up_its_turn():
     with LiveRun(*RIG, "--max-instances", 1) as run:
         for title in ("Train Agent: 0", "Test Agent"):
             run.wait_for_progress()
-            run.child(title).kill()
+            (killed := run.child(title)).kill()
+            wait_for(lambda title=title, killed=killed: run.child(title) not in (None, killed))
         run.wait_for_progress()
         run.process.terminate()
         run.finish()

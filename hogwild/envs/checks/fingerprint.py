@@ -15,7 +15,7 @@ from hogwild.envs.checks.code_contents import contents
 from hogwild.envs.fmu.archive import open_archive
 from hogwild.envs.sources import EnvSource, formula_code
 from hogwild.envs.task_id import digest
-from hogwild.utils import is_fmu
+from hogwild.paths import is_fmu
 
 MAX_DEPTH = 6
 

@@ -18,11 +18,11 @@ from hogwild.extensions.imitation.logs import read_demos
 from hogwild.extensions.imitation.schedule import Standing, has_limits, stage_at
 from hogwild.extensions.imitation.teacher import Labelled, fit_gain, teacher_actions
 from hogwild.model import restore_policy
+from hogwild.paths import user_path
 from hogwild.runtime.planning.rules import model_of
 from hogwild.shared.messages import Notice
 from hogwild.shared.state import Phase
 from hogwild.storage.score import Evaluation, compare, mean_of
-from hogwild.utils import user_path
 
 CPU_SHARE, CLONE_GAMMA, CLONE_LAMBDA = 0.05, 0.98, 0.8
 STANDING_ERRORS, STANDING_EPISODES = 2.5, 12

@@ -19,7 +19,8 @@ from hogwild.extensions.imitation import Settings
 from hogwild.extensions.imitation.demos import Demos
 from hogwild.extensions.imitation.log_columns import BLOCK_VALUES, Rows, Spaces, check_size, plain_name, role_of, width
 from hogwild.extensions.imitation.log_csv import read_csv
-from hogwild.utils import counted, user_path
+from hogwild.paths import user_path
+from hogwild.utils import counted
 
 # As a share of a bound, by which a logger's rounding may pass it.
 TOLERANCE = 1e-4

@@ -10,10 +10,10 @@ import torch
 
 from hogwild.config.schema import Config
 from hogwild.envs.batch import BatchEnv, Step
+from hogwild.envs.rule_player import RulePlayer
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
-from hogwild.evaluation.play import RulePlayer
 from hogwild.extensions.imitation.schedule import LABELLED_COPIES
 from hogwild.nets.distributions import ActionHead
 from hogwild.runtime.preflight import opened_envs, tried

@@ -13,7 +13,7 @@ from hogwild.config.yaml_text import is_yaml_name, lower_keys, read_mapping
 from hogwild.envs.catalog import GRID_WRAPPERS
 from hogwild.errors import UsageError, one_line, require, suggestion
 from hogwild.extensions.scenarios import Settings
-from hogwild.utils import user_path
+from hogwild.paths import user_path
 
 SCENARIOS = Path(__file__).parent
 STATIONARY = "none"

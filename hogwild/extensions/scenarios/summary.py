@@ -10,7 +10,8 @@ from hogwild.errors import writing
 from hogwild.evaluation.play import Episode
 from hogwild.evaluation.scores import interquartile_mean
 from hogwild.extensions.scenarios import Settings
-from hogwild.utils import env_file_name, write_atomically
+from hogwild.paths import env_file_name
+from hogwild.utils import write_atomically
 
 
 def scenario_summary(env_id: str, scenario: Settings, played: list[Episode]) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from typing import Any
 
 from hogwild.envs.user_code import FACTORY, Code
 from hogwild.errors import UsageError
+from hogwild.paths import user_path
 from hogwild.player import Player
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.model_store import model_file, open_model
-from hogwild.utils import user_path
 
 Given = str | os.PathLike[str] | Callable[..., Any] | Player
 

@@ -12,10 +12,11 @@ from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.model import new_policy, restore_policy
 from hogwild.nets.normalizer import Moments
+from hogwild.paths import user_path
 from hogwild.runtime.preflight import Task
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
-from hogwild.utils import Stream, derive_seed, user_path
+from hogwild.utils import Stream, derive_seed
 
 
 def refuse_changes(config: Config, saved: Config, keys: tuple[str, ...], owner: str) -> None:
