@@ -46,57 +46,47 @@ class SharedOptimizer:
         if self._scratch is None:  # made on first use, so that it is never shared
             self._scratch = torch.empty_like(self.weights)
         steps = int(self.state["step"].add_(1))
-        self.weights.add_(self._direction(gradient, steps, self._scratch), alpha=-lr * self._correction(steps))
+        self._update(gradient, lr, steps, self._scratch)
         if steps % CLEARING_STEPS == 0:
-            for name in moment_names(self.config):
+            for name in self.state.keys() - {"step"}:
                 torch.ops.aten.hardshrink.out(self.state[name], NEGLIGIBLE, out=self.state[name])
 
-    def _direction(self, gradient: Tensor, steps: int, scratch: Tensor) -> Tensor:
+    def _update(self, gradient: Tensor, lr: float, steps: int, scratch: Tensor) -> None:
         raise NotImplementedError
-
-    def _correction(self, steps: int) -> float:
-        return 1.0
 
 
 class SharedAdam(SharedOptimizer):
     """Adam, and AMSGrad, by torch's rule. `amsgrad_mix` below 1 blends the second moment with its maximum."""
 
-    def _direction(self, gradient: Tensor, steps: int, scratch: Tensor) -> Tensor:
-        beta1, beta2 = self._betas(steps)
-        second = self.state["exp_avg_sq"].mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
+    def _update(self, gradient: Tensor, lr: float, steps: int, scratch: Tensor) -> None:
+        beta1, usual_beta2 = self.config.betas
+        beta2 = self._decay(usual_beta2, steps)
         first = self.state["exp_avg"].lerp_(gradient, 1 - beta1)
+        second = self.state["exp_avg_sq"].mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
         if self.config.amsgrad:
             peak = self.state["max_exp_avg_sq"]
             torch.maximum(peak, second, out=peak)
             second = torch.lerp(second, peak, self.config.amsgrad_mix, out=scratch)
-        divisor = torch.sqrt(second, out=scratch).add_(self._eps(steps))
-        return torch.div(first, divisor, out=scratch).clamp_(-self._bound(steps), self._bound(steps))
 
-    def _betas(self, steps: int) -> tuple[float, float]:
-        return self.config.betas[0], self._decay(self.config.betas[1], steps)
-
-    def _correction(self, steps: int) -> float:
-        beta1, beta2 = self.config.betas
-        return math.sqrt(1 - beta2**steps) / (1 - beta1**steps)
-
-    def _eps(self, steps: int) -> float:
-        return self.config.eps * math.sqrt(1 - self.config.betas[1] ** steps)
-
-    def _bound(self, steps: int) -> float:
-        """Alone, Adam never passes this. A race between the two moments could, by many orders."""
-        beta1, beta2 = self._betas(steps)
-        return (1 - beta1) / math.sqrt((1 - beta2) * (1 - beta1**2 / beta2)) if beta1**2 < beta2 else math.inf
+        # Both moments began at 0, so at first they are too small by these factors.
+        first_bias, second_bias = 1 - beta1**steps, math.sqrt(1 - usual_beta2**steps)
+        divisor = torch.sqrt(second, out=scratch).add_(self.config.eps * second_bias)
+        direction = torch.div(first, divisor, out=scratch)
+        if beta1**2 < beta2:  # alone, Adam never passes this bound, but a race between the two moments could
+            bound = (1 - beta1) / math.sqrt((1 - beta2) * (1 - beta1**2 / beta2))
+            direction.clamp_(-bound, bound)
+        self.weights.add_(direction, alpha=-lr * second_bias / first_bias)
 
 
 class SharedRMSprop(SharedOptimizer):
     """RMSprop by torch's rule, without momentum."""
 
-    def _direction(self, gradient: Tensor, steps: int, scratch: Tensor) -> Tensor:
+    def _update(self, gradient: Tensor, lr: float, steps: int, scratch: Tensor) -> None:
         alpha = self._decay(self.config.alpha, steps)
         second = self.state["square_avg"].mul_(alpha).addcmul_(gradient, gradient, value=1 - alpha)
         direction = torch.div(gradient, torch.sqrt(second, out=scratch).add_(self.config.eps), out=scratch)
         # As in Adam: only a write lost to a race could pass this bound.
-        return direction.clamp_(-((1 - alpha) ** -0.5), (1 - alpha) ** -0.5)
+        self.weights.add_(direction.clamp_(-((1 - alpha) ** -0.5), (1 - alpha) ** -0.5), alpha=-lr)
 
 
 OPTIMIZERS: dict[str, type[SharedOptimizer]] = {"Adam": SharedAdam, "RMSprop": SharedRMSprop}
