@@ -1,6 +1,7 @@
 """Keeps best.dat. A challenger plays the seeds that the leader has played, until the two can be told apart."""
 
 import dataclasses
+from collections import deque
 
 from hogwild.evaluation.evaluating import Evaluating
 from hogwild.evaluation.goals import LEVEL, Verdict
@@ -15,6 +16,7 @@ LEAST_EPISODES, MOST_EPISODES = 4, 2000
 FINAL_SHARE, FINAL_FRAMES = 0.05, (3000, 30_000)
 # Testing one model's requirements may cost as many frames as were trained, or this many.
 REQUIREMENT_FRAMES = 50_000
+MOST_UNHEARD = 4
 
 
 def final_frames(steps: int) -> float:
@@ -29,6 +31,8 @@ class BestModel:
         self.leader_episodes: list[Episode] = []
         self.provisional = False
         """Whether the best model is from before the actor learnt from rewards. Any later one then replaces it."""
+        self.unheard: deque[tuple[Checkpoint, Evaluation]] = deque(maxlen=MOST_UNHEARD)
+        """The latest that looked better, when testing their requirements could not be afforded."""
         self.seeds = evaluator.fresh_seeds(MOST_EPISODES)
         self.frames_spent = 2 * self.settings.cpu_share * evaluator.shared.frames
 
@@ -79,11 +83,19 @@ class BestModel:
         episodes = max(frames, 2 * final_frames(snapshot.counters.steps) * last) / self.arena.episode_frames
         if last:
             episodes = max(episodes, min(2 * self.settings.screen_episodes, self.evaluator.affordable_episodes()), 2)
+        episodes /= 2**self.evaluator.job.life if last else 1  # or a simulator that crashes might never let it end
         needed = min(max(len(self.leader_episodes), LEAST_EPISODES), self.settings.screen_episodes)
         if last or episodes >= 2 * needed - min(len(self.leader_episodes), needed):
             self._challenge(snapshot, episodes, last)
         elif lead.value > 0 and self.lead(look, self.score, hopeful=False).errors >= 2 * CLEAR_LEAD:
             self.replace(snapshot, look, [])
+        elif lead.value > 0 and self.evaluator.requirements:
+            self.unheard.append((snapshot, look))
+        # Training leads up to a limit, so its last weights often break it where earlier ones did not.
+        while last and self.unheard:
+            earlier, earlier_look = self.unheard.pop()
+            if self.lead(earlier_look, self.score).value > 0 and self.evaluator.episodes_in_time() >= LEAST_EPISODES:
+                self._challenge(earlier, episodes, last)
 
     def _play(self, snapshot: Checkpoint, episodes: list[Episode], count: int) -> None:
         """Until it has played the first `count` of the common seeds."""

@@ -101,7 +101,7 @@ def test_smoothness_charges_nothing_for_exploration_noise(env):
 def test_training_keeps_a_limit_and_resumes_with_its_weight(cli, env, algo, limit, steps):
     _, output, _ = cli("--env", plant(env), "--algo", algo, "--limit", limit, "--timesteps", steps, *RUN)
     assert (summary()["limits"][limit]["kept"], "no guarantee" in output) == (True, True)
-    assert 5.3 < summary()["final"]["mean_reward"] <= 7.6  # an untrained policy earns 5
+    assert (6 if steps == 40_000 else 5.3) < summary()["final"]["mean_reward"] <= 7.6  # an untrained policy earns 5
     state = reading.load(Path("run/latest.dat"))
     plan = Bench(THROTTLE, {"limits.rules": [limit]}).plan
     bench = Bench(plan=plan, start=dataclasses.replace(plan.start, extensions=state.extensions))
