@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, Bench, custom, evaluate, plant, records, saved, slow, summary
+import traps
+from helpers import ROOT, Bench, custom, evaluate, plant, records, saved, slow, summary, trap
 from matplotlib.figure import Figure
 from plants import Ramp, Throttle
 
@@ -207,3 +208,16 @@ def test_a_clone_reaches_its_teacher_however_wide_the_range(cli, most):
     words = "--env", custom("Orders"), "--env-kwargs", f"most={most}", "--teacher", custom("order_the_demand")
     assert cli(*words, "--timesteps", 3000, *RUN)[0] == 0
     assert summary()["final"]["mean_reward"] > -10  # half a unit a step
+
+
+def test_a_log_of_one_episode_teaches_the_rule_and_not_its_rows(cli):
+    Path("log.csv").write_text(traps.SHOP_LOGS["plain"])
+    cli("--env", trap("Shop"), "--demos", "log.csv", "--timesteps", 5000, *RUN)
+    assert summary()["final"]["mean_reward"] > -300  # a clone that has learnt the rows scores -900
+
+
+@pytest.mark.parametrize("logged", [False, True])
+def test_dqn_waits_for_the_better_offer(cli, logged):
+    traps.write_offer_log("log.npz")
+    cli("--env", trap("Offer"), "--algo", "dqn", "--timesteps", 3000, *RUN, *["--demos", "log.npz"] * logged)
+    assert summary()["final"]["mean_reward"] == 1.5

@@ -23,6 +23,9 @@ class Demos(NamedTuple):
 
     def examples(self, policy: Policy, seed: int) -> Examples:
         examples = Examples(policy, 1, len(self.starts), seed, blur=True)
+        # A memory that always starts from the same few rows would learn those rows, and not the rule.
+        if self.starts.sum() < examples.cursors:
+            examples.entry_steps = min(examples.entry_steps, max(len(self.starts) // examples.cursors, 1))
         columns = self.observations, self.actions, self.actions, self.starts, np.ones_like(self.starts)
         examples.add(*(column[:, None] for column in columns))
         return examples

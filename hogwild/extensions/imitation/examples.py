@@ -31,6 +31,7 @@ class Examples:
         self.labels, self.taken = np.zeros((2, rows, slots, policy.actions.size), np.float32)
         self.starts, self.valid = np.zeros((2, rows, slots), bool)
         self.written, self.ages, self.entries = 0, np.zeros(slots, int), np.zeros((0, 2), int)
+        self.entry_steps = ENTRY_STEPS
         self.rows, self.slots = np.full((2, self.cursors), -1)
         self.state = np.zeros((2, self.cursors, policy.state_size), np.float32)
         self.inputs = np.zeros((self.cursors, policy.input_size), np.float32)
@@ -44,7 +45,7 @@ class Examples:
         self.observations[places], self.labels[places], self.taken[places] = observations, labels, taken
         self.starts[places], self.valid[places], self.written = starts, valid, rows[-1] + 1
         ages = rows[:, None] - np.maximum.accumulate(np.where(starts, rows[:, None], rows[0] - self.ages))
-        self.ages, new = ages[-1] + 1, np.argwhere((ages % ENTRY_STEPS == 0) & valid) + np.array([rows[0], 0])
+        self.ages, new = ages[-1] + 1, np.argwhere((ages % self.entry_steps == 0) & valid) + np.array([rows[0], 0])
         self.entries = np.concatenate([self.entries[self.entries[:, 0] >= self.oldest], new])
 
     @property
