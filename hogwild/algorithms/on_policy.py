@@ -17,7 +17,7 @@ ADVANTAGE_DECAY, LEAST_ADVANTAGE = 0.97, 0.02
 USED_SHARE = 0.3
 # Noise that is too loud shows at once, and noise that is too faint never. So an action without bounds gets this
 # entropy bonus for the run's first updates.
-GROWTH, GROWING_UPDATES = 0.055, 240
+GROWTH, GROWING_UPDATES = 0.12, 240
 AT_BOUND = 0.99
 
 
