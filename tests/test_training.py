@@ -82,6 +82,14 @@ def test_the_range_of_actions_does_not_matter(bound, size):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_large_batch_does_not_silence_an_action_whose_noise_costs(seed):
+    battery = f"{ROOT / 'benchmarks/field.py'}:many"
+    result = train(battery, timesteps=1_500_000, env_kwargs={"task": "battery"}, seed=seed)
+    assert result.final["mean_reward"] > 650  # which the rule earns; a battery that rests earns 0
+
+
+@pytest.mark.slow
 def test_nan_observations_are_reported_and_do_not_stop_learning(capsys):
     result = train(awkward("Glitches"), timesteps=40_000)
     assert result.nonfinite["observations"] >= 32
