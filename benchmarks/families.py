@@ -5,7 +5,7 @@
     python benchmarks/families.py --out b.jsonl -- agent.reuse=0                # what follows -- goes to hogwild
 
 Each run is added to the file as it ends, and is not made again. One that failed scores 0, and is tried again next time.
-It needs what suite.py does, and a seed takes about an hour.
+It needs what suite.py does, and a seed takes half an hour or more.
 """
 
 import argparse
@@ -21,8 +21,8 @@ import numpy as np
 import suite
 
 FAMILIES = suite.FAMILIES | dict.fromkeys(("contest", "batched", "teacher"), field.PROBLEMS)
-# What the last release scored, on one seed and another machine. --release measures it afresh.
-RELEASED = dict(zip(FAMILIES, (0.82, 0.82, 0.28, 0.55, 0.98, 0.99, 1.00), strict=True))
+# What the last release scored, on one or two seeds and another machine. --release measures it afresh.
+RELEASED = dict(zip(FAMILIES, (0.89, 0.93, 0.84, 0.75, 0.98, 0.99, 1.00), strict=True))
 FIRST_EPISODE_SEED = 10**6
 
 
