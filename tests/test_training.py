@@ -85,8 +85,9 @@ def test_the_range_of_actions_does_not_matter(bound, size):
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_large_batch_does_not_silence_an_action_whose_noise_costs(seed):
     battery = f"{ROOT / 'benchmarks/field.py'}:many"
-    result = train(battery, timesteps=1_500_000, env_kwargs={"task": "battery"}, seed=seed)
-    assert result.final["mean_reward"] > 650  # which the rule earns; a battery that rests earns 0
+    train(battery, timesteps=1_500_000, env_kwargs={"task": "battery"}, seed=seed, output={"record_seconds": 0.1})
+    early = [record for record in records() if "train/exploration" in record and record["steps"] < 500_000]
+    assert min(record["train/exploration"] for record in early) > 0.1  # a fast gain took it to 0.02
 
 
 @pytest.mark.slow
