@@ -28,7 +28,7 @@ def names():
             "--env MountainCar-v0 --timesteps 5000 collector.max_frames_per_traj=60",  # too few to reach the goal
             {"same_reward", "no_better_than_random"},
         ),
-        ("--env CartPole-v1 --algo a2c --lr 3 --timesteps 8000", {"entropy_collapsed"}),
+        ("--env CartPole-v1 --algo a2c --lr 3 --timesteps 40000", {"entropy_collapsed"}),
         ("--env Pendulum-v1 --algo a2c --lr 0.5 --timesteps 10000", {"actions_at_bounds"}),
         (f"--env {problem('Noise')} --timesteps 3000", {"critic_explains_nothing"}),
         (f"--env {problem('Ripening')} --algo a2c --timesteps 20k eval.interval_frames=2k", {"still_rising"}),
