@@ -17,7 +17,7 @@ from pathlib import Path
 from measure import Measured, train
 
 from hogwild.cluster.connection import offline_environment, ray_api
-from hogwild.utils import usable_cores
+from hogwild.machine import usable_cores
 
 parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
 parser.add_argument("--seconds", type=float, default=40, help="for each measurement of speed; 0 skips them")

@@ -23,8 +23,6 @@ class Engine:
         self.gradient = torch.zeros_like(self.weights)
         self.module: Callable[..., Any] = torch.compile(policy) if config.training.compile else policy
         self.rollout_steps = config.collector.num_steps
-        self.threads = 1
-        """The cores that one update may use."""
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array) if self.device == "cpu" else torch.from_numpy(array).to(self.device)

@@ -40,10 +40,19 @@ def require(module: str, extra: str, purpose: str) -> None:
 
 
 @contextlib.contextmanager
+def file_errors(verb: str) -> Iterator[None]:
+    """For the user's files and folders, where a failure is bad input."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot {verb} {error.filename}: {error.strerror}.") from None
+
+
+@contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
     """For a file that the user asked for: makes its folder, and says why if it cannot be written."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+        raise UsageError(f"Cannot write {path}: {error.strerror or one_line(error)}.") from None

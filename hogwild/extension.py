@@ -1,5 +1,6 @@
 """The one way to add an optional feature. Those under extensions/ use it, and so does a user's own file."""
 
+import importlib
 from typing import Any
 
 from hogwild.config.declaring import extension_modules
@@ -14,6 +15,9 @@ class Extension:
     """The worker or the evaluator that this instance belongs to."""
     state_owner = "worker"
     """Whose `state_dict` is the run's: the first "worker" or the "evaluator"."""
+
+    def __init__(self, settings: Any = None) -> None:
+        self.settings = settings
 
     @property
     def name(self) -> str:
@@ -107,8 +111,12 @@ class Extension:
 
 
 def built_in_extensions(config: Config) -> list[Extension]:
-    """Those that these settings ask for."""
-    found = [item for module in extension_modules() for item in module.create(config.section(module.Settings))]
-    for extension in found:
-        extension.config = config
+    """Those that these settings ask for. One is on if a setting of its own has changed, or if its `is_on` says so."""
+    found = []
+    for module in extension_modules():
+        settings = config.section(module.Settings)
+        if settings.is_on() if hasattr(settings, "is_on") else settings != module.Settings():
+            code = importlib.import_module(f"{module.__name__}.extension").__name__
+            found += [kind(settings) for kind in Extension.__subclasses__() if kind.__module__ == code]
+            found[-1].config = config
     return found

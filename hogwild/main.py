@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from hogwild.errors import UsageError
+from hogwild.machine import limit_threads, quick_imports
 from hogwild.reporting.console import Console
-from hogwild.utils import limit_threads, quick_imports
 
 
 def _dispatch(words: list[str], own_process: bool) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.batch import BatchEnv
-from hogwild.kernel.engine import create_engine
+from hogwild.kernel.choosing import create_engine
 from hogwild.model import restore_policy
 from hogwild.nets.normalizer import Normalizer
 from hogwild.storage.checkpoint import Checkpoint, PolicyState

@@ -11,12 +11,12 @@ from hogwild.algorithms.algorithm import Controls, Metrics
 from hogwild.algorithms.collector import Collector, Experience
 from hogwild.model import own_torch_settings
 from hogwild.nets.normalizer import Statistics
+from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
 from hogwild.shared.messages import SQUARED_REWARD, Tally
 from hogwild.shared.state import SharedState, Stopped
 from hogwild.shared.worker import Worker
 
-REPORT_SECONDS = 0.1
 MAX_USELESS_ROLLOUTS = 50
 
 
@@ -36,7 +36,7 @@ def step(worker: Worker) -> None:
     rollouts = worker.store.exchange(experience)  # under A3C, a worker learns from its own
     learn(worker, rollouts, experience, controls)
     worker.store.commit()
-    if time.monotonic() - worker.sent_at >= REPORT_SECONDS or worker.shared.held:
+    if time.monotonic() - worker.sent_at >= 2 * POLL_SECONDS or worker.shared.held:
         send_report(worker)
 
 

@@ -15,6 +15,7 @@ from hogwild.config.schema import KEYS, Layer
 from hogwild.envs.user_code import Code, code_name, factory_id
 from hogwild.envs.varying import as_variations
 from hogwild.errors import RunFailed, UsageError, suggestion
+from hogwild.machine import usable_cores
 from hogwild.reporting.callbacks import Callback
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.request import Request
@@ -22,7 +23,6 @@ from hogwild.runtime.planning.rules import Given, rule_name
 from hogwild.runtime.run import run_request
 from hogwild.runtime.spawning import spares
 from hogwild.storage.run_folder import Result
-from hogwild.utils import usable_cores
 
 MAX_SPARES = 65
 

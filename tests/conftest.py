@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from hogwild.utils import limit_threads
+from hogwild.machine import limit_threads
 
 # Before anything can import them: these libraries report home by default.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")

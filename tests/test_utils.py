@@ -1,6 +1,7 @@
 import pytest
 
-from hogwild.utils import Stream, derive_seed, limit_threads, usable_cores
+from hogwild.machine import limit_threads, usable_cores
+from hogwild.seeds import Stream, derive_seed
 
 
 def test_neighbouring_seeds_share_no_stream():

@@ -12,9 +12,10 @@ from hogwild.algorithms import losses
 from hogwild.algorithms.algorithm import Metrics, Rollout
 from hogwild.algorithms.on_policy import OnPolicy
 from hogwild.nets.distributions import Distribution
+from hogwild.utils import MIB
 
 # Older rollouts than these were played by too different a policy, and scaled by other statistics.
-KEPT_ROLLOUTS, KEPT_BYTES, LEAST_ROLLOUTS = 48, 2**26, 4
+KEPT_ROLLOUTS, KEPT_BYTES, LEAST_ROLLOUTS = 48, 64 * MIB, 4
 
 
 class Batch(NamedTuple):

@@ -14,7 +14,7 @@ from hogwild.envs.batch import Step
 from hogwild.envs.spaces import LARGEST_VALUE
 from hogwild.envs.wrappers import FrameSkip, TimeLimit
 from hogwild.extension import Extension
-from hogwild.nets.normalizer import Normalizer, RewardScaler, Statistics, count_sizes
+from hogwild.nets.normalizer import FENCE, Normalizer, RewardScaler, Statistics, count_sizes
 
 # Early restarts begin with episodes this long, and their lengths are spread over this share either way.
 FIRST_FRAMES, SPREAD = 25, 0.3
@@ -22,8 +22,8 @@ FIRST_FRAMES, SPREAD = 25, 0.3
 HORIZONS, LONGEST_EPISODE = (2, 8), 1000
 # Centred rewards follow this last share of the run, so that a beginner's huge costs fade.
 REWARD_MEMORY = 0.1
-# Among this many outcomes in a row, an outlier lies this many interquartile ranges from the median.
-BLOCK, FENCE = 20, 10
+# Among this many outcomes in a row, an outlier lies FENCE interquartile ranges from the median.
+BLOCK = 20
 # Longer episodes are too few to compare, so their steps are compared instead.
 LONG_EPISODE_STEPS = 500
 

@@ -10,7 +10,7 @@ from hogwild.algorithms.algorithm import Algorithm, Metrics
 from hogwild.algorithms.losses import explained_variance
 from hogwild.algorithms.replay.transitions import Transitions
 from hogwild.engine import Engine
-from hogwild.kernel.engine import create_engine
+from hogwild.kernel.choosing import create_engine
 
 
 class OffPolicy(Algorithm):

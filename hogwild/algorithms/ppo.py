@@ -13,7 +13,7 @@ from hogwild.algorithms.algorithm import Metrics, Rollout
 from hogwild.algorithms.losses import masked_mean
 from hogwild.algorithms.on_policy import OnPolicy
 from hogwild.nets.distributions import Distribution
-from hogwild.utils import Stream, derive_seed
+from hogwild.seeds import Stream, derive_seed
 
 # PPO trains an LSTM on pieces of episodes this long, each from the state that it started with.
 SEQUENCE_LENGTH = 16

@@ -8,7 +8,7 @@ from pathlib import Path
 from hogwild.config import loading
 from hogwild.config.schema import Layer
 from hogwild.envs.spaces.action_mix import Dimension
-from hogwild.errors import UsageError, one_line, suggestion
+from hogwild.errors import UsageError, file_errors, one_line, suggestion
 from hogwild.storage import metrics
 from hogwild.storage.metrics import Point, in_order, read_records
 
@@ -35,6 +35,7 @@ class RunLog:
         return self.series.get("eval_reward") or self.series["train_reward"]
 
 
+@file_errors("read")
 def read_ours(folder: Path) -> RunLog:
     try:
         records, summary = (
@@ -51,8 +52,6 @@ def read_ours(folder: Path) -> RunLog:
         return RunLog(summary["steps"], summary["seconds"], series, actions, loading.read_file(folder / "config.yaml"))
     except UsageError:
         raise
-    except OSError as error:
-        raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"summary.json or a log in {folder} is damaged: {one_line(error)}.") from None
 

@@ -11,10 +11,9 @@ from matplotlib.ticker import EngFormatter, LogFormatter, PercentFormatter
 
 from hogwild.benchmark.logs import RunLog
 from hogwild.envs.spaces.action_mix import Dimension
-from hogwild.reporting.drawing import band, save, styled
+from hogwild.reporting.drawing import MAX_PANELS, band, save, styled
 
 Logs = dict[str, list[RunLog]]
-MAX_PANELS = 12
 
 
 def _figure(title: str, panels: int, logs: Logs) -> tuple[Figure, list[Axes]]:

@@ -17,6 +17,7 @@ from hogwild.envs.spaces.action_mix import Dimension, collapsed
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean, mean_interval
 from hogwild.reporting.console import Console
+from hogwild.reporting.tables import markdown_table, markdown_text
 from hogwild.utils import counted, format_score, write_atomically
 
 COMPARED = ("env.", "collector.", "network.", "agent.", "shaping.", "ppo.", "optimizer.", "training.", "eval.")
@@ -115,16 +116,6 @@ def to_csv(rows: list[Row]) -> str:
     return text.getvalue()
 
 
-def _text(value: object) -> str:
-    """Markdown that shows exactly this text, on one line."""
-    return re.sub(r"([\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(str(value).split()))
-
-
-def _table(header: list[str], lines: list[list[str]]) -> str:
-    cells = [map(_text, header), ["---"] * len(header), *(map(_text, line) for line in lines)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
-
-
 def _number(value: float | None) -> str:
     return "-" if value is None else format_score(value) if abs(value) < 10 or value < -1e20 else f"{value:,.1f}"
 
@@ -144,7 +135,7 @@ def results_table(rows: list[Row]) -> str:
         speed = "-" if row.steps_per_second is None else f"{row.steps_per_second:,.0f}"
         lines.append([row.algorithm, runs, *rewards, solve, speed, warning + row.action_mix or "-"])
     header = ["Algorithm", "Runs", "Best reward", "Final reward", "IQM (95%)", "Time to solve", "Steps/s", "Action mix"]
-    return _table(header, lines)
+    return markdown_table(header, lines)
 
 
 def _runs_table(results: list[AlgorithmRuns]) -> str:
@@ -157,7 +148,7 @@ def _runs_table(results: list[AlgorithmRuns]) -> str:
             lines.append([runs.name, str(seed), "finished", f"{log.steps:,}", f"{log.seconds:.1f}", *rewards, note])
         for seed, (status, cause) in runs.problems.items():
             lines.append([runs.name, str(seed), status, *"----", cause])
-    return _table(["Algorithm", "Seed", "Status", "Steps", "Seconds", "Best", "Final", "Note"], lines)
+    return markdown_table(["Algorithm", "Seed", "Status", "Steps", "Seconds", "Best", "Final", "Note"], lines)
 
 
 def _differences(results: list[AlgorithmRuns]) -> str:
@@ -169,12 +160,13 @@ def _differences(results: list[AlgorithmRuns]) -> str:
     parts = (
         ["Settings that are not listed are the same for all. Reward settings apply in training only."] if ours else []
     )
-    parts += [_table(["Setting", *ours], lines)] if lines else []
+    parts += [markdown_table(["Setting", *ours], lines)] if lines else []
     for name, log in logs.items():
         if not log.settings:
             source = "evaluation" if log.series.get("eval_reward") else "training episodes, which are not greedy"
             parts.append(
-                f"The external trainer {_text(name)} was given the environment and the budget. Its preprocessing is "
+                f"The external trainer {markdown_text(name)} was given the environment and the budget. "
+                "Its preprocessing is "
                 f"its own, its rewards come from its own {source}, and its actions are not recorded."
             )
     return "\n\n".join(parts)
@@ -192,7 +184,7 @@ def write_report(
         )
     task = TaskId.of(build(layer))
     sections = [
-        f"# Benchmark: {_text(task)}",
+        f"# Benchmark: {markdown_text(task)}",
         f"Each run had {int(layer['collector.total_frames']):,} frames. Rewards are raw means over "
         f"{layer['eval.episodes']} greedy episodes at each checkpoint. Best and final are means over seeds. The IQM "
         f"is of the seeds' final rewards, with a bootstrap interval. Times include start-up and evaluation. {solve}",

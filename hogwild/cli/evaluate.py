@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import ctypes
-import ctypes.util
 import json
 import os
 import sys
@@ -14,26 +13,24 @@ from typing import Any
 from hogwild.cli.playing import begin_playing, play_request, prepare_drawing, short_task
 from hogwild.config.yaml_text import BOOLEANS
 from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError
+from hogwild.errors import UsageError, file_errors
 from hogwild.evaluation.play import Episode
 from hogwild.paths import env_file_name
 from hogwild.playback import varying
 from hogwild.playback.request import Opened, episode_line
 from hogwild.playback.scoring import Onlooker, score_model
 from hogwild.reporting.console import Console
+from hogwild.reporting.tables import plain_table
 from hogwild.reporting.verdicts import failure_words, limit_line, status_line
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import counted, format_cut, format_interval, format_score, open_episode_log
 
 
-def _episode_log(folder: Path | None, task: TaskId) -> Any:
-    try:
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
-            (path := folder / f"{env_file_name(task.env_id)}_mon_log").open("a").close()
-            return open_episode_log(path)
-    except OSError as error:
-        raise UsageError(f"Cannot write to {error.filename}: {error.strerror}.") from None
+@file_errors("write to")
+def _episode_log(folder: Path, task: TaskId) -> Any:
+    folder.mkdir(parents=True, exist_ok=True)
+    (path := folder / f"{env_file_name(task.env_id)}_mon_log").open("a").close()
+    return open_episode_log(path)
 
 
 @contextlib.contextmanager
@@ -61,7 +58,7 @@ class _Printer(Onlooker):
 
     def opened(self, model: Checkpoint, path: Path, opened: Opened) -> None:
         begin_playing(self.arguments, model, path, opened, in_window=self.arguments.render)
-        self.task, self.log = opened.task, _episode_log(self.logs, opened.task)
+        self.task, self.log = opened.task, self.logs and _episode_log(self.logs, opened.task)
 
     def played(self, episode: Episode) -> None:
         self.console.say(episode_line(episode))
@@ -108,7 +105,7 @@ def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, 
             console.say(f"Means of its last info: {_numbers(baseline['info'])}")
         _say_worst_cases(baseline, console)
     if rows := summary.get("vary"):
-        console.say("\n".join(varying.table(rows)))
+        console.say(plain_table(varying.cells(rows)))
         path = arguments.results_dir / f"{env_file_name(printer.task.env_id)}_vary.png"
         from hogwild.reporting.drawing import save_to
 

@@ -1,7 +1,6 @@
 """What eval, play and export share: reading their flags, and getting ready to draw."""
 
 import argparse
-import ctypes
 import ctypes.util
 import dataclasses
 import os

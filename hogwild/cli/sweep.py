@@ -15,6 +15,7 @@ from hogwild.errors import UsageError
 from hogwild.paths import safe_name
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import publish
+from hogwild.reporting.tables import plain_table
 from hogwild.runtime.launch import last_words
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.settings import for_one_of
@@ -121,11 +122,6 @@ def _run_on_cluster(address: str, members: list[tuple[str, Layer]], resume: bool
         raise SystemExit(128 + signals[0])
 
 
-def _table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
 def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int:
     """Returns 0 if every member ended well, 1 if one failed, or the status of a stop signal."""
     console, members = Console(), _members(flags, assignments)
@@ -157,5 +153,5 @@ def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int
             best += " (cut)" * bool(final["capped_episodes"])
             rows[index][1:5] = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", best]
         exit_code = max(exit_code, result.exit_code if result else 1)
-    console.say("\n" + _table([["run", "status", "steps", "seconds", "reward", "folder"], *rows]))
+    console.say("\n" + plain_table([["run", "status", "steps", "seconds", "reward", "folder"], *rows]))
     return exit_code

@@ -2,7 +2,7 @@
 
 from hogwild.cli import arguments
 from hogwild.config import loading
-from hogwild.utils import quick_imports
+from hogwild.machine import quick_imports
 
 
 def run(words: list[str], own_process: bool) -> int:
@@ -15,7 +15,7 @@ def run(words: list[str], own_process: bool) -> int:
     loading.build({key: value for key, value in layer.items() if key != "algo" or ":" not in str(value)})
 
     with quick_imports():
-        from hogwild.runtime.plan import Request
+        from hogwild.runtime.planning.request import Request
         from hogwild.trainer import execute
 
     return execute(Request(layer), bool(parsed.resume), fork=own_process).exit_code

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hogwild.errors import UsageError, one_line, require
-from hogwild.utils import usable_cores
+from hogwild.machine import usable_cores
+from hogwild.utils import MIB
 
 CONNECT_SECONDS = 20
-OBJECT_STORE_BYTES = 256 * 2**20
+OBJECT_STORE_BYTES = 256 * MIB
 
 
 class Machine(NamedTuple):
@@ -28,7 +29,6 @@ class Machine(NamedTuple):
 def ray_api() -> Any:
     require("ray", "ray", "--ray-address")
     import ray
-    import ray.util.scheduling_strategies
 
     return ray
 

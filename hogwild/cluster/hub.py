@@ -1,7 +1,5 @@
 """The actor that nodes talk to. It runs beside the supervisor, and works directly on the run's shared memory."""
 
-import copy
-import os
 import threading
 import time
 from dataclasses import dataclass, field
@@ -10,7 +8,7 @@ import numpy as np
 
 from hogwild.algorithms.collector import Experience
 from hogwild.cluster.handover import receive
-from hogwild.nets.normalizer import Moments
+from hogwild.nets.normalizer import Statistics
 from hogwild.shared.cells import wait_until
 from hogwild.shared.job import Job
 from hogwild.shared.messages import Tally
@@ -18,15 +16,34 @@ from hogwild.shared.restoring import add_outliers
 from hogwild.shared.single_learner import deliver
 from hogwild.shared.state import Phase, SharedState
 from hogwild.shared.stores import Outbox
+from hogwild.shared_optim import moment_names
 from hogwild.storage.score import Outliers
 
-LONG_POLL_SECONDS = 0.25
+# How long a collector's request waits for its round, and how often the supervisor asks for messages.
+VISIT_SECONDS = 0.25
 # A node that has been silent this long no longer counts as part of the run.
 SILENT_SECONDS = 5
 # An update is dropped once the rest of the cluster has made this many times `max_staleness` updates a worker.
 DROP_FACTOR = 2
 
 Arrays = dict[str, np.ndarray]
+"""Copies of shared arrays, by their names in the run's layout."""
+SCHEDULE = ("phase", "saved_progress", "saved_spent")
+
+
+def copy_arrays(shared: SharedState, *kinds: str) -> Arrays:
+    """Those whose names begin with one of these, after any policy's number."""
+    arrays = shared.cells.arrays
+    return {name: array.copy() for name, array in arrays.items() if name.rpartition("/")[2].startswith(kinds)}
+
+
+def set_arrays(shared: SharedState, arrays: Arrays) -> None:
+    for name, array in arrays.items():
+        shared.cells.arrays[name][...] = array
+
+
+def optimizer_arrays(shared: SharedState) -> Arrays:
+    return copy_arrays(shared, "step", *moment_names(shared.config.optimizer))
 
 
 @dataclass
@@ -43,11 +60,10 @@ class Report:
     deltas: Arrays = field(default_factory=dict)
     base_frames: int = 0
     """The run's frame count when the node took the weights that `deltas` are relative to."""
-    optimizers: dict[str, Arrays] = field(default_factory=dict)
+    arrays: Arrays = field(default_factory=dict)
     round: int = 0
     env_calls: int = 0
     """How many bytes of the callbacks' calls the node has."""
-    buffers: dict[str, Arrays] = field(default_factory=dict)
     outliers: dict[str, Outliers] = field(default_factory=dict)
     reward_sizes: np.ndarray | int = 0
     states: dict[str, bytes] = field(default_factory=dict)
@@ -58,32 +74,22 @@ class Report:
 class Order:
     """The state of the run, as a node needs it."""
 
-    phase: int
     frames: int
     seconds: float
     hold_at: float
+    env_calls: bytes
+    arrays: Arrays
+    states: dict[str, bytes]
     round: int = 0
     warm: bool = False
     weights: Arrays = field(default_factory=dict)
-    statistics: dict[str, dict[str, Moments]] = field(default_factory=dict)
-    optimizers: dict[str, Arrays] = field(default_factory=dict)
-    saved_progress: float = 0.0
-    env_calls: bytes = b""
-    buffers: dict[str, Arrays] = field(default_factory=dict)
-    saved_spent: float = 0.0
-    states: dict[str, bytes] = field(default_factory=dict)
-    reward_sizes: np.ndarray | int = 0
+    statistics: dict[str, Statistics] = field(default_factory=dict)
 
 
 class Hub:
-    def __init__(self, job: Job, supervisor: int | str) -> None:
-        """`supervisor` is the address of its Handover, or on Linux its process id."""
-        descriptor = (
-            receive(supervisor)
-            if isinstance(supervisor, str)
-            else os.open(f"/proc/{supervisor}/fd/{job.memory}", os.O_RDWR)
-        )
-        self.shared, self.config = SharedState(descriptor, job.specs, job.config), job.config
+    def __init__(self, job: Job, address: str) -> None:
+        """`address` is that of the supervisor's Handover."""
+        self.shared, self.config = SharedState(receive(address), job.specs, job.config), job.config
         self.outbox = Outbox(self.shared, 0)
         self.messages: list[object] = []
         self.heard: dict[int, tuple[float, Report]] = {}
@@ -97,19 +103,12 @@ class Hub:
 
     def _order(self, with_weights: bool, env_calls: int = 0) -> Order:
         shared = self.shared
-        confirming = bool(shared.cells.confirming)
-        order = Order(
-            shared.cells.phase,
-            shared.frames,
-            shared.seconds,
-            0 if confirming else min(shared.cells.hold_at, shared.cells.callbacks_at),
-        )
-        order.saved_progress, order.saved_spent = shared.cells.saved_progress, shared.cells.saved_spent
-        order.states = {owner: shared.boards[owner].read() for owner in ("start", "evaluator")}
-        order.env_calls = shared.env_calls.since(env_calls)
+        hold_at = 0 if shared.cells.confirming else min(shared.cells.hold_at, shared.cells.callbacks_at)
+        states = {owner: shared.boards[owner].read() for owner in ("start", "evaluator")}
+        calls, arrays = shared.env_calls.since(env_calls), copy_arrays(shared, *SCHEDULE, "buffer.")
+        order = Order(shared.frames, shared.seconds, hold_at, calls, arrays, states)
         if with_weights:
-            order.buffers = {name: copy.deepcopy(policy.buffers) for name, policy in shared.policies.items()}
-            order.weights = {name: policy.weights.copy() for name, policy in shared.policies.items()}
+            order.weights = copy_arrays(shared, "weights")
             order.statistics = {name: policy.statistics() for name, policy in shared.policies.items()}
             order.warm = all(statistics["returns"].count for statistics in order.statistics.values())
         return order
@@ -123,7 +122,7 @@ class Hub:
         self.shared.cells.nonfinite[self.config.ranks - 1] += report.nonfinite
         self.shared.cells.restarts += report.restarts
         add_outliers(self.shared, report.outliers)
-        self.shared.cells.reward_sizes[-1] += report.reward_sizes
+        self.shared.cells.reward_sizes += report.reward_sizes
         for owner, state in (
             report.states.items() if report.node == min(self.heard) else ()
         ):  # the oldest node's are saved
@@ -134,9 +133,7 @@ class Hub:
     def join(self) -> Order:
         order = self._order(with_weights=True)
         order.states = {owner: board.read() for owner, board in self.shared.boards.items()}
-        order.reward_sizes = self.shared.cells.reward_sizes.sum(0)
-        for name, policy in self.shared.policies.items():
-            order.optimizers[name] = {key: array.copy() for key, array in policy.optimizer.items()}
+        order.arrays |= order.weights | optimizer_arrays(self.shared) | copy_arrays(self.shared, "reward_sizes")
         return order
 
     def exchange(self, report: Report) -> Order:
@@ -148,12 +145,10 @@ class Hub:
                 staleness = (shared.frames - report.base_frames) / self.config.rollout_frames
                 workers = sum(item.workers for _, item in self.heard.values())
                 fresh = staleness <= DROP_FACTOR * self.config.cluster.max_staleness * workers
-                for name, policy in shared.policies.items() if fresh else ():
-                    policy.weights += report.deltas[name]
-                    for key, array in report.buffers.get(name, {}).items():
-                        policy.buffers[key][...] = array
-                    for key, array in report.optimizers.get(name, {}).items():
-                        policy.optimizer[key][:] = array
+                if fresh:
+                    set_arrays(shared, report.arrays)
+                    for name, delta in report.deltas.items():
+                        shared.cells.arrays[name] += delta
                 self.outbox.offer(report.experience)
                 shared.cells.frames[0] += report.experience.frames
                 tally.add("cluster/staleness", staleness if fresh else 0, int(fresh))
@@ -165,7 +160,7 @@ class Hub:
 
     def next_round(self, rank: int, report: Report) -> Order:
         """Synchronous algorithms: take a collector's rollout, if it has one, and wait a while for its next round."""
-        shared, deadline = self.shared, time.monotonic() + LONG_POLL_SECONDS
+        shared, deadline = self.shared, time.monotonic() + VISIT_SECONDS
         with self.lock:
             self._note(report)
         shared.cells.absent[rank] = False

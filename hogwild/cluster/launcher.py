@@ -9,25 +9,20 @@ from typing import Any
 
 from hogwild.cluster.connection import Machine, machines, pinned_to, ray_api
 from hogwild.cluster.handover import Handover
-from hogwild.cluster.hub import Hub
+from hogwild.cluster.hub import VISIT_SECONDS, Hub
 from hogwild.cluster.node import Node
 from hogwild.cluster.shipping import extra_code, pack_environment
 from hogwild.config.schema import Config
 from hogwild.errors import UsageError, one_line
-from hogwild.runtime.pool import POLL_SECONDS, ProcessPool, RecurringFault
+from hogwild.runtime.pool import GRACE_SECONDS, HEALTHY_SECONDS, MAX_EARLY_ERRORS, ProcessPool, RecurringFault
+from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
 from hogwild.shared.messages import Notice
 from hogwild.shared.state import Phase, SharedState
 
-VISIT_SECONDS = 0.25
-SURVEY_SECONDS = 2.0
-# Losses on one node that stays in the cluster, each within HEALTHY_SECONDS of a start, before the run fails.
-MAX_EARLY_LOSSES = 3
-HEALTHY_SECONDS = 60
-# Ray takes about this long to admit that a node is dead, and would accept work for it meanwhile.
+# Ray takes about this long to admit that a node is dead, and would accept work for it meanwhile. A synchronous run's
+# first round waits as long for an actor that Ray has not started.
 QUARANTINE_SECONDS = 25
-# How long a synchronous run's first round waits for an actor that Ray has not started.
-PENDING_SECONDS = 30
 
 
 def _capacity(machine: Machine, config: Config) -> int:
@@ -90,7 +85,7 @@ class ClusterPool(ProcessPool):
         self.avoided_until: dict[str, float] = {}
         self.visit_at = self.survey_at = 0.0
         self.serial, self.no_workers = 0, False
-        self.patient_until = time.monotonic() + PENDING_SECONDS if config.algorithm.shared_batch else math.inf
+        self.patient_until = time.monotonic() + QUARANTINE_SECONDS if config.algorithm.shared_batch else math.inf
 
     @property
     def workers_done(self) -> bool:
@@ -112,7 +107,7 @@ class ClusterPool(ProcessPool):
                 self.shared.cells.absent[pending] = True  # until each asks for its first round
                 self.deliver(Notice(f"{len(pending)} worker(s) have not started. Rounds go on without them.", True))
         if now >= self.survey_at and self._training():
-            self.survey_at = now + SURVEY_SECONDS
+            self.survey_at = now + GRACE_SECONDS
             self._fill_slots()
 
     def _read_messages(self, patience: float) -> None:
@@ -145,7 +140,7 @@ class ClusterPool(ProcessPool):
         early = time.monotonic() - slot.started < HEALTHY_SECONDS
         self.losses[slot.machine] = self.losses.get(slot.machine, 0) + 1 if early else 0
         is_ours = isinstance(error, self.ray.exceptions.RayTaskError)
-        if is_ours and self.losses[slot.machine] >= MAX_EARLY_LOSSES:
+        if is_ours and self.losses[slot.machine] >= MAX_EARLY_ERRORS:
             raise RecurringFault(f"Node {slot.machine[:8]} keeps failing:\n{error}")
         if not is_ours:
             self.avoided_until[slot.machine] = time.monotonic() + QUARANTINE_SECONDS

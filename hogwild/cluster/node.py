@@ -5,7 +5,6 @@ The workers never touch the network. To them this is a run on one machine.
 
 import copy
 import dataclasses
-import pickle
 import tempfile
 import time
 from collections.abc import Sequence
@@ -17,22 +16,20 @@ import numpy as np
 from hogwild import block
 from hogwild.algorithms.algorithm import Rollout
 from hogwild.cluster.connection import ray_api
-from hogwild.cluster.hub import Order, Report
+from hogwild.cluster.hub import VISIT_SECONDS, Order, Report, copy_arrays, optimizer_arrays, set_arrays
 from hogwild.cluster.shipping import extra_code, unpack_environment, unpack_extras
 from hogwild.errors import UsageError
 from hogwild.nets.normalizer import Moments
 from hogwild.runtime.pool import ProcessPool, RecurringFault
+from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
 from hogwild.shared.layout import run_layout
 from hogwild.shared.messages import Tally
 from hogwild.shared.restoring import clear
 from hogwild.shared.state import Phase, SharedState
 
-MOST_SECONDS_APART = 0.5
-PAUSED_POLL_SECONDS = 0.1
+# The optimizer's moments are only sent this often, for the checkpoints.
 OPTIMIZER_SECONDS = 5.0
-# Weighing a message costs as much as sending it, so only some are weighed.
-WEIGH_EVERY = 10
 
 
 class Relay:
@@ -43,7 +40,7 @@ class Relay:
         self.messages: list[object] = []
         first = int(job.config.dedicated_learner)
         self.pool = ProcessPool(job, self.shared, self.messages.append, range(first, job.config.ranks))
-        self.sent, self.sent_sizes = self.shared.counters(), self.shared.cells.reward_sizes.sum(0)
+        self.sent, self.sent_sizes = self.shared.counters(), self.shared.cells.reward_sizes.copy()
         self.sent_nonfinite = self.shared.cells.nonfinite.sum(0)
 
     def _report(self) -> Report:
@@ -53,7 +50,7 @@ class Relay:
         report.recent_return, self.sent_nonfinite, self.sent.restarts = shared.recent_return, nonfinite, restarts
         report.env_calls, report.outliers = len(shared.env_calls), shared.outliers
         report.states = {owner: state for owner in ("learner", "worker") if (state := shared.boards[owner].read())}
-        sizes = shared.cells.reward_sizes.sum(0)
+        sizes = shared.cells.reward_sizes.copy()
         report.reward_sizes, self.sent_sizes = sizes - self.sent_sizes, sizes
         self.messages.clear()
         for name, policy in shared.policies.items():
@@ -64,16 +61,13 @@ class Relay:
         return report
 
     def _follow(self, order: Order) -> None:
-        self.shared.cells.phase, self.shared.cells.origin = order.phase, time.monotonic() - order.seconds
-        self.shared.cells.saved_progress, self.shared.cells.saved_spent = order.saved_progress, order.saved_spent
+        set_arrays(self.shared, order.arrays)
+        self.shared.cells.origin = time.monotonic() - order.seconds
         for owner, state in order.states.items():
             if state != self.shared.boards[owner].read():
                 self.shared.boards[owner].post(state)
         self.shared.env_calls.append(order.env_calls)
-        order.env_calls = b""
-        for name, buffers in order.buffers.items():
-            for key, array in buffers.items():
-                self.shared.policies[name].buffers[key][...] = array
+        order.env_calls, order.arrays = b"", {}
         for name, statistics in order.statistics.items():
             for kind, moments in statistics.items():
                 self.shared.policies[name].boards[kind].post(moments.pack())
@@ -83,30 +77,25 @@ class Relay:
         shared, config = self.shared, self.job.config
         allowance = config.cluster.max_staleness * config.workers * config.rollout_frames
         order = self.ray.get(self.hub.join.remote())
-        for name, policy in shared.policies.items():
-            policy.weights[:] = order.weights[name]
-            for key, array in policy.optimizer.items():
-                array[:] = order.optimizers[name][key]
-        shared.cells.warm[:] = order.warm
-        shared.cells.reward_sizes[0] = self.sent_sizes[:] = order.reward_sizes
-        base, base_frames, sent_frames, optimizer_due, exchanges = order.weights, order.frames, 0, 0.0, 0
+        shared.cells.warm[:], self.sent_sizes = order.warm, order.arrays["reward_sizes"]
+        base, base_frames, sent_frames, optimizer_due = order.weights, order.frames, 0, 0.0
         while True:
             self._follow(order)
             shared.cells.frames_elsewhere = order.frames - sent_frames
             # No learning before the first statistics have come back from the evaluator.
             waiting = not order.warm and sent_frames > 0
             shared.cells.hold_at = 0 if waiting else min(order.hold_at, order.frames + (allowance if order.warm else 1))
-            deadline = time.monotonic() + (PAUSED_POLL_SECONDS if shared.held else MOST_SECONDS_APART)
+            deadline = time.monotonic() + (POLL_SECONDS if shared.held else VISIT_SECONDS)
             while time.monotonic() < deadline and shared.frames - order.frames < allowance / 2:
                 self.pool.poll(0.01)
             last, frames, report = self.pool.workers_done, int(shared.cells.frames.sum()), self._report()
             report.experience.frames, report.base_frames, sent_frames = frames - sent_frames, base_frames, frames
-            current = {name: policy.weights.copy() for name, policy in shared.policies.items()}
+            current = copy_arrays(shared, "weights")
             if report.experience.frames or report.experience.moments or not order.warm or last:
                 report.deltas = {name: weights - base[name] for name, weights in current.items()}
-                report.buffers = {name: copy.deepcopy(item.buffers) for name, item in shared.policies.items()}
+                report.arrays = copy_arrays(shared, "buffer.")
                 if last or time.monotonic() >= optimizer_due:
-                    report.optimizers = {name: copy.deepcopy(item.optimizer) for name, item in shared.policies.items()}
+                    report.arrays |= optimizer_arrays(shared)
                     optimizer_due = time.monotonic() + OPTIMIZER_SECONDS
             began, warm = time.monotonic(), order.warm
             order = self.ray.get(self.hub.exchange.remote(report))
@@ -115,13 +104,12 @@ class Relay:
             if not order.weights:
                 order.warm = warm
                 continue
-            for name, policy in shared.policies.items():
+            for name, weights in order.weights.items():
                 # Added, not assigned, to keep what the workers have learnt while the message was away.
-                policy.weights += order.weights[name] - current[name]
-            base, base_frames, exchanges, tally = order.weights, order.frames, exchanges + 1, Tally()
+                shared.cells.arrays[name] += weights - current[name]
+            base, base_frames, tally = order.weights, order.frames, Tally()
             tally.add("cluster/round_trip_seconds", time.monotonic() - began)
-            if exchanges % WEIGH_EVERY == 2:
-                tally.add("cluster/exchange_bytes", len(pickle.dumps(report)) + len(pickle.dumps(order)))
+            tally.add("cluster/exchange_bytes", sum(2 * array.nbytes for array in base.values()))
             self.messages.append(tally)
 
     def collect_rounds(self, rank: int) -> None:
@@ -130,13 +118,12 @@ class Relay:
         budget = self.job.config.collector.total_frames or np.inf
         while True:
             order = self.ray.get(self.hub.next_round.remote(rank, report))
-            if order.phase != Phase.TRAINING or order.frames >= budget:
+            if order.arrays["phase"] != Phase.TRAINING or order.frames >= budget:
                 return
             self._follow(order)
             self.pool.poll(0)
             if order.round:
-                for name, policy in shared.policies.items():
-                    policy.weights[:] = order.weights[name]
+                set_arrays(shared, order.weights)
                 shared.cells.warm[:] = order.warm
                 shared.cells.round += 1
                 while shared.cells.delivered[1] < shared.cells.round:

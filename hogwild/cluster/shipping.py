@@ -12,12 +12,11 @@ from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
 from hogwild.paths import user_path
 from hogwild.shared.job import Job
-from hogwild.utils import format_bytes
+from hogwild.utils import MIB, format_bytes
 
-MAX_CODE_BYTES = 32 * 2**20
-# Beside the code, these are taken to be the environment's own models and data.
+MAX_CODE_BYTES = 32 * MIB
+# Beside the code, such files of up to a megabyte are taken to be the environment's own models and data.
 DATA_SUFFIXES = (".csv", ".json", ".npy", ".npz", ".txt", ".urdf", ".xml", ".yaml")
-MAX_DATA_FILE_BYTES = 2**20
 
 
 def pack(root: Path, files: Iterable[Path]) -> bytes:
@@ -47,9 +46,7 @@ def _code_files(folder: Path) -> Iterator[Path]:
     for path in folder.iterdir():
         if (path / "__init__.py").is_file():
             yield from _code_files(path)
-        elif path.is_file() and (
-            path.suffix == ".py" or (path.suffix in DATA_SUFFIXES and path.stat().st_size <= MAX_DATA_FILE_BYTES)
-        ):
+        elif path.is_file() and (path.suffix == ".py" or (path.suffix in DATA_SUFFIXES and path.stat().st_size <= MIB)):
             yield path
 
 

@@ -23,6 +23,9 @@ def one_of(*choices: str) -> Rule:
     return Rule(f"one of {', '.join(choices)}", lambda value: value in choices, choices)
 
 
+# Of anything that nests: settings, spaces, layers, and the objects that a user's code reaches.
+MAX_DEPTH = 32
+
 POSITIVE = Rule("above 0", lambda value: value > 0)
 NOT_NEGATIVE = Rule("0 or more", lambda value: value >= 0)
 FRACTION = between(0, 1)
@@ -30,7 +33,7 @@ DECAY = Rule("at least 0 and below 1", lambda value: 0 <= value < 1)
 FRAMES = between(1, 10**15)
 WIDTH = between(1, 65_536)
 EPISODES = between(1, 100_000)
-COPIES = between(1, 2**24)
+COPIES = between(1, 16_777_216)
 PATH = Rule("a path", lambda value: bool(value) and "\0" not in value)
 
 
@@ -56,6 +59,6 @@ SWITCH = {"action": "store_const", "const": True}
 
 @functools.cache
 def extension_modules() -> list[ModuleType]:
-    """Each folder under extensions/ has `Settings`, and `create`, which gives the extensions that those ask for."""
+    """Each folder under extensions/ declares its `Settings`. Its extension.py is only imported if they ask for it."""
     folders = sorted(path.parent.name for path in Path(__file__).parents[1].glob("extensions/*/__init__.py"))
     return [importlib.import_module(f"hogwild.extensions.{name}") for name in folders]

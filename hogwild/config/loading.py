@@ -12,13 +12,13 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from hogwild.config.declaring import extension_modules
+from hogwild.config.declaring import MAX_DEPTH, extension_modules
 from hogwild.config.migrations import VERSION, NewerVersion, check_version, migrate_settings
 from hogwild.config.renamed import RENAMED, label
 from hogwild.config.schema import FIELDS, KEYS, Config, Layer
 from hogwild.config.validation import validate
 from hogwild.config.values import parse_value
-from hogwild.config.yaml_text import MAX_YAML_DEPTH, Route, dump_yaml, is_yaml_name, read_mapping, read_scalar
+from hogwild.config.yaml_text import Route, dump_yaml, is_yaml_name, read_mapping, read_scalar
 from hogwild.errors import UsageError, suggestion
 
 PRESETS = Path(__file__).parent / "presets"
@@ -178,8 +178,8 @@ def preset_path(name: str) -> Path:
 
 def _plain(value: Any, depth: int = 0) -> Any:
     """The value as data that both YAML and a model file can hold."""
-    if depth > MAX_YAML_DEPTH:
-        raise ValueError(f"it has over {MAX_YAML_DEPTH} levels")
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it has over {MAX_DEPTH} levels")
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if type(value).__module__ == "numpy" and hasattr(value, "tolist"):

@@ -103,13 +103,14 @@ def _add_extensions(data: dict[str, Any]) -> dict[str, Any]:
     return data | {"extensions": data["trials"], "counters": counters}
 
 
-MIGRATIONS = {
-    1: Migration(_keep_version_1_behaviour, _add_progress),
+MIGRATIONS = [
+    Migration(_keep_version_1_behaviour, _add_progress),
     # Its facts were among the settings, under keys that `renamed` knows.
-    2: Migration(_keep_version_2_behaviour, lambda data: data | {"facts": {}, "limit_weights": {}}),
-    3: Migration(_keep_version_3_behaviour, _add_trials),
-    4: Migration(_drop_guesses, _add_extensions),
-}
+    Migration(_keep_version_2_behaviour, lambda data: data | {"facts": {}, "limit_weights": {}}),
+    Migration(_keep_version_3_behaviour, _add_trials),
+    Migration(_drop_guesses, _add_extensions),
+]
+"""The first is from version 1."""
 
 
 def _steps_from(version: Any, name: object) -> list[Migration]:
@@ -119,7 +120,7 @@ def _steps_from(version: Any, name: object) -> list[Migration]:
         raise NewerVersion(
             f"{name} has the newer format version {version}; this reads up to {VERSION}. Upgrade hogwild."
         )
-    return [MIGRATIONS[number] for number in range(version, VERSION)]
+    return MIGRATIONS[version - 1 :]
 
 
 def check_version(version: Any, name: object) -> None:

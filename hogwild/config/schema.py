@@ -27,7 +27,6 @@ from hogwild.errors import UsageError
 
 ALGORITHMS = tuple(REGISTRY)
 Section = TypeVar("Section")
-MAX_LAYERS = 32
 
 
 @dataclass
@@ -258,7 +257,6 @@ class EvalConfig:
     step_share: float | None = setting(
         None, "The evaluator also rests to keep its frames near this share of training's", POSITIVE
     )
-    record_actions: bool = setting(False, "Write each evaluation's action counts to `actions.jsonl`")
     average_frames: int = setting(0, "Evaluate weights averaged over about this many frames", between(0, 10**15))
     num_envs: int | None = setting(None, "The most environments that one process opens to evaluate", COPIES)
     baseline: str | None = setting(None, "The rule to beat: `file.py:Rule`, a `.dat` file or `random`", PATH)

@@ -15,7 +15,7 @@ from hogwild.errors import UsageError
 
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[,.' \xa0\u202f])\d{3}(?P<more>(?P=mark)\d{3})*(?P<tail>\.\d+)?")
 # A small m could as well be minutes or thousandths, so only a count may use it.
-MULTIPLES = {"k": 10**3, "K": 10**3, "M": 10**6}
+MULTIPLES = dict.fromkeys("kK", 1000) | {"M": 1_000_000}
 
 
 def split_values(text: str) -> list[str]:

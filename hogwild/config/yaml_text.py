@@ -9,11 +9,12 @@ from typing import Any
 
 import yaml
 
+from hogwild.config.declaring import MAX_DEPTH
 from hogwild.errors import UsageError, one_line
+from hogwild.utils import MIB
 
-MAX_FILE_BYTES = 256 * 1024
+MAX_FILE_BYTES = MIB // 4
 MAX_YAML_NODES = 10_000
-MAX_YAML_DEPTH = 32
 NULLS = ("", "~", "null", "none")
 BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 INTEGER = re.compile(r"[-+]?\d+(_\d+)*", re.ASCII)
@@ -67,18 +68,18 @@ def _refuse_decimal_commas(text: str, node: yaml.Node) -> None:
 
 def parse_yaml(text: str, scalars: Scalars | None = None, strict_commas: bool = False) -> Any:
     """Raises yaml.YAMLError or ValueError."""
-    too_large, depth = f"it has over {MAX_YAML_DEPTH} levels or {MAX_YAML_NODES} values", 0
+    too_large, depth = f"it has over {MAX_DEPTH} levels or {MAX_YAML_NODES} values", 0
     # The event stream needs no recursion, so absurd nesting is caught before anything is built.
     for count, event in enumerate(yaml.parse(text, Loader=yaml.SafeLoader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_YAML_DEPTH or count > 2 * MAX_YAML_NODES:
+        if depth > MAX_DEPTH or count > 2 * MAX_YAML_NODES:
             raise ValueError(too_large)
     loader, visits = _Loader(text), itertools.count()
 
     def build(node: yaml.Node, route: Route, parents: tuple[yaml.Node, ...]) -> Any:
         if node in parents:
             raise _complaint(node, "an alias is recursive")
-        if next(visits) > MAX_YAML_NODES or len(parents) > MAX_YAML_DEPTH:
+        if next(visits) > MAX_YAML_NODES or len(parents) > MAX_DEPTH:
             raise ValueError(too_large)
         if isinstance(node, yaml.ScalarNode):
             return scalar(node, route)

@@ -12,12 +12,10 @@ from gymnasium import spaces
 
 from hogwild.envs.masks import is_legal
 from hogwild.envs.spaces import ActionCodec, categories, leaves, shape_of, size_of
+from hogwild.envs.spaces.parts import ROUNDING
 from hogwild.envs.spaces.stored import summarise
 from hogwild.envs.user_code import Code, check_arguments
 from hogwild.errors import UnusableEnvironment, UsageError, one_line
-
-# As a share of the range, by which rounding may carry an action past its bound.
-BOUND_TOLERANCE = 1e-6
 
 
 class Rule:
@@ -97,7 +95,7 @@ def _legal(space: spaces.Space, action: Any) -> Any:
     values = values.astype(float).reshape(shape_of(leaf))
     if isinstance(leaf, spaces.Box):
         inside = values.clip(leaf.low, leaf.high)
-        slack = BOUND_TOLERANCE * np.maximum(np.abs(inside), 1)
+        slack = ROUNDING * np.maximum(np.abs(inside), 1)
     else:
         counts, starts = (array.reshape(values.shape) for array in categories(leaf))
         inside, slack = values.clip(starts, starts + counts - 1), 0

@@ -10,8 +10,9 @@ from hogwild.evaluation.play import Episode, Plays, play
 from hogwild.player_util import ModelPlayer
 from hogwild.shared.process import Process
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.score import SOUND_EPISODES
 
-MOST_COPIES, MOST_IN_BATCH = 20, 256
+MOST_IN_BATCH = 256
 
 
 class Arena:
@@ -19,10 +20,10 @@ class Arena:
         self.job, self.shared, self.watch = process.job.for_scoring(), process.shared, watch
         self.config, self.extensions = self.job.config, process.extensions
         self.index, facts = self.job.index, self.config.facts
-        self.copies = min(self.config.eval.num_envs or MOST_COPIES, MOST_COPIES)
+        self.copies = min(self.config.eval.num_envs or self.config.num_envs, SOUND_EPISODES)
         if facts.batched:
             self.copies = facts.batch_size or self.config.eval.num_envs or MOST_IN_BATCH
-        elif facts.ignores_seed or facts.slow_steps or (self.config.num_envs == 1 and not self.config.eval.num_envs):
+        elif facts.ignores_seed or facts.slow_steps:
             self.copies = 1
         self.envs: BatchEnv | None = None
         self.model_player = ModelPlayer(self.shared.snapshot(), self.job.device)

@@ -4,34 +4,22 @@ import dataclasses
 from collections import deque
 
 from hogwild.evaluation.evaluating import Evaluating
-from hogwild.evaluation.goals import LEVEL, Verdict
 from hogwild.evaluation.play import Episode
+from hogwild.evaluation.requirements import score_with_requirements
 from hogwild.shared.messages import Notice
-from hogwild.storage import checkpoint
+from hogwild.storage import checkpoint, reading
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.storage.score import CLEAR_LEAD, Estimate, Evaluation, compare
-
-LEAST_EPISODES, MOST_EPISODES = 4, 2000
-# The last challenge and the closing score may each cost this share of the frames trained, within these frames.
-FINAL_SHARE, FINAL_FRAMES = 0.05, (3000, 30_000)
-# Testing one model's requirements may cost as many frames as were trained, or this many.
-REQUIREMENT_FRAMES = 50_000
-MOST_UNHEARD = 4
-
-
-def final_frames(steps: int) -> float:
-    return min(max(FINAL_SHARE * steps, min(FINAL_FRAMES[0], steps / 2)), FINAL_FRAMES[1])
+from hogwild.storage.score import CLEAR_LEAD, LEAST_EPISODES, MOST_EPISODES, Estimate, Evaluation, compare
 
 
 class BestModel:
     def __init__(self, evaluator: Evaluating) -> None:
         self.evaluator, self.arena, self.settings = evaluator, evaluator.arena, evaluator.config.eval
-        self.model = self.leader = evaluator.saved_best()
+        # best.dat is the record, so a replacement or a resumed run goes on from it.
+        self.model = self.leader = reading.load_if_sound(evaluator.job.best_path)
         """The leader is the last model that won outright. A later one that is within luck of it is saved instead."""
         self.leader_episodes: list[Episode] = []
-        self.provisional = False
-        """Whether the best model is from before the actor learnt from rewards. Any later one then replaces it."""
-        self.unheard: deque[tuple[Checkpoint, Evaluation]] = deque(maxlen=MOST_UNHEARD)
+        self.unheard: deque[tuple[Checkpoint, Evaluation]] = deque(maxlen=LEAST_EPISODES)
         """The latest that looked better, when testing their requirements could not be afforded."""
         self.seeds = evaluator.fresh_seeds(MOST_EPISODES)
         self.frames_spent = 2 * self.settings.cpu_share * evaluator.shared.frames
@@ -67,12 +55,9 @@ class BestModel:
 
     def consider(self, snapshot: Checkpoint, look: Evaluation, last: bool) -> None:
         """`look` is the score of the few episodes that every snapshot plays."""
-        if not self.score or (self.provisional and not self.solved):
-            self.replace(snapshot, look, [])
-            self.provisional = not self.evaluator.controls().moves_actor
-            if not last:
-                return
-        assert self.score
+        assert self.score and self.model
+        if self.model.policies is snapshot.policies and not last:
+            return
         lead = self.lead(look, self.score)
         # A score from a few episodes may be luck, so only a sound one turns a challenger away unheard.
         hopeless = lead.value < 0 and lead.settled and self.score.episodes >= LEAST_EPISODES and not last
@@ -80,10 +65,10 @@ class BestModel:
             return
         # Frames, and not seconds, are what is rationed, so that a seeded run repeats.
         frames = 2 * self.settings.cpu_share * snapshot.counters.steps - self.frames_spent
-        episodes = max(frames, 2 * final_frames(snapshot.counters.steps) * last) / self.arena.episode_frames
+        episodes = frames / self.arena.episode_frames
         if last:
-            episodes = max(episodes, min(2 * self.settings.screen_episodes, self.evaluator.affordable_episodes()), 2)
-        episodes /= 2**self.evaluator.job.life if last else 1  # or a simulator that crashes might never let it end
+            # Fewer after each crash, or a simulator that crashes might never let the run end.
+            episodes = max(episodes, 2 * self.evaluator.closing_episodes()) / 2**self.evaluator.job.life
         needed = min(max(len(self.leader_episodes), LEAST_EPISODES), self.settings.screen_episodes)
         if last or episodes >= 2 * needed - min(len(self.leader_episodes), needed):
             self._challenge(snapshot, episodes, last)
@@ -127,32 +112,13 @@ class BestModel:
             self.save(self.model, evaluator.score(theirs))
         # Where one rare outcome would turn the result, the later model wins: training has met far more episodes.
         if lead.may_be_positive:
-            score = self._with_requirements(snapshot, episodes, last)
+            score = evaluator.score(episodes)
+            if not score.confirmed:
+                score = score_with_requirements(evaluator, snapshot, episodes, last)
+                self.frames_spent += (score.episodes - len(episodes)) * score.length
             if (-score.shortfall, score.confirmed) >= (-self.score.shortfall, self.score.confirmed):
                 self.save(snapshot, score)
                 if lead.value >= 0:
                     self.leader, self.leader_episodes = snapshot, episodes
         elif self.score.shortfall > evaluator.score(episodes).shortfall and not self.score.confirmed:
             self.replace(snapshot, evaluator.score(episodes), episodes)
-
-    def episodes_for_requirements(self) -> float:
-        """The most that one model's may be tested on. In a slow simulator, that can be too few to confirm them."""
-        evaluator = self.evaluator
-        affordable = max(evaluator.shared.frames, REQUIREMENT_FRAMES) / max(self.arena.episode_frames, 1)
-        if self.arena.config.facts.slow_steps:
-            affordable = evaluator.affordable_episodes()
-        return min(affordable, 4 * max((goal.least_episodes for goal in evaluator.requirements), default=0))
-
-    def _with_requirements(self, snapshot: Checkpoint, episodes: list[Episode], last: bool) -> Evaluation:
-        """A rare breach takes many episodes to rule out. They are played only for what may become the best model."""
-        evaluator, episodes = self.evaluator, list(episodes)
-        most = self.episodes_for_requirements() / (1 if last else 2)
-        while not (score := evaluator.score(episodes)).confirmed:
-            verdicts = [goal.judge(episodes, LEVEL) for goal in evaluator.requirements]
-            count = int(min(len(episodes) / 2 + 20, most - len(episodes), evaluator.episodes_in_time()))
-            if Verdict.MISSED in verdicts or count < 1:
-                break
-            frames = evaluator.shared.cells.eval_frames[-1]
-            evaluator.play(snapshot, evaluator.fresh_seeds(count), episodes)
-            self.frames_spent += evaluator.shared.cells.eval_frames[-1] - frames
-        return score

@@ -3,37 +3,35 @@
 import contextlib
 import math
 
+from hogwild.evaluation.best_model import BestModel
 from hogwild.evaluation.evaluating import Evaluating
-from hogwild.evaluation.goals import LEVEL, Goal, Lead, Threshold, level_of_attempt
+from hogwild.evaluation.goals import LEVEL, MOST_TIMES, Goal, Lead, Threshold, level_of_attempt
 from hogwild.evaluation.lending import helper_count, play_together
 from hogwild.evaluation.play import Episode, score
+from hogwild.nets.normalizer import FENCE
 from hogwild.shared.messages import Notice
 from hogwild.shared.state import Phase
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.score import NO_OUTLIERS
 from hogwild.utils import format_cut, format_score
 
-# As multiples of a goal's least episodes: what a test may take, and what it may take while training could still
-# give a clearer pass.
-MOST_TIMES, HOPEFUL_TIMES = 4, 1.8
-# A loss is a mere mistake unless it is this many times the lead on random play.
-MISTAKE_TIMES = 10
+# While training could still give a clearer pass, a test may take this many times a goal's least episodes.
+HOPEFUL_TIMES = 1.8
 
 
 class Confirmation:
-    def __init__(self, evaluator: Evaluating) -> None:
-        self.evaluator, self.arena, self.cells = evaluator, evaluator.arena, evaluator.shared.cells
-        self.config = evaluator.arena.config
-        self.last_level = LEVEL
+    def __init__(self, evaluator: Evaluating, best: BestModel) -> None:
+        self.evaluator, self.best = evaluator, best
+        self.arena, self.cells, self.config = evaluator.arena, evaluator.shared.cells, evaluator.arena.config
+        self.is_wanted = self.config.eval.stop_when_solved or self.config.eval.check_solved
         self.marginal_since = math.inf
         """The step at which a snapshot first seemed to pass."""
-        self.solved_reward = -math.inf
-        """That of a model that has already solved the task. Only a better one replaces it."""
+        self.solving_episodes: list[Episode] = []
 
     @property
     def level(self) -> float:
         """That of the next test."""
-        return level_of_attempt(self.cells.attempts + 1)
+        return level_of_attempt(self.cells.attempts + 1) if self.is_wanted else LEVEL
 
     def goals(self, sample: list[Episode], patient: bool) -> list[Goal]:
         """Unless the test is `patient`, it supposes that any snapshot may still play as badly as the worst one did."""
@@ -41,12 +39,15 @@ class Confirmation:
         outliers, least = evaluator.return_outliers, settings.solved_episodes
         if settings.solved_reward is None:
             return [Lead(least, outliers), *evaluator.requirements]
-        reward = max(settings.solved_reward, math.nextafter(self.solved_reward, math.inf))
+        reward = settings.solved_reward
+        if self.best.score and self.best.solved:  # only a better model replaces it
+            reward = max(reward, math.nextafter(self.best.score.mean, math.inf))
         if not patient:
             return [Threshold(reward, least, outliers, evaluator.worst), *evaluator.requirements]
-        # The threshold may be the highest score possible, and then it must do to reach that in every episode.
+        # The threshold may be the highest score possible, and then it must do to reach that in every episode. A loss
+        # is then a mere mistake, unless it is far larger than the lead on random play.
         played, random = score(sample), evaluator.random_play
-        if random and not played.std and outliers.loss(played.mean) <= MISTAKE_TIMES * (played.mean - random.mean):
+        if random and not played.std and outliers.loss(played.mean) <= FENCE * (played.mean - random.mean):
             outliers = NO_OUTLIERS
         return [Threshold(reward, MOST_TIMES * least, outliers, math.inf), *evaluator.requirements]
 
@@ -60,6 +61,15 @@ class Confirmation:
         settled = last or snapshot.counters.steps >= self.config.eval.patience * self.marginal_since
         least = max(goal.least_episodes for goal in self.goals(sample, patient=False))
         return least * (MOST_TIMES if settled else HOPEFUL_TIMES)
+
+    def solves(self, snapshot: Checkpoint, look: list[Episode], last: bool) -> bool:
+        """An attempt that fails makes the next ones harder, so a few more episodes than the look's must agree first."""
+        screen, count = list(look), self.config.eval.screen_episodes
+        while self.is_wanted and self.within_reach(snapshot, screen, last):
+            if len(screen) >= count:
+                return self.confirm(snapshot, screen, last)
+            self.evaluator.play_fresh(snapshot, count - len(screen), screen)
+        return False
 
     def within_reach(self, snapshot: Checkpoint, episodes: list[Episode], last: bool) -> bool:
         needed = self._needed([], episodes, self.level)
@@ -79,13 +89,10 @@ class Confirmation:
         self.evaluator.send(Notice(text, warning=True, once=True))
         return True
 
-    def confirm(self, snapshot: Checkpoint, screen: list[Episode], last: bool) -> tuple[list[Episode], bool, bool]:
-        """The `screen` chose this snapshot, so it flatters it, and only fresh episodes count.
-
-        Returns those, whether they are a fair sample, and whether they solve the task.
-        """
+    def confirm(self, snapshot: Checkpoint, screen: list[Episode], last: bool) -> bool:
+        """The `screen` chose this snapshot, so it flatters it, and only fresh episodes count."""
         evaluator, level, most = self.evaluator, self.level, self._most_episodes(snapshot, screen, last)
-        self.cells.attempts, self.last_level = self.cells.attempts + 1, level
+        self.cells.attempts += 1
         evaluator.send(Notice(f"Confirming the snapshot from step {snapshot.counters.steps:,} on fresh episodes."))
         helpers, least = helper_count(self.arena), self.config.eval.solved_episodes
         episodes: list[Episode] = []
@@ -108,14 +115,20 @@ class Confirmation:
             needed = self._needed(episodes, episodes, level)
         self.cells.confirmed = 0
 
-        solved = fair and needed <= len(episodes) and not self._was_cut(episodes)
-        if not solved:
-            result = score(episodes)
-            count_words = f"{result.episodes} episodes{format_cut(result.capped)} of {evaluator.task}"
-            evaluator.send(Notice(f"Not confirmed: {format_score(result.mean)} after {count_words}."))
         if most > HOPEFUL_TIMES * max(goal.least_episodes for goal in self.goals(screen, patient=False)):
             self.marginal_since = math.inf
-        return episodes, fair, solved
+
+        result = evaluator.score(episodes, level)
+        result.solved = fair and needed <= len(episodes) and not self._was_cut(episodes)
+        if result.solved:
+            self.solving_episodes = episodes
+            self.best.replace(snapshot, result, [])
+            return True
+        count_words = f"{result.episodes} episodes{format_cut(result.capped)} of {evaluator.task}"
+        evaluator.send(Notice(f"Not confirmed: {format_score(result.mean)} after {count_words}."))
+        if fair and self.best.model and self.best.model.policies is snapshot.policies:
+            self.best.save(snapshot, result)  # best.dat must not keep a score that these episodes have belied
+        return False
 
     def _is_lost(self, episodes: list[Episode], screen: list[Episode], level: float, most: float) -> bool:
         """Whether it would miss even if the rest were like its screen. Short episodes, often the worst, end first."""

@@ -6,27 +6,30 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from hogwild.algorithms.algorithm import Controls
+import numpy as np
+
 from hogwild.envs.rule_player import RulePlayer
 from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError
 from hogwild.evaluation.arena import Arena
-from hogwild.evaluation.goals import LEVEL, Goal
-from hogwild.evaluation.play import Episode, score
+from hogwild.evaluation.goals import LEVEL, MOST_TIMES, Goal
+from hogwild.evaluation.play import Episode, info_means, score
+from hogwild.machine import usable_cores
+from hogwild.seeds import Stream
+from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
-from hogwild.shared.messages import Tally
+from hogwild.shared.messages import Evaluated, Tally
 from hogwild.shared.process import Process
 from hogwild.shared.state import Heartbeat, Phase, SharedState, Stopped
-from hogwild.storage import reading
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.storage.score import NO_OUTLIERS, RETURN, Evaluation, Outliers
-from hogwild.utils import SPOILT_SCORE, Stream, format_duration, format_score, open_episode_log
+from hogwild.storage.score import LEAST_EPISODES, NO_OUTLIERS, RETURN, SOUND_EPISODES, Evaluation, Outliers
+from hogwild.utils import SPOILT_SCORE, format_duration, format_score, open_episode_log
 
-AVERAGING_SECONDS = 0.05
-RUNNING_MEAN_EPISODES = 100
-RANDOM_EPISODES, RANDOM_FRAMES = 100, 2000
+# For the running mean in the log, and for the scores of random play and of the saved model.
+MANY_EPISODES = 100
 # One score may cost this share of the frames trained, or this many if steps are not slow.
 SCORE_SHARE, CHEAP_FRAMES = 0.08, 5000
+# What the last challenge and the closing score may cost stops growing here.
+MOST_CLOSING_FRAMES = 30_000
 
 
 class Averager(threading.Thread):
@@ -54,7 +57,7 @@ class Averager(threading.Thread):
                         name: average + share * (shared.policies[name].weights - average)
                         for name, average in self.averages.items()
                     }
-                time.sleep(AVERAGING_SECONDS)
+                time.sleep(POLL_SECONDS)
         except Exception as error:
             self.error = error
 
@@ -71,12 +74,14 @@ class Evaluating(Process):
         self.averager = Averager(shared)
         self.averager.start()
         self.arena = Arena(self, self.heartbeat)
+        self.settings = self.config.eval
+        self.core_share = min(self.settings.cpu_share * usable_cores(), 1)
         self.requirements: list[Goal] = [goal for extension in self.extensions for goal in extension.requirements()]
         # Far above the seeds that people pass to `eval`, with room to count on within a signed 32-bit integer.
         self.next_seed = 2**30 + job.seed(Stream.EVALUATION) % 2**29
         self.log, self.task = open_episode_log(job.log_path), str(TaskId.of(self.config))
         self.task_note = "" if self.task == self.arena.config.env_id else f", task {self.task}"
-        self.recent: deque[float] = deque(maxlen=RUNNING_MEAN_EPISODES)
+        self.recent: deque[float] = deque(maxlen=MANY_EPISODES)
         self.worst = math.inf
         """The lowest greedy return."""
         self.outliers = shared.outliers
@@ -84,19 +89,7 @@ class Evaluating(Process):
         self.interruptible = False
         self.random_episodes: list[Episode] = []
         self.random_play: Evaluation | None = None
-
-    def saved_best(self) -> Checkpoint | None:
-        """best.dat is the record, so a replacement or a resumed run goes on from it."""
-        try:
-            return reading.load(self.job.best_path)
-        except UsageError:
-            return None
-
-    def controls(self) -> Controls:
-        controls = self.shared.controls()
-        for extension in self.extensions.copy():
-            extension.adjust(controls)
-        return controls
+        self.baseline_rewards: list[float] = []
 
     def close_envs(self) -> None:
         self.arena.close()
@@ -109,11 +102,25 @@ class Evaluating(Process):
         self.next_seed += count
         return range(self.next_seed - count, self.next_seed)
 
-    def affordable_episodes(self) -> float:
+    def affordable_episodes(self, most_frames: float = math.inf) -> float:
         """For one score. Long episodes would otherwise take more of the run than training does."""
         facts = self.arena.config.facts
         frames = max(SCORE_SHARE * self.shared.frames, 0 if facts.slow_steps else CHEAP_FRAMES)
-        return math.inf if facts.batched else frames / max(self.arena.episode_frames, 1)
+        return math.inf if facts.batched else min(frames, most_frames) / max(self.arena.episode_frames, 1)
+
+    def closing_episodes(self) -> int:
+        """Those of the saved model's last score."""
+        wanted = min(max(self.affordable_episodes(MOST_CLOSING_FRAMES), SOUND_EPISODES), 2 * MANY_EPISODES)
+        if self.arena.config.facts.batched:  # where a round of episodes takes no longer than one
+            wanted = max(self.arena.copies, SOUND_EPISODES)
+        return int(
+            max(min(wanted, self.affordable_episodes()), LEAST_EPISODES - 1, self.episodes_for_requirements() / 2)
+        )
+
+    def episodes_for_requirements(self) -> float:
+        """Testing them may cost as many frames as were trained. In a slow simulator, that can be too few."""
+        affordable = self.affordable_episodes() / (1 if self.arena.config.facts.slow_steps else SCORE_SHARE)
+        return min(affordable, MOST_TIMES * max((goal.least_episodes for goal in self.requirements), default=0))
 
     def episodes_in_time(self) -> float:
         """Half of those that the time left would allow, since the episodes of an unfinished set are no fair sample."""
@@ -127,6 +134,9 @@ class Evaluating(Process):
             into.append(self.logged(snapshot, episode))
             if self.interruptible and self.shared.cells.phase == Phase.OUT_OF_TIME:
                 raise Stopped
+
+    def play_fresh(self, snapshot: Checkpoint, count: int, into: list[Episode]) -> None:
+        self.play(snapshot, self.fresh_seeds(count), into, with_baseline=True)
 
     def score(self, episodes: Sequence[Episode], level: float = LEVEL) -> Evaluation:
         evaluation = score(episodes)
@@ -151,11 +161,44 @@ class Evaluating(Process):
         """What the diagnosis compares with. A further call adds as many episodes again."""
         episodes, facts = self.random_episodes, self.arena.config.facts
         player, first, frames = RulePlayer(None, self.config.seed + len(episodes)), len(episodes), 0
-        while len(episodes) < first + RANDOM_EPISODES and frames < (1 if facts.slow_steps else RANDOM_FRAMES):
-            count = RANDOM_EPISODES if facts.batched else 1
+        while len(episodes) < first + MANY_EPISODES and frames < (1 if facts.slow_steps else CHEAP_FRAMES / 2):
+            count = MANY_EPISODES if facts.batched else 1
             episodes += self.arena.play_with(player, range(len(episodes), len(episodes) + count))
             frames += episodes[-1].length
         played = self.random_play = score(episodes)
         figures = {"reward_mean": played.mean, "reward_std": played.std, "episodes": played.episodes}
         figures["failure_share"] = played.failures / played.episodes
         self.send(Tally({f"random/{name}": (value, 1) for name, value in figures.items()}))
+
+    def report(
+        self,
+        snapshot: Checkpoint,
+        episodes: list[Episode],
+        score: Evaluation,
+        best: Checkpoint | None,
+        more: dict[str, float],
+    ) -> None:
+        """Sends a snapshot's metrics to the supervisor."""
+        metrics = {
+            "reward_sum": score.mean,
+            "reward_std": score.std,
+            "episode_length": score.length,
+            "episodes": score.episodes,
+            "failure_share": score.failures / score.episodes,
+            "solved": int(score.solved),
+            "snapshot_steps": snapshot.counters.steps,
+            "snapshot_seconds": round(snapshot.counters.seconds, 3),
+        }
+        metrics |= {f"info/{key}": mean for key, mean in info_means(episodes).items()}
+        if score.capped:
+            metrics["capped_episodes"] = score.capped
+        if best and best.evaluation:
+            metrics |= {"best_reward": best.evaluation.mean, "best_steps": best.counters.steps}
+        for name, spec in self.job.specs.items() if len(self.job.specs) > 1 else ():
+            own = [item.agent_rewards[agent] for item in episodes for agent in item.agent_rewards.keys() & spec.agents]
+            if own:
+                metrics[f"{name}/reward_sum"] = float(np.mean(own))
+        if score.lead:
+            self.baseline_rewards += [episode.baseline.reward for episode in episodes if episode.baseline]
+            metrics["lead"], more["baseline/reward_mean"] = score.lead[0], float(np.mean(self.baseline_rewards))
+        self.send(Evaluated(score, {f"eval/{key}": value for key, value in metrics.items()} | more))

@@ -16,8 +16,11 @@ from hogwild.evaluation.play import Episode, score
 from hogwild.storage.score import NO_OUTLIERS, Evaluation, Outliers
 
 LEVEL = 0.05
-# The bettor's wealth is split evenly over these shares, which the worst possible episode would lose.
-STAKES = np.array([0.99, 0.99, 0.99, 0.9, 0.75, 0.5, 0.25, 0.08])
+# A test may take this many times a goal's least episodes.
+MOST_TIMES = 4
+# The bettor's wealth is split evenly over these shares, which the worst possible episode would lose. Most are bold,
+# since a clear pass is the usual case.
+STAKES = np.minimum(np.arange(0.08, 1.6, 0.2), 0.99)
 
 
 class Verdict(enum.Enum):

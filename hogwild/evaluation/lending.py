@@ -10,13 +10,12 @@ import torch
 from hogwild.environment import choose_backend
 from hogwild.evaluation.arena import Arena
 from hogwild.evaluation.play import Episode
-from hogwild.shared.cells import Mailbox
+from hogwild.machine import usable_cores
+from hogwild.shared.cells import LONGEST_PAUSE, Mailbox
 from hogwild.shared.process import Process
 from hogwild.shared.state import Heartbeat, Phase
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import usable_cores
-
-PAUSE_SECONDS, MOST_AT_ONCE = 0.005, 16
+from hogwild.storage.score import SOUND_EPISODES
 
 
 def helper_count(arena: Arena) -> int | None:
@@ -56,7 +55,7 @@ def play_together(arena: Arena, snapshot: Checkpoint, seeds: Sequence[int], help
             yield episode
             yield from arrivals()
         while missing and shared.cells.phase == Phase.TRAINING and not shared.budget_spent:
-            time.sleep(PAUSE_SECONDS)
+            time.sleep(LONGEST_PAUSE)
             yield from arrivals()
         # Workers leave when the budget is spent, and their seeds are still owed.
         yield from arena.play(snapshot, sorted(missing), with_baseline=True)
@@ -82,7 +81,7 @@ class Helper:
                 if (own := self.worker.job.index + 1) < players:
                     self._play(range(name + own, name + count, players), policies)
             self.heartbeat.check()
-            time.sleep(PAUSE_SECONDS)
+            time.sleep(LONGEST_PAUSE)
 
     def _play(self, seeds: range, policies: dict[str, tuple]) -> None:
         self.arena = self.arena or Arena(self.worker, self.heartbeat)
@@ -96,8 +95,8 @@ class Helper:
 
         def offer() -> None:
             if unsent and not mailbox.header[0]:
-                mailbox.write(pickle.dumps(unsent[:MOST_AT_ONCE]))
-                del unsent[:MOST_AT_ONCE]
+                mailbox.write(pickle.dumps(unsent[:SOUND_EPISODES]))
+                del unsent[:SOUND_EPISODES]
 
         for episode in self.arena.play(snapshot, seeds, with_baseline=True):
             if self.cells.confirming != self.played:
@@ -106,7 +105,7 @@ class Helper:
             offer()
         while unsent and self.cells.confirming == self.played:
             self.heartbeat.check()
-            time.sleep(PAUSE_SECONDS)
+            time.sleep(LONGEST_PAUSE)
             offer()
 
     def close(self) -> None:

@@ -2,16 +2,15 @@
 
 import time
 
-from hogwild.evaluation.evaluating import Evaluating
+from hogwild.evaluation.evaluating import SCORE_SHARE, Evaluating
 from hogwild.evaluation.play import Episode
 from hogwild.player_util import ModelPlayer
 from hogwild.storage import publishing
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.storage.score import SOUND_EPISODES, compare
+from hogwild.storage.score import LEAST_EPISODES, MOST_EPISODES, SOUND_EPISODES, compare
 
-# What that may cost: a share of the run's time, within these seconds.
-SHARE, SECONDS = 0.05, (3.0, 60.0)
-LEAST_EPISODES, MOST_EPISODES = 4, 1000
+# That may take the usual share of the run's time, within these seconds.
+LEAST_SECONDS, MOST_SECONDS = 3, 60
 
 
 def rematch(evaluator: Evaluating, ours: Checkpoint) -> None:
@@ -19,7 +18,7 @@ def rematch(evaluator: Evaluating, ours: Checkpoint) -> None:
     if not (path and (rival := publishing.close_rival(ours, path))):
         return
     assert ours.evaluation and rival.evaluation
-    deadline = time.monotonic() + min(max(SHARE * evaluator.shared.seconds, SECONDS[0]), SECONDS[1])
+    deadline = time.monotonic() + min(max(SCORE_SHARE * evaluator.shared.seconds, LEAST_SECONDS), MOST_SECONDS)
     ours.config.network.code = rival.config.network.code = evaluator.config.network.code  # a file holds only names
     sides: list[tuple[Checkpoint, ModelPlayer, list[Episode]]] = [
         (item, ModelPlayer(item), []) for item in (ours, rival)

@@ -5,8 +5,6 @@ from typing import Any
 
 from hogwild.storage.score import Evaluation, mean_of
 
-RESAMPLES = 10_000
-
 
 def mean_interval(scores: Sequence[float]) -> tuple[float, float] | None:
     """The 95% interval for the mean. Scores that are all equal say nothing of it."""
@@ -31,7 +29,5 @@ def bootstrap_interval(scores: Sequence[float]) -> tuple[float, float]:
 
     if len(scores) == 1:
         return scores[0], scores[0]
-    low, high = stats.bootstrap(
-        [scores], _trimmed_mean, n_resamples=RESAMPLES, method="percentile", rng=0
-    ).confidence_interval
+    low, high = stats.bootstrap([scores], _trimmed_mean, method="percentile", rng=0).confidence_interval
     return float(low), float(high)

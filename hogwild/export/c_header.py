@@ -22,7 +22,7 @@ from hogwild.nets.input_range import NO_RANGE
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import counted, format_score
 
-LARGEST_FLOAT = 3.4e38
+LARGEST_FLOAT = np.finfo(np.float32).max
 # Measured on a Cortex-M4 with -O2, and rounded up. The first includes what it takes from the maths library.
 BASE_CODE_BYTES, LOGARITHM_BYTES, STEP_CODE_BYTES = 2400, 600, 70
 # The operations that work value by value. The others are in operations.h.

@@ -11,11 +11,11 @@ from torch.nn import functional
 from hogwild.kernel.links import Links, convolution_links
 from hogwild.kernel.tracing import Trace
 from hogwild.nets.cells import lstm_steps
+from hogwild.nets.encoders import LEAKY_SLOPE
 
 # These follow layer.h and product.h.
 DENSE, LINKED, LSTM, JOIN = range(4)
 LINEAR, LEAKY_RELU, RELU, TANH = range(4)
-KERNEL_SLOPE = 0.25
 ACTIVATIONS = {functional.leaky_relu: LEAKY_RELU, functional.relu: RELU, torch.tanh: TANH}
 
 
@@ -41,6 +41,8 @@ class Layers:
         self.trace, self.sparse_inputs = trace, sparse_inputs
         nodes, given = list(trace.graph.nodes), dict(zip(trace.arguments, example, strict=True)) | trace.held
         self.examples = dict(zip(nodes, trace.function(list(given), nodes)(*given.values()), strict=True))
+        self.shapes = {node: item.shape[1:] for node, item in self.examples.items() if isinstance(item, Tensor)}
+        """Each of one row."""
         self.inputs = trace.arguments[0]
         self.arrays = {self.inputs: self.inputs}
         """For each of the kernel's nodes, the array that holds it. Views and activations share that of their layer."""
@@ -50,10 +52,6 @@ class Layers:
         for node in nodes:
             if node.op != "placeholder":
                 self._add(node)
-
-    def shape(self, node: fx.Node) -> torch.Size:
-        """Of one row."""
-        return self.examples[node].shape[1:]
 
     def _add(self, node: fx.Node) -> None:
         source: Any = node.args[0] if node.args else None
@@ -80,7 +78,7 @@ class Layers:
         self.arrays[layer.y] = layer.y
 
     def _add_product(self, node: fx.Node, x: Any, weight: Any = None, bias: Any = None, *options: Any) -> None:
-        held, shape = self.trace.held, self.shape(x)
+        held, shape = self.trace.held, self.shapes[x]
         if weight not in held or bias not in held or len(shape) != held[weight].dim() - 1 or node.kwargs:
             return
         layer = Layer(DENSE, self.arrays[x], node, held[weight], held[bias])
@@ -95,7 +93,7 @@ class Layers:
     def _add_activation(self, node: fx.Node, x: fx.Node) -> None:
         """The kernel applies it within the layer, so nothing else may read that layer's result."""
         follows_layer = self.layers and self.layers[-1].y is x and self.layers[-1].kind in (DENSE, LINKED)
-        same_slope = node.target is not functional.leaky_relu or node.kwargs.get("negative_slope") == KERNEL_SLOPE
+        same_slope = node.target is not functional.leaky_relu or node.kwargs.get("negative_slope") == LEAKY_SLOPE
         if follows_layer and same_slope and len(x.users) == 1:
             self.layers[-1].activation = ACTIVATIONS[node.target]  # type: ignore[index]
             self.arrays[node] = x
@@ -105,7 +103,7 @@ class Layers:
             column = 0
             for part in parts:
                 self._append(Layer(JOIN, self.arrays[part], node, column=column))
-                column += self.shape(part).numel()
+                column += self.shapes[part].numel()
 
     def _add_lstm(self, node: fx.Node, gates: Any, weight: Any, bias: Any, *others: Any) -> None:
         """The kernel has room for one LSTM, which starts from the policy's own state and overwrites `gates`."""

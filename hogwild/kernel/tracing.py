@@ -7,16 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
-
-def _repeat(row: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return row[None].repeat(len(rows), 0)
-
-
 # A head's last few operations cost less in NumPy. Python's own operators are the same in both.
 IN_NUMPY: dict[Any, Callable[..., Any]] = {
     torch.cat: np.concatenate,
     torch.where: np.where,
-    "expand_as": _repeat,
+    torch.zeros_like: np.zeros_like,
 }
 
 

@@ -2,16 +2,17 @@
 
 import ctypes
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 
 from hogwild import kernel
+from hogwild.block import CACHE_LINE
 from hogwild.kernel.layers import LSTM, Layer, Layers
 
-CACHE_LINE = 64
 SIZES = "kind activation inputs outputs filters filter_size column"
 POINTERS = (
     "x weight bias y transposed of_x of_y of_weight of_bias first_link links sums of_transposed "
@@ -40,9 +41,9 @@ class Workspace:
 
     def __init__(self, found: Layers, rows: int, transposed: dict[Tensor, np.ndarray]) -> None:
         self.library: Any = kernel.library()
-        self.rows, self.transposed = rows, transposed
-        self.arrays = {name: aligned(rows, found.shape(name).numel()) for name in set(found.arrays.values())}
-        self.views = {node: self.arrays[name].reshape(rows, *found.shape(node)) for node, name in found.arrays.items()}
+        self.found, self.rows, self.transposed = found, rows, transposed
+        self.arrays = {name: aligned(rows, found.shapes[name].numel()) for name in set(found.arrays.values())}
+        self.views = {node: self.arrays[name].reshape(rows, *found.shapes[node]) for node, name in found.arrays.items()}
         self.inputs = self.arrays[found.inputs]
         self.slopes = {name: aligned(*array.shape) for name, array in self.arrays.items() if name is not found.inputs}
         self.gradients: dict[Tensor, np.ndarray] = {}
@@ -74,9 +75,6 @@ class Workspace:
         pointers = {name: array.ctypes.data for name, array in arrays.items() if array is not None}
         return CLayer(layer.kind, layer.activation, **sizes, **pointers)
 
-    def transpose_weights(self) -> None:
-        self.library.transpose_weights(self.address, len(self.layers))
-
     def forward(self, count: int, first_row: int, inputs: np.ndarray, state: np.ndarray, keep: Any) -> np.ndarray:
         """Runs the first `count` layers on inputs [T * B, D]. Returns the LSTM's last state."""
         rows, slots = slice(first_row, first_row + len(inputs)), state.shape[1]
@@ -90,12 +88,12 @@ class Workspace:
         """Runs the layers after the first `done`."""
         self.library.forward(self.address + done * ctypes.sizeof(CLayer), len(self.layers) - done, 0, steps, slots)
 
-    def backward(self, slopes: list[tuple[Any, np.ndarray]], steps: int, slots: int) -> list[Tensor]:
-        """From the gradients of some arrays, those of the weights, in the order of `gradients`."""
+    def backward(self, nodes: list[fx.Node], steps: int, slots: int, slopes: Sequence[Tensor]) -> list[Tensor]:
+        """From the gradients of these nodes, those of the weights, in the order of `gradients`."""
         rows = steps * slots
         for array in (*self.gradients.values(), *(array[:rows] for array in self.slopes.values())):
             array.fill(0)
-        for name, slope in slopes:
-            self.slopes[name][:rows] += slope.reshape(rows, -1)
+        for node, slope in zip(nodes, slopes, strict=True):
+            self.slopes[self.found.arrays[node]][:rows] += slope.numpy().reshape(rows, -1)
         self.library.backward(self.address, len(self.layers), steps, slots)
         return [torch.from_numpy(array) for array in self.gradients.values()]

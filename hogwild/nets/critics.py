@@ -11,7 +11,6 @@ from hogwild.config.schema import NetworkConfig
 from hogwild.nets.encoders import ACTIVATIONS
 
 FIRST_TEMPERATURE = 0.01
-EPSILON = 1e-5
 # A new critic promises little, and hears the few actions among the many observations.
 OUTPUT_GAIN, ACTION_GAIN = 0.1, 4.0
 
@@ -43,6 +42,6 @@ class TwinCritics(nn.Module):
         x = torch.cat([features, actions], 1).expand(2, -1, -1)
         for depth, (weight, bias) in enumerate(zip(self.weights.parameters(), self.biases.parameters(), strict=True)):
             if depth:
-                x = self.activation(functional.layer_norm(x, x.shape[2:], eps=EPSILON))
+                x = self.activation(functional.layer_norm(x, x.shape[2:]))
             x = torch.baddbmm(bias.detach(), x, weight.detach()) if frozen else torch.baddbmm(bias, x, weight)
         return x.squeeze(2)

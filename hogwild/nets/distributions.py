@@ -13,7 +13,7 @@ from hogwild.envs.spaces import ActionCodec
 from hogwild.nets.squashed import HALF_LOG_TWO_PI, log_slope
 
 # The variance at which a Gaussian's entropy is zero.
-LEAST_VARIANCE = 1 / (2 * math.pi * math.e)
+LEAST_VARIANCE = 1 / (math.tau * math.e)
 IMPOSSIBLE = -1e9
 
 
@@ -83,7 +83,7 @@ class ActionHead(nn.Module):
             log_gain = self.log_gain()
             mean, log_std = (mean - self.origin) * log_gain.exp() + self.origin, log_std + log_gain
         logits = [outputs[..., self.continuous :]] if self.choices else []
-        return torch.cat([mean, log_std.expand_as(mean), *logits], -1)
+        return torch.cat([mean, torch.zeros_like(mean) + log_std, *logits], -1)
 
     def log_gain(self) -> Tensor:
         """The gain scales an action and its noise about the environment's zero. Within bounds it stays below 2."""

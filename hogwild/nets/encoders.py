@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from hogwild.config.schema import NetworkConfig
 from hogwild.envs.spaces import ObservationCodec
 
-LEAKY_SLOPE = 0.25
+LEAKY_SLOPE = 0.25  # as in the kernel
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "leaky_relu": lambda: nn.LeakyReLU(LEAKY_SLOPE),
     "relu": nn.ReLU,

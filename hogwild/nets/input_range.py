@@ -3,13 +3,14 @@
 import numpy as np
 
 from hogwild.envs.spaces import LARGEST_VALUE, ObservationCodec, size_of
+from hogwild.envs.spaces.parts import ROUNDING
 from hogwild.nets.normalizer import Moments
 
 STATUSES = ("ok", "out_of_range", "bad_input")
 OK, OUT_OF_RANGE, BAD_INPUT = range(3)
 NO_RANGE = "This model has no range of inputs, since an earlier release trained it."
 # The range reaches this share of its width past what was met, since ordinary play now and then sets a new record.
-MARGIN, ROUNDING = 0.05, 1e-6
+MARGIN = 0.05
 # A model that was trained on without a range has one again after this many samples.
 ENOUGH_SAMPLES = 100_000
 

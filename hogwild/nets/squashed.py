@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+HALF_LOG_TWO_PI = math.log(math.sqrt(math.tau))
 LOG_STD_RANGE = (-5.0, 1.0)
 
 

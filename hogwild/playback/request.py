@@ -36,12 +36,13 @@ from hogwild.reporting.console import Console
 from hogwild.runtime.planning.rules import Given, ModelRule, find_rule
 from hogwild.runtime.preflight import opened_envs
 from hogwild.runtime.resources import check_gpus
+from hogwild.seeds import seed_globals
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.model_store import find_model, model_file, open_model
 from hogwild.storage.score import NO_OUTLIERS
-from hogwild.utils import format_score, seed_globals
+from hogwild.utils import format_score
 
-MAX_EPISODES = 10**6
+MAX_EPISODES = 1_000_000
 NOUNS = {"env": "environment", "env-kwargs": "formula"}
 Named = str | Callable[..., Any]
 """Code by its name, or the object itself."""

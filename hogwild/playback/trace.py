@@ -18,7 +18,6 @@ from hogwild.playback.request import Opened
 from hogwild.storage.checkpoint import Checkpoint
 
 SUFFIXES = (".png", ".svg", ".pdf", ".csv")
-MAX_PANELS = {"observation": 12, "action": 6}
 Frame = dict[str, float]
 
 
@@ -85,12 +84,10 @@ def draw(traces: dict[str, Trace], title: str) -> Any:
     """The figure of each one's first episode."""
     from matplotlib.figure import Figure
 
-    from hogwild.reporting.drawing import styled
+    from hogwild.reporting.drawing import MAX_PANELS, styled
 
     model = traces["model"]
-    names = [
-        [key for key in model.names[role] if key in model.episodes[0][0]][:most] for role, most in MAX_PANELS.items()
-    ]
+    names = [[key for key in model.names[role] if key in model.episodes[0][0]][:MAX_PANELS] for role in ROLES]
     limits = {f"limit {limit.text}": limit for limit in model.limits}
     keys = [*names[0], *names[1], "reward", *limits]
     columns = 1 + (len(keys) > 8)

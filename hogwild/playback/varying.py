@@ -67,12 +67,6 @@ def cells(rows: list[Row]) -> list[list[str]]:
     return lines
 
 
-def table(rows: list[Row]) -> list[str]:
-    lines = cells(rows)
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip() for line in lines]
-
-
 def draw(rows: list[Row], title: str) -> Any:
     from matplotlib.figure import Figure
 

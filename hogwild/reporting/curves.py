@@ -17,10 +17,10 @@ from matplotlib.ticker import EngFormatter
 from hogwild.config import loading
 from hogwild.config.schema import KEYS, Config, Layer
 from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError, writing
+from hogwild.errors import UsageError, file_errors, writing
 from hogwild.paths import env_file_name, user_path
 from hogwild.reporting.diagnosis import diagnose, random_play
-from hogwild.reporting.drawing import band, save, styled
+from hogwild.reporting.drawing import MAX_PANELS, band, save, styled
 from hogwild.storage.metrics import TASK_CHANGED, Record, of_last_task, read_records, series
 from hogwild.utils import SPOILT_SCORE, format_score
 
@@ -35,7 +35,7 @@ PANELS = {
     "train/value_loss": "value loss",
     "train/explained_variance": "explained variance",
 }
-MAX_OWN_PANELS, MAX_FINDINGS, MAX_RUNS = 9, 8, 200
+MAX_RUNS = 200
 EARLY_SHARE = 0.2
 
 
@@ -65,6 +65,7 @@ class LoggedRun:
     """What a reader must know beside the findings, such as that the run failed."""
 
     @classmethod
+    @file_errors("read")
     def read(cls, folder: Path) -> "LoggedRun":
         try:
             config, records = (
@@ -72,8 +73,6 @@ class LoggedRun:
                 read_records(folder / "metrics.jsonl"),
             )
             summary = json.loads(path.read_bytes()) if (path := folder / "summary.json").exists() else {}
-        except OSError as error:
-            raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
         except json.JSONDecodeError:
             raise UsageError(f"{path} is damaged.") from None
         findings = summary["findings"] if "findings" in summary else diagnose(records, config, folder, False)
@@ -191,7 +190,7 @@ def _findings(groups: Groups) -> list[str]:
         for run in runs
         for text in (*run.notes, *(finding["message"] for finding in run.findings))
     ]
-    shown = texts[:MAX_FINDINGS] + [f"And {len(texts) - MAX_FINDINGS} more."] * (len(texts) > MAX_FINDINGS)
+    shown = texts[:MAX_PANELS] + [f"And {len(texts) - MAX_PANELS} more."] * (len(texts) > MAX_PANELS)
     return [line for text in shown or ["No findings."] for line in textwrap.wrap(text, 165, subsequent_indent="    ")]
 
 
@@ -209,7 +208,7 @@ def draw_page(groups: Groups, path: Path, with_findings: bool = True) -> None:
     own = [key for key in keys if key.startswith("eval/limit/")] + own
     controls = [key for key in keys if key.startswith(("control/", "train/weight/")) and _changes(runs, key)]
     shown = [key for index, key in enumerate(PANELS) if index < 2 or key in keys]
-    shown += controls[:MAX_OWN_PANELS] + own[:MAX_OWN_PANELS]
+    shown += controls[:MAX_PANELS] + own[:MAX_PANELS]
     tasks = dict.fromkeys(
         str(TaskId.of(run.config)).replace(run.config.env_id, env_file_name(run.config.env_id)) for run in runs
     )

@@ -13,13 +13,13 @@ from hogwild.config.values import parse_value
 from hogwild.envs.sources import came_from_python
 from hogwild.reporting.verdicts import failure_words
 from hogwild.shared.messages import FinalScore
+from hogwild.shared.state import RECENT_EPISODES
 from hogwild.storage.metrics import TASK_CHANGED, Record, of_last_task, series
 from hogwild.utils import format_score
 
 # Before this share of the budget, or these steps where there is none, only a collapse is a finding.
 PATIENCE, PATIENT_STEPS = 0.6, 500_000
 COLLAPSED_EXPLORATION, LEAST_EXPLAINED, MOST_AT_BOUNDS = 0.03, 0.05, 0.9
-LEAST_EPISODES = 10
 # A model from this share of the run is all but untrained.
 UNTRAINED_SHARE = 0.05
 # Greedy play is far worse once it gives up this share of what exploring play has gained on random play.
@@ -127,7 +127,7 @@ class Run:
 def _same_reward(run: Run) -> str | None:
     seen = _training(run.records)
     if not (
-        run.overdue and seen and seen.episodes >= LEAST_EPISODES and seen.std <= 1e-6 * abs(seen.mean) and run.weak
+        run.overdue and seen and seen.episodes >= RECENT_EPISODES and seen.std <= 1e-6 * abs(seen.mean) and run.weak
     ):
         return None
     return (

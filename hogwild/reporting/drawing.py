@@ -16,6 +16,7 @@ from hogwild.errors import writing
 from hogwild.storage.metrics import Point
 from hogwild.utils import write_atomically
 
+MAX_PANELS = 12
 STYLE: Any = {
     "grid.alpha": 0.25,
     "text.parse_math": False,

@@ -12,6 +12,7 @@ from hogwild.envs.user_code import FACTORY
 from hogwild.paths import short_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.verdicts import baseline_line, limit_line
+from hogwild.shared.state import RECENT_EPISODES
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.metrics import Point, Record, in_order
@@ -19,7 +20,7 @@ from hogwild.storage.publishing import Rematch, publish_model
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.utils import counted, format_cut, format_duration, format_interval, format_score
 
-BARS, SPARKLINE_WIDTH, BAR_EPISODES = "▁▂▃▄▅▆▇█", 30, 10
+BARS, SPARKLINE_WIDTH = "▁▂▃▄▅▆▇█", 30
 
 
 def publish(best: Checkpoint, config: Config, console: Console, rematch: Rematch | None = None) -> None:
@@ -68,7 +69,7 @@ def training_curve(records: list[Record]) -> list[float]:
     logged = [record for record in records if "train/reward_mean" in record]
     kept = [logged[int(point.value)] for point in in_order([Point(r["steps"], 0, i) for i, r in enumerate(logged)])]
     counts = [record.get("train/episodes", 1) for record in kept]
-    enough, curve, total, episodes = max(sum(counts) / SPARKLINE_WIDTH, BAR_EPISODES), [], 0.0, 0
+    enough, curve, total, episodes = max(sum(counts) / SPARKLINE_WIDTH, RECENT_EPISODES), [], 0.0, 0
     for record, count in zip(reversed(kept), reversed(counts), strict=True):
         total, episodes = total + count * record["train/reward_mean"], episodes + count
         if episodes >= enough:

@@ -1,7 +1,6 @@
 """Turns the children's reports into the progress line and metric records."""
 
 import contextlib
-import dataclasses
 import math
 import time
 from collections import deque
@@ -10,7 +9,7 @@ from collections.abc import Callable, Sequence
 from hogwild.errors import UsageError, one_line
 from hogwild.paths import short_path
 from hogwild.reporting.callbacks import Callback, Callbacks
-from hogwild.reporting.console import Console
+from hogwild.reporting.console import PLAIN_SECONDS, Console
 from hogwild.reporting.diagnosis import diagnose
 from hogwild.reporting.sinks import JsonLines, Record, Sink, TensorBoard, WeightsAndBiases
 from hogwild.shared.messages import SQUARED_REWARD, Evaluated, FinalScore, Notice, Tally
@@ -20,8 +19,6 @@ from hogwild.storage.metrics import of_last_task, read_records
 from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import format_duration, format_score
 
-RATE_SECONDS = 10
-DIAGNOSIS_SECONDS = 5
 NONFINITE_HANDLING = {
     "observations": "Such values read as their mean, and their steps are not learnt from",
     "rewards": "Such a reward is worse than any finite one, and its episode scores -inf",
@@ -41,7 +38,6 @@ class Recorder:
         self.shared, self.console, self.config = shared, console, shared.config
         self.callbacks = Callbacks(callbacks, shared, folder.env_calls)
         self.sinks: list[Sink] = [JsonLines(folder.metrics), self.callbacks]
-        self.action_logs: list[Sink] = [JsonLines(folder.actions)] if self.config.eval.record_actions else []
         if self.config.output.tensorboard:
             self.sinks.append(TensorBoard(folder.tensorboard, start))
         if self.config.wandb.enabled:
@@ -75,9 +71,6 @@ class Recorder:
             self.latest_eval, self.latest_capped = message.evaluation.mean, message.evaluation.capped
             self.baseline = message.metrics.get("baseline/reward_mean")
             self._write(self._training_record() | message.metrics)
-            if message.actions:
-                record = {"steps": message.steps, "actions": [dataclasses.asdict(item) for item in message.actions]}
-                self._each_sink(lambda sink: sink.write(record), self.action_logs)
 
     def start(self) -> None:
         """Before any environment has been reset."""
@@ -96,7 +89,7 @@ class Recorder:
             self._schedule_callbacks()
         elif self.shared.seconds - self.recorded[1] >= self.config.output.record_seconds:
             self.flush()
-        if time.monotonic() - self.diagnosed_at >= max(DIAGNOSIS_SECONDS, self.shared.seconds / 50):
+        if time.monotonic() - self.diagnosed_at >= max(PLAIN_SECONDS, self.shared.seconds / 50):
             self.diagnosed_at = time.monotonic()
             for finding in self.findings(ended=False):
                 self._warn_once(finding["name"], finding["message"])
@@ -151,7 +144,7 @@ class Recorder:
         self.history.append(now)
         # Start-up is left out of the rate.
         while len(self.history) > 2 and (
-            seconds - self.history[1][1] >= RATE_SECONDS or self.history[0][0] == self.history[1][0]
+            seconds - self.history[1][1] >= 2 * PLAIN_SECONDS or self.history[0][0] == self.history[1][0]
         ):
             self.history.popleft()
         rate = (steps - self.history[0][0]) / max(seconds - self.history[0][1], 1e-9)
@@ -176,8 +169,8 @@ class Recorder:
             self.warned.add(topic)
             self.console.warn(text)
 
-    def _each_sink(self, action: Callable[[Sink], None], sinks: list[Sink] | None = None) -> None:
-        for sink in sinks or self.sinks:
+    def _each_sink(self, action: Callable[[Sink], None]) -> None:
+        for sink in self.sinks:
             try:
                 action(sink)
             except Exception as error:  # losing a log is no reason to lose the run
@@ -193,4 +186,4 @@ class Recorder:
         self._each_sink(lambda sink: sink.saved(state))
 
     def close(self, exit_code: int) -> None:
-        self._each_sink(lambda sink: sink.close(exit_code), self.sinks + self.action_logs)
+        self._each_sink(lambda sink: sink.close(exit_code))

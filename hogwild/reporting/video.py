@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hogwild.errors import UsageError
+from hogwild.errors import UsageError, writing
 
 # Browsers play GIFs of over 50 frames a second slowly, and the files are huge.
 GIF_RATE = 25
@@ -44,16 +44,12 @@ def recording(path: Path, rate: float) -> Iterator[Callable[[object], None]]:
         writer = writer or _start(draft, frame, rate)
         writer.send(np.ascontiguousarray(frame[..., :3], np.uint8))
 
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".video-") as folder:
-            # Our own absolute name, since ffmpeg reads meaning into colons and leading dashes.
-            draft = Path(folder).absolute() / f"draft{path.suffix.lower()}"
-            try:
-                yield add
-            finally:
-                if writer:
-                    writer.close()
-            draft.replace(path)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror or 'ffmpeg failed'}.") from None
+    with writing(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".video-") as folder:
+        # Our own absolute name, since ffmpeg reads meaning into colons and leading dashes.
+        draft = Path(folder).absolute() / f"draft{path.suffix.lower()}"
+        try:
+            yield add
+        finally:
+            if writer:
+                writer.close()
+        draft.replace(path)

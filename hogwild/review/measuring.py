@@ -13,15 +13,19 @@ from hogwild.envs.spaces.signals import signal_names, with_unit
 from hogwild.envs.user_code import Code
 from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
+from hogwild.evaluation.evaluating import CHEAP_FRAMES
 from hogwild.evaluation.play import Episode
+from hogwild.export.program import MOST_LISTED
 from hogwild.nets.input_range import InputRange
 from hogwild.playback.request import Opened, PlayRequest
 from hogwild.playback.trace import Trace
 from hogwild.player_util import GreedyPolicy
+from hogwild.storage.score import SOUND_EPISODES
+from hogwild.utils import MIB
 
-# The frames that one side plays under one fault, within these numbers of episodes.
-FAULT_FRAMES, FAULT_EPISODES = 4000, (5, 40)
-KEPT_EPISODES, KEPT_STEPS, KEPT_VALUES, MOST_INPUTS = 20, 2000, 2**22, 256
+# One side plays a cheap score's frames under each fault, within these numbers of episodes.
+FAULT_EPISODES = 5, 40
+KEPT_STEPS, RECORDING_BYTES = 2000, 16 * MIB
 Sides = dict[str, list[Episode]]
 """The episodes of the `model`, and of any `baseline`."""
 
@@ -33,17 +37,17 @@ class Recording(Wrapper):
         super().__init__(envs)
         self.seen: list[list[np.ndarray]] = []
         self.actions: list[list[np.ndarray]] = []
-        self.room = KEPT_VALUES
+        self.room = RECORDING_BYTES
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         if not self.lengths[0]:
             self.seen.append([])
             self.actions.append([])
-        if len(self.actions) <= KEPT_EPISODES and len(self.actions[-1]) < KEPT_STEPS:
+        if len(self.actions) <= SOUND_EPISODES and len(self.actions[-1]) < KEPT_STEPS:
             self.actions[-1].append(actions[0].copy())
             if self.room > 0:
                 self.seen[-1].append(self.observations[0].astype("f"))
-                self.room -= self.observations.shape[1]
+                self.room -= self.seen[-1][-1].nbytes
         return self.envs.step(actions, active)
 
     def travel(self) -> list[dict[str, float]]:
@@ -106,7 +110,7 @@ class Review:
     def faults(self, plain: Sides) -> dict[str, list[dict[str, Any]]]:
         """A kind that cannot apply, as a gain cannot to choices, has no rows."""
         length = np.mean([episode.length for episode in plain["model"]])
-        count = min(int(np.clip(FAULT_FRAMES / length, *FAULT_EPISODES)), self.request.num_episodes)
+        count = min(int(np.clip(CHEAP_FRAMES / length, *FAULT_EPISODES)), self.request.num_episodes)
         self.unfaulted = self._row(0, {side: own[:count] for side, own in plain.items()})
         if "env.robust" not in FIELDS:  # the extension is not installed
             return {}
@@ -148,7 +152,7 @@ class Review:
         names = iter(signal_names(self.codec.space, "observation", facts))
         for part in sorted(self.codec.parts, key=lambda part: self.codec.routes.index(part.route)):
             own = [] if part.columns == self.codec.mask else [next(names) for _ in range(size_of(part.leaf))]
-            if part.is_measurement and len(own) <= MOST_INPUTS:
+            if part.is_measurement and len(own) <= MOST_LISTED:
                 for column, name in enumerate(own, part.columns.start):
                     ends = [self.range.low[column], self.range.high[column]] if self.range.known else None
                     rows.append({"name": with_unit(name, facts), "range": ends})

@@ -7,18 +7,16 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 from typing import Any, Self, TypeVar
 
 import cloudpickle
-import psutil
 
 from hogwild.errors import UsageError, one_line
 from hogwild.runtime.child import detach
-from hogwild.runtime.spawning import cause_of_death, start_process
+from hogwild.runtime.spawning import Spawned, start_process
+from hogwild.shared.cells import POLL_SECONDS
 
 T = TypeVar("T")
-POLL_SECONDS = 0.2
 
 
 def main(descriptor: int, title: str) -> None:
@@ -48,20 +46,12 @@ def pack(item: object) -> bytes:
         ) from None
 
 
-class CheckProcess:
+class CheckProcess(Spawned):
     """Calls functions in one child. Leaving the `with` block ends it, and every process that it started."""
 
-    connection: Connection
-
     def __init__(self, subject: str) -> None:
+        super().__init__(*start_process(main, "hogwild check", own_group=True))
         self.subject = subject
-        self.process, self.connection = start_process(main, "hogwild check", own_group=True)
-        self.descendants: set[psutil.Process] = set()
-
-    def _note_descendants(self) -> None:
-        with contextlib.suppress(psutil.Error):
-            if self.process.poll() is None:
-                self.descendants.update(psutil.Process(self.process.pid).children(recursive=True))
 
     def __call__(self, function: Callable[..., T], *arguments: Any, seconds: float = float("inf")) -> T:
         request = pack((function, arguments))
@@ -69,15 +59,14 @@ class CheckProcess:
             self.connection.send_bytes(request)
             # Counted and not timed, so that time spent suspended is not taken for a hang.
             while not self.connection.poll(POLL_SECONDS):
-                self._note_descendants()
-                if self.process.poll() is not None:
+                self.note_descendants()
+                if not self.alive:
                     raise EOFError
                 if (seconds := seconds - POLL_SECONDS) < 0:
                     raise UsageError(f"{self.subject} hung when it was tried out. Raise --step-timeout if it is slow.")
             result, error = pickle.loads(self.connection.recv_bytes())
         except (EOFError, OSError):
-            cause = cause_of_death(self.process.wait())
-            raise UsageError(f"The process that tried {self.subject} out {cause}.") from None
+            raise UsageError(f"The process that tried {self.subject} out {self.cause_of_death()}.") from None
         if error:
             raise error
         return result
@@ -86,12 +75,8 @@ class CheckProcess:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._note_descendants()
+        self.note_descendants()
         with contextlib.suppress(OSError):
             os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.kill()
-        self.process.wait()
-        for descendant in self.descendants:
-            with contextlib.suppress(psutil.Error):
-                descendant.kill()
+        self.kill()
         self.connection.close()

@@ -16,8 +16,8 @@ from typing import Any
 import setproctitle
 
 from hogwild.errors import UnusableEnvironment
+from hogwild.machine import quick_imports
 from hogwild.runtime.signals import STOP_SIGNALS, die_with_parent
-from hogwild.utils import quick_imports
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 

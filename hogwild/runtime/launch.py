@@ -12,6 +12,7 @@ from pathlib import Path
 from hogwild.config import loading
 from hogwild.config.schema import Layer
 from hogwild.runtime.signals import die_with_parent
+from hogwild.shared.cells import POLL_SECONDS
 
 STOP_SECONDS = 15
 OUTPUT = "output.log"
@@ -46,7 +47,7 @@ def run_command(command: list[str], folder: Path, should_stop: Callable[[], obje
             return 127
     try:
         while process.poll() is None and not should_stop():
-            time.sleep(0.05)
+            time.sleep(POLL_SECONDS)
         process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(STOP_SECONDS)

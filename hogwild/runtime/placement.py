@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Callable
 
 from hogwild.config.schema import Config
+from hogwild.machine import usable_cores
 from hogwild.runtime.pool import ProcessPool
 from hogwild.shared.job import Job
 from hogwild.shared.state import SharedState
-from hogwild.utils import usable_cores
 
 
 class Placement:

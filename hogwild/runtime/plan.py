@@ -1,7 +1,6 @@
 """Works out everything about a run before it starts: the final settings, the task and the first state."""
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -23,12 +22,7 @@ from hogwild.extension import built_in_extensions
 from hogwild.runtime import resources
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.adapting import adapt
-from hogwild.runtime.planning.batches import (
-    CHEAP_STEP_SECONDS,
-    fit_batch,
-    fit_long_episodes,
-    fit_slow_steps,
-)
+from hogwild.runtime.planning.batches import fit_batch, fit_long_episodes, fit_slow_steps
 from hogwild.runtime.planning.choices import Choices
 from hogwild.runtime.planning.flash import fit_flash
 from hogwild.runtime.planning.planning import Planning
@@ -42,14 +36,18 @@ from hogwild.runtime.planning.settings import (
     sized_for_machine,
 )
 from hogwild.runtime.planning.start import check_encoder, check_model_fits, first_state, load_model, refuse_changes
-from hogwild.runtime.preflight import CREATION_PATIENCE, Task, check_pool, inspect_task
+from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, CREATION_PATIENCE, Task, check_pool, inspect_task
 from hogwild.runtime.resume import carried_over
 from hogwild.storage.checkpoint import Checkpoint
 
-# Beyond this, playing episodes side by side saves no time, and a deadline would cut them all short.
-SLOW_STEP_SECONDS = 1e-3
-EVALUATIONS_PER_BUDGET = 20
-INTERVAL_RANGE = (10_000, 100_000)
+# A synchronous run is evaluated this many times, or as often as a budget within these frames would be.
+EVALUATIONS, LEAST_BUDGET, MOST_BUDGET = 20, 200_000, 2_000_000
+# What is found anew at every start: of the task that is trained on, and of the one that is scored.
+TRAINED_FACTS = (
+    *("batched", "batch_size", "episode_frames", "info_shapes", "deterministic"),
+    *("observation_names", "action_names", "units", "step_seconds"),
+)
+SCORED_FACTS = ("zero_sum", "ignores_seed", "reward_threshold")
 
 Settings = Callable[[bool], Config]
 """Those chosen so far, given whether the task has images."""
@@ -90,7 +88,7 @@ def _inspect(config: Config, request: Request, call: Callable[..., Any], find_ma
         if model := model_of(rule):
             check_fit(model.specs, spaces_by_agent(task.specs), rule, source.id)
     if source.validation:
-        config.facts.mask_source = task.mask_source
+        config.facts.mask_source = task.facts.mask_source
         task.validation = call(inspect_task, source.validation, config.for_scoring(), request.policy_mapping, False)
         check_fit(task.specs, spaces_by_agent(task.validation.specs), f"A policy for {source.id}", source.validation.id)
     return source, task
@@ -99,26 +97,30 @@ def _inspect(config: Config, request: Request, call: Callable[..., Any], find_ma
 def _complete(config: Config, source: EnvSource, task: Task, request: Request) -> None:
     """Fill in what depends on the task or the machine, and check that the whole can run."""
     check_algorithm(config, task.action_kinds)
-    config.facts.batched, config.facts.batch_size = task.batched, task.batch_size
-    if task.batch_size and request.layer.get("collector.num_envs") not in (None, task.batch_size):
-        raise UsageError(f"{source.id} has {task.batch_size} copies, and takes no num_envs by which to change that.")
-    config.collector.num_envs = task.batch_size or config.collector.num_envs
-    if task.one_per_process and not task.batched and config.num_envs * config.multi_agent.copies > 1:
+    scored = task.validation or task
+    for name in TRAINED_FACTS:
+        setattr(config.facts, name, getattr(task.facts, name))
+    for name in SCORED_FACTS:
+        setattr(config.facts, name, getattr(scored.facts, name))
+    if task.facts.batch_size and request.layer.get("collector.num_envs") not in (None, task.facts.batch_size):
+        raise UsageError(
+            f"{source.id} has {task.facts.batch_size} copies, and takes no num_envs by which to change that."
+        )
+    config.collector.num_envs = task.facts.batch_size or config.collector.num_envs
+    if task.one_per_process and not task.facts.batched and config.num_envs * config.multi_agent.copies > 1:
         raise UsageError(
             f"{config.env_id} allows only one copy in a process. Leave out --num-envs, and raise --workers."
         )
-    config.facts = dataclasses.replace(config.facts, **task.signals)
     request.bind(config)
     for extension in source.extensions:
         extension.config = config
     config.env.id, config.facts.fingerprint = source.id, run_fingerprint(source, config)
-    config.facts.episode_frames, config.facts.info_shapes = task.episode_frames, task.info_shapes
-    config.facts.deterministic, scored = task.deterministic, task.validation or task
-    config.facts.zero_sum, config.facts.ignores_seed = scored.zero_sum, scored.ignores_seed
     counts_frames = config.training.max_seconds or config.eval.step_share
-    config.facts.slow_steps = bool(counts_frames and scored.step_seconds > SLOW_STEP_SECONDS and not scored.batched)
+    config.facts.slow_steps = bool(
+        counts_frames and scored.step_seconds > CHEAP_STEP_SECONDS / 2 and not scored.facts.batched
+    )
     own_facts = ("batched", "batch_size", "episode_frames") if task.validation else ()
-    config.facts.validation = {name: getattr(scored, name) for name in own_facts}
+    config.facts.validation = {name: getattr(scored.facts, name) for name in own_facts}
     if request.layer.get("collector.num_envs") and not request.layer.get("eval.num_envs"):
         config.eval.num_envs = config.collector.num_envs  # a simulator may allow no more copies than that
     learner_stays_here = config.cluster.address and config.dedicated_learner and config.training.learner_gpu is None
@@ -126,9 +128,8 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
         config.training.learner_gpu = 0  # it needs a GPU more than the workers do
     if request.policy_mapping:
         config.multi_agent.policies = {agent: name for name, spec in task.specs.items() for agent in spec.agents}
-    config.facts.reward_threshold = scored.reward_threshold
     if config.eval.solved_reward is None or (THRESHOLD in config.facts.derived and THRESHOLD not in config.facts.given):
-        config.eval.solved_reward = scored.reward_threshold
+        config.eval.solved_reward = scored.facts.reward_threshold
     seeks = (config.eval.stop_when_solved and not config.facts.baseline) or config.eval.check_solved
     if config.eval.solved_reward is None and seeks:
         raise UsageError(
@@ -136,10 +137,8 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
             "or use --stop-when-solved with a --baseline to beat."
         )
     if config.algorithm.repeatable and not config.eval.interval_frames:
-        low, high = INTERVAL_RANGE
-        config.eval.interval_frames = min(
-            max((config.collector.total_frames or 0) // EVALUATIONS_PER_BUDGET, low), high
-        )
+        budget = min(max(config.collector.total_frames or 0, LEAST_BUDGET), MOST_BUDGET)
+        config.eval.interval_frames = budget // EVALUATIONS
     if choose_backend(source, config) == config.env.backend == "envpool":
         check_pool(source, config, task)
     resources.check_memory(task.specs, config)
@@ -148,11 +147,11 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
 
 def _first_facts(config: Config, task: Task, given: Layer) -> None:
     """Those that decide what a new model's weights mean."""
-    config.facts.mask_source, config.facts.reads_planes = task.mask_source, not config.network.encoder
+    config.facts.mask_source, config.facts.reads_planes = task.facts.mask_source, not config.network.encoder
     if config.network.encoder and "env.scale_images" not in given:
         config.env.scale_images = False  # the user's encoder is promised values in [0, 1]
     if not config.env.scale_images:
-        config.facts.image_peaks = config.facts.image_peaks or task.image_peaks
+        config.facts.image_peaks = config.facts.image_peaks or task.facts.image_peaks
 
 
 def _resolve(request: Request, found: Choices, settings: Settings, earlier: Config | None = None) -> Resolved:
@@ -160,16 +159,16 @@ def _resolve(request: Request, found: Choices, settings: Settings, earlier: Conf
     trial = settings(False)
     with _checks(trial) as call:
         source, task = _inspect(trial, request, call, find_mask=not found.has_weights)
-        trial.facts.mask_source = task.mask_source
+        trial.facts.mask_source = task.facts.mask_source
         if adapts := trial.training.adapt and not earlier:
             adapt(found, trial, source, task, call)
         planning = Planning(found, lambda: settings(task.pixels), trial, source, task, call, earlier)
-        if adapts and task.batched:
+        if adapts and task.facts.batched:
             fit_batch(found, planning.settings(), task)
-        if adapts and not task.batched:
+        if adapts and not task.facts.batched:
             fit_slow_steps(found, planning.settings(), task.step_seconds)
-        if adapts and task.episode_frames:
-            fit_long_episodes(found, planning.settings(), task.episode_frames)
+        if adapts and task.facts.episode_frames:
+            fit_long_episodes(found, planning.settings(), task.facts.episode_frames)
         if task.one_per_process:
             found.require({"eval.num_envs": 1}, reason := "the simulator allows one copy in a process")
             planning.use_fewer_copies(planning.settings().workers, 1, reason)
@@ -235,7 +234,7 @@ def _prepared(plan: Plan, task: Task) -> Plan:
     suited = [
         name for name, algorithm in REGISTRY.items() if algorithm.replay and task.action_kinds == {algorithm.actions}
     ]
-    if suited and task.step_seconds > CHEAP_STEP_SECONDS and not (config.algorithm.replay or task.batched):
+    if suited and task.step_seconds > CHEAP_STEP_SECONDS and not (config.algorithm.replay or task.facts.batched):
         plan.warnings.append(f"The environment's steps are slow. --algo {suited[0]} learns from far fewer of them.")
     for extension in plan.source.extensions:
         extension.prepare(plan)

@@ -9,21 +9,20 @@ from multiprocessing.connection import wait
 from hogwild.runtime.preflight import CREATION_PATIENCE
 from hogwild.runtime.process import Child
 from hogwild.runtime.spawning import discard_spares
+from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
 from hogwild.shared.messages import Notice
 from hogwild.shared.state import Phase, SharedState
 
-POLL_SECONDS = 0.1
 # A signal sent to the whole group may reach a child just before the supervisor.
 RESTART_DELAY_SECONDS = 0.3
-STOP_GRACE_SECONDS = 2.0
-DESCENDANTS_SECONDS = 2.0
+# For a child to leave by itself, and between two looks at what it has started.
+GRACE_SECONDS = 2.0
 # A process that got this far before it failed was healthy, and its fault does not count as recurring.
 HEALTHY_FRAMES = 1000
 HEALTHY_SECONDS = 300
-# Kills from outside (the OOM killer, an administrator) get more patience than the process's own errors.
+# Kills from outside (the OOM killer, an administrator) get twice the patience of the process's own errors.
 MAX_EARLY_ERRORS = 3
-MAX_EARLY_KILLS = 6
 
 
 class RecurringFault(Exception):
@@ -80,7 +79,7 @@ class ProcessPool:
             elif not slot.done and now >= slot.start_at:
                 self._start(slot)
         discard_spares()
-        if now - self.counted_at > DESCENDANTS_SECONDS:
+        if now - self.counted_at > GRACE_SECONDS:
             self.counted_at = now
             for child in self.children:
                 child.note_descendants()
@@ -107,7 +106,7 @@ class ProcessPool:
             return
         self._dismiss(slot, child)
         if child.ended is None:
-            self._replace(slot, child, child.cause_of_death(), MAX_EARLY_KILLS)
+            self._replace(slot, child, child.cause_of_death(), 2 * MAX_EARLY_ERRORS)
         elif child.ended.refusal:
             raise RecurringFault(child.ended.refusal)
         elif child.ended.traceback:
@@ -163,7 +162,7 @@ class ProcessPool:
         for child in self.children:
             child.note_descendants()
         self.shared.cells.phase = Phase.STOPPING
-        deadline = time.monotonic() + STOP_GRACE_SECONDS
+        deadline = time.monotonic() + GRACE_SECONDS
         try:
             while time.monotonic() < deadline and not impatient() and any(child.alive for child in self.children):
                 self._listen(0.02)

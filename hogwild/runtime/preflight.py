@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.algorithms.replay.goals import info_shapes
-from hogwild.config.schema import Config
+from hogwild.config.schema import Config, TaskFacts
 from hogwild.environment import scoring_envs
 from hogwild.envs.adapters import left_out
 from hogwild.envs.backends.envpool import make_pool
@@ -48,36 +48,26 @@ from hogwild.errors import UsageError, one_line
 
 # Starting a simulator may take far longer than stepping it.
 CREATION_PATIENCE = 10
-WAITING_STEP_SECONDS, TRIAL_COPIES = 0.004, 14
+# No batch is likely to have this size of its own.
+TRIAL_COPIES = 14
 LONG_EPISODE_FRAMES, LONGEST_PROBED_FRAMES = 1000, 120_000
-PACKAGE = Path(__file__).parents[1]
+# Presets suit steps that take less than this. Beyond it, the time is better spent on learning more from each.
+CHEAP_STEP_SECONDS = 0.002
 
 
 @dataclass
 class Task:
     specs: dict[str, PolicySpec]
-    reward_threshold: float | None
-    image_peaks: dict[str, float] = field(default_factory=dict)
-    mask_source: str | None = None
+    facts: TaskFacts
+    """Those that the checks find."""
     left_out: list[str] = field(default_factory=list)
     """The parts of the observation that cannot be encoded."""
     step_seconds: float = 0.0
     reset_seconds: float = 0.0
     waits: bool = False
     """Whether a step is slow, and uses little of this process's time."""
-    info_shapes: dict[str, list[int]] = field(default_factory=dict)
-    """For a task with goals, the numbers in a step's `info`."""
-    episode_frames: int | None = None
-    """How long an episode of random play was, if it was long and its end was seen."""
-    deterministic: bool = False
-    batched: bool = False
-    batch_size: int | None = None
-    """The copies of a batch that has a size of its own."""
     validation: "Task | None" = None
     takes_turns: bool = False
-    zero_sum: bool = False
-    ignores_seed: bool = False
-    signals: dict[str, Any] = field(default_factory=dict)
     one_per_process: bool = False
 
     @property
@@ -147,7 +137,7 @@ def _creating(source: EnvSource, config: Config) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         ours = "importlib" in place.filename or place.filename.endswith("registration.py")
-        ours |= Path(place.filename).is_relative_to(PACKAGE)
+        ours |= Path(place.filename).is_relative_to(Path(__file__).parents[1])
         where = "" if ours else f" ({place.filename}, line {place.lineno})"
         raise UsageError(f"Cannot create {source.id}: {type(error).__name__}: {one_line(error)}{where}") from None
 
@@ -224,9 +214,9 @@ def inspect_task(
     if not task:
         with opened_envs(source, config) as envs:  # which now heed their masks
             task = _inspect(envs, source, config, mapping)
-    if task.batched:
+    if task.facts.batched:
         config.facts.batched = True
-        task.batch_size = _check_batch(source, config)
+        task.facts.batch_size = _check_batch(source, config)
     for spec in task.specs.values():
         spec.observation_space, spec.action_space = map(stored.plain, (spec.observation_space, spec.action_space))
     return task
@@ -235,9 +225,10 @@ def inspect_task(
 def _inspect(envs: BatchEnv, source: EnvSource, config: Config, mapping: Callable[[str], str] | None) -> Task:
     first, specs = envs.first, assign_policies(envs.spaces, mapping or config.multi_agent.policies)
     threshold = getattr(getattr(first, "spec", None), "reward_threshold", None)
-    task = Task(specs, None if threshold is None else float(threshold), _try_one_step(envs, specs, config))
-    task.mask_source, task.batched = config.facts.mask_source, _wants_batch(envs, source, config)
-    task.signals = declared_signals(first)
+    facts = TaskFacts(mask_source=config.facts.mask_source, **declared_signals(first))
+    facts.reward_threshold = None if threshold is None else float(threshold)
+    facts.image_peaks, facts.batched = _try_one_step(envs, specs, config), _wants_batch(envs, source, config)
+    task = Task(specs, facts)
     task.one_per_process = bool((getattr(first, "metadata", None) or {}).get("one_per_process"))
     task.takes_turns = isinstance(getattr(first, "agent_copies", [first])[0], Turns)
     declared = getattr(first, "single_observation_space", None) or first.observation_space
@@ -246,22 +237,22 @@ def _inspect(envs: BatchEnv, source: EnvSource, config: Config, mapping: Callabl
     for rule in source.rules.values():
         Rule(rule, next(iter(specs.values())).action_space)
     with tried(config):
-        task.info_shapes = info_shapes(envs)
+        facts.info_shapes = info_shapes(envs)
         began, task.step_seconds = time.process_time(), seconds_per_step(envs)
-        task.waits = max(WAITING_STEP_SECONDS, time.process_time() - began) < task.step_seconds
+        task.waits = max(2 * CHEAP_STEP_SECONDS, time.process_time() - began) < task.step_seconds
         task.reset_seconds = timeit.timeit(lambda: envs.reset([0]), number=1)
     with tried(config):
-        task.deterministic = probes.is_deterministic(envs)
-    if task.batched:
+        facts.deterministic = probes.is_deterministic(envs)
+    if facts.batched:
         return task
     with tried(config):
-        task.zero_sum = len(envs.agents) > 1 and config.multi_agent.copies == 1 and probes.is_zero_sum(envs)
-    if source.opponent and hasattr(first, "possible_agents") and not task.zero_sum:
+        facts.zero_sum = len(envs.agents) > 1 and config.multi_agent.copies == 1 and probes.is_zero_sum(envs)
+    if source.opponent and hasattr(first, "possible_agents") and not facts.zero_sum:
         raise UsageError(f"--opponent is for turn-based and zero-sum games, and {source.id} is not one.")
     with tried(config):
-        task.ignores_seed = source.is_users and probes.ignores_seed(envs)
+        facts.ignores_seed = source.is_users and probes.ignores_seed(envs)
     with tried(config):
-        task.episode_frames = _long_episode(envs, source, config)
+        facts.episode_frames = _long_episode(envs, source, config)
     if (
         config.num_envs > 1
         and source.is_users

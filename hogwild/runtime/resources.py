@@ -13,12 +13,13 @@ from hogwild.algorithms.replay.file import replay_layout
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
 from hogwild.errors import UsageError
+from hogwild.machine import usable_memory
 from hogwild.model import outline_policy
 from hogwild.shared.layout import rollout_layout, run_layout
-from hogwild.utils import format_bytes, usable_memory
+from hogwild.utils import MIB, format_bytes
 
 # The private memory of an interpreter with torch loaded.
-PROCESS_BYTES = 150 * 2**20
+PROCESS_BYTES = 150 * MIB
 # Logs, checkpoints, imports and the pipes of a child that is starting.
 SPARE_DESCRIPTORS = 24
 

@@ -12,7 +12,7 @@ from hogwild.config.schema import Config
 from hogwild.environment import choose_backend
 from hogwild.envs.spaces.signals import with_unit
 from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError
+from hogwild.errors import UsageError, file_errors
 from hogwild.paths import env_file_name, user_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import announce
@@ -38,12 +38,10 @@ def _prepare_outputs(config: Config) -> Path:
     """Find out now, not hours from now, that an output cannot be written. Returns the episode log's path."""
     log_path = user_path(config.output.log_dir).absolute() / f"{env_file_name(config.env_id)}_log"
     models = user_path(config.output.save_model_dir)
-    try:
+    with file_errors("write to"):
         log_path.parent.mkdir(parents=True, exist_ok=True)
         log_path.open("a").close()
         models.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"Cannot write to {error.filename}: {error.strerror}.") from None
     return log_path
 
 

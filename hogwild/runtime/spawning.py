@@ -15,9 +15,11 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+import psutil
+
+from hogwild.machine import THREAD_VARIABLES, limit_threads
 from hogwild.runtime import child
 from hogwild.runtime.signals import STOP_SIGNALS
-from hogwild.utils import THREAD_VARIABLES, limit_threads
 
 BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
@@ -25,42 +27,46 @@ BOOTSTRAP = (
 )
 
 
-class Forked:
-    """As much of Popen as the supervisor uses."""
+class Spawned:
+    """A child process, its connection, and any simulator that it has started."""
 
-    def __init__(self, pid: int) -> None:
-        self.pid = pid
-        self.returncode: int | None = None
+    def __init__(self, process: psutil.Process, connection: Connection) -> None:
+        self.process, self.connection = process, connection
+        self.descendants: set[psutil.Process] = set()
 
-    def _reap(self, options: int) -> int | None:
-        if self.returncode is None and (found := os.waitpid(self.pid, options))[0]:
-            self.returncode = os.waitstatus_to_exitcode(found[1])
-        return self.returncode
+    @property
+    def alive(self) -> bool:
+        try:
+            self.process.wait(0)
+        except (psutil.TimeoutExpired, subprocess.TimeoutExpired):
+            return True
+        return False
 
-    def poll(self) -> int | None:
-        return self._reap(os.WNOHANG)
+    def cause_of_death(self) -> str:
+        if (code := self.process.wait() or 0) >= 0:
+            return f"exited with status {code}"
+        return f"was killed by {getattr(code, 'name', f'signal {-code}')}"
 
-    def wait(self) -> int | None:
-        return self._reap(0)
+    def note_descendants(self) -> None:
+        """A dead child could not be asked for them."""
+        with contextlib.suppress(psutil.Error):
+            self.descendants = set(filter(psutil.Process.is_running, self.descendants))
+            self.descendants.update(self.process.children(recursive=True))
 
     def kill(self) -> None:
-        if self.poll() is None:
-            os.kill(self.pid, signal.SIGKILL)
+        self.note_descendants()
+        for process in (self.process, *self.descendants):
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        self.process.wait()
 
 
-Process = Forked | subprocess.Popen[bytes]
+Started = tuple[psutil.Process, Connection]
 Main = Callable[[int, str], None]
 """A module's `main`, which takes the descriptor of its connection and its title."""
 
-_spares: list[tuple[Forked, Connection]] = []
+_spares: list[Started] = []
 _may_fork = False
-
-
-def cause_of_death(code: int | None) -> str:
-    if (code := code or 0) >= 0:
-        return f"exited with status {code}"
-    name = signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
-    return f"was killed by {name}"
 
 
 @contextlib.contextmanager
@@ -73,7 +79,7 @@ def _signals_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _fork(main: Main, title: str, own_group: bool = False) -> tuple[Forked, Connection]:
+def _fork(main: Main, title: str, own_group: bool = False) -> Started:
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     ours, theirs = Pipe()
@@ -90,15 +96,14 @@ def _fork(main: Main, title: str, own_group: bool = False) -> tuple[Forked, Conn
             finally:
                 os._exit(1)
     theirs.close()
-    return Forked(pid), ours
+    return psutil.Process(pid), ours
 
 
 def discard_spares() -> None:
     while _spares:
-        process, connection = _spares.pop()
-        connection.close()
-        process.kill()
-        process.wait()
+        spare = Spawned(*_spares.pop())
+        spare.connection.close()
+        spare.kill()
 
 
 @contextlib.contextmanager
@@ -139,12 +144,12 @@ def child_environment(gpu_id: int) -> dict[str, str]:
     return environment
 
 
-def _start_fresh(main: Main, title: str, gpu_id: int, own_group: bool = False) -> tuple[Process, Connection]:
+def _start_fresh(main: Main, title: str, gpu_id: int, own_group: bool = False) -> Started:
     ours, theirs = Pipe()
     search_path = json.dumps([*map(str, sys.path), str(Path(__file__).parents[2])])
     command = [sys.executable, "-P", "-c", BOOTSTRAP, search_path, str(theirs.fileno()), title, main.__module__]
     with _signals_blocked(), theirs:
-        process = subprocess.Popen(
+        process = psutil.Popen(
             command,
             stdin=subprocess.DEVNULL,
             env=child_environment(gpu_id),
@@ -154,10 +159,10 @@ def _start_fresh(main: Main, title: str, gpu_id: int, own_group: bool = False) -
     return process, ours
 
 
-def start_process(main: Main, title: str, own_group: bool) -> tuple[Process, Connection]:
+def start_process(main: Main, title: str, own_group: bool) -> Started:
     return _fork(main, title, own_group) if _may_fork else _start_fresh(main, title, -1, own_group)
 
 
-def spawn(title: str, gpu_id: int) -> tuple[Process, Connection]:
+def spawn(title: str, gpu_id: int) -> Started:
     """A process that waits on the connection for its job."""
     return _spares.pop() if _spares and gpu_id < 0 else _start_fresh(child.main, title, gpu_id)

@@ -10,14 +10,15 @@ from collections.abc import Callable
 import numpy as np
 
 HEADER_BYTES = 24
-SHORTEST_PAUSE = 2e-5
+# In seconds: between two looks at a cell that is waited for, and at anything that is in no hurry.
+SHORTEST_PAUSE, LONGEST_PAUSE, POLL_SECONDS = 2e-5, 0.005, 0.05
 
 
 def wait_until(condition: Callable[[], object], first_pause: float = SHORTEST_PAUSE) -> None:
     """Poll, ever more slowly. Unlike a lock or a barrier, this cannot be left stuck by a killed process."""
     started = time.monotonic()
     while not condition():
-        time.sleep(min(first_pause + (time.monotonic() - started) / 20, 0.005))
+        time.sleep(min(first_pause + (time.monotonic() - started) / 20, LONGEST_PAUSE))
 
 
 def message_size(most_bytes: int) -> int:

@@ -7,7 +7,7 @@ from hogwild.config.schema import Config
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
 from hogwild.envs.user_code import Code
-from hogwild.utils import Stream, derive_seed
+from hogwild.seeds import Stream, derive_seed
 
 
 @dataclass

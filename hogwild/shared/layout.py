@@ -12,11 +12,12 @@ from hogwild.nets.normalizer import SIZE_BINS
 from hogwild.shared.cells import message_size
 from hogwild.shared_optim import moment_names
 from hogwild.storage.score import RETURN, Outliers
+from hogwild.utils import MIB
 
 NONFINITE_KINDS = ("observations", "rewards", "gradients")
 STATE_OWNERS = ("start", "learner", "worker", "evaluator")
-# Room for the callbacks' calls, for the state of a user's own code and of ours, and for what else is pickled.
-ENV_CALLS_BYTES, OWN_STATE_BYTES, SPARE_BYTES = 4 * 2**20, 4 * 2**20, 2**18
+# Room for the callbacks' calls or the state of a user's own code, and for our own state and what else is pickled.
+USERS_BYTES, SPARE_BYTES = 4 * MIB, MIB // 4
 
 SCALARS = {
     # The supervisor's.
@@ -79,17 +80,18 @@ def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
     # Each worker's, at its rank. It is `warm` once its random steps have reached the statistics.
     layout |= dict.fromkeys(("frames", "warm", "pulled", "delivered", "delivered_frames"), ((ranks,), "int64"))
     layout["recent_return"] = ((ranks,), "float64")
-    layout["reward_sizes"] = ((ranks, SIZE_BINS), "int64")
     layout["outliers"] = ((ranks, len(outlier_names(config)), len(Outliers._fields)), "float64")
+    # All workers add to these counts. One that is lost to a race does no harm.
+    layout["reward_sizes"] = ((SIZE_BINS,), "int64")
     # Each process's, with the evaluator's last.
     layout |= dict.fromkeys(("healthy_frames", "eval_frames"), ((processes,), "int64"))
     layout["heartbeats"] = ((processes, 8), "int64")
     layout["nonfinite"] = ((processes, len(NONFINITE_KINDS)), "int64")
     # The supervisor's: the ranks whose node is lost, and what callbacks have asked of the environments.
-    layout |= {"absent": ((ranks,), "int64"), "env_calls": ((ENV_CALLS_BYTES,), "uint8")}
+    layout |= {"absent": ((ranks,), "int64"), "env_calls": ((USERS_BYTES,), "uint8")}
     # The evaluator's: the episodes that a confirmation has played, and those that it needs.
     layout["confirmed"] = ((2,), "int64")
-    state_bytes = OWN_STATE_BYTES if config.extensions or config.learner else SPARE_BYTES
+    state_bytes = USERS_BYTES if config.extensions or config.learner else SPARE_BYTES
     layout["states"] = ((len(STATE_OWNERS), 2, message_size(state_bytes)), "uint8")
     model_bytes = SPARE_BYTES
     for index, spec in enumerate(specs.values()):

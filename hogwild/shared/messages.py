@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from hogwild.envs.spaces.action_mix import Dimension
-from hogwild.storage.checkpoint import Evaluation
+from hogwild.storage.score import Evaluation
 
 SQUARED_REWARD = "squared_reward"
 """Tallied only so that the spread of the training returns can be recorded."""
@@ -29,10 +28,8 @@ class Tally:
 class Evaluated:
     """A snapshot was played."""
 
-    steps: int
     evaluation: Evaluation
     metrics: dict[str, float]
-    actions: list[Dimension]
 
 
 @dataclass

@@ -44,7 +44,7 @@ def restore(shared: SharedState, saved: Checkpoint) -> None:
     cells.frames[0] = cells.first_frames = counters.steps
     cells.restarts, cells.resumes, cells.attempts = counters.restarts, counters.resumes, counters.attempts
     cells.nonfinite[0] = [counters.nonfinite.get(kind, 0) for kind in NONFINITE_KINDS]
-    cells.eval_frames[0], cells.reward_sizes[-1] = counters.eval_steps, saved.reward_sizes or 0
+    cells.eval_frames[0], cells.reward_sizes = counters.eval_steps, saved.reward_sizes or 0
     cells.saved_progress, cells.saved_spent = saved.progress, saved.spent
     cells.origin = time.monotonic() - counters.seconds
     cells.warm = all(policy.returns.count for policy in saved.policies.values())

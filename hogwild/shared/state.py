@@ -29,15 +29,17 @@ from hogwild.storage.score import Outliers
 
 # How long the last evaluation may run past --max-seconds.
 LAST_LOOK_SECONDS = 5.0
+# The training return is the mean of this many episodes of each worker.
+RECENT_EPISODES = 10
 # Rare rewards widen the spread that all are divided by. So the entropy bonus is cut to this over their size.
 RARE_ENTROPY = 100
 
 
 class Phase(enum.IntEnum):
-    TRAINING = 0
-    FINISHING = 1  # the workers are done; the evaluator judges the last weights
-    OUT_OF_TIME = 2  # the same, but there is no time to confirm a solve
-    STOPPING = 3
+    TRAINING = 0  # as new memory reads
+    FINISHING = enum.auto()  # the workers are done; the evaluator judges the last weights
+    OUT_OF_TIME = enum.auto()  # the same, but there is no time to confirm a solve
+    STOPPING = enum.auto()
 
 
 class Stopped(BaseException):
@@ -166,7 +168,7 @@ class SharedState:
         lr = agent.lr + (lowest_rate - agent.lr) * progress
         noise = agent.noise * (1 + (agent.final_noise - 1) * phase**2) if self.schedules_noise else 1.0
         entropy, barrier = agent.entropy_coeff, agent.log_barrier * (1 - phase) ** 3
-        if rare := rare_size(self.cells.reward_sizes.sum(0)):
+        if rare := rare_size(self.cells.reward_sizes):
             entropy *= RARE_ENTROPY / rare
             barrier = max(barrier, entropy)  # a choice that was ruled out before the reward was seen must come back
         return Controls(frames, progress, spent, lr, agent.gamma, entropy, barrier, noise, rare)
@@ -203,7 +205,7 @@ class SharedState:
     def snapshot(self, weights: dict[str, np.ndarray] | None = None) -> Checkpoint:
         """A frozen copy of the run, optionally with other weights than the master's."""
         policies = {name: policy.snapshot((weights or {}).get(name)) for name, policy in self.policies.items()}
-        controls, sizes = self.controls(), self.cells.reward_sizes.sum(0).tolist()
+        controls, sizes = self.controls(), self.cells.reward_sizes.tolist()
         schedules = controls.progress, controls.spent
         return Checkpoint(self.config, policies, self.counters(), None, *schedules, self.states(), sizes, self.outliers)
 

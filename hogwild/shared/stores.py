@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hogwild.algorithms.collector import Experience
 from hogwild.algorithms.whitening import Whitener
-from hogwild.kernel.engine import create_engine
+from hogwild.kernel.choosing import create_engine
 from hogwild.model import Policy
 from hogwild.nets.normalizer import Moments, Statistics
 from hogwild.shared.cells import SHORTEST_PAUSE, wait_until

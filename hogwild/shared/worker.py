@@ -21,16 +21,17 @@ from hogwild.envs.batch import BatchEnv
 from hogwild.envs.checks import probes
 from hogwild.errors import UnusableEnvironment
 from hogwild.evaluation.lending import Helper
+from hogwild.machine import usable_cores
 from hogwild.nets.normalizer import Statistics
+from hogwild.seeds import Stream, derive_seed, make_gpu_repeatable, seed_globals
 from hogwild.shared.env_calls import EnvCalls
 from hogwild.shared.job import Job
 from hogwild.shared.process import Process
 from hogwild.shared.single_learner import ReplayStore, SingleLearnerStore, create_store
-from hogwild.shared.state import SharedState
-from hogwild.utils import Stream, derive_seed, make_gpu_repeatable, seed_globals, usable_cores
+from hogwild.shared.state import RECENT_EPISODES, SharedState
 
 CROWDED_NICENESS, MOST_THREADS = 10, 8
-RECENT_EPISODES, WARM_UP_PIECE = 10, 256
+WARM_UP_PIECE = 256
 
 
 class Worker(Process):
@@ -80,13 +81,9 @@ class Worker(Process):
         for name, buffer in self.buffers.items() if isinstance(store, ReplayStore) and store.learns else ():
             parts = self.algorithms[name].policy, config, job.seed(Stream.MINIBATCHES), self.extensions
             store.samplers[name] = create_sampler(buffer, *parts, self._env_for_rewards)  # type: ignore[attr-defined]
-        if (
-            config.algorithm.shared_batch and store.learns and not config.collector.overlap
-        ):  # the others' cores are idle
-            threads = min(config.workers, MOST_THREADS)
-            torch.set_num_threads(threads if config.network.model == "CONV" else 1)
-            for replica in store.replicas.values():
-                replica.engine.threads = threads
+        others_wait = config.algorithm.shared_batch and store.learns and not config.collector.overlap
+        if others_wait and config.network.model == "CONV":
+            torch.set_num_threads(min(config.workers, MOST_THREADS))
 
     def _env_for_rewards(self) -> Any:
         """Where copies are scarce, it is closed again, since it is never stepped."""
@@ -114,7 +111,7 @@ class Worker(Process):
                 collector.watches[name] = OutlierWatch(cell, of_steps=False), OutlierWatch(cell, of_steps=True)
             # A replay buffer remembers rare rewards by itself.
             if config.env.normalize_reward and not self.buffers:
-                collector.reward_sizes = cells.reward_sizes[job.index]
+                collector.reward_sizes = cells.reward_sizes
         self.open_envs(collector, job.seed(Stream.ENVIRONMENTS), check=not job.life)
         return collector
 

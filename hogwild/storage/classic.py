@@ -17,8 +17,9 @@ from hogwild.errors import UsageError, one_line
 from hogwild.nets.normalizer import Moments
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
 from hogwild.storage.reading import check_consistent
+from hogwild.utils import MIB
 
-MAX_STATISTICS_BYTES = 16 * 2**20
+MAX_STATISTICS_BYTES = 16 * MIB
 LAYERS = {
     "fc1": "encoder.dense.0",
     "fc2": "encoder.dense.2",

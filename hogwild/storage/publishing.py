@@ -10,12 +10,11 @@ from typing import NamedTuple
 from hogwild.envs.checks.fingerprint import same_code
 from hogwild.envs.spaces.fit import fits
 from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError
 from hogwild.paths import env_file_name, set_aside
 from hogwild.storage import checkpoint, reading, score
-from hogwild.storage.checkpoint import Checkpoint, Evaluation
+from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.model_store import own_path, statistics_path
-from hogwild.storage.score import Outliers
+from hogwild.storage.score import Evaluation, Outliers
 from hogwild.utils import format_cut, format_score, write_atomically
 
 SHIPPED = "shipped.txt"
@@ -37,13 +36,6 @@ class Publication(NamedTuple):
     """Where the model that was at `path` went, if its score was of another task."""
 
 
-def _load(path: Path) -> Checkpoint | None:
-    try:
-        return reading.load(path)
-    except UsageError:
-        return None
-
-
 def _is_shipped(path: Path) -> bool:
     listing = path.with_name(SHIPPED)
     return listing.is_file() and path.name in listing.read_text(errors="replace").splitlines()
@@ -53,11 +45,11 @@ def _incumbent(task: TaskId, path: Path) -> tuple[Path, Checkpoint | None]:
     """The file that this task's new model has to beat, and its model if that can be read."""
     own = own_path(path, task)
     if not own.exists():
-        model = _load(path)
+        model = reading.load_if_sound(path)
         namesake = model and (other := TaskId.of(model.config)).file_stem == task.file_stem
         if not namesake or (other.env_id, other.variant) == (task.env_id, task.variant):
             return path, model
-    return own, _load(own)
+    return own, reading.load_if_sound(own)
 
 
 def _comparable(model: Checkpoint, incumbent: Checkpoint) -> bool:

@@ -15,11 +15,12 @@ from hogwild.config.migrations import NewerVersion, migrate_model, migrate_setti
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ObservationCodec, PolicySpec, stored
 from hogwild.errors import UsageError, one_line
+from hogwild.machine import usable_memory
 from hogwild.model import outline_policy
 from hogwild.nets.normalizer import Moments
 from hogwild.storage.checkpoint import FORMAT, Checkpoint, Counters, PolicyState, require_finite
 from hogwild.storage.score import Evaluation, Outliers
-from hogwild.utils import format_bytes, usable_memory
+from hogwild.utils import format_bytes
 
 
 def _moments_from_data(data: dict[str, Any], ranged_size: int = 0) -> Moments:
@@ -148,3 +149,10 @@ def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
 
 def load(path: Path) -> Checkpoint:
     return from_data(read_data(path), path)
+
+
+def load_if_sound(path: Path) -> Checkpoint | None:
+    try:
+        return load(path)
+    except UsageError:
+        return None

@@ -11,8 +11,9 @@ from hogwild.utils import SPOILT_SCORE
 RETURN = "return"
 # Standard errors by which one score must lead for more episodes to be pointless.
 CLEAR_LEAD = 3.0
-# With fewer episodes than this, a score's own spread may hide its rare failures.
-SOUND_EPISODES = 20
+# No comparison rests on fewer episodes than the first, or takes more than the last. With fewer than the second, a
+# score's own spread may hide its rare failures.
+LEAST_EPISODES, SOUND_EPISODES, MOST_EPISODES = 4, 20, 2000
 # An outlier adds this much of its size / n to the error. A 95% interval then allows for 3 of them in a sample of n
 # that holds none, as the binomial bound does.
 OUTLIER_WEIGHT = 1.5

@@ -16,10 +16,11 @@ from hogwild.reporting.console import Console
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.plan import Plan
 from hogwild.runtime.preflight import opened_envs
+from hogwild.seeds import seed_globals
 from hogwild.storage.run_folder import RunFolder
 from hogwild.tuning.report import Finalist, seeds_to_decide
 from hogwild.tuning.runs import StudyRuns
-from hogwild.utils import seed_globals, write_atomically
+from hogwild.utils import write_atomically
 
 FINALISTS, CONFIRMATION_EPISODES, SCORING_ATTEMPTS = 3, 30, 2
 

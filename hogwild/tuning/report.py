@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,13 +15,15 @@ from scipy import stats
 from hogwild.config import loading
 from hogwild.config.schema import Layer
 from hogwild.envs.task_id import TaskId
+from hogwild.evaluation.goals import LEVEL
 from hogwild.evaluation.scores import mean_interval
 from hogwild.reporting.curves import LoggedRun, draw_page
 from hogwild.reporting.drawing import save, styled
+from hogwild.reporting.tables import markdown_table, markdown_text
 from hogwild.utils import SPOILT_SCORE, format_interval, format_score, write_atomically
 
 # The chance of naming a winner where there is none, shared among the challengers.
-FALSE_WIN = 0.025
+FALSE_WIN = LEVEL / 2
 
 
 @dataclass
@@ -111,11 +112,6 @@ def _draw_trials(trials: list[Any], path: Path) -> None:
         save(figure, path)
 
 
-def _text(item: object) -> str:
-    """Users' names stay text in Markdown."""
-    return re.sub(r"([\\`*_\[\]<>|&#!~$])", r"\\\1", " ".join(str(item).split()))
-
-
 def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, task: TaskId, folder: Path) -> str:
     """Returns the verdict. The first finalist is the defaults."""
     defaults, *challengers = finalists
@@ -155,15 +151,14 @@ def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, tas
         ],
     }
     rows = [
-        f"| {item.name} | {item} | {', '.join(map(format_score, item.values))} | {_text(item.words(item.settings))} |"
+        [item.name, str(item), ", ".join(map(format_score, item.values)), item.words(item.settings)]
         for item in finalists
     ]
     report = [
-        f"# Tuning {_text(task)}\n\n{_text(verdict)}\n",
+        f"# Tuning {markdown_text(task)}\n\n{markdown_text(verdict)}\n",
         "Trials: {complete} finished, {pruned} pruned and {fail} failed. ".format(**summary["trials"])  # type: ignore[arg-type]
         + "The scores below are of fresh runs, on episodes that played no part in choosing their models.\n",
-        "| Finalist | Mean | Each seed | Settings |\n| --- | --- | --- | --- |",
-        *rows,
+        markdown_table(["Finalist", "Mean", "Each seed", "Settings"], rows),
         "\n![The trials](trials.png)\n\n![The finalists' fresh runs](finalists.png)\n",
     ]
     _draw_trials(trials, folder / "trials.png")

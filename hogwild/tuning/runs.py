@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hogwild.config.schema import Config, Layer
+from hogwild.config.worker_scaling import TUNED_WORKERS
+from hogwild.machine import usable_cores
 from hogwild.runtime import launch
-from hogwild.utils import Stream, derive_seed, usable_cores
+from hogwild.seeds import Stream, derive_seed
 
-WORKERS = 2
 OWN_KEYS = ("seed", "run_dir", "cluster.address", "output.log_dir", "output.save_model_dir")
 
 
@@ -19,7 +20,7 @@ class StudyRuns:
         self.seed, self.address = given.seed, given.cluster.address
         self.given = {key: value for key, value in layer.items() if key not in OWN_KEYS}
         """The user's settings that every run shares."""
-        self.workers = given.collector.workers or min(WORKERS, usable_cores())
+        self.workers = given.collector.workers or min(TUNED_WORKERS, usable_cores())
         self.signals: list[int] = []
         self.gpu_runs, self.lock = dict.fromkeys(given.training.gpu_ids, 0), threading.Lock()
 

@@ -26,17 +26,18 @@ from hogwild.runtime import launch
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.signals import catching_signals
+from hogwild.seeds import Stream, derive_seed
 from hogwild.storage.metrics import read_records
 from hogwild.storage.run_folder import RunFolder
 from hogwild.tuning.finalists import Final
 from hogwild.tuning.report import Finalist, write_report
 from hogwild.tuning.runs import StudyRuns
 from hogwild.tuning.space import read_space
-from hogwild.utils import Stream, derive_seed, format_cut, format_score
+from hogwild.utils import format_cut, format_score
 
 MAX_TRIALS, RANDOM_TRIALS = 10_000, 6
 # A trial is pruned only in the second half of its budget, and only if three quarters of the others did better there.
-STAGES, FIRST_PRUNED_STAGE, KEPT_PERCENTILE = 10, 5, 75.0
+STAGES, KEPT_PERCENTILE = 10, 75.0
 
 
 OUTPUTS = ("best.dat", "best.yaml", "report.md", "summary.json", "latest.dat", "config.yaml")
@@ -95,9 +96,7 @@ class Tuner:
             study_name="hogwild",
             direction="maximize",
             load_if_exists=True,
-            pruner=optuna.pruners.PercentilePruner(
-                KEPT_PERCENTILE, n_startup_trials=4, n_warmup_steps=FIRST_PRUNED_STAGE
-            ),
+            pruner=optuna.pruners.PercentilePruner(KEPT_PERCENTILE, n_startup_trials=4, n_warmup_steps=STAGES // 2),
         )
         # Seeded by the trials so far, or a resumed study would repeat its first random ones.
         seed = derive_seed(self.runs.seed, Stream.TRIALS, len(self.study.trials)) % 2**32

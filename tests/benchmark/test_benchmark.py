@@ -19,7 +19,7 @@ from hogwild.benchmark.logs import RunLog
 from hogwild.benchmark.plots import draw_plots
 from hogwild.benchmark.report import AlgorithmRuns, summarise
 from hogwild.envs.spaces import ActionCodec
-from hogwild.envs.spaces.action_mix import ActionTally, collapsed
+from hogwild.envs.spaces.action_mix import collapsed, count_actions
 from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean
 from hogwild.storage.metrics import Point
 
@@ -65,14 +65,13 @@ def test_a_row_of_known_values():
 
 
 def test_actions_are_counted_and_a_collapse_is_flagged():
-    tally = ActionTally(ActionCodec(spaces.Dict(gear=spaces.Discrete(3, start=1), push=spaces.Box(0, 21, (1,)))), "a")
-    tally.add(np.array([[1.0, 2]] * 99 + [[-5, 0]]))
-    gear, push = tally.dimensions()
+    codec = ActionCodec(spaces.Dict(gear=spaces.Discrete(3, start=1), push=spaces.Box(0, 21, (1,))))
+    taken = [[21, 3]] * 99 + [[-40, 1]]
+    gear, push = count_actions(codec, taken, "a")
     assert (gear.name, gear.values, gear.counts) == ("a.gear", [1, 2, 3], [1, 0, 99])
     assert (push.values[-1], push.counts[-1], push.counts[0]) == (pytest.approx(20.5), 99, 1)
     assert collapsed([gear, push])
-    tally.add(np.array([[0.0, 2]] * 50))
-    assert not collapsed(tally.dimensions())
+    assert not collapsed(count_actions(codec, taken + [[10, 3]] * 50, "a"))
 
 
 @pytest.mark.slow

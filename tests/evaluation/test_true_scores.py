@@ -14,7 +14,7 @@ from helpers import FIXTURES, ROOT, Bench, LiveRun, custom, simulator, slow, sum
 
 from hogwild import Agent, Trainer, UsageError
 from hogwild.config.loading import build
-from hogwild.envs.checks.fingerprint import fingerprint
+from hogwild.envs.checks.code_contents import contents
 from hogwild.envs.task_id import TaskId
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
@@ -76,8 +76,8 @@ def test_factories_differ_by_their_code_and_their_values():
 
     factories = [lambda: print(1), lambda: print(-1), closing_over(1), closing_over(2)]
     factories += [functools.partial(dict, wage=1), functools.partial(dict, wage=2)]
-    assert len({fingerprint("", factory) for factory in factories}) == 6
-    assert fingerprint("", closing_over(1)) == fingerprint("", closing_over(1))
+    assert len({repr(contents("", factory)) for factory in factories}) == 6
+    assert contents("", closing_over(1)) == contents("", closing_over(1))
 
 
 def test_each_variant_has_a_file_name_of_its_own():

@@ -69,13 +69,11 @@ def passes(engine, rollout):
         (problem("Doors"), PPO | {"network.recurrent": True, "network.separate_critic": False}),
     ],
 )
-def test_its_layers_give_what_torchs_give(build, env, settings, monkeypatch):
+def test_its_layers_give_what_torchs_give(build, env, settings):
     lstm = settings.get("network.recurrent", "algo" not in settings)
     bench = Bench(env, ODD | ({"network.hidden_size": 21} if lstm else {}) | settings)
     engine = bench.store.replicas["default"].engine
     assert isinstance(engine, KernelEngine)
-    engine.threads = 2
-    monkeypatch.setattr("hogwild.kernel.engine.THREAD_WORK", 1)
     for _ in range(3):
         rollout = bench.collect()["default"]
         plain = Engine(copy.deepcopy(engine.policy), bench.config, "cpu")

@@ -6,12 +6,11 @@ import numpy as np
 
 from hogwild.algorithms.replay.buffer import DONE, SEEN, Places, ReplayBuffer
 from hogwild.envs.spaces import ActionCodec
-
-CHUNK_VALUES = 2**22
+from hogwild.utils import MIB
 
 
 def _chunks(buffer: ReplayBuffer, places: Places) -> Iterator[Places]:
-    size = max(CHUNK_VALUES // (buffer.vector_size + buffer.arrays["images"].shape[2]), 1)
+    size = max(MIB // (buffer.arrays["values"][0, 0].nbytes + buffer.arrays["images"][0, 0].nbytes), 1)
     return (Places(*(array[at : at + size] for array in places)) for at in range(0, len(places.rows), size))
 
 

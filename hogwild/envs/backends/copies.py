@@ -27,10 +27,8 @@ def as_number(value: Any) -> float:
 
 
 class Copies(BatchEnv):
-    """Each copy is made when it is first needed."""
-
     def __init__(self, first: Any, make: Callable[[], Any], copies: int, config: Config, watch: Watch) -> None:
-        self.first, self.make, self.opened = first, make, [first]
+        self.first, self.opened = first, [first, *(make() for _ in range(copies - 1))]
         spaces = self._spaces()
         choosing = {agent: ActionCodec(both[1]) for agent, both in spaces.items() if config.facts.mask_source}
         self.masked = {agent: codec for agent, codec in choosing.items() if codec.choices}
@@ -45,11 +43,6 @@ class Copies(BatchEnv):
 
     def _spaces(self) -> dict[str, tuple[Any, Any]]:
         return {"agent_0": (encodable(self.first.observation_space), self.first.action_space)}
-
-    def open(self, count: int) -> list[Any]:
-        while len(self.opened) < count:
-            self.opened.append(self.make())
-        return self.opened
 
     def _encode(self, slots: Sequence[int], ended: np.ndarray | None = None) -> np.ndarray:
         """The observations of all slots, with those of `slots` brought up to date."""
@@ -75,10 +68,9 @@ class Copies(BatchEnv):
         )
 
     def reset(self, copies: Sequence[int], seeds: Sequence[int] | None = None) -> np.ndarray:
-        envs = self.open(max(copies) + 1)
         for index, seed in zip(copies, seeds or itertools.repeat(None), strict=False):
             with self.watch:
-                result = envs[index].reset(seed=seed)
+                result = self.opened[index].reset(seed=seed)
             self.raw[index], self.latest_infos[index] = result if self.checked else unpack_reset(result)
             self.lengths[index] = 0
         return self._encode(copies)
@@ -135,7 +127,7 @@ class Copies(BatchEnv):
         return {key: totals / np.where(counts, counts, np.nan) for key, (totals, counts) in found.items()}
 
     def call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        for env in self.open(self.copies):
+        for env in self.opened:
             for inner in getattr(env, "agent_copies", [env]):
                 if not callable(method := attribute(inner, name)):
                     raise UnusableEnvironment(f"A callback called {name!r}, but the environment has no such method.")

@@ -92,10 +92,10 @@ class Parallel(Copies):
         return slots
 
     def reset(self, copies: Sequence[int], seeds: Sequence[int] | None = None) -> np.ndarray:
-        envs, slots = self.open(max(copies) + 1), []
+        slots = []
         for index, seed in zip(copies, seeds or itertools.repeat(None), strict=False):
             with self.watch:
-                result = unpack_reset(envs[index].reset(seed=seed))
+                result = unpack_reset(self.opened[index].reset(seed=seed))
             own = slice(index * len(self.keys), (index + 1) * len(self.keys))
             slots += self._note(index, *result)
             self.playing[own], self.lengths[index] = self.present[own], 0

@@ -20,7 +20,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-MAX_DEPTH, MAX_FILES = 40, 200
+from hogwild.config.declaring import MAX_DEPTH
+
+MAX_FILES = 200
 INSTALLED = (
     *map(sysconfig.get_path, ("stdlib", "purelib")),
     site.getusersitepackages(),

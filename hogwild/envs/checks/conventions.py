@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hogwild.envs.backends.vector import VectorBatch
+from hogwild.envs.checks.probes import LONG_PLAY_SECONDS, LONG_PLAY_STEPS
 from hogwild.envs.inner_copies import call_copies, copies_have
 from hogwild.envs.simulator import UNDECLARED_RESETS, is_batched
 from hogwild.envs.spaces import pick
 from hogwild.errors import UsageError
 
-MOST_STEPS, MOST_SECONDS, COMPARED_RESETS, COMPARED_COPIES = 2000, 1.5, 100, 64
+# Of the copies, and of the resets.
+COMPARED = 64
 # How much nearer to the first observations those at an ending must be than the next ones, to be taken for first ones.
 NEARER = 10
 # Where Gymnasium's and Stable-Baselines3's wrappers keep their running statistics.
@@ -59,16 +61,16 @@ def _play(envs: VectorBatch, steps: int, other_actions_on_resets: bool = False) 
 
     def flat() -> np.ndarray:
         parts = [np.reshape(pick(simulator.raw, route), (simulator.size, -1)) for route, _ in simulator.leaves]
-        return np.hstack(parts, dtype=np.float32)[:COMPARED_COPIES]
+        return np.hstack(parts, dtype=np.float32)[:COMPARED]
 
     envs.reset([0], [0])
-    play, draws, deadline = _Play([flat()], [], []), np.random.default_rng(0), time.monotonic() + MOST_SECONDS
+    play, draws, deadline = _Play([flat()], [], []), np.random.default_rng(0), time.monotonic() + LONG_PLAY_SECONDS
     while len(play.ended) < steps and time.monotonic() < deadline:
         actions, others = (envs.random_actions(draws) for _ in range(2))
         step = envs.step(np.where(simulator.resetting[:, None] & other_actions_on_resets, others, actions))
         play.seen.append(flat())
         play.rewards.append(step.rewards)
-        play.ended.append(simulator.resetting[:COMPARED_COPIES].copy())
+        play.ended.append(simulator.resetting[:COMPARED].copy())
     return play
 
 
@@ -79,14 +81,14 @@ def _alike(first: _Play, second: _Play) -> bool:
 
 def check_undeclared_resets(envs: VectorBatch) -> None:
     """Its steps after an ending are taken to be resets, so they must ignore their actions and begin the episodes."""
-    play = _play(envs, MOST_STEPS)
+    play = _play(envs, LONG_PLAY_STEPS)
     if not (ended := np.array(play.ended[:-1])).any():
         return
     steps, seen = len(play.ended), np.array(play.seen)
     heeds_action = _alike(play, _play(envs, steps)) and not _alike(play, _play(envs, steps, True))
 
     def distance(observations: np.ndarray) -> float:
-        return float(np.mean([np.abs(seen[0] - row).sum(1).min() for row in observations[:COMPARED_RESETS]]))
+        return float(np.mean([np.abs(seen[0] - row).sum(1).min() for row in observations[:COMPARED]]))
 
     if heeds_action or NEARER * distance(seen[1:-1][ended]) < distance(seen[2:][ended]):
         raise UsageError(UNDECLARED_RESETS)

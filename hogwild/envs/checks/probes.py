@@ -17,8 +17,8 @@ from gymnasium import Space
 
 from hogwild.envs.batch import BatchEnv
 
-PROBE_SECONDS, LENGTH_SECONDS = 0.25, 8.0
-SHARING_STEPS, SEEDING_STEPS, TIMED_STEPS, LONG_PLAY_STEPS = 16, 50, 10, 5000
+PROBE_SECONDS, LONG_PLAY_SECONDS, LENGTH_SECONDS = 0.25, 1.5, 8.0
+SHORT_PLAY_STEPS, PLAY_STEPS, LONG_PLAY_STEPS = 16, 50, 2000
 # Some physics engines now and then replay a seed inexactly, so one difference proves nothing.
 SEEDING_TRIALS = 5
 MAX_OBJECTS_SEARCHED = 2000
@@ -77,7 +77,7 @@ def share_state(envs: BatchEnv) -> bool:
         return trace
 
     with _global_generators_kept():
-        alone = _briefly(_random_play(envs, 0), SHARING_STEPS)
+        alone = _briefly(_random_play(envs, 0), SHORT_PLAY_STEPS)
     # An uneven order, so that an environment that is merely unrepeatable is not blamed.
     order = (True, False, False, True, True, False, True)
     return all((play(disturbed, len(alone)) != alone) == disturbed for disturbed in order)
@@ -86,7 +86,7 @@ def share_state(envs: BatchEnv) -> bool:
 def seconds_per_step(envs: BatchEnv) -> float:
     """The median of a few, since any one may be held up."""
     play = _random_play(envs, 0)
-    return float(np.median(np.diff(_briefly((time.monotonic() for _ in play), TIMED_STEPS))))
+    return float(np.median(np.diff(_briefly((time.monotonic() for _ in play), SHORT_PLAY_STEPS))))
 
 
 def _generators(envs: BatchEnv) -> list[Any]:
@@ -123,9 +123,7 @@ def is_deterministic(envs: BatchEnv) -> bool:
         draws, unused = np.random.default_rng(0), _state(np.random.default_rng(seed))
         generators, deadline = _generators(envs), time.monotonic() + PROBE_SECONDS
         while all(_state(generator) == unused for generator in generators):
-            enough = (
-                len(trace) == len(traces[0]) if traces else len(trace) > SEEDING_STEPS or time.monotonic() > deadline
-            )
+            enough = len(trace) == len(traces[0]) if traces else len(trace) > PLAY_STEPS or time.monotonic() > deadline
             if enough or over:
                 traces.append(trace)
                 break
@@ -148,7 +146,7 @@ def ignores_seed(envs: BatchEnv) -> bool:
     if generators(0).items() & generators(1).items():
         return True
     for seed in range(SEEDING_TRIALS):
-        trace = _briefly(_random_play(envs, seed), SEEDING_STEPS)
+        trace = _briefly(_random_play(envs, seed), PLAY_STEPS)
         if trace == list(itertools.islice(_random_play(envs, seed), len(trace))):
             return False
     return True
@@ -156,9 +154,9 @@ def ignores_seed(envs: BatchEnv) -> bool:
 
 def is_zero_sum(envs: BatchEnv) -> bool:
     """Whether the agents' returns differ, and yet always add up to the same. Their mean then says nothing."""
-    draws, deadline = np.random.default_rng(0), time.monotonic() + 4 * PROBE_SECONDS
+    draws, deadline = np.random.default_rng(0), time.monotonic() + LONG_PLAY_SECONDS
     returns: list[np.ndarray] = []
-    while len(returns) < SEEDING_STEPS and time.monotonic() < deadline:
+    while len(returns) < PLAY_STEPS and time.monotonic() < deadline:
         envs.reset([0], [len(returns)])
         returns.append(np.zeros(envs.slots))
         over = False
@@ -192,9 +190,9 @@ def replay_one_stream(envs: BatchEnv) -> bool:
     """Whether a batch's copies are always alike although its episodes are not. A batch with no randomness is sound."""
 
     def play(seed: int) -> bytes | None:
-        draws, seen, deadline = np.random.default_rng(0), [], time.monotonic() + 4 * PROBE_SECONDS
+        draws, seen, deadline = np.random.default_rng(0), [], time.monotonic() + LONG_PLAY_SECONDS
         envs.reset([0], [seed])
-        for _ in range(SEEDING_STEPS):
+        for _ in range(PLAY_STEPS):
             observations = envs.observations
             if not np.array_equal(observations[1:], observations[:-1], equal_nan=True):
                 return None

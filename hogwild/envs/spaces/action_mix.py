@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hogwild.envs.spaces import ActionCodec, route_name
+from hogwild.config.schema import TaskFacts
+from hogwild.envs.spaces import ActionCodec
+from hogwild.envs.spaces.signals import signal_names
 
 # Odd, so that a policy that does nothing falls in one bin.
 BINS = 21
@@ -30,26 +32,19 @@ def collapsed(dimensions: list[Dimension]) -> bool:
     return bool(dimensions) and all(dimension.shares.max() >= COLLAPSED_SHARE for dimension in dimensions)
 
 
-class ActionTally:
-    def __init__(self, codec: ActionCodec, prefix: str) -> None:
-        self.codec, self.prefix = codec, prefix
-        self.counts = np.zeros((codec.size, max([BINS, *codec.choices])), np.int64)
-
-    def add(self, actions: np.ndarray) -> None:
-        """Continuous values beyond the nominal range count towards the outer bins."""
-        cells, count = np.nan_to_num(actions), self.codec.continuous
-        cells[:, :count] = ((cells[:, :count] + 1) * (BINS / 2)).clip(0, BINS - 1)
-        np.add.at(self.counts, (np.arange(self.codec.size), cells.astype(int)), 1)
-
-    def dimensions(self) -> list[Dimension]:
-        found, centres = [], (np.arange(BINS) + 0.5) * (2 / BINS) - 1
-        for route, _, columns, centre, radius in self.codec.parts:
-            for index, column in enumerate(range(columns.start, columns.stop)):
-                name = route_name(self.prefix, route) + (f"[{index}]" if len(centre) > 1 else "")
-                if radius is None:
-                    values = centre[index] + np.arange(self.codec.choices[column - self.codec.continuous])
-                else:
-                    values = centre[index] + radius[index] * centres
-                counts = self.counts[column, : len(values)].tolist()
-                found.append(Dimension(name, radius is not None, values.tolist(), counts))
-        return found
+def count_actions(codec: ActionCodec, taken: list[np.ndarray], prefix: str) -> list[Dimension]:
+    """`taken` are in the environment's units. Values beyond the nominal range count towards the outer bins."""
+    actions = codec.from_units(np.array(taken)) if taken else np.zeros((0, codec.size))
+    names, found = signal_names(codec.space, "action", TaskFacts()), []
+    columns = [column for part in codec.parts for column in range(part.columns.start, part.columns.stop)]
+    for name, column in zip(names, columns, strict=True):
+        continuous = column < codec.continuous
+        edges = (
+            np.linspace(-1, 1, BINS + 1)
+            if continuous
+            else np.arange(codec.choices[column - codec.continuous] + 1) - 0.5
+        )
+        counts = np.histogram(actions[:, column].clip(edges[0], edges[-1]), edges)[0]
+        values = codec.centre[column] + codec.radius[column] * (edges[:-1] + edges[1:]) / 2
+        found.append(Dimension(name.replace("action", prefix, 1), continuous, values.tolist(), counts.tolist()))
+    return found

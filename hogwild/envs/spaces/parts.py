@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from hogwild.config.declaring import MAX_DEPTH
 from hogwild.errors import UsageError
 
 # Squares of anything larger could overflow the statistics, so it is treated like infinity.
 LARGEST_VALUE = 1e30
 # Bounds this wide stand for "no bound": scaling actions to them would make every action absurd.
 WIDEST_BOUND = 1e9
+# The share by which a value may be off for having been held in 32 bits.
+ROUNDING = 1e-6
 SMALLEST_IMAGE_SIDE = 8
 # Counting each choice of a discrete space as one. A 4K colour image just fits.
 MAX_SPACE_VALUES = 25_000_000
-MAX_SPACE_DEPTH = 32
 # An image whose values all lie in the lowest eighth of their range holds codes, not brightness.
-CODES_SHARE = 1 / 8
+CODES_SHARE = 0.125
 MASK = "action_mask"
 
 Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
@@ -36,8 +38,8 @@ class PolicySpec:
 
 
 def leaves(space: Any, role: str = "space", route: Route = ()) -> Iterator[tuple[Route, Leaf]]:
-    if len(route) > MAX_SPACE_DEPTH:
-        raise UsageError(f"The {role} is nested more deeply than the limit of {MAX_SPACE_DEPTH} levels.")
+    if len(route) > MAX_DEPTH:
+        raise UsageError(f"The {role} is nested more deeply than the limit of {MAX_DEPTH} levels.")
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, child in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from leaves(child, role, (*route, key))

@@ -6,8 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from hogwild.envs.spaces import is_image, leaves, shape_of
-
-MAX_ELEMENTS = 10**8
+from hogwild.envs.spaces.parts import MAX_SPACE_VALUES
 
 
 def _compact(bound: np.ndarray) -> Any:
@@ -32,8 +31,8 @@ def describe(space: spaces.Space) -> dict[str, Any]:
 
 
 def rebuild(data: dict[str, Any]) -> spaces.Space:
-    if np.prod(data.get("shape", []), dtype=float) > MAX_ELEMENTS:
-        raise ValueError(f"a space has over {MAX_ELEMENTS:,} elements")
+    if np.prod(data.get("shape", []), dtype=float) > MAX_SPACE_VALUES:
+        raise ValueError(f"a space has over {MAX_SPACE_VALUES:,} elements")
     match data["type"]:
         case "Dict":
             return spaces.Dict(list(zip(data["keys"], map(rebuild, data["spaces"]), strict=True)))

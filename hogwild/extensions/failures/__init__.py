@@ -1,7 +1,6 @@
 """One way to declare failures, for an environment that does not set `info["is_failure"]`."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from hogwild.config.declaring import setting
 
@@ -11,11 +10,3 @@ class Settings:
     detects: bool = setting(
         False, "An ending with a reward far below the usual one is a failure", key="env.detect_failures"
     )
-
-
-def create(settings: Settings) -> list[Any]:
-    if not settings.detects:
-        return []
-    from hogwild.extensions.failures.extension import Failures
-
-    return [Failures(settings)]

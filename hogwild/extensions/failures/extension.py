@@ -7,7 +7,6 @@ import numpy as np
 from hogwild.envs.batch import BatchEnv, Step
 from hogwild.envs.wrappers import Wrapper
 from hogwild.extension import Extension
-from hogwild.extensions.failures import Settings
 
 # A reward is a punishment if it is negative, this many deviations below the mean one, and this many times that mean.
 DEVIATIONS, TIMES = 3, 2
@@ -33,9 +32,6 @@ class PunishedEndings(Wrapper):
 
 
 class Failures(Extension):
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-
     def wrap_training(self, envs: BatchEnv) -> BatchEnv:
         return PunishedEndings(envs)
 

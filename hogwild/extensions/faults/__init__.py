@@ -1,7 +1,6 @@
 """Faults in a plant's actuators and sensors, which `report` injects and `--robust` trains under."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from hogwild.config.declaring import SWITCH, setting
 
@@ -15,11 +14,3 @@ class Settings:
         flag="robust",
         options=SWITCH,
     )
-
-
-def create(settings: Settings) -> list[Any]:
-    if not settings.robust:
-        return []
-    from hogwild.extensions.faults.extension import Robust
-
-    return [Robust(settings)]

@@ -7,7 +7,6 @@ import numpy as np
 from hogwild.algorithms.collector import Steps
 from hogwild.envs.batch import BatchEnv
 from hogwild.extension import Extension
-from hogwild.extensions.faults import Settings
 from hogwild.extensions.faults.wrapper import DELAY, Faults
 
 # The chance that an episode has each fault, and its largest size. A longer delay can make a fast loop unstable
@@ -40,9 +39,6 @@ class RandomFaults(Faults):
 
 
 class Robust(Extension):
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-
     def wrap_training(self, envs: BatchEnv) -> BatchEnv:
         self.faults = RandomFaults(envs)
         return self.faults

@@ -1,7 +1,6 @@
 """For a rig or a licence that allows only a few copies of the environment at once."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from hogwild.config.declaring import COPIES, setting
 
@@ -16,11 +15,3 @@ class Settings:
         flag="max-instances",
         options={"metavar": "N"},
     )
-
-
-def create(settings: Settings) -> list[Any]:
-    if not settings.most:
-        return []
-    from hogwild.extensions.few_instances.extension import FewInstances
-
-    return [FewInstances(settings)]

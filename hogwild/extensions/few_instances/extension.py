@@ -20,7 +20,7 @@ class FewInstances(Extension):
     state_owner = "evaluator"  # so that synchronous training waits while the evaluator has the copies
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        super().__init__(settings)
         self.locks: list[int] = []
 
     def plan(self, planning: Any) -> None:
@@ -28,7 +28,7 @@ class FewInstances(Extension):
         assert most
         if config.cluster.address:
             raise UsageError("--max-instances is for one machine, and cannot be used with Ray.")
-        agents, batched = config.multi_agent.copies, planning.task.batched
+        agents, batched = config.multi_agent.copies, planning.task.facts.batched
         workers, envs = config.workers, config.num_envs
         if "collector.workers" not in found.given:
             each = 1 if batched else agents * (envs if "collector.num_envs" in found.given else 1)

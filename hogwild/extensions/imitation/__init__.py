@@ -1,7 +1,6 @@
 """Learning to act as a teacher does, or as its logs show, beside learning from rewards."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from hogwild.config.declaring import FRACTION, PATH, one_of, setting
 
@@ -33,10 +32,5 @@ class Settings:
     actions: list[str] = setting([], "The CSV's columns that hold the action, in its order", PATH, key="demos.actions")
     decimal: str = setting("auto", "The CSV's decimal mark", one_of("auto", "point", "comma"), key="demos.decimal")
 
-
-def create(settings: Settings) -> list[Any]:
-    if not (settings.teacher or settings.path):
-        return []
-    from hogwild.extensions.imitation.extension import Imitation
-
-    return [Imitation(settings)]
+    def is_on(self) -> bool:
+        return bool(self.teacher or self.path)

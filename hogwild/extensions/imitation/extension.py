@@ -40,7 +40,7 @@ class Imitation(Extension):
     name, state_owner = "imitation", "evaluator"
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        super().__init__(settings)
         self.needs_real_envs = bool(settings.teacher)
         self.teacher: Any = None
         self.demos: Demos | None = None
@@ -162,7 +162,15 @@ class Imitation(Extension):
             if not (played := score(episodes)).gains_by_failing and played.lead:
                 self.recent_leads += [item.reward - item.baseline.reward for item in episodes if item.baseline]
             self.standing = self._standing().value
-        controls = evaluator.controls()
+        self.adjust(controls := evaluator.shared.controls())
+        # Any model that has learnt from rewards replaces one that has only imitated.
+        best = evaluator.best.model
+        if (
+            best
+            and not evaluator.best.solved
+            and stage_at(self.config, best.counters.steps, best.spent, before).cloned < 1
+        ):
+            evaluator.best.model = None
         if self.standing != before and self.standing in VERDICTS:
             evaluator.send(Notice(f"Step {controls.frames:,}: {VERDICTS[Standing(self.standing)]}"))
         return {"control/imitation": self.stage.anchor}

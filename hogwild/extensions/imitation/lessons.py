@@ -2,22 +2,22 @@
 
 import numpy as np
 
+from hogwild.algorithms.a3c import KEPT_BYTES
 from hogwild.algorithms.collector import Steps
 from hogwild.config.schema import Config
 from hogwild.extensions.imitation.demos import Demos
 from hogwild.extensions.imitation.examples import Examples
 from hogwild.extensions.imitation.imitator import NOISE_WEIGHT, Imitator
-from hogwild.extensions.imitation.schedule import LABELLED_COPIES, Stage
+from hogwild.extensions.imitation.schedule import LABELLED_COPIES, LABELS, Stage
 from hogwild.kernel.engine import KernelEngine
+from hogwild.seeds import Stream
 from hogwild.shared.job import Job
 from hogwild.shared.stores import Replica
-from hogwild.utils import Stream
 
 # The first stage's updates, over all workers. Its rate falls, and the anchor goes on at the last.
 UPDATES, FIRST_RATE, LAST_RATE = 1600, 4e-3, 4e-4
 COMPILED_TIMES = 2  # where an update is cheap
 MOST_AT_ONCE = 200
-KEPT_LABELS, KEPT_BYTES = 20_000, 2**27
 
 
 def imitating_ranks(config: Config) -> range:
@@ -47,7 +47,7 @@ class Lessons:
         count, slots = steps.valid.shape
         slots = min(slots, slots * LABELLED_COPIES // self.job.config.num_envs)
         if self.labelled is None:
-            rows = min(KEPT_LABELS, KEPT_BYTES // (8 * self.policy.observations.size)) // slots
+            rows = min(LABELS // 2, KEPT_BYTES // (8 * self.policy.observations.size)) // slots
             self.labelled = Examples(self.policy, slots, max(rows, 2 * count), self.seed + self.updates)
         labels = np.array([self.policy.actions.from_units(values) for values in steps.extras["first_labels"]])
         columns = steps.observations, labels, steps.actions, steps.starts, steps.valid

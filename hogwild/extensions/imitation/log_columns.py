@@ -10,11 +10,11 @@ from gymnasium import spaces
 from hogwild.envs.spaces import leaves, size_of
 from hogwild.errors import UsageError, suggestion
 from hogwild.extensions.imitation import Settings
-from hogwild.utils import format_bytes
+from hogwild.utils import MIB, format_bytes
 
-MAX_BYTES, MAX_VALUES = 128 * 2**20, 2**24
+MAX_BYTES, MAX_VALUES = 128 * MIB, 16_777_216
 # A log is read this many values at a time, so that its text never has to be held whole.
-BLOCK_VALUES = 2**15
+BLOCK_VALUES = 32_768
 # The names that loggers and other libraries use, each also in the plural.
 ROLES = {
     "observations": "observation obs state",

@@ -18,10 +18,10 @@ class Standing(enum.IntEnum):
     """Of the policy against its teacher, as the evaluator last found it."""
 
     BEHIND = -1
-    LEVEL = 0
-    AHEAD = 1
-    USELESS_TEACHER = 2  # no better than random play
-    FAR_AHEAD = 3  # for good
+    LEVEL = enum.auto()
+    AHEAD = enum.auto()
+    USELESS_TEACHER = enum.auto()  # no better than random play
+    FAR_AHEAD = enum.auto()  # for good
 
 
 class Stage(NamedTuple):

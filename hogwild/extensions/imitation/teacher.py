@@ -10,6 +10,7 @@ import torch
 
 from hogwild.config.schema import Config
 from hogwild.envs.batch import BatchEnv, Step
+from hogwild.envs.checks.probes import LONG_PLAY_SECONDS, LONG_PLAY_STEPS
 from hogwild.envs.rule_player import RulePlayer
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.wrappers import Wrapper
@@ -18,7 +19,6 @@ from hogwild.extensions.imitation.schedule import LABELLED_COPIES
 from hogwild.nets.distributions import ActionHead
 from hogwild.runtime.preflight import opened_envs, tried
 
-SAMPLED_STEPS, SAMPLED_SECONDS = 1000, 1.0
 # Actions that never get this far from zero, in halves of their range, use little of it.
 NARROW = 0.25
 
@@ -49,10 +49,10 @@ class Labelled(Wrapper):
 def teacher_actions(source: EnvSource, config: Config, rule: Callable[..., Any]) -> np.ndarray | None:
     """From a short play by the teacher itself. If that fails, a worker will too, and save the run."""
     with opened_envs(source, config) as envs, contextlib.suppress(UsageError), tried(config), np.errstate(all="ignore"):
-        teacher, deadline, actions = RulePlayer(rule, 0), time.monotonic() + SAMPLED_SECONDS, list[np.ndarray]()
+        teacher, deadline, actions = RulePlayer(rule, 0), time.monotonic() + LONG_PLAY_SECONDS, list[np.ndarray]()
         first, over = np.arange(envs.slots) == 0, True
         teacher.begin(envs)
-        while len(actions) < SAMPLED_STEPS and time.monotonic() < deadline:
+        while len(actions) < LONG_PLAY_STEPS and time.monotonic() < deadline:
             if over:
                 envs.reset([0], [len(actions)])
                 teacher.reset(first)

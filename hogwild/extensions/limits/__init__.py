@@ -1,7 +1,6 @@
 """Limits that a policy must keep: it is trained for them, and tested on them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from hogwild.config.declaring import PATH, POSITIVE, between, setting
 
@@ -28,10 +27,5 @@ class Settings:
         options={"metavar": "CHANGE"},
     )
 
-
-def create(settings: Settings) -> list[Any]:
-    if not (settings.rules or settings.smooth):
-        return []
-    from hogwild.extensions.limits.extension import Limits
-
-    return [Limits(settings)]
+    def is_on(self) -> bool:
+        return bool(self.rules or self.smooth)

@@ -50,7 +50,7 @@ class Limits(Extension):
     name, state_owner, needs_real_envs = "limits", "evaluator", True
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        super().__init__(settings)
         self.limits = limits_of(settings)
         self.goals = [KeptLimit(limit) for limit in self.limits]
         self.summed = tuple(limit.text for limit in self.limits if limit.kind == "sum")

@@ -8,10 +8,9 @@ import numpy as np
 
 from hogwild.evaluation.goals import LEVEL, Goal, Verdict, episodes_to_show, log_wealths, shows
 from hogwild.evaluation.play import Episode
+from hogwild.evaluation.summary import WORST
 from hogwild.extensions.limits import Settings
 from hogwild.extensions.limits.limit import Limit
-
-WORST = 3
 
 
 def least_episodes(share: float) -> int:

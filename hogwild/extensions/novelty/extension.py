@@ -7,7 +7,7 @@ from hogwild.algorithms.collector import Steps
 from hogwild.extension import Extension
 from hogwild.extensions.novelty import Settings
 
-CELLS = 2**20
+CELLS = 1_048_576
 # Values that are not whole numbers are counted in bins, this many to a standard deviation.
 BINS = 3
 
@@ -16,7 +16,7 @@ class Novelty(Extension):
     """Each worker counts for itself, by a hash of the observation. The counts are not saved."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        super().__init__(settings)
         self.counts: np.ndarray | None = None
 
     def adjust(self, controls: Controls) -> None:

@@ -27,15 +27,10 @@ class Settings:
         {}, "Arguments for ns-gym's wrapper; filled in from the scenario", key="scenario.options"
     )
 
-
-def create(settings: Settings) -> list[Any]:
-    if settings.notify != "notify-none" and not settings.parameters:
-        raise UsageError("--notify needs a --scenario.")
-    if not settings.parameters:
-        return []
-    from hogwild.extensions.scenarios.extension import Scenario
-
-    return [Scenario(settings)]
+    def is_on(self) -> bool:
+        if self.notify != "notify-none" and not self.parameters:
+            raise UsageError("--notify needs a --scenario.")
+        return bool(self.parameters)
 
 
 def expand(layer: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
 from hogwild.evaluation.play import Episode
 from hogwild.extension import Extension
-from hogwild.extensions.scenarios import Settings
 from hogwild.extensions.scenarios.scenario import ScenarioEnv
 from hogwild.extensions.scenarios.summary import scenario_summary
 
@@ -21,9 +20,6 @@ class CountedChanges(Wrapper):
 
 class Scenario(Extension):
     needs_real_envs = True
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
 
     def wrap_copy(self, env: Any) -> Any:
         """The policy is shown what it was trained to read, even if `eval` has the scenario reveal more or less."""

@@ -1,7 +1,6 @@
 """Explores far before it learns to act, for as long as the rewards tell nothing."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from hogwild.config.declaring import NOT_NEGATIVE, setting
 
@@ -14,11 +13,3 @@ class Settings:
         NOT_NEGATIVE,
         key="agent.hold_noise",
     )
-
-
-def create(settings: Settings) -> list[Any]:
-    if settings.steps <= 1:
-        return []
-    from hogwild.extensions.search.extension import Search
-
-    return [Search(settings)]

@@ -29,7 +29,7 @@ class Search(Extension):
     """Each worker counts for itself. The longer it has found nothing, the more finds it waits for."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        super().__init__(settings)
         self.blanks = self.finds = 0
 
     def adjust(self, controls: Controls) -> None:

@@ -1,7 +1,6 @@
 """In a turn-based game, the policy trains against itself."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from hogwild.config.declaring import FRACTION, setting
 
@@ -12,10 +11,5 @@ class Settings:
         0.75, "The share of training games that the policy plays against itself", FRACTION, key="env.self_play"
     )
 
-
-def create(settings: Settings) -> list[Any]:
-    if not settings.share:
-        return []
-    from hogwild.extensions.self_play.extension import SelfPlay
-
-    return [SelfPlay(settings)]
+    def is_on(self) -> bool:
+        return self.share > 0

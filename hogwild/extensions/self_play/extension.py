@@ -8,21 +8,17 @@ from hogwild.envs.batch import BatchEnv
 from hogwild.envs.masks import with_mask
 from hogwild.envs.turns import Player, Turns
 from hogwild.extension import Extension
-from hogwild.extensions.self_play import Settings
 
 
 class SelfPlay(Extension):
     """Under a wrapper the policy sees other things than the game shows, so there it only meets `env.opponent`."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
 
     def plan(self, planning: Any) -> None:
         if not planning.task.takes_turns:
             planning.source.extensions.remove(self)
 
     def wrap_training(self, envs: BatchEnv) -> BatchEnv:
-        for env in envs.open(envs.copies):  # type: ignore[attr-defined]
+        for env in envs.opened:  # type: ignore[attr-defined]
             for game in getattr(env, "agent_copies", [env]):
                 if isinstance(game, Turns):
                     game.new_player = self.new_player

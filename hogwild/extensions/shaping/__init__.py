@@ -1,7 +1,6 @@
 """Changes to the rewards and the loss that are learnt from, such as the walkers' presets make. Scores stay raw."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from hogwild.config.declaring import NOT_NEGATIVE, POSITIVE, setting
 
@@ -36,11 +35,3 @@ class Settings:
     waive_on_timeout: bool = setting(
         False, "Cuts those costs by the share of recent episodes that time out", key="shaping.waive_on_timeout"
     )
-
-
-def create(settings: Settings) -> list[Any]:
-    if settings == Settings():
-        return []
-    from hogwild.extensions.shaping.extension import Shaping
-
-    return [Shaping(settings)]

@@ -9,9 +9,9 @@ from hogwild.algorithms.collector import Steps
 from hogwild.algorithms.losses import masked_mean
 from hogwild.extension import Extension
 from hogwild.extensions.shaping import Settings
+from hogwild.shared.state import RECENT_EPISODES
 
 LATE_PROGRESS = 0.9
-RECENT_EPISODES = 10
 # A beginner's statistics weigh like this many samples. Those of twice as many belong to a trained policy.
 SHORT_MEMORY = 40_000
 
@@ -20,7 +20,7 @@ class Shaping(Extension):
     name = "shaping.waive_on_timeout"
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        super().__init__(settings)
         self.timeouts: list[bool] = []
         """For each recent episode, whether it ran out of time."""
         self.termination_cost = self.action_cost = 0.0

@@ -7,16 +7,16 @@ from hogwild.algorithms.collector import FIRST_FRAMES
 from hogwild.algorithms.replay.goals import goal_parts
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import Config
+from hogwild.config.worker_scaling import FULL_WORKERS
 from hogwild.environment import choose_backend
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
 from hogwild.runtime.planning.choices import Choices
-from hogwild.runtime.preflight import Task, probe_smoothness
+from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, Task, probe_smoothness
 
-HELD_FRAMES, HELD_UPDATES, WAITING_WORKERS = 2, 1.0, 4
+HELD_FRAMES = 2
 UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
 EPISODE_GROWTH = 0.01
-CHEAP_RESET_SECONDS = 0.01
 SMALL_PROBLEM = 12  # observations times actions
 
 
@@ -24,7 +24,7 @@ def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str]:
     """The preset, and the reason for it. The others are `general` with other sizes, copies and reuse."""
     if task.pixels:
         return "general", "with the sizes for images"
-    if task.batched:
+    if task.facts.batched:
         return "batch", "since the simulator steps many copies at once"
     if not (count := task.continuous_actions):
         return "discrete", "for choices"
@@ -42,16 +42,20 @@ def _adapt_a3c(found: Choices, config: Config, source: EnvSource, task: Task, si
     found.add_trait(*size)
     if "agent.gamma" not in found.given | found.named:
         found.layer["training.on_trial"] = ["agent.gamma"]
-    costly = task.episode_frames or task.reset_seconds > max(FIRST_FRAMES * task.step_seconds, CHEAP_RESET_SECONDS)
-    if not (config.training.load or task.batched or costly) and choose_backend(source, config) == "gymnasium":
+    costly = task.facts.episode_frames or task.reset_seconds > max(
+        FIRST_FRAMES * task.step_seconds, 5 * CHEAP_STEP_SECONDS
+    )
+    if not (config.training.load or task.facts.batched or costly) and choose_backend(source, config) == "gymnasium":
         found.choose("collector.episode_growth", EPISODE_GROWTH, "a beginner may get stuck")
 
 
-def _adapt_replay(found: Choices, is_smooth: bool) -> None:
+def _adapt_replay(found: Choices, config: Config, is_smooth: bool) -> None:
     if is_smooth:
         found.choose("env.frame_skip", HELD_FRAMES, "observations change slowly")
         if "env.frame_skip" in found.layer:
-            found.choose("replay.least_updates", HELD_UPDATES, "a decision then costs two steps")
+            found.choose(
+                "replay.least_updates", HELD_FRAMES * config.replay.least_updates, "a decision then costs two steps"
+            )
     else:
         found.choose("replay.n_steps", 1, "one step changes much")
 
@@ -64,14 +68,16 @@ def adapt(found: Choices, config: Config, source: EnvSource, task: Task, call: C
         found.choose("env.scale_one_hot", True, "an observation is one of several choices")
     if config.algorithm.local_updates:
         _adapt_a3c(found, config, source, task, _size(task, codecs))
-    elif task.batched and not (task.pixels or config.training.load):
+    elif task.facts.batched and not (task.pixels or config.training.load):
         found.add_trait("batch", "since the simulator steps many copies at once")
     elif config.algorithm.replay:
         if task.waits:
-            found.choose("collector.workers", max(config.workers, WAITING_WORKERS), "the simulator mostly waits")
-        plain = not (task.pixels or task.batched or config.network.model == "CONV" or any(map(goal_parts, codecs)))
+            found.choose("collector.workers", max(config.workers, FULL_WORKERS), "the simulator mostly waits")
+        plain = not (
+            task.pixels or task.facts.batched or config.network.model == "CONV" or any(map(goal_parts, codecs))
+        )
         if plain and task.continuous_actions > 1:
-            _adapt_replay(found, call(probe_smoothness, source, config))
+            _adapt_replay(found, config, call(probe_smoothness, source, config))
     if found.traits and not (config.collector.total_frames or config.training.max_seconds):
-        frames = UNBUDGETED_BATCH_FRAMES if task.batched else UNBUDGETED_DECAY_FRAMES
+        frames = UNBUDGETED_BATCH_FRAMES if task.facts.batched else UNBUDGETED_DECAY_FRAMES
         found.choose("agent.lr_decay_frames", frames, "there is no budget")

@@ -4,15 +4,13 @@ import math
 
 from hogwild.config.schema import Config
 from hogwild.runtime.planning.choices import Choices
-from hogwild.runtime.preflight import Task
+from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, Task
 
 USUAL_COPIES, LEAST_STEPS = 256, 4
 # A short budget gets a smaller batch, so that it is enough for this many rollouts.
 LEAST_ROLLOUTS, LEAST_COPIES = 400, 16
 SURE_FRAMES_A_SECOND = 2000
 COPIES_KEYS = {"collector.num_envs", "collector.total_envs"}
-# Presets suit steps that take less than this. Beyond it, the time is better spent on learning more from each.
-CHEAP_STEP_SECONDS = 0.002
 FEWEST_COPIES, FEWEST_STEPS, MOST_REUSE = 2, 8, 16
 
 
@@ -35,8 +33,8 @@ def fit_slow_steps(found: Choices, config: Config, seconds: float) -> None:
 def fit_batch(found: Choices, config: Config, task: Task) -> None:
     """More copies take fewer steps, within limits."""
     usual, steps = USUAL_COPIES, config.collector.num_steps
-    copies = task.batch_size or config.num_envs
-    if not (task.batch_size or found.given.keys() & COPIES_KEYS):
+    copies = task.facts.batch_size or config.num_envs
+    if not (task.facts.batch_size or found.given.keys() & COPIES_KEYS):
         affordable = (config.collector.total_frames or math.inf) / (LEAST_ROLLOUTS * steps)
         copies = int(min(copies, max(affordable, LEAST_COPIES)))
     elif copies > usual:

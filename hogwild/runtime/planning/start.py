@@ -14,9 +14,9 @@ from hogwild.model import new_policy, restore_policy
 from hogwild.nets.normalizer import Moments
 from hogwild.paths import user_path
 from hogwild.runtime.preflight import Task
+from hogwild.seeds import Stream, derive_seed
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
-from hogwild.utils import Stream, derive_seed
 
 
 def refuse_changes(config: Config, saved: Config, keys: tuple[str, ...], owner: str) -> None:
