@@ -1,7 +1,6 @@
 """The policy network: encoder (MLP or CONV), optional LSTM, and the action and value heads."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,11 +10,13 @@ from torch import Tensor, nn
 
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
+from hogwild.envs.spaces.parts import one_if_alike
 from hogwild.errors import UsageError
-from hogwild.nets.cells import LSTM, create_cell
+from hogwild.nets.cells import create_cell
 from hogwild.nets.critics import TwinCritics
 from hogwild.nets.distributions import IMPOSSIBLE, ActionHead
-from hogwild.nets.encoders import LEAKY_SLOPE, Encoder, dense_layers
+from hogwild.nets.encoders import Encoder, dense_layers
+from hogwild.nets.initialising import initialise
 from hogwild.nets.normalizer import Moments, Statistics
 from hogwild.nets.own_encoder import OwnEncoder
 from hogwild.nets.rows import Rows, find_table
@@ -25,9 +26,6 @@ MOST_RECALLED_CHOICES = 32
 RECALLED_UNBOUNDED = 2
 # A row's place in the table counts for this much beside its contents, so that it is learnt only where it matters.
 SLOT_WEIGHT = 0.1
-# Features that skip the LSTM start as small as its own, or each update would move the actions too far.
-SKIPPED_SCALE = 0.25
-LONGEST_MEMORY = 200  # steps, at the start of training
 
 
 @contextlib.contextmanager
@@ -87,7 +85,7 @@ class Policy(nn.Module):
         codec = self.actions
         choices = codec.choices if sum(codec.choices) <= MOST_RECALLED_CHOICES else []
         self.recalled = codec.continuous + sum(choices) if recalls else 0
-        self.recall_bounds = np.where(codec.bounded, 1, RECALLED_UNBOUNDED).astype(np.float32)
+        self.recall_bounds = one_if_alike(np.where(codec.bounded, 1, RECALLED_UNBOUNDED).astype(np.float32))
         self.recall_choices = (
             codec.continuous + np.repeat(np.arange(len(choices)), choices),
             np.array([option for count in choices for option in range(count)]),
@@ -121,35 +119,6 @@ class Policy(nn.Module):
         if (legal := self.masks(inputs)) is None:
             return outputs
         return torch.cat([outputs[..., :first], torch.where(legal, outputs[..., first:], IMPOSSIBLE)], -1)
-
-    def initialise(self, activation: str) -> None:
-        own = [*self.own_encoders, *([self.lstm] if self.lstm else [])]
-        users = {module for part in own for module in part.modules()}
-        for module in self.modules():
-            if isinstance(module, nn.Linear | nn.Conv1d | nn.Conv2d) and module not in users:
-                if activation == "leaky_relu":
-                    nn.init.kaiming_normal_(module.weight, LEAKY_SLOPE)
-                else:  # on a few inputs, Kaiming's weights would start tanh off saturated
-                    nn.init.orthogonal_(module.weight, math.sqrt(2))
-                if module.bias is not None:
-                    nn.init.zeros_(module.bias)
-        if self.critic:
-            nn.init.orthogonal_(self.critic[-1].get_parameter("weight"))
-        if self.twins:
-            self.twins.initialise()
-        self.actor.initialise()
-        if self.skips_lstm and isinstance(self.encoder, Encoder):
-            for layer in [layer for layer in self.encoder.dense if isinstance(layer, nn.Linear)][-1:]:
-                layer.weight.data *= SKIPPED_SCALE
-        if self.rows:
-            nn.init.orthogonal_(self.rows.score.weight, 0.1)
-        if isinstance(self.lstm, LSTM):
-            nn.init.zeros_(self.lstm.bias_ih)
-            nn.init.zeros_(self.lstm.bias_hh)
-        if isinstance(self.lstm, LSTM) and self.skips_lstm:
-            # The LSTM is then only for memory, so half of its cells start as slow averages (Tallec and Ollivier, 2018).
-            slowness = math.log(LONGEST_MEMORY) * torch.linspace(-1, 1, self.state_size).clamp(min=0)
-            self.lstm.bias_ih.data[: 2 * self.state_size] = torch.cat([-slowness, slowness])
 
     def first_statistics(self, config: Config) -> Statistics:
         """Those of returns are of the discounted return, and for centring also of r and of 1 - discount."""
@@ -211,7 +180,7 @@ def new_policy(spec: PolicySpec, config: Config, seed: int) -> Policy:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         policy = Policy(spec, config)
-        policy.initialise(config.network.activation)
+        initialise(policy, config.network.activation)
     return policy
 
 

@@ -39,28 +39,25 @@ class SharedOptimizer:
         self.long_memory = False
         """Whether the second moment spans the run, so that a rare gradient keeps its weight (Reddi et al., 2018)."""
 
-    def _decay(self, usual: float, steps: int) -> float:
-        return max(usual, 1 - 2 / steps) if self.long_memory else usual
-
     def step(self, gradient: Tensor, lr: float) -> None:
         if self._scratch is None:  # made on first use, so that it is never shared
             self._scratch = torch.empty_like(self.weights)
         steps = int(self.state["step"].add_(1))
-        self._update(gradient, lr, steps, self._scratch)
+        self._update(gradient, lr, steps, 1 - 2 / steps if self.long_memory else 0, self._scratch)
         if steps % CLEARING_STEPS == 0:
             for name in self.state.keys() - {"step"}:
                 torch.ops.aten.hardshrink.out(self.state[name], NEGLIGIBLE, out=self.state[name])
 
-    def _update(self, gradient: Tensor, lr: float, steps: int, scratch: Tensor) -> None:
+    def _update(self, gradient: Tensor, lr: float, steps: int, least_decay: float, scratch: Tensor) -> None:
         raise NotImplementedError
 
 
 class SharedAdam(SharedOptimizer):
     """Adam, and AMSGrad, by torch's rule. `amsgrad_mix` below 1 blends the second moment with its maximum."""
 
-    def _update(self, gradient: Tensor, lr: float, steps: int, scratch: Tensor) -> None:
+    def _update(self, gradient: Tensor, lr: float, steps: int, least_decay: float, scratch: Tensor) -> None:
         beta1, usual_beta2 = self.config.betas
-        beta2 = self._decay(usual_beta2, steps)
+        beta2 = max(usual_beta2, least_decay)
         first = self.state["exp_avg"].lerp_(gradient, 1 - beta1)
         second = self.state["exp_avg_sq"].mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
         if self.config.amsgrad:
@@ -81,8 +78,8 @@ class SharedAdam(SharedOptimizer):
 class SharedRMSprop(SharedOptimizer):
     """RMSprop by torch's rule, without momentum."""
 
-    def _update(self, gradient: Tensor, lr: float, steps: int, scratch: Tensor) -> None:
-        alpha = self._decay(self.config.alpha, steps)
+    def _update(self, gradient: Tensor, lr: float, steps: int, least_decay: float, scratch: Tensor) -> None:
+        alpha = max(self.config.alpha, least_decay)
         second = self.state["square_avg"].mul_(alpha).addcmul_(gradient, gradient, value=1 - alpha)
         direction = torch.div(gradient, torch.sqrt(second, out=scratch).add_(self.config.eps), out=scratch)
         # As in Adam: only a write lost to a race could pass this bound.

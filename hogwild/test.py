@@ -34,7 +34,8 @@ class Evaluator(Evaluating):
     def __init__(self, job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
         super().__init__(job, shared, send)
         self.best = BestModel(self)
-        self.confirmation = Confirmation(self, self.best)
+        seeks = self.settings.stop_when_solved or self.settings.check_solved
+        self.confirmation = Confirmation(self, self.best) if seeks else None
         self.born_after_training = shared.cells.phase != Phase.TRAINING
         self.judged_steps = -1
         self.latest_mean = -math.inf
@@ -92,7 +93,7 @@ class Evaluator(Evaluating):
 
     def _is_promising(self) -> bool:
         threshold, recent = self.settings.solved_reward, self.shared.recent_return
-        if threshold is None or not self.confirmation.is_wanted or self.best.solved:
+        if threshold is None or not self.confirmation or self.best.solved:
             return False
         worst = min(self.worst, threshold)
         return max(self.latest_mean, -math.inf if recent is None else recent) >= worst + PROMISING * (threshold - worst)
@@ -116,7 +117,7 @@ class Evaluator(Evaluating):
         self.judged_steps, cells = snapshot.counters.steps, self.shared.cells
         if not (episodes := self.look(snapshot)):
             return self.heartbeat.check()
-        look, metrics, solved = self.score(episodes), dict[str, float](), False
+        look, metrics, solving = self.score(episodes), dict[str, float](), list[Episode]()
         self.latest_mean = look.mean
         try:
             for extension in self.extensions:
@@ -124,13 +125,15 @@ class Evaluator(Evaluating):
             self.post_states()
             if not self.best.score:
                 self.best.replace(snapshot, look, [])
-            if not (solved := self.confirmation.solves(snapshot, episodes, last)):
+            if self.confirmation and self.confirmation.solves(snapshot, episodes, last):
+                solving = self.confirmation.solving_episodes
+            else:
                 self.best.consider(snapshot, look, last)
         except Stopped:
             self.heartbeat.check()
         finally:
             self.report(snapshot, episodes, look, self.best.model, metrics)
-        if solved and self.best.score:
-            self.report(snapshot, self.confirmation.solving_episodes, self.best.score, self.best.model, {})
+        if solving and self.best.score:
+            self.report(snapshot, solving, self.best.score, self.best.model, {})
         cells.healthy_frames[-1] = cells.eval_frames[-1]
         cells.closing_seconds = self.arena.episode_seconds * (self.settings.screen_episodes + self.closing_episodes())

@@ -49,6 +49,8 @@ class Controls:
     """That of a rare, huge loss as a multiple of the common ones, or 0. With one, nothing adapts to recent sizes."""
     moves_actor: bool = True
     """If false, only the critic learns from rewards."""
+    watches_outliers: bool = True
+    """False while a rare, bad outcome would be no fact about the task, but only the policy's own doing."""
     held_steps: float = 0.0
     """For about how many steps each draw of exploring noise is kept."""
     statistics_memory: float = LARGEST_VALUE

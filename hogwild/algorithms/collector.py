@@ -15,17 +15,16 @@ from hogwild.envs.spaces import LARGEST_VALUE
 from hogwild.envs.wrappers import FrameSkip, TimeLimit
 from hogwild.extension import Extension
 from hogwild.nets.normalizer import FENCE, Normalizer, RewardScaler, Statistics, count_sizes
+from hogwild.storage.score import SOUND_EPISODES
 
 # Early restarts begin with episodes this long, and their lengths are spread over this share either way.
 FIRST_FRAMES, SPREAD = 25, 0.3
 # While all episodes last equally long, they hold this many horizons at the start of a run and at its end.
-HORIZONS, LONGEST_EPISODE = (2, 8), 1000
+HORIZONS, LONG_EPISODE_FRAMES = (2, 8), 1000
 # Centred rewards follow this last share of the run, so that a beginner's huge costs fade.
 REWARD_MEMORY = 0.1
-# Among this many outcomes in a row, an outlier lies FENCE interquartile ranges from the median.
-BLOCK = 20
 # Longer episodes are too few to compare, so their steps are compared instead.
-LONG_EPISODE_STEPS = 500
+OUTLIER_STEPS = 500
 
 
 @dataclass
@@ -69,14 +68,14 @@ class Experience:
 
 
 class OutlierWatch:
-    """Looks for outcomes that stand far apart from those around them, and keeps their `Outliers` in a shared cell."""
+    """Looks for outcomes that lie FENCE interquartile ranges from those around them. It keeps them in a shared cell."""
 
     def __init__(self, cell: np.ndarray, of_steps: bool) -> None:
         self.cell, self.of_steps, self.block = cell, of_steps, np.zeros(0)
 
     def add(self, outcomes: np.ndarray) -> None:
         self.block = np.append(self.block, outcomes[np.abs(outcomes) < LARGEST_VALUE])
-        if (count := len(self.block)) < BLOCK:
+        if (count := len(self.block)) < SOUND_EPISODES:
             return
         values, self.block = np.sort(self.block), np.zeros(0)
         median = values[count // 2]
@@ -152,7 +151,7 @@ class Actor:
         self.step_costs += np.where(ordinary, steps.rewards, 0).sum(0), ordinary.sum(0)
         if failed.any():
             worst = np.divide(*self.step_costs[:, self.step_costs[1] > 0]).min(initial=0)
-            steps.rewards += (failed & steps.terminated) * worst * gamma / max(1 - gamma, 1 / LONGEST_EPISODE)
+            steps.rewards += (failed & steps.terminated) * worst * gamma / max(1 - gamma, 1 / LONG_EPISODE_FRAMES)
 
     def bootstraps(self, steps: Steps) -> np.ndarray:
         """The value of what follows the rollout's last step, and each truncated one: a time limit is no true end."""
@@ -222,7 +221,7 @@ class Collector:
         length = self.ages[0] if self.common_length is None else self.common_length
         if length and self.config.training.on_trial and self.follows_episodes:
             horizons = HORIZONS[0] + controls.spent * (HORIZONS[1] - HORIZONS[0])
-            controls.gamma = max(controls.gamma, 1 - horizons / min(int(length), LONGEST_EPISODE))
+            controls.gamma = max(controls.gamma, 1 - horizons / min(int(length), LONG_EPISODE_FRAMES))
 
     def collect(self, statistics: dict[str, Statistics], controls: Controls, count: int, randomly: bool) -> Experience:
         """`count` steps in each slot."""
@@ -289,12 +288,11 @@ class Collector:
         if len(lengths := results["ages"][ended & ~results["restarted"]]):
             expected = int(lengths[0]) if self.common_length is None else self.common_length
             self.common_length = expected if (lengths == expected).all() else 0
-        # While only the critic learns, crashes are the policy's own doing, and would pass for the task's rare events.
-        for index, name in enumerate(series if controls.moves_actor else ()):
+        for index, name in enumerate(series if controls.watches_outliers else ()):
             if name in self.watches:
                 self.watches[name][0].add(totals[:, index][ended & results["whole"]])
-                self.watches[name][1].add(values[:, index][acted & (results["ages"] > LONG_EPISODE_STEPS)])
-        if self.reward_sizes is not None and controls.moves_actor:
+                self.watches[name][1].add(values[:, index][acted & (results["ages"] > OUTLIER_STEPS)])
+        if self.reward_sizes is not None and controls.watches_outliers:
             count_sizes(self.reward_sizes, results["rewards"][acted & np.isfinite(results["rewards"])])
 
     def _finish(

@@ -18,7 +18,7 @@ USED_SHARE = 0.3
 # Noise that is too loud shows at once, and noise that is too faint never. So an action without bounds gets this
 # entropy bonus for the run's first updates.
 GROWTH, GROWING_UPDATES = 0.12, 240
-AT_BOUND = 0.99
+AT_BOUND = 0.98
 
 
 class OnPolicy(Algorithm):
@@ -50,11 +50,6 @@ class OnPolicy(Algorithm):
         sample = head.sample(outputs, self.noise)
         return sample, head.action(sample)
 
-    @property
-    def moves_actor(self) -> bool:
-        """The policy gradient is only right for noise that is drawn anew at each step."""
-        return self.controls.moves_actor and not self.controls.held_steps
-
     def targets(self, rollout: Rollout, values: Tensor, traces: np.ndarray | None = None) -> tuple[np.ndarray, Tensor]:
         """Advantages for the actor, and returns for the critic.
 
@@ -79,7 +74,7 @@ class OnPolicy(Algorithm):
         advantages = advantages / self.advantage_size
         if agent.normalize_advantages and not self.controls.rare_size:
             advantages = losses.standardize(advantages, rollout.valid)
-        return advantages * self.moves_actor, self.tensor(returns)
+        return advantages * self.controls.moves_actor, self.tensor(returns)
 
     def _observe(self, rollout: Rollout, values: np.ndarray, returns: np.ndarray, advantages: np.ndarray) -> None:
         """Takes note of a new rollout."""
@@ -108,7 +103,7 @@ class OnPolicy(Algorithm):
         terms = torch.stack([policy_loss, value_loss, policy.entropy()])
         means = terms.flatten(1) @ (valid.flatten() / valid.sum().clamp(min=1))
         # The critic's loss is scaled like the actor's, so that neither takes over the layers that they share.
-        weights = 1, agent.value_coeff / self.advantage_size, -controls.entropy_coeff * self.moves_actor
+        weights = 1, agent.value_coeff / self.advantage_size, -controls.entropy_coeff * controls.moves_actor
         metrics = dict(zip(("policy_loss", "value_loss", "policy_entropy"), means.tolist(), strict=True))
         return means @ self.tensor(np.array(weights, np.float32)), metrics
 
@@ -118,7 +113,7 @@ class OnPolicy(Algorithm):
             # An action's gain moves fast, and so only while the policy has found no use for that action.
             if self.optimizer.state["step"] < GROWING_UPDATES:
                 gradient[self.gain_span] -= self.gain_growth
-            gradient[self.gain_span] *= self.tensor(self.unused & self.moves_actor)
+            gradient[self.gain_span] *= self.tensor(self.unused & self.controls.moves_actor)
         return gradient, self.controls.lr * self.noise_share()
 
     def noise_share(self) -> float:
@@ -135,6 +130,6 @@ class OnPolicy(Algorithm):
         if not head.continuous:
             most = sum(map(math.log, self.policy.actions.choices)) or 1
             return metrics | {"exploration": policy.entropy().mean() / most}
-        greedy = head.choose(rollout.outputs[rollout.valid])[:, : head.continuous]
+        greedy = head.action(policy.mean.cpu().numpy())
         stuck = (np.abs(greedy) >= AT_BOUND) & self.policy.actions.bounded
         return metrics | {"exploration": policy.log_std.mean().exp(), "actions_at_bounds": stuck.mean()}

@@ -20,8 +20,8 @@ from hogwild.reporting.console import Console
 from hogwild.reporting.tables import markdown_table, markdown_text
 from hogwild.utils import counted, format_score, write_atomically
 
-COMPARED = ("env.", "collector.", "network.", "agent.", "shaping.", "ppo.", "optimizer.", "training.", "eval.")
 MIX_DIMENSIONS = 6
+COMPARED = ("env.", "collector.", "network.", "agent.", "shaping.", "ppo.", "optimizer.", "training.", "eval.")
 
 
 @dataclass

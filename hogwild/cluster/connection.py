@@ -16,7 +16,8 @@ from hogwild.errors import UsageError, one_line, require
 from hogwild.machine import usable_cores
 from hogwild.utils import MIB
 
-CONNECT_SECONDS = 20
+# Ray takes about this long to start an actor at worst, or to admit that a node is dead.
+PATIENCE_SECONDS = 25
 OBJECT_STORE_BYTES = 256 * MIB
 
 
@@ -87,9 +88,9 @@ def _join(address: str, cleanup: contextlib.ExitStack, options: dict[str, Any]) 
     # Ray itself would go on trying for minutes.
     thread = threading.Thread(target=attempt, daemon=True)
     thread.start()
-    thread.join(CONNECT_SECONDS)
+    thread.join(PATIENCE_SECONDS)
     if outcome != [None]:
-        cause = one_line(outcome[0]) if outcome and outcome[0] else f"no answer in {CONNECT_SECONDS} s"
+        cause = one_line(outcome[0]) if outcome and outcome[0] else f"no answer in {PATIENCE_SECONDS} s"
         raise UsageError(f"Cannot join Ray at {address}: {cause}. Run this on a node of a running cluster.")
     cleanup.callback(ray.shutdown)
 

@@ -28,7 +28,7 @@ DROP_FACTOR = 2
 
 Arrays = dict[str, np.ndarray]
 """Copies of shared arrays, by their names in the run's layout."""
-SCHEDULE = ("phase", "saved_progress", "saved_spent")
+SCHEDULE = ("phase", "saved_progress", "saved_spent", "rare_size")
 
 
 def copy_arrays(shared: SharedState, *kinds: str) -> Arrays:
@@ -133,7 +133,7 @@ class Hub:
     def join(self) -> Order:
         order = self._order(with_weights=True)
         order.states = {owner: board.read() for owner, board in self.shared.boards.items()}
-        order.arrays |= order.weights | optimizer_arrays(self.shared) | copy_arrays(self.shared, "reward_sizes")
+        order.arrays |= order.weights | optimizer_arrays(self.shared)
         return order
 
     def exchange(self, report: Report) -> Order:

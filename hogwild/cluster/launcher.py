@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from hogwild.cluster.connection import Machine, machines, pinned_to, ray_api
+from hogwild.cluster.connection import PATIENCE_SECONDS, Machine, machines, pinned_to, ray_api
 from hogwild.cluster.handover import Handover
 from hogwild.cluster.hub import VISIT_SECONDS, Hub
 from hogwild.cluster.node import Node
@@ -19,10 +19,6 @@ from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
 from hogwild.shared.messages import Notice
 from hogwild.shared.state import Phase, SharedState
-
-# Ray takes about this long to admit that a node is dead, and would accept work for it meanwhile. A synchronous run's
-# first round waits as long for an actor that Ray has not started.
-QUARANTINE_SECONDS = 25
 
 
 def _capacity(machine: Machine, config: Config) -> int:
@@ -85,7 +81,7 @@ class ClusterPool(ProcessPool):
         self.avoided_until: dict[str, float] = {}
         self.visit_at = self.survey_at = 0.0
         self.serial, self.no_workers = 0, False
-        self.patient_until = time.monotonic() + QUARANTINE_SECONDS if config.algorithm.shared_batch else math.inf
+        self.patient_until = time.monotonic() + PATIENCE_SECONDS if config.algorithm.shared_batch else math.inf
 
     @property
     def workers_done(self) -> bool:
@@ -142,8 +138,8 @@ class ClusterPool(ProcessPool):
         is_ours = isinstance(error, self.ray.exceptions.RayTaskError)
         if is_ours and self.losses[slot.machine] >= MAX_EARLY_ERRORS:
             raise RecurringFault(f"Node {slot.machine[:8]} keeps failing:\n{error}")
-        if not is_ours:
-            self.avoided_until[slot.machine] = time.monotonic() + QUARANTINE_SECONDS
+        if not is_ours:  # Ray would go on accepting work for a dead node
+            self.avoided_until[slot.machine] = time.monotonic() + PATIENCE_SECONDS
         cause = one_line(error).partition(": ")[0] if not is_ours else str(error).strip().splitlines()[-1]
         self.deliver(Notice(f"Lost node {slot.machine[:8]} and its unsent work; training goes on. {cause}", True))
 

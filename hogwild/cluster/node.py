@@ -28,9 +28,6 @@ from hogwild.shared.messages import Tally
 from hogwild.shared.restoring import clear
 from hogwild.shared.state import Phase, SharedState
 
-# The optimizer's moments are only sent this often, for the checkpoints.
-OPTIMIZER_SECONDS = 5.0
-
 
 class Relay:
     def __init__(self, job: Job, hub: Any) -> None:
@@ -77,7 +74,7 @@ class Relay:
         shared, config = self.shared, self.job.config
         allowance = config.cluster.max_staleness * config.workers * config.rollout_frames
         order = self.ray.get(self.hub.join.remote())
-        shared.cells.warm[:], self.sent_sizes = order.warm, order.arrays["reward_sizes"]
+        shared.cells.warm[:] = order.warm
         base, base_frames, sent_frames, optimizer_due = order.weights, order.frames, 0, 0.0
         while True:
             self._follow(order)
@@ -96,7 +93,9 @@ class Relay:
                 report.arrays = copy_arrays(shared, "buffer.")
                 if last or time.monotonic() >= optimizer_due:
                     report.arrays |= optimizer_arrays(shared)
-                    optimizer_due = time.monotonic() + OPTIMIZER_SECONDS
+                    optimizer_due = (
+                        time.monotonic() + config.training.checkpoint_seconds / 2
+                    )  # only checkpoints need them
             began, warm = time.monotonic(), order.warm
             order = self.ray.get(self.hub.exchange.remote(report))
             if last:

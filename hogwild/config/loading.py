@@ -22,7 +22,6 @@ from hogwild.config.yaml_text import Route, dump_yaml, is_yaml_name, read_mappin
 from hogwild.errors import UsageError, suggestion
 
 PRESETS = Path(__file__).parent / "presets"
-MAX_EXTENDS = 8
 CODE_KEYS = {
     "env.id",
     "env.wrappers",
@@ -162,8 +161,8 @@ def read_file(path: Path, depth: int = 0) -> Layer:
         layer[key] = _beside(path.parent, layer[key])
     if parent is None:
         return layer
-    if depth >= MAX_EXTENDS:
-        raise UsageError(f"{path} extends itself, or a chain of more than {MAX_EXTENDS} files.")
+    if depth >= MAX_DEPTH:
+        raise UsageError(f"{path} extends itself, or a chain of more than {MAX_DEPTH} files.")
     is_file = is_yaml_name(str(parent))
     return override(read_file(path.parent / parent if is_file else preset_path(str(parent)), depth + 1), layer)
 

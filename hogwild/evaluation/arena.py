@@ -12,7 +12,7 @@ from hogwild.shared.process import Process
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.score import SOUND_EPISODES
 
-MOST_IN_BATCH = 256
+USUAL_BATCH = 256
 
 
 class Arena:
@@ -22,7 +22,7 @@ class Arena:
         self.index, facts = self.job.index, self.config.facts
         self.copies = min(self.config.eval.num_envs or self.config.num_envs, SOUND_EPISODES)
         if facts.batched:
-            self.copies = facts.batch_size or self.config.eval.num_envs or MOST_IN_BATCH
+            self.copies = facts.batch_size or self.config.eval.num_envs or USUAL_BATCH
         elif facts.ignores_seed or facts.slow_steps:
             self.copies = 1
         self.envs: BatchEnv | None = None

@@ -3,6 +3,7 @@
 from hogwild.evaluation.best_model import BestModel
 from hogwild.evaluation.confirmation import Confirmation
 from hogwild.evaluation.evaluating import Evaluating
+from hogwild.evaluation.goals import LEVEL
 from hogwild.evaluation.play import Episode
 from hogwild.evaluation.rematch import rematch
 from hogwild.evaluation.summary import against_baseline
@@ -11,7 +12,7 @@ from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.score import Evaluation, mean_of
 
 
-def close(evaluator: Evaluating, best: BestModel, confirmation: Confirmation, may_play: bool) -> None:
+def close(evaluator: Evaluating, best: BestModel, confirmation: Confirmation | None, may_play: bool) -> None:
     model, score = best.model, best.score
     if not (model and score):
         return
@@ -19,7 +20,7 @@ def close(evaluator: Evaluating, best: BestModel, confirmation: Confirmation, ma
         best.save(model, score)
     if not may_play:
         return
-    episodes = confirmation.solving_episodes
+    episodes, level = (confirmation.solving_episodes, confirmation.level) if confirmation else ([], LEVEL)
     if score.solved and (episodes or not evaluator.config.facts.baseline):
         _send(evaluator, model, score, episodes)
     else:
@@ -29,7 +30,7 @@ def close(evaluator: Evaluating, best: BestModel, confirmation: Confirmation, ma
                 break
             seeds = evaluator.fresh_seeds(int(max(min(owed, in_time), 1)))
             episodes += evaluator.arena.play(model, seeds, with_baseline=True)
-            _send(evaluator, model, score if score.solved else evaluator.score(episodes, confirmation.level), episodes)
+            _send(evaluator, model, score if score.solved else evaluator.score(episodes, level), episodes)
     if evaluator.recent:
         rematch(evaluator, model)
 

@@ -5,7 +5,7 @@ import math
 
 from hogwild.evaluation.best_model import BestModel
 from hogwild.evaluation.evaluating import Evaluating
-from hogwild.evaluation.goals import LEVEL, MOST_TIMES, Goal, Lead, Threshold, level_of_attempt
+from hogwild.evaluation.goals import MOST_TIMES, Goal, Lead, Threshold, level_of_attempt
 from hogwild.evaluation.lending import helper_count, play_together
 from hogwild.evaluation.play import Episode, score
 from hogwild.nets.normalizer import FENCE
@@ -23,7 +23,6 @@ class Confirmation:
     def __init__(self, evaluator: Evaluating, best: BestModel) -> None:
         self.evaluator, self.best = evaluator, best
         self.arena, self.cells, self.config = evaluator.arena, evaluator.shared.cells, evaluator.arena.config
-        self.is_wanted = self.config.eval.stop_when_solved or self.config.eval.check_solved
         self.marginal_since = math.inf
         """The step at which a snapshot first seemed to pass."""
         self.solving_episodes: list[Episode] = []
@@ -31,7 +30,7 @@ class Confirmation:
     @property
     def level(self) -> float:
         """That of the next test."""
-        return level_of_attempt(self.cells.attempts + 1) if self.is_wanted else LEVEL
+        return level_of_attempt(self.cells.attempts + 1)
 
     def goals(self, sample: list[Episode], patient: bool) -> list[Goal]:
         """Unless the test is `patient`, it supposes that any snapshot may still play as badly as the worst one did."""
@@ -65,7 +64,7 @@ class Confirmation:
     def solves(self, snapshot: Checkpoint, look: list[Episode], last: bool) -> bool:
         """An attempt that fails makes the next ones harder, so a few more episodes than the look's must agree first."""
         screen, count = list(look), self.config.eval.screen_episodes
-        while self.is_wanted and self.within_reach(snapshot, screen, last):
+        while self.within_reach(snapshot, screen, last):
             if len(screen) >= count:
                 return self.confirm(snapshot, screen, last)
             self.evaluator.play_fresh(snapshot, count - len(screen), screen)

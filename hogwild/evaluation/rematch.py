@@ -5,12 +5,13 @@ import time
 from hogwild.evaluation.evaluating import SCORE_SHARE, Evaluating
 from hogwild.evaluation.play import Episode
 from hogwild.player_util import ModelPlayer
+from hogwild.shared.state import LAST_LOOK_SECONDS
 from hogwild.storage import publishing
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.score import LEAST_EPISODES, MOST_EPISODES, SOUND_EPISODES, compare
 
-# That may take the usual share of the run's time, within these seconds.
-LEAST_SECONDS, MOST_SECONDS = 3, 60
+# That may take the usual share of the run's time, up to these seconds.
+MOST_SECONDS = 60
 
 
 def rematch(evaluator: Evaluating, ours: Checkpoint) -> None:
@@ -18,7 +19,7 @@ def rematch(evaluator: Evaluating, ours: Checkpoint) -> None:
     if not (path and (rival := publishing.close_rival(ours, path))):
         return
     assert ours.evaluation and rival.evaluation
-    deadline = time.monotonic() + min(max(SCORE_SHARE * evaluator.shared.seconds, LEAST_SECONDS), MOST_SECONDS)
+    deadline = time.monotonic() + min(max(SCORE_SHARE * evaluator.shared.seconds, LAST_LOOK_SECONDS / 2), MOST_SECONDS)
     ours.config.network.code = rival.config.network.code = evaluator.config.network.code  # a file holds only names
     sides: list[tuple[Checkpoint, ModelPlayer, list[Episode]]] = [
         (item, ModelPlayer(item), []) for item in (ours, rival)

@@ -9,16 +9,8 @@ from gymnasium import spaces
 from torch import nn
 
 from hogwild.config.schema import Config
-from hogwild.envs.spaces import (
-    LARGEST_VALUE,
-    LUMINANCE,
-    MASK,
-    ImageFormat,
-    Leaf,
-    ObservationPart,
-    categories,
-    size_of,
-)
+from hogwild.envs.spaces import LARGEST_VALUE, MASK, Leaf, ObservationPart, categories, size_of
+from hogwild.envs.spaces.images import LUMINANCE, ImageFormat
 from hogwild.envs.spaces.signals import signal_names
 from hogwild.errors import UsageError
 from hogwild.model import SLOT_WEIGHT, restore_policy

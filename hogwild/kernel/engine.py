@@ -45,7 +45,7 @@ class KernelEngine(Engine):
         if space is None or space.rows < rows:
             space = self.workspaces[purpose] = Workspace(compiled.found, rows, self.transposed)
         if self.version != self.weights._version:
-            self.version, self.taped_rows = self.weights._version, 0
+            self.version, self.taped_rows, self.passes = self.weights._version, 0, 0
             space.library.transpose_weights(space.address, len(space.layers))
             with torch.no_grad():
                 fixed = compiled.work_out_fixed(*compiled.trace.held.values())
@@ -92,14 +92,16 @@ class KernelEngine(Engine):
             return super().forward(inputs, state, starts)
         (steps, slots), rest, learns = starts.shape, self.compiled.learning, torch.is_grad_enabled()
         inputs = inputs.flatten(0, 1)
-        self.passes += learns  # a loss may make several, and each needs its own activations
+        # A loss may make several passes with the same weights, and each needs its own activations.
+        passes = self.passes * (self.version == self.weights._version) + learns
         if self._is_taped(inputs.numpy(), state.numpy(), starts.numpy()):
             space, after = self.workspaces["tape"], self.taped_end.copy()
             space.finish_forward(self.compiled.acting_layers, steps, slots)
             self.taped_rows *= not learns
         else:
-            space = self._workspace(self.passes * learns, len(inputs))
+            space = self._workspace(passes * learns, len(inputs))
             after = space.forward(len(space.layers), 0, inputs.numpy(), state.numpy(), ~starts.numpy().ravel())
+        self.passes = passes
         results: Any = [torch.from_numpy(space.views[node][: len(inputs)].copy()) for node in rest.results]
         if learns:
             backward = functools.partial(space.backward, rest.results, steps, slots)
@@ -107,7 +109,3 @@ class KernelEngine(Engine):
         fixed = [self.compiled.trace.held[node] for node in rest.fixed]
         outputs, values, last = rest.run(inputs, state, starts, torch.from_numpy(after), *fixed, *results)
         return outputs.view(steps, slots, -1), values.view(steps, slots), last
-
-    def backward(self, loss: Tensor) -> Tensor:
-        self.passes = 0
-        return super().backward(loss)

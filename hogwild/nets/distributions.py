@@ -81,7 +81,8 @@ class ActionHead(nn.Module):
         log_std: Tensor = self.log_std
         if self.gain is not None:
             log_gain = self.log_gain()
-            mean, log_std = (mean - self.origin) * log_gain.exp() + self.origin, log_std + log_gain
+            gain = log_gain.exp()
+            mean, log_std = mean * gain + (1 - gain) * self.origin, log_std + log_gain
         logits = [outputs[..., self.continuous :]] if self.choices else []
         return torch.cat([mean, torch.zeros_like(mean) + log_std, *logits], -1)
 

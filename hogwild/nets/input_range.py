@@ -7,7 +7,7 @@ from hogwild.envs.spaces.parts import ROUNDING
 from hogwild.nets.normalizer import Moments
 
 STATUSES = ("ok", "out_of_range", "bad_input")
-OK, OUT_OF_RANGE, BAD_INPUT = range(3)
+OK, OUT_OF_RANGE, BAD_INPUT = range(len(STATUSES))
 NO_RANGE = "This model has no range of inputs, since an earlier release trained it."
 # The range reaches this share of its width past what was met, since ordinary play now and then sets a new record.
 MARGIN = 0.05

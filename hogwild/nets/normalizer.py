@@ -72,12 +72,8 @@ class Moments:
         share = other.count / (self.count + other.count)
         shift = other.mean - self.mean
         var = (1 - share) * self.var + share * other.var + share * (1 - share) * shift**2
-        mean, count = self.mean + share * shift, self.count + other.count
-        return replace(self.widened(other), count=count, mean=mean, var=var, memory=other.memory)
-
-    def widened(self, other: "Moments") -> "Moments":
-        """Only the ranges take the other's samples in."""
-        return replace(self, ranges=np.minimum(self.ranges, other.ranges), ranged=self.ranged + other.ranged)
+        ranges, ranged = np.minimum(self.ranges, other.ranges), self.ranged + other.ranged
+        return Moments(self.count + other.count, self.mean + share * shift, var, ranges, ranged, other.memory)
 
     def pack(self) -> bytes:
         header = [len(self.mean), self.count, self.ranged, self.memory]

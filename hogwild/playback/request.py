@@ -23,7 +23,7 @@ from hogwild.envs.user_code import FACTORY, Code, code_name, factory_id
 from hogwild.envs.varying import as_variations, read_variations
 from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
-from hogwild.evaluation.arena import MOST_IN_BATCH
+from hogwild.evaluation.arena import USUAL_BATCH
 from hogwild.evaluation.goals import Goal
 from hogwild.evaluation.play import Episode, Plays, play
 from hogwild.evaluation.summary import against_baseline, summarise
@@ -300,7 +300,7 @@ class PlayRequest:
         """Only a batched simulator plays several copies at once. Any other gives exactly the actions of Agent.act."""
         source, config = self.task(model)
         seed_globals(self.seed % 2**63)
-        copies = 1 if one_copy or render_mode else min(self.num_episodes, MOST_IN_BATCH)
+        copies = 1 if one_copy or render_mode else min(self.num_episodes, USUAL_BATCH)
         with contextlib.ExitStack() as stack:
             envs = stack.enter_context(opened_envs(source, config, 1, render_mode))
             if not envs.can_pause and envs.copies < copies:

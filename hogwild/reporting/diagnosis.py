@@ -137,10 +137,9 @@ def _same_reward(run: Run) -> str | None:
 
 
 def _entropy_collapsed(run: Run) -> str | None:
-    points = series(run.records, "train/exploration")
-    late = [point.value for point in points if point.steps >= run.steps / 2]
-    if not (run.weak and late and max(late) < COLLAPSED_EXPLORATION):
+    if not (run.weak and run.lately("train/exploration") < COLLAPSED_EXPLORATION):
         return None
+    points = series(run.records, "train/exploration")
     first = next(point.steps for point in points if point.value < COLLAPSED_EXPLORATION)
     entropy = f"agent.entropy_coeff={max(3 * run.config.agent.entropy_coeff, 0.01):.2g}"
     return (

@@ -115,7 +115,7 @@ class Recorder:
             record["train/episodes"] = self.tally.sums.get("train/reward_mean", (0, 0))[1]
             record["train/steps_per_second"] = (counters.steps - steps) / max(counters.seconds - seconds, 1e-9)
             self.tally, self.recorded = Tally(), (counters.steps, counters.seconds)
-            if rare := self.shared.controls().rare_size:
+            if rare := self.shared.cells.rare_size:
                 record["control/rare_size"] = rare
                 if "rare" not in self.warned:
                     self.warned.add("rare")

@@ -8,6 +8,7 @@ import numpy as np
 
 from hogwild.config.schema import FIELDS
 from hogwild.envs.batch import BatchEnv, Step
+from hogwild.envs.checks.probes import LONG_PLAY_STEPS
 from hogwild.envs.spaces import size_of
 from hogwild.envs.spaces.signals import signal_names, with_unit
 from hogwild.envs.user_code import Code
@@ -25,7 +26,7 @@ from hogwild.utils import MIB
 
 # One side plays a cheap score's frames under each fault, within these numbers of episodes.
 FAULT_EPISODES = 5, 40
-KEPT_STEPS, RECORDING_BYTES = 2000, 16 * MIB
+RECORDING_BYTES = 16 * MIB
 Sides = dict[str, list[Episode]]
 """The episodes of the `model`, and of any `baseline`."""
 
@@ -43,7 +44,7 @@ class Recording(Wrapper):
         if not self.lengths[0]:
             self.seen.append([])
             self.actions.append([])
-        if len(self.actions) <= SOUND_EPISODES and len(self.actions[-1]) < KEPT_STEPS:
+        if len(self.actions) <= SOUND_EPISODES and len(self.actions[-1]) < LONG_PLAY_STEPS:
             self.actions[-1].append(actions[0].copy())
             if self.room > 0:
                 self.seen[-1].append(self.observations[0].astype("f"))

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from hogwild.algorithms.collector import LONG_EPISODE_FRAMES
 from hogwild.algorithms.replay.goals import info_shapes
 from hogwild.config.schema import Config, TaskFacts
 from hogwild.environment import scoring_envs
@@ -50,7 +51,7 @@ from hogwild.errors import UsageError, one_line
 CREATION_PATIENCE = 10
 # No batch is likely to have this size of its own.
 TRIAL_COPIES = 14
-LONG_EPISODE_FRAMES, LONGEST_PROBED_FRAMES = 1000, 120_000
+LONGEST_PROBED_FRAMES = 120_000
 # Presets suit steps that take less than this. Beyond it, the time is better spent on learning more from each.
 CHEAP_STEP_SECONDS = 0.002
 

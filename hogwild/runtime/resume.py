@@ -13,12 +13,12 @@ from hogwild.envs.sources import named_code, training_code
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY
 from hogwild.errors import UsageError
+from hogwild.evaluation.evaluating import SCORE_SHARE
 from hogwild.paths import env_file_name, set_aside, user_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import account
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.start import refuse_changes
-from hogwild.runtime.supervisor import MOST_CLOSING_SHARE
 from hogwild.storage import checkpoint
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.run_folder import Result, RunFolder
@@ -37,7 +37,7 @@ def finished_result(folder: RunFolder, config: Config, state: Checkpoint) -> Res
     steps, seconds = (summary.steps, summary.seconds) if summary else (0, 0)
     limit = config.training.max_seconds or math.inf
     if limit <= (state.config.training.max_seconds or 0):
-        limit *= 1 - MOST_CLOSING_SHARE  # it may have stopped early, to leave time for its final score
+        limit *= 1 - SCORE_SHARE  # it may have stopped early, to leave time for its final score
     spent = steps >= (config.collector.total_frames or math.inf) or seconds >= limit
     return summary if spent and ended_well else None
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import one_line
+from hogwild.evaluation.evaluating import SCORE_SHARE
 from hogwild.reporting.callbacks import Callback
 from hogwild.reporting.console import Console
 from hogwild.reporting.diagnosis import EVEN_IF_SOLVED
@@ -22,9 +23,6 @@ from hogwild.shared.state import LAST_LOOK_SECONDS, Phase, SharedState
 from hogwild.storage.publishing import Rematch
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.utils import format_cut, format_score
-
-# If the last evaluation needs longer, training ends early by up to this share of --max-seconds.
-MOST_CLOSING_SHARE = 0.1
 
 
 class Supervisor:
@@ -93,7 +91,7 @@ class Supervisor:
         """Whether training must end now, for the last evaluation to end in time."""
         limit = self.config.training.max_seconds or math.inf
         early = max(self.shared.cells.closing_seconds - LAST_LOOK_SECONDS / 2, 0)
-        return self.shared.seconds >= limit - min(early, MOST_CLOSING_SHARE * limit)
+        return self.shared.seconds >= limit - min(early, SCORE_SHARE * limit)
 
     def _receive(self, message: object) -> None:
         self.recorder.receive(message)

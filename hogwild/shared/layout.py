@@ -31,6 +31,8 @@ SCALARS = {
     "frames_elsewhere": "int64",  # on a cluster's node, the frames of all the others
     "callbacks_at": "float64",  # the frames at which training waits for the callbacks
     "env_calls_size": "int64",
+    # Of whoever merges the statistics.
+    "rare_size": "float64",
     # The single learner's.
     "round": "int64",
     "consumed": "int64",  # the last round that has been taken for learning

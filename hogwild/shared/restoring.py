@@ -51,4 +51,5 @@ def restore(shared: SharedState, saved: Checkpoint) -> None:
     add_outliers(shared, saved.outliers)
     if saved.extensions:
         shared.post_states("start", saved.extensions)
+    shared.merge_statistics()
     shared.schedule_next_hold()

@@ -15,7 +15,6 @@ from hogwild.shared.stores import Outbox, Store
 
 # Decisions that the workers may be ahead of the learner, so that neither waits for every step of the other.
 REPLAY_SLACK = 32
-PUBLISH_EVERY = 16
 
 
 def _columns(shared: SharedState, rollout: Rollout, rank: int) -> slice:
@@ -154,7 +153,7 @@ class ReplayStore(SingleLearnerStore):
         super().commit()
         if self.learns:
             self.cells.round += 1
-            if self.cells.round % PUBLISH_EVERY == 0:
+            if self.cells.round % REPLAY_SLACK == 0:
                 self.publish()
 
 

@@ -87,10 +87,11 @@ class SharedPolicy:
             waiting = [Moments.unpack(packed) for mailbox in self.mailboxes[kind] if (packed := mailbox.take())]
             frozen = self.config.training.load_rms_data or moments.count >= (env.freeze_after or math.inf)
             for new in waiting:
-                if frozen and kind == "observations":
-                    moments = moments.widened(new)
+                merged = moments.merge(new)
+                if frozen and kind == "observations":  # only the ranges still grow
+                    moments = replace(moments, ranges=merged.ranges, ranged=merged.ranged)
                 else:
-                    moments = replace(moments.merge(new), count=min(moments.count + new.count, new.memory))
+                    moments = replace(merged, count=min(merged.count, new.memory))
             if waiting:
                 self.boards[kind].post(moments.pack())
 
@@ -168,7 +169,7 @@ class SharedState:
         lr = agent.lr + (lowest_rate - agent.lr) * progress
         noise = agent.noise * (1 + (agent.final_noise - 1) * phase**2) if self.schedules_noise else 1.0
         entropy, barrier = agent.entropy_coeff, agent.log_barrier * (1 - phase) ** 3
-        if rare := rare_size(self.cells.reward_sizes):
+        if rare := self.cells.rare_size:
             entropy *= RARE_ENTROPY / rare
             barrier = max(barrier, entropy)  # a choice that was ruled out before the reward was seen must come back
         return Controls(frames, progress, spent, lr, agent.gamma, entropy, barrier, noise, rare)
@@ -185,6 +186,7 @@ class SharedState:
         """Folds in the moments that workers have left. Only one process of a run may call this."""
         for policy in self.policies.values():
             policy.merge_statistics()
+        self.cells.rare_size = rare_size(self.cells.reward_sizes)
 
     def post_states(self, owner: str, states: dict[str, Any]) -> None:
         torch.save(states, content := io.BytesIO())

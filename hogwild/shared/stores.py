@@ -112,7 +112,10 @@ class Store:
 
     def pull(self, while_waiting: Callable[[], None]) -> dict[str, Statistics]:
         """Waits for this worker's turn, refreshes the replicas and returns the statistics. May raise Stopped."""
-        self.wait(lambda: while_waiting() or self.may_start())  # type: ignore[func-returns-value]
+        self.heartbeat.check()
+        while_waiting()
+        if not self.may_start():
+            self.wait(lambda: while_waiting() or self.may_start())  # type: ignore[func-returns-value]
         for replica in self.replicas.values():
             replica.pull()
         return {name: policy.statistics() for name, policy in self.shared.policies.items()}

@@ -31,7 +31,6 @@ from hogwild.shared.single_learner import ReplayStore, SingleLearnerStore, creat
 from hogwild.shared.state import RECENT_EPISODES, SharedState
 
 CROWDED_NICENESS, MOST_THREADS = 10, 8
-WARM_UP_PIECE = 256
 
 
 class Worker(Process):
@@ -119,8 +118,8 @@ class Worker(Process):
         """A worker's first steps are random, and only start the statistics."""
         config, total = self.config, Experience()
         steps = math.ceil(config.env.warmup_steps / (config.workers * config.num_envs * config.env.frame_skip))
-        for left in range(steps, 0, -WARM_UP_PIECE):
-            piece = collector.collect(statistics, controls, min(left, WARM_UP_PIECE), randomly=True)
+        for left in range(steps, 0, -config.collector.num_steps):
+            piece = collector.collect(statistics, controls, min(left, config.collector.num_steps), randomly=True)
             for name, moments in piece.moments.items():
                 earlier = total.moments.get(name, statistics[name])
                 total.moments[name] = (

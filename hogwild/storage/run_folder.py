@@ -17,10 +17,10 @@ from hogwild.errors import UsageError
 from hogwild.paths import env_file_name, user_path
 from hogwild.storage import checkpoint, reading
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import MIB, write_atomically
+from hogwild.utils import write_atomically
 
 # Claimed when a run starts, so that its summary can be written to a full disk.
-RESERVE_BYTES = MIB // 32
+RESERVE_BYTES = 32_768
 RUNS = Path("runs")
 
 

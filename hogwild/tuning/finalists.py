@@ -15,6 +15,7 @@ from hogwild.player_util import ModelPlayer
 from hogwild.reporting.console import Console
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.plan import Plan
+from hogwild.runtime.pool import MAX_EARLY_ERRORS
 from hogwild.runtime.preflight import opened_envs
 from hogwild.seeds import seed_globals
 from hogwild.storage.run_folder import RunFolder
@@ -22,7 +23,7 @@ from hogwild.tuning.report import Finalist, seeds_to_decide
 from hogwild.tuning.runs import StudyRuns
 from hogwild.utils import write_atomically
 
-FINALISTS, CONFIRMATION_EPISODES, SCORING_ATTEMPTS = 3, 30, 2
+FINALISTS, CONFIRMATION_EPISODES = 3, 30
 
 
 def _fresh_score(source: EnvSource, config: Config, folder: Path, attempt: int) -> float:
@@ -48,7 +49,7 @@ class Final:
         if not (summary and run.load_best()) or summary.exit_code:
             return None
         run.discard_replay()
-        for attempt in range(SCORING_ATTEMPTS):
+        for attempt in range(MAX_EARLY_ERRORS):
             if self.runs.signals or path.exists():
                 break
             try:

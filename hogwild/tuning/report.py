@@ -22,9 +22,6 @@ from hogwild.reporting.drawing import save, styled
 from hogwild.reporting.tables import markdown_table, markdown_text
 from hogwild.utils import SPOILT_SCORE, format_interval, format_score, write_atomically
 
-# The chance of naming a winner where there is none, shared among the challengers.
-FALSE_WIN = LEVEL / 2
-
 
 @dataclass
 class Finalist:
@@ -71,14 +68,14 @@ def beats(challenger: list[float], defaults: list[float], challengers: int) -> b
         )
     else:
         test = stats.ttest_ind(challenger, defaults, alternative="greater")
-    return bool(test.pvalue < FALSE_WIN / challengers)
+    return bool(test.pvalue < LEVEL / 2 / challengers)  # one side's share, split among the challengers
 
 
 def seeds_to_decide(challenger: list[float], defaults: list[float], challengers: int) -> int:
     """How many seeds a challenger that has won on every one needs for the permutation test. 0 if it needs no more."""
     if not (challenger and defaults and min(challenger) > max(defaults)) or beats(challenger, defaults, challengers):
         return 0
-    enough = next(count for count in itertools.count(2) if math.comb(2 * count, count) * FALSE_WIN > challengers)
+    enough = next(count for count in itertools.count(2) if math.comb(2 * count, count) * LEVEL / 2 > challengers)
     return enough if _needs_exact_test(challenger, defaults) else 0
 
 

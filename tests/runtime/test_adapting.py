@@ -68,6 +68,7 @@ def test_units_change_neither_the_choice_nor_the_update(unit, factor):
 SIZES = {
     *("network.hidden_sizes", "network.hidden_size", "network.value_sizes", "network.model"),
     *("collector.num_envs", "agent.reuse", "agent.reuse_share", "eval.average_frames"),
+    *("agent.lr", "agent.gae_lambda", "agent.value_lambda"),  # which make up for images being seen only once
     "network.action_gain",  # which is slower for a large batch
 }
 

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from hogwild.envs.backends.copies import MAX_INFO_NUMBERS
 from hogwild.envs.batch import BatchEnv, Step
 from hogwild.envs.inner_copies import call_copies, copies_have
 from hogwild.envs.masks import attribute
@@ -15,7 +16,6 @@ from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UnusableEnvironment, one_line
 
 GOALS = ("achieved_goal", "desired_goal")
-MAX_INFO_VALUES = 256
 Shapes = dict[str, list[int]]
 
 
@@ -43,7 +43,7 @@ def info_shapes(envs: BatchEnv) -> Shapes:
             numeric = (
                 isinstance(value, int | float | np.generic | np.ndarray) and np.asarray(value).dtype.kind in "biuf"
             )
-            if numeric and isinstance(key, str) and info_size(shapes) + np.size(value) <= MAX_INFO_VALUES:
+            if numeric and isinstance(key, str) and info_size(shapes) + np.size(value) <= MAX_INFO_NUMBERS:
                 shapes[key] = list(np.shape(value))
     return shapes
 

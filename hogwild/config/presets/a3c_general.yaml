@@ -1,4 +1,4 @@
-# How A3C learns any task that has no preset of its own. The presets that extend this one change only sizes.
+# How A3C learns any task that has no preset of its own. The presets that extend this one change sizes and reuse.
 match: {algo: a3c, trait: general}
 env:
   centre_reward: true

@@ -16,7 +16,7 @@ from hogwild.envs.masks import attribute, masked_space, shown_mask, with_mask
 from hogwild.envs.spaces import LARGEST_VALUE, MASK, ActionCodec
 from hogwild.errors import UnusableEnvironment
 
-MAX_INFO_KEYS = 100
+MAX_INFO_NUMBERS = 256
 
 
 def as_number(value: Any) -> float:
@@ -122,7 +122,7 @@ class Copies(BatchEnv):
         for (row, index), agent in itertools.product(enumerate(copies.tolist()), range(agents)):
             for key, value in (self.latest_infos[index * agents + agent] or {}).items():
                 number = as_number(value)
-                if key != MASK and number == number and (len(found) < MAX_INFO_KEYS or str(key) in found):
+                if key != MASK and number == number and (len(found) < MAX_INFO_NUMBERS or str(key) in found):
                     found.setdefault(str(key), np.zeros((2, len(copies))))[:, row] += number, 1
         return {key: totals / np.where(counts, counts, np.nan) for key, (totals, counts) in found.items()}
 

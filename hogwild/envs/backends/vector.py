@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.envs.backends.copies import MAX_INFO_KEYS
+from hogwild.envs.backends.copies import MAX_INFO_NUMBERS
 from hogwild.envs.batch import FAILURE, BatchEnv, Step, Watch
 from hogwild.envs.simulator import Simulator, each_array, to_numpy
 
@@ -88,7 +88,7 @@ class VectorBatch(BatchEnv):
         return self.simulator.numbers(np.arange(self.copies), key).get(key, np.full(self.copies, np.nan))
 
     def numbers(self, copies: np.ndarray) -> dict[str, np.ndarray]:
-        return dict(list(self.simulator.numbers(copies).items())[:MAX_INFO_KEYS])
+        return dict(list(self.simulator.numbers(copies).items())[:MAX_INFO_NUMBERS])
 
     def call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         self.simulator.call(name, *copy.deepcopy(arguments), **copy.deepcopy(keywords))

@@ -1,7 +1,7 @@
 """Translates between Gymnasium spaces and the flat vectors that a policy reads and writes."""
 
 from hogwild.envs.spaces.actions import ActionCodec, ActionPart
-from hogwild.envs.spaces.observations import LUMINANCE, ImageFormat, ObservationCodec, ObservationPart
+from hogwild.envs.spaces.observations import ObservationCodec, ObservationPart
 from hogwild.envs.spaces.parts import (
     LARGEST_VALUE,
     MASK,

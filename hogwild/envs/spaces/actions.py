@@ -13,6 +13,7 @@ from hogwild.envs.spaces.parts import (
     Route,
     categories,
     leaves,
+    one_if_alike,
     pick,
     size_of,
 )
@@ -64,6 +65,7 @@ class ActionCodec:
                 )
                 self.whole[columns] = leaf.low.dtype.kind != "f"
         self.rounds = bool(self.whole.any())
+        self.scaling = tuple(map(one_if_alike, (self.centre, self.radius, self.low, self.high)))
 
     @property
     def origin(self) -> list[float]:
@@ -99,10 +101,11 @@ class ActionCodec:
         """From a policy's actions [B, size] to the environment's own units, certain to lie inside the space."""
         if not math.isfinite(actions.sum()):
             actions = np.nan_to_num(actions, posinf=0, neginf=0)
-        values = self.centre + self.radius * actions
+        centre, radius, low, high = self.scaling
+        values = centre + radius * actions
         if self.rounds:
             values = np.where(self.whole, values.round(), values)
-        return np.minimum(np.maximum(values, self.low), self.high) if self.continuous else values
+        return np.minimum(np.maximum(values, low), high) if self.continuous else values
 
     def from_units(self, values: np.ndarray) -> np.ndarray:
         return ((values[:, : self.size] - self.centre) / np.maximum(self.radius, np.finfo(float).tiny)).astype(

@@ -130,3 +130,8 @@ def code_peaks(space: spaces.Space, observations: list[Any]) -> dict[str, float]
             if 0 < peak - low <= CODES_SHARE * (float(leaf.high.max()) - low):
                 peaks[route_name("observation", route)] = peak
     return peaks
+
+
+def one_if_alike(values: np.ndarray) -> np.ndarray:
+    """NumPy applies one number to a batch far faster than a short row of them."""
+    return values[:1] if (values == values[:1]).all() else values

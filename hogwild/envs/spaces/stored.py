@@ -19,7 +19,7 @@ def describe(space: spaces.Space) -> dict[str, Any]:
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "spaces": [describe(child) for child in space]}
     if isinstance(space, spaces.MultiBinary):
-        return {"type": "MultiBinary", "shape": list(shape_of(space))}
+        return {"type": "MultiBinary", "shape": list(map(int, space.shape))}
     dtype = str(space.dtype)
     if isinstance(space, spaces.Discrete):
         return {"type": "Discrete", "n": int(space.n), "start": int(space.start), "dtype": dtype}
@@ -27,7 +27,7 @@ def describe(space: spaces.Space) -> dict[str, Any]:
         return {"type": "MultiDiscrete", "n": space.nvec.tolist(), "start": space.start.tolist(), "dtype": dtype}
     assert isinstance(space, spaces.Box)
     bounds = {"low": _compact(space.low), "high": _compact(space.high)}
-    return {"type": "Box", "shape": list(shape_of(space)), "dtype": dtype, **bounds}
+    return {"type": "Box", "shape": list(map(int, space.shape)), "dtype": dtype, **bounds}
 
 
 def rebuild(data: dict[str, Any]) -> spaces.Space:

@@ -17,7 +17,7 @@ SIZES: dict[str, tuple[float, ...]] = {
     "delay": (1, 2, 3),
 }
 """Those that a report tries: a share of the action, a share of each signal's deviation for the next two, and steps."""
-GAIN, OFFSET, NOISE, DELAY = range(4)
+GAIN, OFFSET, NOISE, DELAY = range(len(SIZES))
 
 
 class Faults(Wrapper):

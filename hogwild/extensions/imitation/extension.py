@@ -21,15 +21,14 @@ from hogwild.model import restore_policy
 from hogwild.paths import user_path
 from hogwild.runtime.planning.rules import model_of
 from hogwild.shared.messages import Notice
-from hogwild.shared.state import Phase
-from hogwild.storage.score import Evaluation, compare, mean_of
+from hogwild.shared.state import RECENT_EPISODES, Phase
+from hogwild.storage.score import SOUND_EPISODES, Evaluation, compare, mean_of
 
 CPU_SHARE, CLONE_GAMMA, CLONE_LAMBDA = 0.05, 0.98, 0.8
-STANDING_ERRORS, STANDING_EPISODES = 2.5, 12
+STANDING_ERRORS = 2.5
 # A teacher's lead on random play, to be kept and to be taken back. One bar for both would let luck undo a verdict.
 USEFUL_ERRORS, RETURN_ERRORS = 1, 2
 FAR_LEAD = 0.2  # as a share of the teacher's score
-RANDOM_SETS = 16
 VERDICTS = {
     Standing.USELESS_TEACHER: "The teacher is no better than random play, so what it taught is undone.",
     Standing.FAR_AHEAD: "The policy is far ahead of its teacher, and no longer imitates it.",
@@ -125,7 +124,7 @@ class Imitation(Extension):
 
     def adjust(self, controls: Controls) -> None:
         self.stage = stage = stage_at(self.config, controls.frames, controls.spent, self.standing)
-        controls.moves_actor = stage.cloned >= 1
+        controls.moves_actor = controls.watches_outliers = stage.cloned >= 1
         controls.lr *= stage.rate_share
         if self.labelled:
             self.labelled.wanted = stage.anchor > 0
@@ -178,7 +177,7 @@ class Imitation(Extension):
     def _lead_on_random_play(self) -> float:
         """In standard errors. A teacher that is only a little ahead may have been lucky, so both then play on."""
         evaluator = self.process
-        for _ in range(RANDOM_SETS if not evaluator.random_play else 0):
+        for _ in range(SOUND_EPISODES if not evaluator.random_play else 0):
             evaluator.measure_random_play()
             lead = compare(score(self.teacher_episodes), evaluator.random_play)
             if (lead.settled and lead.episodes >= 4) or evaluator.shared.cells.phase != Phase.TRAINING:
@@ -192,7 +191,7 @@ class Imitation(Extension):
         dropped = self.standing == Standing.USELESS_TEACHER
         if self._lead_on_random_play() < (RETURN_ERRORS if dropped else USEFUL_ERRORS):
             return Standing.USELESS_TEACHER
-        if len(self.recent_leads) < STANDING_EPISODES:
+        if len(self.recent_leads) < RECENT_EPISODES:
             return Standing.LEVEL if dropped else Standing(self.standing)
         lead, self.recent_leads = mean_of(Evaluation.of(self.recent_leads)), []
         size = abs(score(self.teacher_episodes).mean)

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hogwild.algorithms.losses import masked_mean
+from hogwild.algorithms.on_policy import AT_BOUND
 from hogwild.algorithms.whitening import Whitener
 from hogwild.config.schema import Config, OptimizerConfig
 from hogwild.extensions.imitation.examples import Examples
@@ -23,8 +24,6 @@ NOISE_SHARE, NOISE_RANGE, RANDOM_SHARE = 0.3, (0.05, 0.3), 0.03
 NOISE_WEIGHT = 0.05  # in the loss
 # Action values differ far less than logits do.
 ACTION_VALUE_SHARPNESS = 10
-# A mean that tanh bounds never quite reaches its bound.
-REACHABLE = 0.98
 
 
 class Imitator:
@@ -53,8 +52,8 @@ class Imitator:
         policy, loss = Distribution(head, self.sharpness * outputs), outputs.new_zeros(outputs.shape[:-1])
         if count:
             wanted = labels[..., :count]
-            if head.kind != "gaussian":
-                wanted = torch.where(head.has_bounds, wanted.clamp(-REACHABLE, REACHABLE), wanted)
+            if head.kind != "gaussian":  # then tanh bounds the mean, which never quite reaches its bound
+                wanted = torch.where(head.has_bounds, wanted.clamp(-AT_BOUND, AT_BOUND), wanted)
             mean = head.squash(policy.mean) if head.kind == "squashed" else policy.mean
             errors = functional.huber_loss(mean / noise, wanted / noise, reduction="none")
             loss = loss + (errors + self.noise_weight * (policy.log_std - noise.log()).square()).sum(-1)

@@ -9,14 +9,12 @@ from hogwild.extensions.imitation.demos import Demos
 from hogwild.extensions.imitation.examples import Examples
 from hogwild.extensions.imitation.imitator import NOISE_WEIGHT, Imitator
 from hogwild.extensions.imitation.schedule import LABELLED_COPIES, LABELS, Stage
-from hogwild.kernel.engine import KernelEngine
 from hogwild.seeds import Stream
 from hogwild.shared.job import Job
 from hogwild.shared.stores import Replica
 
 # The first stage's updates, over all workers. Its rate falls, and the anchor goes on at the last.
-UPDATES, FIRST_RATE, LAST_RATE = 1600, 4e-3, 4e-4
-COMPILED_TIMES = 2  # where an update is cheap
+UPDATES, FIRST_RATE, LAST_RATE = 3200, 4e-3, 4e-4
 MOST_AT_ONCE = 200
 
 
@@ -33,9 +31,7 @@ class Lessons:
         self.seed = job.seed(Stream.MINIBATCHES)
         self.logged = demos.examples(self.policy, self.seed) if demos else None
         self.labelled: Examples | None = None
-        updates = UPDATES * (
-            COMPILED_TIMES if isinstance(replica.engine, KernelEngine) and not job.config.algorithm.replay else 1
-        )
+        updates = UPDATES / 2 if job.config.algorithm.replay else UPDATES  # which has far fewer labels
         self.share = updates / len(imitating_ranks(job.config))
         self.updates = int(self.share * stage.cloned) if job.life or job.resumes else 0
         self.undoes = job.index == imitating_ranks(job.config)[0]

@@ -12,7 +12,8 @@ from hogwild.errors import UsageError, suggestion
 from hogwild.extensions.imitation import Settings
 from hogwild.utils import MIB, format_bytes
 
-MAX_BYTES, MAX_VALUES = 128 * MIB, 16_777_216
+MAX_BYTES = 128 * MIB
+MAX_VALUES = MAX_BYTES // np.float64().nbytes
 # A log is read this many values at a time, so that its text never has to be held whole.
 BLOCK_VALUES = 32_768
 # The names that loggers and other libraries use, each also in the plural.

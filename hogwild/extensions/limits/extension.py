@@ -12,6 +12,7 @@ import numpy as np
 from hogwild.algorithms.collector import Steps
 from hogwild.config.schema import Layer
 from hogwild.envs.batch import BatchEnv
+from hogwild.evaluation.evaluating import SCORE_SHARE
 from hogwild.evaluation.play import Episode
 from hogwild.extension import Extension
 from hogwild.extensions.limits import Settings
@@ -19,6 +20,7 @@ from hogwild.extensions.limits.goal import KeptLimit
 from hogwild.extensions.limits.limit import limits_of
 from hogwild.extensions.limits.meter import CHANGE_COST, MOST_COST, Charged, Meter
 from hogwild.nets.normalizer import reward_divisor
+from hogwild.shared.state import RECENT_EPISODES
 
 FIRST_WEIGHTS, WEIGHT_RANGE = {"step": 2.0, "sum": 1.0, "smooth": 0.25}, (0.05, 300.0)
 MOST_HASTE, PROPORTIONAL = 3, 0.7
@@ -31,7 +33,7 @@ BREACH_SHARE, CUSHION = 0.25, 0.08
 # worse still. So their unit follows that spread up only this slowly.
 UNIT_RISE = 0.3
 # Greedy episodes steer the weights, so there must be more of those.
-EPISODES, CPU_SHARE, STEP_SHARE, LOOKS, AVERAGE_FRAMES = 10, 0.08, 0.3, 60, 200_000
+STEP_SHARE, LOOKS, AVERAGE_FRAMES = 0.3, 60, 200_000
 
 
 def pressure(goal: KeptLimit, episodes: Sequence[Episode], progress: float) -> float:
@@ -72,7 +74,7 @@ class Limits(Extension):
             return
         layer: Layer = {"eval.step_share": config.eval.step_share and STEP_SHARE}
         if not config.algorithm.replay:
-            layer |= {"eval.episodes": max(config.eval.episodes, EPISODES), "eval.cpu_share": CPU_SHARE}
+            layer |= {"eval.episodes": max(config.eval.episodes, RECENT_EPISODES), "eval.cpu_share": SCORE_SHARE}
         if config.algorithm.repeatable:
             budget = config.collector.total_frames or 0
             layer["eval.interval_frames"] = max(budget // LOOKS, 2 * config.workers * config.rollout_frames)

@@ -39,7 +39,8 @@ class Search(Extension):
         if needless or controls.progress > MOST_PROGRESS or self.finds >= min(max(self.blanks, 1), MOST_FINDS):
             self.retire()
         elif self.blanks:
-            controls.held_steps = self.settings.steps
+            # The policy gradient is only right for noise that is drawn anew at each step.
+            controls.held_steps, controls.moves_actor = self.settings.steps, False
 
     def after_update(self, experience: Experience) -> None:
         if experience.steps:

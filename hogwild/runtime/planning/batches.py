@@ -3,15 +3,16 @@
 import math
 
 from hogwild.config.schema import Config
+from hogwild.evaluation.arena import USUAL_BATCH
 from hogwild.runtime.planning.choices import Choices
 from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, Task
 
-USUAL_COPIES, LEAST_STEPS = 256, 4
+LEAST_STEPS = 4
 # A short budget gets a smaller batch, so that it is enough for this many rollouts.
 LEAST_ROLLOUTS, LEAST_COPIES = 400, 16
 SURE_FRAMES_A_SECOND = 2000
 COPIES_KEYS = {"collector.num_envs", "collector.total_envs"}
-FEWEST_COPIES, FEWEST_STEPS, MOST_REUSE = 2, 8, 16
+FEWEST_COPIES, MOST_REUSE = 2, 16
 
 
 def fit_slow_steps(found: Choices, config: Config, seconds: float) -> None:
@@ -21,7 +22,7 @@ def fit_slow_steps(found: Choices, config: Config, seconds: float) -> None:
         return
     layer = {
         "collector.num_envs": max(config.num_envs // times, FEWEST_COPIES),
-        "collector.num_steps": min(config.collector.num_steps, FEWEST_STEPS),
+        "collector.num_steps": min(config.collector.num_steps, 2 * LEAST_STEPS),
         "agent.reuse": min(max(config.agent.reuse, 1) * times, MOST_REUSE),
         "agent.reuse_clip": 0.3,
         "eval.average_frames": config.eval.average_frames // (4 * times),
@@ -32,7 +33,7 @@ def fit_slow_steps(found: Choices, config: Config, seconds: float) -> None:
 
 def fit_batch(found: Choices, config: Config, task: Task) -> None:
     """More copies take fewer steps, within limits."""
-    usual, steps = USUAL_COPIES, config.collector.num_steps
+    usual, steps = USUAL_BATCH, config.collector.num_steps
     copies = task.facts.batch_size or config.num_envs
     if not (task.facts.batch_size or found.given.keys() & COPIES_KEYS):
         affordable = (config.collector.total_frames or math.inf) / (LEAST_ROLLOUTS * steps)
