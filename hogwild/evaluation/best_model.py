@@ -19,8 +19,8 @@ class BestModel:
         self.model = self.leader = reading.load_if_sound(evaluator.job.best_path)
         """The leader is the last model that won outright. A later one that is within luck of it is saved instead."""
         self.leader_episodes: list[Episode] = []
-        self.unheard: deque[tuple[Checkpoint, Evaluation]] = deque(maxlen=LEAST_EPISODES)
-        """The latest that looked better, when testing their requirements could not be afforded."""
+        self.unheard: deque[tuple[Checkpoint, Evaluation]] = deque(maxlen=2 * LEAST_EPISODES)
+        """The latest that seemed to meet their requirements, and were passed over or replaced without a test."""
         self.seeds = evaluator.fresh_seeds(MOST_EPISODES)
         self.frames_spent = 2 * self.settings.cpu_share * evaluator.shared.frames
 
@@ -47,6 +47,8 @@ class BestModel:
 
     def replace(self, snapshot: Checkpoint, score: Evaluation, episodes: list[Episode]) -> None:
         """With a new leader. Its `episodes` are those on the common seeds, if it has played any."""
+        if self.model and self.score and not score.confirmed:
+            self.unheard.append((self.model, self.score))
         self.save(snapshot, score)
         self.leader, self.leader_episodes = snapshot, episodes
 
@@ -58,6 +60,10 @@ class BestModel:
         assert self.score and self.model
         if self.model.policies is snapshot.policies and not last:
             return
+        untested = self.score.episodes < self.evaluator.episodes_for_requirements() / 2
+        if last and untested and not (self.score.confirmed or self.score.shortfall):
+            # It may only seem to meet them, and must not keep out a model that does.
+            self.save(self.model, score_with_requirements(self.evaluator, self.model, [], last))
         lead = self.lead(look, self.score)
         # A score from a few episodes may be luck, so only a sound one turns a challenger away unheard.
         hopeless = lead.value < 0 and lead.settled and self.score.episodes >= LEAST_EPISODES and not last

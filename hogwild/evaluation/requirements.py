@@ -4,7 +4,7 @@ from hogwild.evaluation.evaluating import Evaluating
 from hogwild.evaluation.goals import Verdict
 from hogwild.evaluation.play import Episode
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.storage.score import SOUND_EPISODES, Evaluation
+from hogwild.storage.score import LEAST_EPISODES, SOUND_EPISODES, Evaluation
 
 
 def score_with_requirements(
@@ -12,6 +12,8 @@ def score_with_requirements(
 ) -> Evaluation:
     """Plays on until all are confirmed, one is missed, or no more can be afforded."""
     episodes, most = list(played), evaluator.episodes_for_requirements() / (1 if last else 2)
+    if not episodes:
+        evaluator.play(snapshot, evaluator.fresh_seeds(LEAST_EPISODES), episodes)
     while not (score := evaluator.score(episodes)).confirmed:
         count = int(min(len(episodes) / 2 + SOUND_EPISODES, most - len(episodes), evaluator.episodes_in_time()))
         if count < 1 or any(goal.judge(episodes) == Verdict.MISSED for goal in evaluator.requirements):

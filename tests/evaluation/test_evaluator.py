@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import Bench, awkward
+from helpers import Bench, awkward, plant
 
 from hogwild.evaluation.play import Episode
 from hogwild.storage import reading
@@ -105,3 +105,21 @@ def test_a_lucky_best_is_played_again_and_gives_way():
     evaluator.shared.cells.frames[0] = 50_000
     best = judge(evaluator, last=True)
     assert (best.counters.steps, best.evaluation.mean) == (50_000, pytest.approx(-0.05, abs=0.1))
+
+
+def test_a_model_that_only_seemed_to_keep_a_limit_gives_way_to_an_earlier_one():
+    """The second snapshot earns more, and breaks the limit in one episode of twelve. The last always breaks it."""
+    settings = {"eval.check_solved": False, "limits.rules": ["heat<=1"]}
+    evaluator, played = scripted(None, settings, plant("Throttle")), itertools.count(1)
+
+    def play(model, seeds, with_baseline=False):
+        evaluator.arena.episode_frames, steps = 10, model.counters.steps
+        for seed in seeds:
+            breaks = steps == 3 or (steps == 2 and next(played) % 12 == 0)
+            yield Episode(seed, reward=steps, length=10, measures={"heat<=1": 2.0 * breaks})
+
+    evaluator.arena.play = play
+    for last in (False, False, True):
+        evaluator.shared.cells.frames[0] += 1
+        best = judge(evaluator, last)
+    assert (best.counters.steps, best.evaluation.confirmed) == (1, True)
