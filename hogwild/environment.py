@@ -31,12 +31,12 @@ def choose_backend(source: EnvSource, config: Config) -> str:
     if config.facts.batched:
         return "vector"
     plain = config.multi_agent.copies == 1 and not (source.wrappers or config.env.vary or config.facts.mask_source)
-    plain &= not (config.collector.episode_growth or any(item.needs_real_envs for item in built_in_extensions(config)))
+    plain &= not any(item.needs_real_envs for item in built_in_extensions(config))
     if config.env.backend == "envpool":
         require("envpool", "fast", "--env-backend envpool")
     if config.env.backend in ("envpool", "ale") and not plain:
         raise UsageError(
-            "Wrappers, masks, scenarios, early restarts, limits, a teacher, --vary, --max-instances "
+            "Wrappers, masks, scenarios, limits, a teacher, --vary, --max-instances "
             "and multi_agent.copies need --env-backend gymnasium."
         )
     atari = suite_of(source.id).get("backend") == "ale" and config.env.frame_skip == 1

@@ -49,8 +49,6 @@ def while_waiting(worker: Worker) -> None:
 
 def current_controls(worker: Worker) -> Controls:
     controls = worker.shared.controls()
-    if worker.collector:
-        worker.collector.follow_episodes(controls)
     if worker.extensions:
         worker.pull_states()
     for extension in worker.extensions.copy():

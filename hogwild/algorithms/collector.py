@@ -17,10 +17,7 @@ from hogwild.extension import Extension
 from hogwild.nets.normalizer import FENCE, Normalizer, RewardScaler, Statistics, count_sizes
 from hogwild.storage.score import SOUND_EPISODES
 
-# Early restarts begin with episodes this long, and their lengths are spread over this share either way.
-FIRST_FRAMES, SPREAD = 25, 0.3
-# While all episodes last equally long, they hold this many horizons at the start of a run and at its end.
-HORIZONS, LONG_EPISODE_FRAMES = (2, 8), 1000
+LONG_EPISODE_FRAMES = 1000
 # Centred rewards follow this last share of the run, so that a beginner's huge costs fade.
 REWARD_MEMORY = 0.1
 # Longer episodes are too few to compare, so their steps are compared instead.
@@ -111,12 +108,10 @@ class Actor:
 
     def act(self, observations: np.ndarray, starts: np.ndarray, randomly: bool) -> np.ndarray:
         """Returns actions in the environment's units."""
-        policy, seen, starts = (
-            self.policy,
-            observations[self.slots, : self.policy.observations.size],
-            starts[self.slots],
-        )
-        inputs = policy.with_frame(self.inputs * ~starts[:, None], self.normalizer(seen))
+        policy, starts = self.policy, starts[self.slots]
+        seen = observations[self.slots, : policy.observations.size]
+        earlier = self.inputs * ~starts[:, None] if starts.any() else self.inputs
+        inputs = policy.with_frame(earlier, self.normalizer(seen))
         step = len(self.decisions) if self.keeps_activations and not randomly else None
         outputs, self.state = self.algorithm.engine.act(inputs, self.state, starts, step)
         if randomly:
@@ -124,7 +119,7 @@ class Actor:
         else:
             sample, actions = self.algorithm.explore(outputs, inputs, self.random)
         self.decisions.append((seen, inputs, outputs, sample, actions, starts))
-        self.inputs = inputs.copy()
+        self.inputs = inputs.copy() if policy.recalled else inputs
         policy.recall(self.inputs, actions)
         if randomly:  # the statistics are not yet known, so nothing that was seen may be remembered
             self.inputs, self.state = 0 * self.inputs, np.zeros_like(self.state)
@@ -180,48 +175,29 @@ class Collector:
         self.watches: dict[str, tuple[OutlierWatch, OutlierWatch]] = {}
         """For "rewards" and some extras: one for the totals of episodes, and one for the steps of long episodes."""
         self.reward_sizes: np.ndarray | None = None
-        self.follows_episodes = config.algorithm.local_updates
+        self.spares_timely_endings = config.algorithm.local_updates
         self.least_memory = config.rollout_frames if config.centres_rewards else LARGEST_VALUE
         self.common_length: int | None = None
         """The steps that every episode so far has lasted, or 0 if they differ."""
 
-    def start(self, limited: TimeLimit, seeds: list[int], controls: Controls) -> None:
+    def start(self, limited: TimeLimit, seeds: list[int]) -> None:
         """Begins new episodes in all of these environments."""
         envs: Any = limited
         for extension in self.extensions:
             envs = extension.wrap_training(envs)
         self.envs = FrameSkip(envs, self.config.env.frame_skip) if self.config.env.frame_skip > 1 else envs
         self.most_frames, self.full_length = limited.most_frames, limited.most_frames[0]
-        self.longest, self.staggers = 0, self.config.collector.stagger and envs.can_pause
-        copies = np.arange(envs.copies)
-        self._limit_episodes(copies, controls, self.staggers * (self.config.facts.episode_frames or 0))
-        self.observations = self.envs.reset(copies.tolist(), seeds)
+        self.staggers = self.config.collector.stagger and envs.can_pause
+        if self.staggers and self.config.facts.episode_frames:
+            self._stagger(self.config.facts.episode_frames)
+        self.observations = self.envs.reset(list(range(envs.copies)), seeds)
         self.actions, self.starts = envs.blank_actions(), np.ones(envs.slots, bool)
-        self.ages = np.zeros(envs.slots, int)
         self.totals: Any = 0
 
-    def _limit_episodes(self, copies: np.ndarray, controls: Controls, common_frames: int) -> None:
-        """Cuts some of the episodes that now begin short.
-
-        Copies that all end together are put out of step once, or a rollout would show only one stage of an episode.
-        Every second copy is restarted early, or a beginner would spend all its time stuck.
-        """
-        place = copies / len(self.most_frames)
-        frames = np.where(place * common_frames, np.ceil(place * common_frames), self.full_length)
-        if growth := self.config.collector.episode_growth:
-            early = (FIRST_FRAMES + growth * controls.frames) * (1 - SPREAD + 2 * SPREAD * place)
-            frames = np.where(copies % 2, np.minimum(np.ceil(early), self.full_length), frames)
-        self.most_frames[copies] = frames
-
-    def follow_episodes(self, controls: Controls) -> None:
-        """While all episodes last equally long, only the rate of reward matters, and the policy looks far ahead.
-
-        The horizon shrinks over the run: a far one finds slow gaits, and precise control needs a near one.
-        """
-        length = self.ages[0] if self.common_length is None else self.common_length
-        if length and self.config.training.on_trial and self.follows_episodes:
-            horizons = HORIZONS[0] + controls.spent * (HORIZONS[1] - HORIZONS[0])
-            controls.gamma = max(controls.gamma, 1 - horizons / min(int(length), LONG_EPISODE_FRAMES))
+    def _stagger(self, frames: int) -> None:
+        """Puts copies that would all end together out of step, or a rollout would show only one stage of an episode."""
+        copies = np.arange(1, len(self.most_frames))
+        self.most_frames[copies] = np.ceil(copies * frames / len(self.most_frames))
 
     def collect(self, statistics: dict[str, Statistics], controls: Controls, count: int, randomly: bool) -> Experience:
         """`count` steps in each slot."""
@@ -241,7 +217,7 @@ class Collector:
             steps.append(step := envs.step(self.actions))
             self.observations, self.starts = step.observations, step.terminated | step.truncated | ~step.acted
             if self.starts.any():
-                restarted[t], whole[t] = self._end_episodes(step, controls, experience)
+                restarted[t], whole[t] = self._end_episodes(step, experience)
                 failed[t] = False if step.failed is None else step.failed
             self.env_seconds += time.perf_counter() - began
 
@@ -254,22 +230,21 @@ class Collector:
         experience.frames, experience.bad_rewards = envs.frames - frames, envs.bad_rewards - bad_rewards
         return experience
 
-    def _end_episodes(self, step: Step, controls: Controls, experience: Experience) -> tuple[np.ndarray, np.ndarray]:
+    def _end_episodes(self, step: Step, experience: Experience) -> tuple[np.ndarray, np.ndarray]:
         """Resets the copies that are over. Returns which slots were restarted early, and which may be reported."""
         envs, agents = self.envs, len(self.starts) // len(step.over)
-        self.longest = max(self.longest, envs.lengths[0] * step.over[0])
-        shortened = self.most_frames != self.full_length
-        restarted = np.zeros_like(step.over) if step.cut is None else step.cut & (envs.lengths < self.full_length)
         # Under a tight limit only the short episodes would end by themselves, and those are no fair sample.
-        whole = ~restarted & (~shortened | ((self.most_frames >= self.longest) & (self.longest > 0)))
+        whole = self.most_frames == self.full_length
+        restarted = ~whole & (False if step.cut is None else step.cut)
         if len(reported := np.flatnonzero(step.over & whole)):
             numbers = {f"info/{key}": values for key, values in envs.numbers(reported).items()}
             experience.endings.append(numbers | {"episode_length": envs.lengths[reported]})
-        if len(copies := np.flatnonzero(step.over)):
-            together = self.staggers and step.over.all()
-            self.staggers &= not together
-            self._limit_episodes(copies, controls, together * envs.lengths[0])
-            self.observations = envs.reset(copies.tolist())
+        self.most_frames[step.over] = self.full_length
+        if self.staggers and step.over.all():
+            self.staggers = False
+            self._stagger(envs.lengths[0])
+        if step.over.any():
+            self.observations = envs.reset(np.flatnonzero(step.over).tolist())
         return restarted.repeat(agents), whole.repeat(agents)
 
     def _add_up_episodes(self, results: dict[str, np.ndarray], steps: list[Step], controls: Controls) -> None:
@@ -282,7 +257,7 @@ class Collector:
         for t in range(len(values)):
             totals[t] = total = total + values[t]
             total = np.where(ended[t], 0, total)
-        self.totals, self.ages = total, total[0]
+        self.totals = total
         results["ages"], results["returns"] = totals[:, 0], totals[:, 1]
 
         if len(lengths := results["ages"][ended & ~results["restarted"]]):
@@ -317,7 +292,7 @@ class Collector:
             extension.change_rewards(steps)
         if self.destinations:
             self.destinations[name](steps)
-        on_time = (own["ages"] == self.common_length) & self.follows_episodes
+        on_time = (own["ages"] == self.common_length) & self.spares_timely_endings
         memory = max(REWARD_MEMORY * controls.frames, self.least_memory) / self.config.env.frame_skip
         memory = controls.statistics_memory if controls.rare_size else min(memory, controls.statistics_memory)
         experience.moments[name] = {

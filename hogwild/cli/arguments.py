@@ -285,4 +285,4 @@ def parse(parser: Parser, words: list[str]) -> tuple[argparse.Namespace, Layer, 
 
 def assignment_layer(assignments: list[tuple[str, str]]) -> Layer:
     layers = (loading.flatten({key: parse_value(loading.spelling(key), text)}) for key, text in assignments)
-    return loading.merge(*layers)
+    return loading.combine(*layers)

@@ -38,7 +38,6 @@ _HOGWILD = (
     "agent.reuse_share",
     "agent.reuse_clip",
     "imitation.gamma",
-    "training.on_trial",
     "agent.noise",
     "agent.hold_noise",
     "agent.final_noise",

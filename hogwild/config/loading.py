@@ -14,7 +14,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from hogwild.config.declaring import MAX_DEPTH, extension_modules
 from hogwild.config.migrations import VERSION, NewerVersion, check_version, migrate_settings
-from hogwild.config.renamed import RENAMED, label
+from hogwild.config.renamed import RENAMED, RETIRED, label
 from hogwild.config.schema import FIELDS, KEYS, Config, Layer
 from hogwild.config.validation import validate
 from hogwild.config.values import parse_value
@@ -68,7 +68,7 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "", strict: bool = True) -> L
             check_version(value, "this config")
         elif mapping:
             found = {RENAMED.get(mapping, mapping): {key.removeprefix(mapping + "."): value}}
-        elif key in FIELDS:
+        elif key in FIELDS or key in RETIRED:
             found = {key: value}
         elif key in SECTIONS and isinstance(value, Mapping | None):
             found = flatten(value or {}, key + ".", strict)
@@ -84,12 +84,12 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "", strict: bool = True) -> L
             if not elsewhere and (near := difflib.get_close_matches(key, [*KEYS, *RENAMED], n=1)):
                 hint = f" Did you mean {RENAMED.get(near[0], near[0])}?"
             raise UnknownSetting(f"Unknown setting {key!r}.{hint}")
-        layer = merge(layer, found)
+        layer = combine(layer, found)
     return layer
 
 
-def merge(*layers: Layer) -> Layer:
-    """Later layers win. Environment arguments and policy mappings are merged entry by entry."""
+def combine(*layers: Layer) -> Layer:
+    """Later layers win. Environment arguments and policy mappings are combined entry by entry."""
     combined: Layer = {}
     for layer in layers:
         for given, value in layer.items():
@@ -99,22 +99,12 @@ def merge(*layers: Layer) -> Layer:
     return combined
 
 
-def combine(*layers: Layer) -> Layer:
-    """As `merge`, for layers from different sources. A discount that a later one sets follows no episodes."""
-    combined: Layer = {}
-    for layer in map(merge, layers):
-        if "agent.gamma" in layer and combined.get("training.on_trial"):
-            combined["training.on_trial"] = []
-        combined = merge(combined, layer)
-    return combined
-
-
 def override(*layers: Layer) -> Layer:
     """As `combine`, for the user's own layers. A key that is laid over a saved config counts as given."""
     combined: Layer = {}
-    for layer in map(merge, layers):
+    for layer in layers:
         if "facts.given" in combined:
-            combined["facts.given"] = sorted({*combined["facts.given"], *layer})
+            combined["facts.given"] = sorted({*combined["facts.given"], *combine(layer)})
         combined = combine(combined, layer)
     return combined
 

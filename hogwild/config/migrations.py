@@ -68,14 +68,14 @@ def _drop_guesses(layer: Layer) -> Layer:
     """Version 4 guessed which endings were failures and which rewards needed a bonus, unless it was told."""
     on_trial = layer.get("training.on_trial", [])
     guessed = {key: 0.0 for key in ("shaping.novelty", "shaping.termination_cost") if key in on_trial}
-    layer = layer | guessed | {"training.on_trial": ["agent.gamma"] * ("agent.gamma" in on_trial)}
+    layer = layer | guessed
     layer["facts.baseline"] = layer.get("eval.baseline") or layer.get("imitation.teacher")
     if "env.detect_failures" not in layer.get("facts.given", []):
         layer["env.detect_failures"] = False
     if layer.get("env.variance_floor") == OLD_VARIANCE_FLOOR:
         layer["env.variance_floor"] = 0.0
     layer["facts.given"] = given = layer.get("facts.given", [])
-    derived = ["training.on_trial", "imitation.gamma", *["eval.solved_reward"] * bool(given)]
+    derived = ["imitation.gamma", *["eval.solved_reward"] * bool(given)]
     layer["facts.derived"] = {key: layer[key] for key in derived if key in layer and key not in given}
     return layer
 

@@ -1,4 +1,6 @@
-"""Keys that have moved to another group. The older key is accepted wherever today's is."""
+"""Keys that have moved to another group, or whose mechanism has gone. Both kinds are still accepted."""
+
+RETIRED = ("collector.episode_growth", "training.on_trial")
 
 _MOVES = {
     ("agent", "network"): (

@@ -65,9 +65,6 @@ class CollectorConfig:
     num_steps: int = setting(20, "Decisions a rollout, in each environment", between(1, 10**6))
     total_frames: int | None = setting(None, "The budget in environment frames, over all workers", FRAMES)
     max_frames_per_traj: int | None = setting(None, "Truncate episodes at this many frames", FRAMES)
-    episode_growth: float | None = setting(
-        None, "Restart every second copy early: after 25 frames, plus this share of the run's", between(1e-9, 1)
-    )
     step_timeout: float = setting(60.0, "Seconds that one `step` or `reset` may take", POSITIVE)
     overlap: bool = setting(False, "Synchronous algorithms: collect the next rollout while learning from this one")
     stagger: bool = setting(
@@ -219,7 +216,6 @@ class TrainingConfig:
         None, "Load these statistics (or `auto`, from `rms_data/`) and freeze them", PATH
     )
     adapt: bool = setting(True, "Choose settings that were not given from what the task shows")
-    on_trial: list[str] = setting([], "A3C: settings that follow the run's episodes", one_of("agent.gamma"))
 
 
 @dataclass

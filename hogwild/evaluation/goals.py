@@ -20,7 +20,7 @@ LEVEL = 0.05
 MOST_TIMES = 4
 # The bettor's wealth is split evenly over these shares, which the worst possible episode would lose. Most are bold,
 # since a clear pass is the usual case.
-STAKES = np.minimum(np.arange(0.08, 2.4, 0.2), 0.99)
+STAKES = np.minimum(np.arange(0.08, 1.6, 0.2), 0.99)
 
 
 class Verdict(enum.Enum):

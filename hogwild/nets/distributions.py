@@ -192,6 +192,8 @@ class Distribution:
 
         Entropy's pull on a choice vanishes with its probability, so a penalty can rule it out. This one's stays.
         """
+        if self.log_probs.detach().min() > IMPOSSIBLE / 2:
+            return -_total([self.log_probs.flatten(-2)]) / self.log_probs.shape[-1]
         legal = self.log_probs > IMPOSSIBLE / 2
         return -((self.log_probs * legal).sum(-1) / legal.sum(-1).clamp(min=1)).sum(-1)
 

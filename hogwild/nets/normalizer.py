@@ -114,11 +114,12 @@ class Normalizer:
         """Standardises. Far values then grow only logarithmically, and a missing (NaN) one reads as its mean."""
         scaled = encoded - self.mean
         scaled *= self.scale
-        far = ~(np.abs(scaled) <= self.linear_range)
-        if len(values := scaled[far]):
+        far = np.flatnonzero(~(np.abs(scaled) <= self.linear_range))
+        if len(far):
+            values = scaled.take(far)
             size = np.abs(values)
             size = LINEAR_RANGE + np.log(size - (LINEAR_RANGE - 1)) if self.squashed else np.minimum(size, self.clip)
-            scaled[far] = np.copysign(np.fmax(size, 0), values)
+            scaled.put(far, np.copysign(np.fmax(size, 0), values))
         return scaled.astype(np.float32)
 
 

@@ -9,7 +9,6 @@ import signal
 import sys
 import threading
 import time
-import timeit
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -64,7 +63,6 @@ class Task:
     left_out: list[str] = field(default_factory=list)
     """The parts of the observation that cannot be encoded."""
     step_seconds: float = 0.0
-    reset_seconds: float = 0.0
     waits: bool = False
     """Whether a step is slow, and uses little of this process's time."""
     validation: "Task | None" = None
@@ -241,7 +239,6 @@ def _inspect(envs: BatchEnv, source: EnvSource, config: Config, mapping: Callabl
         facts.info_shapes = info_shapes(envs)
         began, task.step_seconds = time.process_time(), seconds_per_step(envs)
         task.waits = max(2 * CHEAP_STEP_SECONDS, time.process_time() - began) < task.step_seconds
-        task.reset_seconds = timeit.timeit(lambda: envs.reset([0]), number=1)
     with tried(config):
         facts.deterministic = probes.is_deterministic(envs)
     if facts.batched:

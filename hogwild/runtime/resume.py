@@ -124,8 +124,6 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
     else:
         saved = loading.as_layer(state.config)
     saved[GIVEN] = given_keys(saved)  # config.yaml may have been edited
-    if "agent.gamma" in saved[GIVEN] and "training.on_trial" not in saved[GIVEN]:
-        saved["training.on_trial"] = []
     # A run may move between one machine and a cluster, so it goes to Ray only when asked again.
     if saved.pop("cluster.address", None) or request.layer.get("cluster.address"):
         saved["collector.workers"] = None

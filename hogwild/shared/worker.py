@@ -150,7 +150,7 @@ class Worker(Process):
         for feeder in self.feeders.values():  # any episodes that were under way are given up
             feeder.buffer.cut(feeder.slots)
         # 31 bits, because home-made environments often hand their seed to numpy.random.seed.
-        collector.start(envs, [derive_seed(seed, index) >> 32 for index in range(envs.copies)], self.shared.controls())
+        collector.start(envs, [derive_seed(seed, index) >> 32 for index in range(envs.copies)])
 
     def reopen_envs(self, collector: Collector) -> None:
         self.open_envs(collector, derive_seed(self.job.seed(Stream.ENVIRONMENTS), self.shared.frames))

@@ -66,3 +66,9 @@ def test_every_key_of_version_2_is_still_read():
     stored = json.loads((FIXTURES / "keys2.json").read_text())
     config = loading.build(loading.flatten(stored))
     assert {key: config.get(loading.spelling(key)) for key in stored} == stored
+
+
+def test_a_setting_whose_mechanism_has_gone_is_accepted_with_a_warning(cli):
+    code, _, error = cli("--env", "CartPole-v1", "--timesteps", 500, "collector.episode_growth=0.01")
+    assert code == 0
+    assert "collector.episode_growth is ignored" in error

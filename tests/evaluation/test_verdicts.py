@@ -56,7 +56,7 @@ def test_an_outlier_stands_apart_from_its_neighbours(outcomes, found):
 @pytest.mark.parametrize("length", [1, 100, 5000])
 def test_training_meets_a_loss_in_full_and_the_model_remembers_it(length):
     settings = {"env.kwargs": {"length": length}, "collector.num_steps": 200}
-    bench, lowest = Bench(trap("Insurance"), settings | {"collector.episode_growth": None}), 0
+    bench, lowest = Bench(trap("Insurance"), settings), 0
     for _ in range(8):
         rewards = bench.collect()["default"].rewards
         lowest = min(lowest, (rewards.min() - np.median(rewards)) / np.ptp(np.percentile(rewards, [10, 90])))

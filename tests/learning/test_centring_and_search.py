@@ -1,4 +1,4 @@
-"""The discount and the centring of rewards follow a run's episodes, and its exploration reaches far."""
+"""The centring of rewards follows a run's episodes, and its exploration reaches far."""
 
 import gymnasium as gym
 import numpy as np
@@ -36,25 +36,6 @@ def test_centring_charges_an_ending_only_if_it_could_have_come_later(lengths, st
     rewards = rollout.rewards * reward_divisor(returns, bench.config.env)
     lost = rewards[~rollout.terminated].mean() - rewards[rollout.terminated].mean()
     assert lost == pytest.approx(steps_lost, rel=0.3, abs=0.01)
-
-
-@pytest.mark.parametrize(
-    ("lengths", "spent", "settings", "gamma"),
-    [
-        ([100], 0, {}, 0.99),
-        ([500], 0, {}, 0.996),
-        ([400, 600], 0, {}, 0.99),
-        ([1000], 0.5, {}, 0.995),
-        ([1000], 1, {}, 0.992),
-        ([1000], 0, {"agent.gamma": 0.9}, 0.9),
-    ],
-)
-def test_the_horizon_shrinks_from_half_of_an_episode_while_all_last_equally_long(lengths, spent, settings, gamma):
-    plain = {"env.kwargs": {"lengths": lengths}, "collector.episode_growth": None, "collector.num_steps": 1100}
-    bench = Bench(f"{__file__}:Wage", plain | settings | {"collector.num_envs": 8})
-    bench.collect()
-    bench.shared.cells.saved_spent = spent
-    assert bench.controls().gamma == pytest.approx(gamma, abs=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -154,8 +154,9 @@ def test_a_batch_of_images_may_have_its_channels_first():
 
 
 def test_an_early_restart_is_no_time_out():
-    settings = {"collector.episode_growth": 1e-9, "collector.num_envs": 2, "collector.num_steps": 40}
-    _, rollout = collect("Pendulum-v1", settings | {"env.timeout_reward": -999, "collector.max_frames_per_traj": 35})
+    settings = {"collector.stagger": True, "collector.num_envs": 2, "collector.num_steps": 38}
+    bench, _ = collect("Pendulum-v1", settings | {"env.timeout_reward": -999, "collector.max_frames_per_traj": 35})
+    rollout = bench.collect()["default"]
     assert rollout.terminated.sum(0).tolist() == (rollout.rewards == -999).sum(0).tolist() == [1, 0]
     assert rollout.truncated.sum(0).tolist() == [0, 1]
 

@@ -109,7 +109,6 @@ def test_robust_draws_faults_for_each_episode_and_the_policy_is_not_told(env):
         env,
         settings
         | {
-            "collector.episode_growth": None,
             "network.action_gain": 0,
             "agent.hold_noise": 0,
             "env.normalize_reward": False,

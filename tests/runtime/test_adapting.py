@@ -1,9 +1,7 @@
 """Settings that are chosen from what the task shows."""
 
 import dataclasses
-import time
 
-import gymnasium as gym
 import pytest
 import yaml
 from gymnasium import spaces
@@ -83,19 +81,10 @@ def test_every_task_learns_with_the_same_settings_and_only_sizes_differ(env):
     assert learning(env) == learning("Pendulum-v1")
 
 
-@pytest.mark.parametrize(("env", "expected"), [("CartPole-v1", (16, 48, 2)), (plant("throttles"), (128, 16, 0))])
+@pytest.mark.parametrize(("env", "expected"), [("CartPole-v1", (16, 48, 2)), (plant("throttles"), (160, 16, 0))])
 def test_the_sizes_follow_the_task(env, expected):
     config = plan_new(Request({"env.id": env, "collector.workers": 1})).config
     assert (config.num_envs, config.network.hidden_size, config.agent.reuse) == expected
-
-
-def test_a_simulator_with_a_slow_reset_is_not_restarted_early():
-    class Slow(gym.Wrapper):
-        def reset(self, **options):
-            return time.sleep(0.03) or self.env.reset(**options)
-
-    config = plan_new(Request({"env.id": "<factory>:make"}, lambda: Slow(gym.make("Pendulum-v1")))).config
-    assert config.collector.episode_growth is None
 
 
 @pytest.mark.parametrize(

@@ -161,6 +161,7 @@ class ObservationCodec:
                 batch = part.arranged(batch)
             flat = (part.image.convert(batch) if part.image else batch).reshape(count, -1)
             encoded[:, part.columns] = self._one_hot(part, flat) if part.one_hot else flat
-        if not np.abs(encoded).max() <= LARGEST_VALUE:
+        only_whole_numbers = all(batch.dtype.kind in "biu" for batch in batches)
+        if not (only_whole_numbers or np.abs(encoded).max() <= LARGEST_VALUE):
             encoded[~(np.abs(encoded) <= LARGEST_VALUE)] = np.nan
         return encoded

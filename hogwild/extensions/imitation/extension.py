@@ -77,12 +77,11 @@ class Imitation(Extension):
             return
         model = model_of(self.teacher)
         skip = model.config.env.frame_skip if model and not self.settings.path else 1
-        found.require(
-            {"env.frame_skip": skip, "collector.episode_growth": None}, "a clone must act as its teacher does", config
-        )
+        found.require({"env.frame_skip": skip}, "a clone must act as its teacher does", config)
+        planning.slow_down_with_noise()
         if planning.use_own_critic():
             layer = {"agent.gae_lambda": min(config.agent.gae_lambda, CLONE_LAMBDA)}
-            if config.training.on_trial:
+            if "agent.gamma" not in found.given | found.named:
                 layer["imitation.gamma"] = CLONE_GAMMA
             found.require(layer, "a clone needs only small corrections", config)
             found.require({"eval.cpu_share": CPU_SHARE}, "greedy episodes tell how it stands to its teacher", config)

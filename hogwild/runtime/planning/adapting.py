@@ -3,20 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from hogwild.algorithms.collector import FIRST_FRAMES
 from hogwild.algorithms.replay.goals import goal_parts
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import Config
 from hogwild.config.worker_scaling import FULL_WORKERS
-from hogwild.environment import choose_backend
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
 from hogwild.runtime.planning.choices import Choices
-from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, Task, probe_smoothness
+from hogwild.runtime.preflight import Task, probe_smoothness
 
 HELD_FRAMES = 2
 UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
-EPISODE_GROWTH = 0.01
 SMALL_PROBLEM = 12  # observations times actions
 
 
@@ -32,7 +29,7 @@ def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str]:
     return ("small", "for few actions") if few else ("general", "for several continuous actions")
 
 
-def _adapt_a3c(found: Choices, config: Config, source: EnvSource, task: Task, size: tuple[str, str]) -> None:
+def _adapt_a3c(found: Choices, config: Config, task: Task, size: tuple[str, str]) -> None:
     preset = packaged(config.algo, config.env_id, task.pixels, config.network.model, size[:1])
     # The rates suit the preset's own network, and would be too high for a deep encoder or a loaded model's.
     deep = config.network.encoder and (task.pixels or config.network.model == "CONV")
@@ -40,13 +37,6 @@ def _adapt_a3c(found: Choices, config: Config, source: EnvSource, task: Task, si
     if deep or other or "network.hidden_sizes" in found.named:
         return
     found.add_trait(*size)
-    if "agent.gamma" not in found.given | found.named:
-        found.layer["training.on_trial"] = ["agent.gamma"]
-    costly = task.facts.episode_frames or task.reset_seconds > max(
-        FIRST_FRAMES * task.step_seconds, 5 * CHEAP_STEP_SECONDS
-    )
-    if not (config.training.load or task.facts.batched or costly) and choose_backend(source, config) == "gymnasium":
-        found.choose("collector.episode_growth", EPISODE_GROWTH, "a beginner may get stuck")
 
 
 def _adapt_replay(found: Choices, config: Config, is_smooth: bool) -> None:
@@ -67,7 +57,7 @@ def adapt(found: Choices, config: Config, source: EnvSource, task: Task, call: C
     if any(part.one_hot for codec in codecs for part in codec.parts) and not config.network.encoder:
         found.choose("env.scale_one_hot", True, "an observation is one of several choices")
     if config.algorithm.local_updates:
-        _adapt_a3c(found, config, source, task, _size(task, codecs))
+        _adapt_a3c(found, config, task, _size(task, codecs))
     elif task.facts.batched and not (task.pixels or config.training.load):
         found.add_trait("batch", "since the simulator steps many copies at once")
     elif config.algorithm.replay:

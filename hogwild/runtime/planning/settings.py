@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 from hogwild.config import loading, worker_scaling
 from hogwild.config.algorithms import REGISTRY, users_of
+from hogwild.config.derived import GIVEN
 from hogwild.config.prerequisites import PREREQUISITES
 from hogwild.config.preset_matching import packaged
-from hogwild.config.renamed import label
+from hogwild.config.renamed import RETIRED, label
 from hogwild.config.schema import KEYS, Config, Layer
 from hogwild.errors import UsageError
 from hogwild.runtime.planning.choices import Choices
@@ -29,7 +30,10 @@ def sized_for_machine(presets: Layer, decided: Layer, room: int) -> Layer:
 def ignored_settings(config: Config, layer: Layer) -> list[str]:
     """A warning for each given setting that this algorithm has no use for. A saved config gives all their defaults."""
     usual = packaged(config.algo, config.env_id, False)
-    return [
+    retired = [
+        f"{key} is ignored, since its mechanism has gone." for key in RETIRED if layer.get(key) and GIVEN not in layer
+    ]
+    return retired + [
         f"{config.algo} ignores {key}, which is for {', '.join(users)}."
         for key in layer
         if config.algo not in (users := users_of(key))
