@@ -1,4 +1,4 @@
-"""Steps a second with the learner on a GPU, as a ratio to the same run on the CPU. It has not been run on a GPU.
+"""Steps a second with the learner on a GPU, as a ratio to the same run on the CPU.
 
 python benchmarks/gpu.py --gpu 0 --seconds 40
 """

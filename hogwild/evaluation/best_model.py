@@ -116,15 +116,15 @@ class BestModel:
         assert self.score
         if self.model.policies is self.leader.policies and len(theirs) > self.score.episodes:
             self.save(self.model, evaluator.score(theirs))
+        score = evaluator.score(episodes)
+        is_safer = score.shortfall < self.score.shortfall
         # Where one rare outcome would turn the result, the later model wins: training has met far more episodes.
-        if lead.may_be_positive:
-            score = evaluator.score(episodes)
-            if not score.confirmed:
-                score = score_with_requirements(evaluator, snapshot, episodes, last)
-                self.frames_spent += (score.episodes - len(episodes)) * score.length
-            if (-score.shortfall, score.confirmed) >= (-self.score.shortfall, self.score.confirmed):
-                self.save(snapshot, score)
-                if lead.value >= 0:
-                    self.leader, self.leader_episodes = snapshot, episodes
-        elif self.score.shortfall > evaluator.score(episodes).shortfall and not self.score.confirmed:
-            self.replace(snapshot, evaluator.score(episodes), episodes)
+        if not (lead.may_be_positive or is_safer):
+            return
+        if not score.confirmed:
+            score = score_with_requirements(evaluator, snapshot, episodes, last)
+            self.frames_spent += (score.episodes - len(episodes)) * score.length
+        if (-score.shortfall, score.confirmed) >= (-self.score.shortfall, self.score.confirmed):
+            self.save(snapshot, score)
+            if lead.value >= 0 or is_safer:
+                self.leader, self.leader_episodes = snapshot, episodes

@@ -78,7 +78,7 @@ def test_a_wrong_argument_is_blamed_on_nobodys_line():
 
 @pytest.mark.slow
 def test_a_finding_is_printed_once(cli, monkeypatch):
-    monkeypatch.setattr("hogwild.reporting.recorder.DIAGNOSIS_SECONDS", 0.1)
+    monkeypatch.setattr("hogwild.reporting.recorder.PLAIN_SECONDS", 0.1)
     _, _, error = cli("--env", simulator("Wage"), "--max-seconds", 4, "--run-dir", "run", "output.record_seconds=0.1")
     assert error.count("Every training episode earned") == 1
 
