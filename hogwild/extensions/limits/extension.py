@@ -22,7 +22,8 @@ from hogwild.extensions.limits.meter import CHANGE_COST, MOST_COST, Charged, Met
 from hogwild.nets.normalizer import reward_divisor
 from hogwild.shared.state import RECENT_EPISODES
 
-FIRST_WEIGHTS, WEIGHT_RANGE = {"step": 2.0, "sum": 1.0, "smooth": 0.25}, (0.05, 300.0)
+# Rewards that hardly vary are scaled up a great deal, and a weight must be able to outgrow that.
+FIRST_WEIGHTS, WEIGHT_RANGE = {"step": 2.0, "sum": 1.0, "smooth": 0.25}, (0.05, 30_000.0)
 MOST_HASTE, PROPORTIONAL = 3, 0.7
 # A weight's logarithm moves by up to this over a whole run, and by up to that for one look.
 GAIN, MOST_STEP = 25, 0.3
