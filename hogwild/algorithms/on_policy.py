@@ -114,7 +114,7 @@ class OnPolicy(Algorithm):
             if self.optimizer.state["step"] < GROWING_UPDATES:
                 gradient[self.gain_span] -= self.gain_growth
             gradient[self.gain_span] *= self.tensor(self.unused & self.controls.moves_actor)
-        return gradient, self.controls.lr * (self.noise_share() if self.config.agent.lr_noise else 1)
+        return gradient, self.controls.lr * self.noise_share()
 
     def noise_share(self) -> float:
         """A step that moves the mean action by more than its noise undoes what was learnt, so steps shrink with it."""

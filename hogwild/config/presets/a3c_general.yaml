@@ -19,6 +19,7 @@ network:
 agent:
   lr: 3e-3
   lr_min: 1e-4
+  lr_noise: 0.25
   reuse: 2
   reuse_clip: 0.3
   gamma: 0.99

@@ -78,7 +78,6 @@ class Imitation(Extension):
         model = model_of(self.teacher)
         skip = model.config.env.frame_skip if model and not self.settings.path else 1
         found.require({"env.frame_skip": skip}, "a clone must act as its teacher does", config)
-        planning.slow_down_with_noise()
         if planning.use_own_critic():
             layer = {"agent.gae_lambda": min(config.agent.gae_lambda, CLONE_LAMBDA)}
             if "agent.gamma" not in found.given | found.named:

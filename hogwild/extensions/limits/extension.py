@@ -84,7 +84,6 @@ class Limits(Extension):
             found.require({"eval.average_frames": AVERAGE_FRAMES}, "steadier weights keep a limit better", config)
         if self.settings.smooth and not config.algorithm.replay:
             found.require({"network.last_action": True}, "a smooth action depends on the last one", config)
-        planning.slow_down_with_noise()
         planning.use_own_critic()
 
     def wrap_training(self, envs: BatchEnv) -> BatchEnv:

@@ -10,7 +10,6 @@ from hogwild.runtime.planning.choices import Choices
 from hogwild.runtime.preflight import Task
 
 OWN_CRITIC = {"network.separate_critic": True, "agent.value_lambda": 0.5}
-QUIET_NOISE = 0.25
 
 
 @dataclass
@@ -35,11 +34,6 @@ class Planning:
             layer = OWN_CRITIC | {"network.value_sizes": 2 * config.network.value_sizes}
             found.require(layer, "the critic needs features of its own", config)
         return is_free
-
-    def slow_down_with_noise(self) -> None:
-        """For a policy that must be precise, and so explores with little noise."""
-        if self.found.traits and (config := self.settings()).algorithm.local_updates:
-            self.found.require({"agent.lr_noise": QUIET_NOISE}, "precise control needs small updates", config)
 
     def use_fewer_copies(self, workers: int, envs: int, reason: str) -> None:
         """A rollout is then longer, so that an update still has steps enough."""
