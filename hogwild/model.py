@@ -83,14 +83,10 @@ class Policy(nn.Module):
     def _plan_recall(self, recalls: bool) -> None:
         """How the last action is shown among the inputs. One of very many choices is not."""
         codec = self.actions
-        choices = codec.choices if sum(codec.choices) <= MOST_RECALLED_CHOICES else []
-        self.recalled = codec.continuous + sum(choices) if recalls else 0
+        choices = sum(codec.choices) if sum(codec.choices) <= MOST_RECALLED_CHOICES else 0
+        self.recalled = codec.continuous + choices if recalls else 0
         self.recall_bounds = one_if_alike(np.where(codec.bounded, 1, RECALLED_UNBOUNDED).astype(np.float32))
-        self.recall_choices = (
-            codec.continuous + np.repeat(np.arange(len(choices)), choices),
-            np.array([option for count in choices for option in range(count)]),
-        )
-        """For each one-hot input, the column of the action that it stands for, and the option that sets it."""
+        self.recall_choices = codec.options
 
     def _shown(self, inputs: Tensor) -> Tensor:
         return self.rows.with_summary(inputs) if self.rows else inputs

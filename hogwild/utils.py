@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from hogwild.errors import writing
+
 MIB = 2**20
 # The score of an episode with a reward that is not finite. It stands for minus infinity, which JSON cannot hold.
 SPOILT_SCORE = -1e30
@@ -52,6 +54,12 @@ def write_atomically(path: Path, content: bytes) -> None:
         Path(temporary).replace(path)
     finally:
         Path(temporary).unlink(missing_ok=True)
+
+
+def write_output(path: Path, content: bytes) -> None:
+    """For a file that the user asked for. It makes the folder, and says why if it cannot write."""
+    with writing(path):
+        write_atomically(path, content)
 
 
 def open_episode_log(path: Path) -> Any:

@@ -11,7 +11,7 @@ from hogwild.envs.sources import named_code
 from hogwild.errors import UsageError
 from hogwild.evaluation.scores import mean_interval
 from hogwild.export import formats
-from hogwild.export.checking import check_target
+from hogwild.export.formats import check_target
 from hogwild.export.int8 import rounded
 from hogwild.extension import built_in_extensions
 from hogwild.playback.scoring import Onlooker, score_model

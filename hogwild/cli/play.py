@@ -14,7 +14,7 @@ from hogwild.cli.playing import (
 )
 from hogwild.envs.batch import BatchEnv
 from hogwild.errors import UsageError, one_line
-from hogwild.export.checking import check_target
+from hogwild.export.formats import check_target
 from hogwild.playback.request import as_rule, episode_line
 from hogwild.playback.trace import Trace, check_destination, write_traces
 from hogwild.reporting import video

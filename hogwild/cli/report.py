@@ -10,13 +10,14 @@ from typing import Any
 from hogwild.cli.playing import play_request, short_task
 from hogwild.errors import UsageError
 from hogwild.export.c_header import flash_bytes
-from hogwild.export.checking import check_target, write
-from hogwild.export.program import portable
+from hogwild.export.formats import check_target
+from hogwild.export.program import Program
 from hogwild.playback.request import as_rule
 from hogwild.playback.scoring import vary_table
 from hogwild.reporting.console import Console
 from hogwild.review.measuring import Review
 from hogwild.review.verdict import findings
+from hogwild.utils import write_output
 
 
 def _about(review: Review) -> dict[str, Any]:
@@ -25,7 +26,9 @@ def _about(review: Review) -> dict[str, Any]:
         "path": str(review.path),
         "sha256": hashlib.sha256(content).hexdigest(),
         "bytes": len(content),
-        "flash_bytes": None if model.config.network.own_code else flash_bytes(portable(model, None, "")),
+        "flash_bytes": None
+        if model.config.network.own_code
+        else flash_bytes(Program(*model.policies.values(), model.config)),
         "steps": model.counters.steps,
         "algo": model.config.algo,
         "robust": model.config.get("env.robust", False),
@@ -51,7 +54,7 @@ def report(arguments: argparse.Namespace) -> None:
     if arguments.baseline:  # as the user named it, with no folder of this machine
         figures["baseline"]["name"] = arguments.baseline
     figures["verdict"] = verdict = findings(figures, about["robust"])
-    write(path, page(figures, traces).encode(errors="replace"))
-    write(path.with_name("report.json"), json.dumps(figures, indent=1, default=repr).encode())
+    write_output(path, page(figures, traces).encode(errors="replace"))
+    write_output(path.with_name("report.json"), json.dumps(figures, indent=1, default=repr).encode())
     console.say("\n  ".join([verdict["headline"], *verdict["losses"], *verdict["advice"]]))
     console.say(f"Report: {arguments.out}")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hogwild.envs.spaces import MASK, ActionCodec, pick
+from hogwild.envs.spaces import MASK, ActionCodec
 from hogwild.errors import UnusableEnvironment
 
 
@@ -82,12 +82,6 @@ def read_masks(given: Any, actions: ActionCodec, over: np.ndarray) -> np.ndarray
 
 def with_mask(observation: Any, mask: np.ndarray) -> dict[str, Any]:
     return {"observation": without_mask(observation), MASK: mask}
-
-
-def is_legal(action: Any, mask: np.ndarray, actions: ActionCodec) -> bool:
-    """Of an action in the environment's own space."""
-    chosen = [np.ravel(pick(action, part.route)) - part.centre for part in actions.parts if part.radius is None]
-    return bool(mask[actions.first_choices + np.concatenate(chosen)].all())
 
 
 def shown_mask(observation: Any, info: Any, env: Any, actions: ActionCodec, ended: bool) -> np.ndarray:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hogwild.envs.masks import is_legal
 from hogwild.envs.spaces import ActionCodec, categories, leaves, shape_of, size_of
 from hogwild.envs.spaces.parts import ROUNDING
 from hogwild.envs.spaces.stored import summarise
@@ -68,7 +67,7 @@ class Rule:
                 f"The rule {self.name} chose {action!r:.100}, which is no action of {summarise(self.space)}."
                 f"{clip * (action is not None)}"
             ) from None
-        if mask is not None and not is_legal(action, mask, self.codec):
+        if mask is not None and not self.codec.allowed(self.codec.join(action), mask[None]):
             raise UnusableEnvironment(f"The rule {self.name} chose an action that the mask forbids.")
         return action
 

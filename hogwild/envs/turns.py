@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from hogwild.envs.adapters import encodable
-from hogwild.envs.masks import find_mask, is_legal, read_mask
+from hogwild.envs.masks import find_mask, read_mask
 from hogwild.envs.rules import Rule
 from hogwild.envs.spaces import MASK, ActionCodec, PolicySpec
 from hogwild.envs.spaces.fit import same_spaces
@@ -37,7 +37,7 @@ class Turns(gym.Env):
     def _opponent(self, observation: Any, mask: np.ndarray | None) -> Any:
         if rule := self.rules.get(self.game.agent_selection):
             action = rule(observation)
-            if mask is not None and not is_legal(action, mask, self.actions):
+            if mask is not None and not self.actions.allowed(self.actions.join(action), mask[None]):
                 raise UnusableEnvironment(f"The rule {rule.name} chose an action that the mask forbids.")
             return action
         return self.actions.decode(self.actions.sample(self.np_random, 1, None if mask is None else mask[None]))[0]

@@ -5,22 +5,20 @@ import re
 import shutil
 import subprocess
 import tempfile
-import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hogwild.envs.spaces import MASK, pick
-from hogwild.envs.task_id import TaskId
+from hogwild.envs.spaces.parts import route_name
 from hogwild.errors import UsageError
-from hogwild.export.checking import check, write
-from hogwild.export.int8 import rounded, store_as_bytes
-from hogwild.export.program import MOST_LISTED, Block, Program, Signal, Step, Vector, portable
+from hogwild.export.checking import Written, check, flattened
+from hogwild.export.graph import Vector
+from hogwild.export.program import Program
+from hogwild.export.signals import MOST_LISTED, score_words, signals
 from hogwild.nets.input_range import NO_RANGE
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import counted, format_score
 
 LARGEST_FLOAT = np.finfo(np.float32).max
 # Measured on a Cortex-M4 with -O2, and rounded up. The first includes what it takes from the maths library.
@@ -28,11 +26,12 @@ BASE_CODE_BYTES, LOGARITHM_BYTES, STEP_CODE_BYTES = 2400, 600, 70
 # The operations that work value by value. The others are in operations.h.
 EXPRESSIONS = {
     "add": "{0} + {1}",
+    "subtract": "{0} - {1}",
     "multiply": "{0} * {1}",
     "equal": "{0} == {1} ? 1.0f : 0.0f",
     "scale": "{0} * {1} + {2}",
     "clip": "fminf(fmaxf({0}, {1}), {2})",
-    "select": "{2} > 0.0f ? {0} : {1}",
+    "select": "{0} > 0.0f ? {1} : {2}",
     "standardise": "NAME_is_usable({0}) ? fminf(fmaxf(({0} - {1}) * {2}, -{3}), {3}) : 0.0f",
     "squash": "fabsf({0}) <= {1} ? {0} : copysignf({1} + logf(fabsf({0}) - {1} + 1.0f), {0})",
     "status": "!NAME_is_usable({0}) ? 2.0f : {0} < {1} || {0} > {2} ? 1.0f : 0.0f",
@@ -68,13 +67,14 @@ typedef struct {{
 {functions}
 
 static inline void {name}_reset({name}_state *state) {{
-{reset}
+    unsigned long i;
+    for (i = 0; i < sizeof *state; i++) ((unsigned char *)state)[i] = 0;
 }}
 
 static inline int {name}_act({name}_state *state, const float *observation, float *action{mask}) {{
     float *const scratch = state->scratch;
     long i;
-{body}
+    {body}
 }}
 
 #endif
@@ -91,29 +91,14 @@ def c_name(path: Path) -> str:
     return name if name[:1].isalpha() else f"policy_{name}".rstrip("_")
 
 
-def score_words(model: Checkpoint) -> str:
-    score = model.evaluation
-    scored = f"scored {format_score(score.mean)} over {counted(score.episodes, 'episode')}" if score else "has no score"
-    return f"This policy {scored} on {TaskId.of(model.config)}."
-
-
 def _place_results(program: Program) -> tuple[dict[str, int], int]:
     """Where each result lies in the scratch array, whose space is reused once nothing will read it, and its size."""
-    steps = [step for block in program.blocks for step in block.steps]
-    needed = {
-        item.name: index for index, step in enumerate(steps) for item in step.arguments if isinstance(item, Vector)
-    }
-    kept = [
-        *program.actions,
-        program.status,
-        program.holding,
-        *(item for block in program.blocks for item in block.updates.values()),
-    ]
-    needed |= {item.name: len(steps) for item in kept if item}
+    readers = [step.arguments for step in program.steps] + [(program.action, program.status, *program.updates.values())]
+    needed = {item.name: index for index, read in enumerate(readers) for item in read if isinstance(item, Vector)}
     places: dict[str, tuple[int, int]] = {}
-    for index, (_, result, _) in enumerate(steps):
+    for index, (_, result, _) in enumerate(program.steps):
         start = 0
-        for first, end in sorted(span for name, span in places.items() if needed.get(name, 0) >= index):
+        for first, end in sorted(span for name, span in places.items() if needed[name] >= index):
             start = start if start + result.size <= first else max(start, end)
         places[result.name] = start, start + result.size
     return {name: start for name, (start, _) in places.items()}, max(end for _, end in places.values())
@@ -122,163 +107,109 @@ def _place_results(program: Program) -> tuple[dict[str, int], int]:
 class Header:
     def __init__(self, program: Program, name: str) -> None:
         self.program, self.name = program, name
-        results, self.scratch = _place_results(program)
-        self.places = {key: ("scratch", start) for key, start in results.items()}
-        self.places |= {key: (f"{name}_{key}", 0) for key in program.constants}
-        self.places |= {key: (f"state->{key}", 0) for key in program.state}
-        self.observation_size = 0
-        for vector in map(program.inputs.__getitem__, program.observation_routes):
-            self.places[vector.name] = "observation", self.observation_size
-            self.observation_size += vector.size
-        if program.mask:
-            self.places[program.mask.name] = "mask", 0
-        self.action_size = sum(vector.size for vector in program.actions)
+        self.starts, scratch = _place_results(program)
+        self.fields = {key: vector.size for key, vector in program.state.items()} | {"scratch": scratch}
+        self.arrays = dict.fromkeys(self.starts, "scratch") | {key: f"state->{key}" for key in program.state}
+        self.arrays |= {key: f"{name}_{key}" for key in program.constants}
 
-    def _pointer(self, vector: Vector) -> str:
-        array, start = self.places[vector.name]
-        return f"{array} + {start + vector.start}".removesuffix(" + 0")
+    def _value(self, vector: Vector, index: str = "") -> str:
+        start = self.starts.get(vector.name, 0) + vector.start
+        return f"{self.arrays.get(vector.name, vector.name)}[{start}{index * (vector.size > 1)}]"
 
-    def _value(self, vector: Vector) -> str:
-        array, start = self.places[vector.name]
-        return f"{array}[{start + vector.start}{' + i' * (vector.size > 1)}]".replace("[0 + i]", "[i]")
-
-    def _copy(self, target: str, parts: Any) -> Iterator[str]:
-        start = 0
-        for part in parts:
-            yield f"{self.name}_copy({target}{f' + {start}' * bool(start)}, {part.size}, {self._pointer(part)});"
-            start += part.size
-
-    def _step(self, step: Step) -> Iterator[str]:
-        operation, result, arguments = step
+    def _step(self, operation: str, result: Vector, arguments: tuple[Any, ...]) -> Iterator[str]:
         if operation == "join":
-            yield from self._copy(self._pointer(result), arguments)
+            for part in arguments:
+                yield from self._step("copy", result.part(0, part.size), (part,))
+                result = result.part(part.size, 0)
         elif operation in EXPRESSIONS:
-            value = EXPRESSIONS[operation].replace("NAME", self.name).format(*map(self._value, arguments))
-            yield f"for (i = 0; i < {result.size}; i++) {self._value(result)} = {value};"
+            values = (self._value(item, " + i") for item in arguments)
+            value = EXPRESSIONS[operation].replace("NAME", self.name).format(*values)
+            yield f"for (i = 0; i < {result.size}; i++) {self._value(result, ' + i')} = {value};"
         else:
-            words = [self._pointer(item) if isinstance(item, Vector) else str(item) for item in arguments]
-            if operation == "linear":
-                words.insert(3, str(arguments[2].size))
-            count = arguments[0].size if operation in ("argmax", "largest") else result.size
-            yield f"{self.name}_{operation}({self._pointer(result)}, {count}, {', '.join(words)});"
+            words = (f"&{self._value(item)}" if isinstance(item, Vector) else str(item) for item in arguments)
+            yield f"{self.name}_{operation}(&{self._value(result)}, {result.size}, {', '.join(words)});"
 
-    def _block(self, block: Block) -> list[str]:
-        lines = [line for step in block.steps for line in self._step(step)]
-        return lines + [line for key, vector in block.updates.items() for line in self._copy(f"state->{key}", [vector])]
-
-    def _body(self) -> list[str]:
-        start, hold, decide, finish = map(self._block, self.program.blocks)
-        if holding := self.program.holding:
-            hold, decide = ([f"    {line}" for line in lines] for lines in (hold, decide))
-            decide = [f"if ({self._value(holding)} > 0.0f) {{", *hold, "} else {", *decide, "}"]
-        return [
-            *start,
-            *decide,
-            *finish,
-            *self._copy("action", self.program.actions),
-            f"return (int){self._value(self.program.status)};",
-        ]
+    def _body(self) -> Iterator[str]:
+        program = self.program
+        for step in program.steps:
+            yield from self._step(*step)
+        for key, vector in ({"action": program.action} | program.updates).items():
+            yield from self._step("copy", Vector(key, vector.size), (vector,))
+        yield f"return (int){self._value(program.status)};"
 
     def _constant(self, key: str, values: np.ndarray) -> str:
-        if values.dtype == np.int8:
-            kind, width, words = "signed char", 24, [f"{value}," for value in values]
-        else:
+        kind, words = "signed char", map(str, values)
+        if values.dtype != np.int8:
             floats = values.astype(float).clip(-LARGEST_FLOAT, LARGEST_FLOAT).astype(np.float32)
-            kind, width, words = "float", 8, [f"{value!s}f," for value in floats]
-        rows = ("    " + " ".join(words[first : first + width]) for first in range(0, len(words), width))
-        return "\n".join([f"static const {kind} {self.name}_{key}[{len(values)}] = {{", *rows, "};"])
+            kind, words = "float", map("{!s}f".format, floats)
+        rows = re.sub(r"(.{100,}?,) ", r"\1\n    ", ", ".join(words))
+        return f"static const {kind} {self.name}_{key}[{len(values)}] = {{\n    {rows}\n}};"
 
     def _layout(self) -> Iterator[str]:
-        program, policy = self.program, self.program.policy
-        parts, signals = {part.route: part for part in policy.observations.parts}, program.observation_signals
-
-        def lines(array: str, signals: list[Signal], start: int, size: int) -> Iterator[str]:
-            for index, signal in enumerate(signals[start : start + size], start):
-                yield f"{array}[{index}]: {signal.name}, {signal.range_words} {signal.unit}".rstrip()
-
-        for route in program.observation_routes:
-            start, size = self.places[program.inputs[route].name][1], program.inputs[route].size
+        program, seen = self.program, signals(self.program, "observation")
+        for route, (_, size, start) in program.inputs.items():
             if size > MOST_LISTED:
-                yield f"observation[{start}] on: {policy.observations.name(parts[route])} {parts[route].leaf.shape}"
-            else:
-                yield from lines("observation", signals, start, size)
-        yield from lines("action", program.action_signals, 0, self.action_size)
+                yield f"observation[{start}] on: {size} values of {route_name('observation', route)}"
+            for index in range(start, start + size * (size <= MOST_LISTED)):
+                yield f"observation[{index}]: {seen[index]}"
+        yield from (f"action[{index}]: {signal}" for index, signal in enumerate(signals(program, "action")))
         yield from [] if program.range.known else [NO_RANGE]
-        yield from [f"A frame is {seconds:g} s."] if (seconds := program.facts.step_seconds) else []
+        yield from [f"A frame is {seconds:g} s."] if (seconds := program.config.facts.step_seconds) else []
 
     def text(self, model: Checkpoint) -> str:
-        program, body = self.program, "\n".join(self._body())
-        functions = (
-            Path(__file__).with_name("operations.h").read_text().replace("NAME", self.name).strip().split("\n\n")[1:]
-        )
-        sizes = {
-            "OBSERVATION": self.observation_size,
-            "ACTION": self.action_size,
-            "MASK": program.mask and program.mask.size,
-        }
-        zeros = [f"for (i = 0; i < {size}; i++) state->{key}[i] = 0.0f;" for key, size in program.state.items()]
+        program, name, body = self.program, self.name, "\n    ".join(self._body())
+        _, *functions = Path(__file__).with_name("operations.h").read_text().replace("NAME", name).strip().split("\n\n")
+        sizes = {"OBSERVATION": program.observation_size, "ACTION": program.action.size}
+        sizes |= {"MASK": program.mask.size} if program.mask else {}
         return TEMPLATE.format(
             score=_comment(score_words(model)),
-            name=self.name,
-            NAME=self.name.upper(),
+            name=name,
+            NAME=name.upper(),
             layout="\n".join(f" * {_comment(line)}" for line in self._layout()),
-            sizes="\n".join(f"#define {self.name.upper()}_{key}_SIZE {size}" for key, size in sizes.items() if size),
-            fields="\n".join(
-                f"    float {key}[{size}];" for key, size in (program.state | {"scratch": self.scratch}).items()
-            ),
+            sizes="\n".join(f"#define {name.upper()}_{key}_SIZE {size}" for key, size in sizes.items()),
+            fields="\n".join(f"    float {key}[{size}];" for key, size in self.fields.items()),
             constants="\n".join(self._constant(*item) for item in program.constants.items()),
             functions="\n\n".join(text for text in functions if re.findall(r"\w+\(", text)[0] in body),
-            reset=textwrap.indent("\n".join(["long i;", *zeros] if zeros else ["(void)state;"]), "    "),
             mask=", const float *mask" if program.mask else "",
-            body=textwrap.indent(body, "    "),
+            body=body,
         )
 
 
-def _check(model: Checkpoint, policy: str | None, header: Header, text: str, compiler: str) -> None:
-    program, name = header.program, header.name
+def compile_library(source: str, library: Path, *flags: str) -> None:
+    command = ["cc", "-std=c99", "-shared", "-fPIC", *flags, "-x", "c", "-", "-o", str(library), "-lm"]
+    if (done := subprocess.run(command, input=source, capture_output=True, encoding="utf-8", check=False)).returncode:
+        raise UsageError(f"cc could not compile the export, so nothing was written: {done.stderr[:300]}")
+
+
+def _check(program: Program, name: str, text: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
+        mask = f", x + {program.observation_size}" * bool(program.mask)
         source = (
-            f"{text}\nstatic {name}_state hogwild_check_memory;\nint hogwild_check(float *x, float *y, float *m) "
-            f"{{ return {name}_act(&hogwild_check_memory, x, y{', m' * bool(program.mask)}); }}\n"
+            f"{text}\nstatic {name}_state hogwild_check_memory;\nint hogwild_check(float *x, float *y) "
+            f"{{ return {name}_act(&hogwild_check_memory, x, y{mask}); }}"
         )
-        command = [compiler, "-std=c99", "-shared", "-fPIC", "-x", "c", "-", "-o", f"{folder}/check.so", "-lm"]
-        if (
-            done := subprocess.run(command, input=source, capture_output=True, encoding="utf-8", check=False)
-        ).returncode:
-            raise UsageError(f"{compiler} could not compile the header, so nothing was written: {done.stderr[:300]}")
+        compile_library(source, Path(folder, "check.so"))
         library = ctypes.CDLL(f"{folder}/check.so")
 
-    def act(seen: Any) -> tuple[list[Any], int]:
-        observation = np.concatenate([np.ravel(pick(seen, route)) for route in program.observation_routes])
-        arrays = [
-            np.array(item, np.float32)
-            for item in (observation, [0] * header.action_size, seen[MASK] if program.mask else 0)
-        ]
-        return [arrays[1]], library.hogwild_check(*(array.ctypes for array in arrays))
+    def act(seen: Any) -> tuple[Any, int]:
+        values = flattened(seen, program.policy.observations.space).astype(np.float32)  # with any mask last
+        action = np.zeros(program.action.size, np.float32)
+        return action, library.hogwild_check(values.ctypes, action.ctypes)
 
-    check(model, policy, act)
+    check(program, act)
 
 
 def flash_bytes(program: Program) -> int:
     """Its constants, and a generous allowance for its code."""
     constants = sum(len(values) * (1 if values.dtype == np.int8 else 4) for values in program.constants.values())
-    operations = [step.operation for block in program.blocks for step in block.steps]
+    operations = [step.operation for step in program.steps]
     return constants + BASE_CODE_BYTES + LOGARITHM_BYTES * ("squash" in operations) + STEP_CODE_BYTES * len(operations)
 
 
-def export_c(model: Checkpoint, path: Path, policy: str | None = None, int8: bool = False) -> tuple[int, int, bool]:
-    """Returns the bytes of flash and of one state, and whether there was a compiler to check the header with."""
-    model = rounded(model) if int8 else model
-    program = portable(model, policy, "--c")
-    if int8:
-        store_as_bytes(program)
+def c_file(model: Checkpoint, program: Program, path: Path) -> Written:
     header = Header(program, c_name(path))
     text = header.text(model)
-    if compiler := shutil.which("cc"):
-        _check(model, policy, header, text, compiler)
-    write(path, text.encode())
-    return (
-        flash_bytes(program),
-        4 * (header.scratch + sum(program.state.values())),
-        bool(compiler),
-    )
+    if checked := bool(shutil.which("cc")):
+        _check(program, header.name, text)
+    size = f"{flash_bytes(program):,} bytes of flash with its code, and {4 * sum(header.fields.values()):,} of RAM"
+    return Written(text.encode(), f"On a chip it takes {size} for each state.", checked)

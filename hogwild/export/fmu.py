@@ -2,20 +2,17 @@
 
 import hashlib
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-import numpy as np
-
-from hogwild.envs.spaces import MASK, pick
+from hogwild.envs.spaces import MASK
 from hogwild.errors import UsageError, require
-from hogwild.export.c_header import Header, c_name, score_words
-from hogwild.export.checking import check, write
-from hogwild.export.program import Signal, portable
+from hogwild.export.c_header import c_file, c_name, compile_library
+from hogwild.export.checking import Written
+from hogwild.export.program import Program
+from hogwild.export.signals import Signal, score_words, signals
 from hogwild.storage.checkpoint import Checkpoint
 
 MOST_PORTS = 10_000
@@ -51,8 +48,8 @@ def _description(model: Checkpoint, name: str, guid: str, inputs: list[Signal], 
             variables, "ScalarVariable", name=name, valueReference=number, causality=causality, description=description
         )
 
-    for causality, signals in (("input", inputs), ("output", outputs)):
-        for signal in signals:
+    for causality, ports in (("input", inputs), ("output", outputs)):
+        for signal in ports:
             own = _text(signal.name)
             while own in names:
                 own += f"_{causality}"
@@ -70,56 +67,28 @@ def _description(model: Checkpoint, name: str, guid: str, inputs: list[Signal], 
     return ElementTree.tostring(root, "UTF-8", xml_declaration=True)
 
 
-def _check(model: Checkpoint, policy: str | None, header: Header, folder: Path) -> None:
-    from fmpy import read_model_description
-    from fmpy.simulation import instantiate_fmu
-
-    fmu, period = (
-        instantiate_fmu(str(folder), read_model_description(str(folder))),
-        model.config.facts.step_seconds or 1,
-    )
-    times = (step * period for step in range(2**31))
-
-    def act(seen: Any) -> tuple[list[Any], int]:
-        routes = header.program.observation_routes + [(MASK,)] * bool(header.program.mask)
-        values = np.concatenate([np.ravel(pick(seen, route)) for route in routes]).tolist()
-        fmu.setReal(range(len(values)), values)
-        fmu.doStep(next(times), period)
-        status = len(values) + header.action_size
-        return [fmu.getReal(range(len(values), status))], fmu.getInteger([status])[0]
-
-    try:
-        check(model, policy, act)
-    finally:
-        fmu.freeInstance()
-
-
-def export_fmu(model: Checkpoint, path: Path, policy: str | None = None) -> None:
+def fmu_file(model: Checkpoint, program: Program, path: Path) -> Written:
     require("fmpy", "fmu", "--fmu")
     import fmpy
 
-    if not (compiler := shutil.which("cc")):
+    if not shutil.which("cc"):
         raise UsageError("--fmu builds a binary, and so needs a C compiler named cc.")
-    header, name = Header(program := portable(model, policy, "--fmu"), "policy"), c_name(path)
     masks = [Signal(f"{MASK}[{index}]", "", 0, 1, 1.0) for index in range(program.mask.size if program.mask else 0)]
-    inputs, text = program.observation_signals + masks, header.text(model)
+    inputs, name = signals(program, "observation") + masks, c_name(path)
     if len(inputs) > MOST_PORTS:
         raise UsageError(f"This policy has {len(inputs):,} inputs, and an FMU of ours at most {MOST_PORTS:,}. Use --c.")
+    header = c_file(model, program, Path("policy.h")).content
     period, starts = model.config.facts.step_seconds or 0, ", ".join(repr(signal.usual) for signal in inputs)
-    guid = hashlib.sha256(text.encode()).hexdigest()[:32]
+    description = _description(model, name, hashlib.md5(header).hexdigest(), inputs, signals(program, "action"))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "fmu")
         binary = folder / "binaries" / fmpy.platform / f"{name}{fmpy.sharedLibraryExtension}"
         binary.parent.mkdir(parents=True)
         (sources := folder / "sources").mkdir()
-        (sources / "policy.h").write_bytes(text.encode())
+        (sources / "policy.h").write_bytes(header)
         (sources / "settings.h").write_text(SETTINGS.format(period=period, starts=starts, name=name))
         shutil.copy(Path(__file__).with_name("fmu.c"), sources)
-        (folder / "modelDescription.xml").write_bytes(_description(model, name, guid, inputs, program.action_signals))
-        standard = Path(fmpy.__file__).with_name("c-code")
-        flags = "-std=c99", "-O2", "-shared", "-fPIC", "-DFMI2_OVERRIDE_FUNCTION_PREFIX", f"-I{standard}"
-        command = [compiler, *flags, "fmu.c", "-o", str(binary), "-lm"]
-        if (done := subprocess.run(command, cwd=sources, capture_output=True, text=True, check=False)).returncode:
-            raise UsageError(f"{compiler} could not compile the FMU, so nothing was written: {done.stderr[:300]}")
-        _check(model, policy, header, folder)
-        write(path, Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes())
+        (folder / "modelDescription.xml").write_bytes(description)
+        flags = "-O2", "-DFMI2_OVERRIDE_FUNCTION_PREFIX", f"-I{sources}", f"-I{Path(fmpy.__file__).with_name('c-code')}"
+        compile_library('#include "fmu.c"', binary, *flags)
+        return Written(Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes())

@@ -5,7 +5,9 @@ import dataclasses
 import numpy as np
 import torch
 
-from hogwild.export.program import Program, Step, Vector
+from hogwild.envs.batch import Step
+from hogwild.export.graph import Vector
+from hogwild.export.program import Program
 from hogwild.storage.checkpoint import Checkpoint
 
 
@@ -18,11 +20,8 @@ def rounded(model: Checkpoint) -> Checkpoint:
     """The model with weights that bytes hold exactly, so that Python plays what the header will."""
 
     def round_rows(weight: torch.Tensor) -> torch.Tensor:
-        return (
-            torch.from_numpy(np.multiply(*_quantise(weight.numpy())))
-            if weight.dim() == 2 and weight.numel()
-            else weight
-        )
+        is_matrix = weight.dim() == 2 and weight.numel()
+        return torch.from_numpy(np.multiply(*_quantise(weight.numpy()))) if is_matrix else weight
 
     policies = {
         name: dataclasses.replace(policy, weights={key: round_rows(item) for key, item in policy.weights.items()})
@@ -33,12 +32,11 @@ def rounded(model: Checkpoint) -> Checkpoint:
 
 def store_as_bytes(program: Program) -> None:
     """Every matrix that loses nothing by it, which leaves out such as those that resize an image."""
-    for block in program.blocks:
-        for index, (operation, result, arguments) in enumerate(block.steps):
-            if operation == "linear":
-                x, weight, bias, inputs = arguments
-                whole, scales = _quantise(matrix := program.constants[weight.name].reshape(-1, inputs))
-                if inputs > 1 and np.abs(matrix / scales - whole).max() < 1e-3:
-                    scale = Vector(f"{weight.name}_scale", len(scales))
-                    program.constants |= {weight.name: whole.ravel(), scale.name: scales.ravel()}
-                    block.steps[index] = Step("linear_bytes", result, (x, weight, scale, bias, bias.size, inputs))
+    for index, (operation, result, arguments) in enumerate(program.steps):
+        if operation == "linear":
+            x, weight, *rest, inputs = arguments
+            whole, scales = _quantise(matrix := program.constants[weight.name].reshape(-1, inputs))
+            if inputs > 1 and np.abs(matrix / scales - whole).max() < 1e-3:
+                scale = Vector(f"{weight.name}_scale", len(scales))
+                program.constants |= {weight.name: whole.ravel(), scale.name: scales.ravel()}
+                program.steps[index] = Step("linear_bytes", result, (x, weight, scale, *rest, inputs))

@@ -1,121 +1,134 @@
 """The part of a --numpy export that is the same for every model. It needs only NumPy."""
 
-import base64
-import io
 from typing import Any
 
 import numpy as np
 
-Array = np.ndarray
 
-
-def load(text: str) -> dict[str, Array]:
-    return dict(np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False))
-
-
-def standardise(x: Array, mean: Array, scale: Array, limit: Array) -> Array:
-    """A missing value reads as its mean."""
-    return np.where(np.abs(x) <= 1e30, np.clip((x - mean) * scale, -limit, limit), 0).astype(np.float32)
-
-
-def squash(x: Array, limit: Array) -> Array:
-    near = np.clip(x, -limit, limit)
-    return (near + np.sign(x) * np.log1p(np.abs(x - near))).astype(x.dtype)
-
-
-def linear(x: Array, weight: Array, bias: Array, inputs: int) -> Array:
-    return (x.astype(weight.dtype).reshape(-1, inputs) @ weight.reshape(-1, inputs).T + bias).ravel()
-
-
-def convolve(x: Array, weight: Array, bias: Array, *sizes: int) -> Array:
-    channels, height, width, kernel_rows, row_padding, kernel, padding, stride = sizes
+def convolve(x: Any, weight: Any, bias: Any, *sizes: int) -> Any:
+    channels, height, width, rows, columns, row_padding, padding, stride = sizes
     padded = np.pad(x.reshape(channels, height, width), ((0, 0), (row_padding,) * 2, (padding,) * 2))
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (kernel_rows, kernel), (1, 2))[:, ::stride, ::stride]
-    filters = weight.reshape(-1, channels, kernel_rows, kernel)
-    return (np.tensordot(filters, windows, ((1, 2, 3), (0, 3, 4))) + bias[:, None, None]).ravel()
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (rows, columns), (1, 2))[:, ::stride, ::stride]
+    sums = np.tensordot(weight.reshape(-1, channels, rows, columns), windows, ((1, 2, 3), (0, 3, 4)))
+    return (sums + bias[0, :, None, None]).reshape(1, -1)
 
 
-OPERATIONS: dict[str, Any] = {
-    "add": np.add,
-    "multiply": np.multiply,
-    "equal": np.equal,
-    "scale": lambda x, factor, shift: x * factor + shift,
-    "clip": np.clip,
-    "select": lambda x, other, chosen: np.where(chosen > 0, x, other),
-    "standardise": standardise,
-    "squash": squash,
-    "status": lambda x, low, high: np.where(np.abs(x) <= 1e30, (x < low) | (x > high), 2),
-    "largest": lambda x: x.max(keepdims=True),
-    "round": np.round,
-    "relu": lambda x: np.maximum(x, 0),
-    "leaky_relu": lambda x, slope: np.maximum(x, slope * x),
-    "tanh": np.tanh,
-    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
-    "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
-    "silu": lambda x: x * (0.5 + 0.5 * np.tanh(0.5 * x)),
-    "layer_norm": lambda x: (x - x.mean()) / np.sqrt(x.var() + 1e-5),
-    "linear": linear,
-    "convolve": convolve,
-    "transpose": lambda x, columns: x.reshape(-1, columns).T.ravel(),
-    "take": lambda x, places: x[places.astype(int)],
-    "argmax": lambda x: x.argmax(keepdims=True),
-    "join": lambda *parts: np.concatenate(parts),
-}
+def operations(library: Any) -> dict[str, Any]:
+    """On arrays [batch, size] of NumPy or of torch. A constant has a batch of one."""
+
+    def single(x: Any) -> Any:
+        return library.asarray(x, dtype=library.float32)
+
+    def clip(x: Any, low: Any, high: Any) -> Any:
+        return library.minimum(library.maximum(x, low), high)
+
+    def sigmoid(x: Any) -> Any:
+        return 0.5 + 0.5 * library.tanh(0.5 * x)
+
+    def standardise(x: Any, mean: Any, scale: Any, limit: Any) -> Any:
+        """A missing value reads as its mean."""
+        return single(library.where(abs(x) <= 1e30, clip((x - mean) * scale, -limit, limit), 0))
+
+    def squash(x: Any, limit: Any) -> Any:
+        near = clip(x, -limit, limit)
+        return near + library.sign(x) * library.log(1 + abs(x - near))
+
+    def layer_norm(x: Any) -> Any:
+        centred = x - x.mean(1)[:, None]
+        return centred / library.sqrt((centred**2).mean(1)[:, None] + 1e-5)
+
+    def linear(x: Any, weight: Any, bias: Any, outputs: int, inputs: int) -> Any:
+        rows = single(x).reshape(x.shape[0], -1, inputs)
+        return (rows @ single(weight).reshape(outputs, inputs).T + bias[:, None]).reshape(x.shape[0], -1)
+
+    return {
+        "add": library.add,
+        "subtract": library.subtract,
+        "multiply": library.multiply,
+        "equal": lambda x, other: single(x == other),
+        "scale": lambda x, factor, shift: x * factor + shift,
+        "clip": clip,
+        "select": lambda chosen, x, other: library.where(single(chosen) > 0, x, other),
+        "standardise": standardise,
+        "squash": squash,
+        "status": lambda x, low, high: library.where(abs(x) <= 1e30, single((x < low) | (x > high)), 2),
+        "largest": lambda x, _: library.amax(x, 1)[:, None],
+        "argmax": lambda x, _: single(x.argmax(1)[:, None]),
+        "round": library.round,
+        "relu": lambda x: library.where(x > 0, x, 0),
+        "leaky_relu": lambda x, slope: library.maximum(x, slope * x),
+        "tanh": library.tanh,
+        "sigmoid": sigmoid,
+        "elu": lambda x: library.where(x > 0, x, library.exp(-abs(x)) - 1),
+        "silu": lambda x: x * sigmoid(x),
+        "layer_norm": layer_norm,
+        "linear": linear,
+        "convolve": convolve,
+        "transpose": lambda x, columns: x.reshape(x.shape[0], -1, columns).swapaxes(1, 2).reshape(x.shape),
+        "take": lambda x, places: x[:, places[0]],
+        "join": lambda *parts: library.concatenate(parts, 1),
+    }
+
+
+def read(values: dict[str, Any], item: Any) -> Any:
+    """A vector is (name, size, start). Any other argument is a number."""
+    return values[item[0]][:, item[2] : item[2] + item[1]] if isinstance(item, tuple) else item
+
+
+def run(steps: Any, values: dict[str, Any], table: dict[str, Any]) -> None:
+    for operation, (name, _, _), arguments in steps:
+        values[name] = table[operation](*(read(values, item) for item in arguments))
+
+
+def flat(value: Any, size: int, role: str) -> Any:
+    nested = isinstance(value, tuple) and np.ndim(value[0])
+    values = np.array(np.concatenate([np.ravel(part) for part in value]) if nested else value, float).reshape(1, -1)
+    if values.size != size:
+        raise ValueError(f"The {role} has {values.size} values, but needs {size}.")
+    return values
+
+
+def assemble(layout: Any, values: Any) -> Any:
+    """An action of the environment's own space, from an iterator over its values."""
+    if isinstance(layout, dict):
+        return {key: assemble(child, values) for key, child in layout.items()}
+    if isinstance(layout, list):
+        return tuple(assemble(child, values) for child in layout)
+    shape, dtype = layout
+    return np.fromiter(values, dtype, int(np.prod(shape))).reshape(shape) if dtype else int(next(values))
 
 
 class Runner:
-    """Carries out `program`, in which a vector is (name, size, start)."""
-
-    def __init__(self, program: dict[str, Any], constants: dict[str, Array]) -> None:
-        self.program, self.values = program, dict(constants)
+    def __init__(self, program: dict[str, Any], constants: Any) -> None:
+        self.program, self.table = program, operations(np)
+        self.values = {name: array[None] for name, array in constants.items()}
         self.reset()
 
     def reset(self) -> None:
         """Call at the start of each episode."""
         self.status = "ok"
         """Of the last decision. On "out_of_range" or "bad_input", its action is not to be trusted."""
-        self.values.update({name: np.zeros(size, np.float32) for name, size in self.program["state"].items()})
-
-    def _read(self, item: Any) -> Any:
-        return self.values[item[0]][item[2] : item[2] + item[1]] if isinstance(item, tuple) else item
-
-    def _run(self, block: str) -> None:
-        steps, updates = self.program[block]
-        for operation, (name, _, _), arguments in steps:
-            self.values[name] = OPERATIONS[operation](*map(self._read, arguments))
-        self.values.update({name: self._read(vector) for name, vector in updates.items()})
-
-    def _give(self, vector: Any, value: Any, role: str) -> None:
-        nested = isinstance(value, tuple) and np.ndim(value[0])
-        flat = np.array(np.concatenate([np.ravel(part) for part in value]) if nested else value, float).ravel()
-        if flat.size != vector[1]:
-            raise ValueError(f"The {role} has {flat.size} values, but needs {vector[1]}.")
-        self.values[vector[0]] = flat
-
-    def _assemble(self, layout: Any) -> Any:
-        if isinstance(layout, dict):
-            return {key: self._assemble(child) for key, child in layout.items()}
-        if isinstance(layout, list):
-            return tuple(map(self._assemble, layout))
-        vector, shape, dtype = layout
-        return int(self._read(vector)[0]) if dtype is None else self._read(vector).astype(dtype).reshape(shape)
+        self.values |= {name: np.zeros((1, size), np.float32) for name, (_, size, _) in self.program["updates"].items()}
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The greedy action for a raw observation. Call it on every frame."""
-        for route, vector in self.program["inputs"]:
+        program, values, parts = self.program, self.values, []
+        for route, size in program["inputs"]:
             value = observation
             for key in route:
                 value = value[key]
-            self._give(vector, value, "observation")
-        if mask := self.program["mask"]:
-            if action_mask is None and not (isinstance(observation, dict) and "action_mask" in observation):
+            parts.append(flat(value, size, "observation"))
+        values["observation"] = np.hstack(parts)
+        if program["mask"]:
+            if action_mask is None and isinstance(observation, dict):
+                action_mask = observation.get("action_mask")
+            if action_mask is None:
                 raise ValueError("This policy needs an action_mask.")
-            self._give(mask, observation["action_mask"] if action_mask is None else action_mask, "action mask")
-            if not np.logical_or.reduceat(self._read(mask), self.program["first_choices"]).all():
+            values["mask"] = flat(action_mask, program["mask"][1], "action mask")
+            if not np.logical_or.reduceat(values["mask"][0], program["first_choices"]).all():
                 raise ValueError("The action mask leaves no legal action.")
-        self._run("start")
-        self.status = ("ok", "out_of_range", "bad_input")[int(self._read(self.program["status"])[0])]
-        holding = self.program["holding"]
-        self._run("hold" if holding and self._read(holding)[0] > 0 else "decide")
-        self._run("finish")
-        return self._assemble(self.program["action"])
+        run(program["steps"], values, self.table)
+        self.status = ("ok", "out_of_range", "bad_input")[int(read(values, program["status"]).item())]
+        action = assemble(program["layout"], iter(read(values, program["action"])[0]))
+        values |= {name: read(values, vector) for name, vector in program["updates"].items()}
+        return action

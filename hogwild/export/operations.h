@@ -41,7 +41,7 @@ static inline void NAME_linear_bytes(float *y, long n, const float *x, const sig
 }
 
 static inline void NAME_convolve(float *y, long n, const float *x, const float *weight, const float *bias, long channels,
-        long height, long width, long kernel_rows, long row_padding, long kernel, long padding, long stride) {
+        long height, long width, long kernel_rows, long kernel, long row_padding, long padding, long stride) {
     const long rows = (height + 2 * row_padding - kernel_rows) / stride + 1, columns = (width + 2 * padding - kernel) / stride + 1;
     long i, c, u, v;
     for (i = 0; i < n; i++) {
@@ -74,14 +74,14 @@ static inline void NAME_take(float *y, long n, const float *x, const float *plac
     for (i = 0; i < n; i++) y[i] = x[(long)places[i]];
 }
 
-static inline void NAME_argmax(float *y, long count, const float *x) {
+static inline void NAME_argmax(float *y, long n, const float *x, long count) {
     long i, best = 0;
     for (i = 1; i < count; i++)
         if (x[i] > x[best]) best = i;
-    *y = (float)best;
+    y[n - 1] = (float)best;
 }
 
-static inline void NAME_largest(float *y, long count, const float *x) {
+static inline void NAME_largest(float *y, long n, const float *x, long count) {
     long i;
-    for (*y = x[0], i = 1; i < count; i++) *y = x[i] > *y ? x[i] : *y;
+    for (*y = x[0], i = n; i < count; i++) *y = x[i] > *y ? x[i] : *y;
 }

@@ -48,6 +48,9 @@ class InputRange:
             exists = np.abs(outlier) < LARGEST_VALUE
             self.gaps[side, :, columns] = np.where(exists, np.array(ends, np.float32), self.gaps[side, :, columns])
 
+    def ends(self, columns: slice) -> tuple[np.ndarray, np.ndarray]:
+        return self.low[columns], self.high[columns]
+
     def statuses(self, encoded: np.ndarray) -> np.ndarray:
         """One for each row. Encoding has made every unusable value NaN."""
         in_gap = (encoded[:, None] >= self.gaps[:, 0]) & (encoded[:, None] <= self.gaps[:, 1])

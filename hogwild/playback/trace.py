@@ -13,9 +13,9 @@ from hogwild.envs.spaces import MASK, is_image, leaves, pick, size_of
 from hogwild.envs.spaces.signals import ROLES, signal_names, with_unit
 from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
-from hogwild.export.checking import write
 from hogwild.playback.request import Opened
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.utils import write_output
 
 SUFFIXES = (".png", ".svg", ".pdf", ".csv")
 Frame = dict[str, float]
@@ -77,7 +77,7 @@ def _write_table(traces: dict[str, Trace], path: Path) -> None:
     writer = csv.DictWriter(text := io.StringIO(), dict.fromkeys(key for row in rows for key in row))
     writer.writeheader()
     writer.writerows(rows)
-    write(path, text.getvalue().encode())
+    write_output(path, text.getvalue().encode())
 
 
 def draw(traces: dict[str, Trace], title: str) -> Any:

@@ -16,7 +16,7 @@ from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
 from hogwild.evaluation.evaluating import CHEAP_FRAMES
 from hogwild.evaluation.play import Episode
-from hogwild.export.program import MOST_LISTED
+from hogwild.export.signals import MOST_LISTED
 from hogwild.nets.input_range import InputRange
 from hogwild.playback.request import Opened, PlayRequest
 from hogwild.playback.trace import Trace

@@ -99,7 +99,11 @@ def test_names_stay_text_and_only_numpy_is_imported(cli):
 
 
 def test_an_export_that_disagrees_is_not_written(refused, monkeypatch):
-    monkeypatch.setattr(numpy_file, "TEMPLATE", numpy_file.TEMPLATE + "OPERATIONS['tanh'] = np.cos\n")
+    monkeypatch.setattr(
+        numpy_file,
+        "TEMPLATE",
+        numpy_file.TEMPLATE + "operations = lambda _, own=operations: own(np) | {{'tanh': np.cos}}\n",
+    )
     assert "disagrees with Agent.act" in refused("export", CLASSIC, "--numpy", "policy.py")
     assert not Path("policy.py").exists()
 

@@ -22,11 +22,9 @@ from hogwild.envs.spaces.parts import (
 
 __all__ = [
     "LARGEST_VALUE",
-    "LUMINANCE",
     "MASK",
     "ActionCodec",
     "ActionPart",
-    "ImageFormat",
     "Leaf",
     "ObservationCodec",
     "ObservationPart",

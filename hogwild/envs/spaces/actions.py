@@ -11,9 +11,10 @@ from hogwild.envs.spaces.parts import (
     WIDEST_BOUND,
     Leaf,
     Route,
-    categories,
+    bounds_of,
     leaves,
     one_if_alike,
+    options_of,
     pick,
     size_of,
 )
@@ -24,69 +25,55 @@ class ActionPart(NamedTuple):
     route: Route
     leaf: Leaf
     columns: slice
-    centre: np.ndarray
-    radius: np.ndarray | None  # None for discrete choices, whose centre is their first value
 
 
 class ActionCodec:
-    """Lays actions out as [continuous values, nominally in [-1, 1] | indices of choices]."""
+    """Lays actions out as [continuous values, nominally in [-1, 1] | indices of choices].
+
+    In the environment's units, each value is its `centre` + its `radius` * the policy's, within `low` and `high`.
+    """
 
     def __init__(self, space: spaces.Space) -> None:
-        self.space = space
-        self.parts: list[ActionPart] = []
-        self.bounded: list[bool] = []
-        self.choices: list[int] = []
         found = list(leaves(space, "action space"))
-        self.continuous = sum(size_of(leaf) for _, leaf in found if isinstance(leaf, spaces.Box))
-        for route, leaf in found:
-            if isinstance(leaf, spaces.Box):
-                start = len(self.bounded)
-                centre, radius = self._scale(leaf)
-            else:
-                start = self.continuous + len(self.choices)
-                (counts, centre), radius = categories(leaf), None
-                self.choices += counts.tolist()
-            self.parts.append(ActionPart(route, leaf, slice(start, start + size_of(leaf)), centre, radius))
-        self.size = self.continuous + len(self.choices)
-        self.first_choices = np.cumsum([0, *self.choices])[:-1]
+        self.space, self.size = space, sum(size_of(leaf) for _, leaf in found)
         if not self.size:
             raise UsageError("The action space is empty. Give it at least one value.")
-        # In the environment's units, each value is its centre + its radius * the policy's, within its bounds.
-        self.centre, self.radius = np.zeros(self.size), np.ones(self.size)
-        self.low, self.high = np.full(self.size, -np.inf), np.full(self.size, np.inf)
-        self.whole = np.zeros(self.size, bool)
-        for _, leaf, columns, centre, radius in self.parts:
-            self.centre[columns] = centre
-            if isinstance(leaf, spaces.Box):
-                self.radius[columns], self.low[columns], self.high[columns] = (
-                    radius,
-                    leaf.low.ravel(),
-                    leaf.high.ravel(),
-                )
-                self.whole[columns] = leaf.low.dtype.kind != "f"
-        self.rounds = bool(self.whole.any())
-        self.scaling = tuple(map(one_if_alike, (self.centre, self.radius, self.low, self.high)))
+        self.continuous = count = sum(size_of(leaf) for _, leaf in found if isinstance(leaf, spaces.Box))
+        self.parts: list[ActionPart] = []
+        self.low, self.high, self.whole = low, high, whole = *np.zeros((2, self.size)), np.zeros(self.size, bool)
+        next_columns = {True: 0, False: count}
+        for route, leaf in found:
+            start = next_columns[is_box := isinstance(leaf, spaces.Box)]
+            next_columns[is_box] += size_of(leaf)
+            self.parts.append(ActionPart(route, leaf, columns := slice(start, next_columns[is_box])))
+            (low[columns], high[columns]), whole[columns] = bounds_of(leaf), is_box and np.dtype(leaf.dtype).kind != "f"
+        self.choices: list[int] = (high - low + 1)[count:].astype(int).tolist()
+        self.first_choices = np.cumsum([0, *self.choices])[:-1]
+
+        has_low, has_high = low > -WIDEST_BOUND, high < WIDEST_BOUND
+        self.bounded: list[bool] = (has_low & has_high)[:count].tolist()
+        # A missing bound is replaced by one at unit scale; the policy is free to go past it.
+        least = np.where(has_low, low, np.where(has_high, np.minimum(high - 2, -1), -1))
+        most = np.where(has_high, high, np.maximum(least + 2, 1))
+        self.centre, self.radius = (most + least) / 2, (most - least) / 2
+        self.centre[count:], self.radius[count:] = low[count:], 1
+        self.rounds = bool(whole.any())
+        self.scaling = tuple(map(one_if_alike, (self.centre, self.radius, low, high)))
+
+    @property
+    def options(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each option of each choice, the column of that choice, and its value there."""
+        choices, options = options_of(self.choices)
+        return choices + self.continuous, options
 
     @property
     def origin(self) -> list[float]:
         """For each continuous value, where the environment's zero lies, or the bound that is nearest to it."""
-        boxes = [(part.centre, part.radius) for part in self.parts if part.radius is not None]
-        return [
-            zero for centre, radius in boxes for zero in (-centre / np.maximum(radius, 1e-300)).clip(-1, 1).tolist()
-        ]
+        return (-self.centre / np.maximum(self.radius, 1e-300)).clip(-1, 1)[: self.continuous].tolist()
 
     @property
     def kind(self) -> str:
         return "mixed" if self.continuous and self.choices else "continuous" if self.continuous else "discrete"
-
-    def _scale(self, box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
-        low, high = box.low.ravel().astype(np.float64), box.high.ravel().astype(np.float64)
-        has_low, has_high = low > -WIDEST_BOUND, high < WIDEST_BOUND
-        self.bounded += (has_low & has_high).tolist()
-        # A missing bound is replaced by one at unit scale; the policy is free to go past it.
-        low = np.where(has_low, low, np.where(has_high, np.minimum(high - 2, -1), -1))
-        high = np.where(has_high, high, np.maximum(low + 2, 1))
-        return (high + low) / 2, (high - low) / 2
 
     def sample(self, random: np.random.Generator, count: int, masks: np.ndarray | None = None) -> np.ndarray:
         """Uniformly random legal actions, ready to decode."""

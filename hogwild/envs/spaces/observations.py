@@ -17,6 +17,7 @@ from hogwild.envs.spaces.parts import (
     is_image,
     is_planes,
     leaves,
+    options_of,
     pick,
     route_name,
     shape_of,
@@ -32,8 +33,8 @@ class ObservationPart(NamedTuple):
     image: ImageFormat | None
     one_hot: tuple[np.ndarray, np.ndarray] | None = None
     """For each column, the element that it stands for, and the value of that element which sets it."""
-    gains: np.ndarray | None = None
-    """What each of those columns reads when it is set, if not 1."""
+    gains: np.ndarray | float = 1.0
+    """What each of those columns reads when it is set."""
 
     @property
     def is_measurement(self) -> bool:
@@ -88,11 +89,8 @@ class ObservationCodec:
                 self.measured += width
             elif not isinstance(leaf, spaces.MultiBinary):
                 counts, starts = categories(leaf)
-                offsets, width = np.cumsum(counts) - counts, int(counts.sum())
-                one_hot = (
-                    np.repeat(np.arange(len(counts)), counts),
-                    np.arange(width) + np.repeat(starts - offsets, counts),
-                )
+                elements, options = options_of(counts)
+                one_hot, width = (elements, options + starts[elements]), len(options)
             self.parts.append(ObservationPart(route, leaf, slice(self.size, self.size + width), image, one_hot))
             self.size += width
             self.vector_size += 0 if image else width
@@ -152,7 +150,7 @@ class ObservationCodec:
                 unknown = choices[hot.sum(1) < np.isfinite(choices).sum(1)][0]
                 raise UsageError(f"An observation lies outside its space {part.leaf}: {unknown}.")
             hot = np.where(np.isfinite(choices)[:, elements], hot, np.nan)
-        return hot if part.gains is None else hot * part.gains
+        return hot * part.gains
 
     def _encode(self, batches: list[np.ndarray], count: int) -> np.ndarray:
         encoded = np.empty((count, self.size))

@@ -78,6 +78,20 @@ def categories(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
     return np.full(size_of(leaf), 2), np.zeros(size_of(leaf), np.int64)
 
 
+def bounds_of(leaf: Leaf) -> np.ndarray:
+    """[2, size]: the lowest and the highest of each element, within what counts as a number."""
+    if isinstance(leaf, spaces.Box):
+        return np.array([leaf.low.ravel(), leaf.high.ravel()], float).clip(-LARGEST_VALUE, LARGEST_VALUE)
+    counts, starts = categories(leaf)
+    return np.array([starts, starts + counts - 1], float)
+
+
+def options_of(counts: Any) -> tuple[np.ndarray, np.ndarray]:
+    """For each one-hot column of some choices, the choice that it belongs to, and the option that sets it."""
+    choices = np.repeat(np.arange(len(counts)), counts)
+    return choices, np.arange(len(choices)) - choices.searchsorted(choices)
+
+
 def check_size(space: spaces.Space, role: str) -> None:
     """Refuse a space that is too large, before anything of its size is made."""
     found = [leaf for _, leaf in leaves(space, role)]
@@ -132,6 +146,6 @@ def code_peaks(space: spaces.Space, observations: list[Any]) -> dict[str, float]
     return peaks
 
 
-def one_if_alike(values: np.ndarray) -> np.ndarray:
+def one_if_alike(values: Any) -> Any:
     """NumPy applies one number to a batch far faster than a short row of them."""
-    return values[:1] if (values == values[:1]).all() else values
+    return values[:1] if np.ndim(values) and (np.asarray(values) == np.asarray(values)[:1]).all() else values
