@@ -117,5 +117,10 @@ def machines() -> list[Machine]:
     return sorted(found, key=lambda machine: machine.id != ray.get_runtime_context().get_node_id())
 
 
+def own_gpus() -> list[int]:
+    """On a node, as `training.gpu_ids`."""
+    return list(range(len(ray_api().get_gpu_ids()))) or [-1]
+
+
 def pinned_to(machine_id: str) -> Any:
     return ray_api().util.scheduling_strategies.NodeAffinitySchedulingStrategy(machine_id, soft=False)

@@ -1,24 +1,21 @@
 """A pool whose workers are on Ray nodes: places them, and follows nodes as they go and come."""
 
-import dataclasses
+import contextlib
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 from hogwild.cluster.connection import PATIENCE_SECONDS, Machine, machines, pinned_to, ray_api
-from hogwild.cluster.handover import Handover
-from hogwild.cluster.hub import VISIT_SECONDS, Hub
+from hogwild.cluster.hub import Hub, Link
 from hogwild.cluster.node import Node
-from hogwild.cluster.shipping import extra_code, pack_environment
 from hogwild.config.schema import Config
 from hogwild.errors import UsageError, one_line
 from hogwild.runtime.pool import GRACE_SECONDS, HEALTHY_SECONDS, MAX_EARLY_ERRORS, ProcessPool, RecurringFault
 from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
 from hogwild.shared.messages import Notice
-from hogwild.shared.state import Phase, SharedState
+from hogwild.shared.state import SharedState
 
 
 def _capacity(machine: Machine, config: Config) -> int:
@@ -48,136 +45,84 @@ def check_resources(config: Config) -> int:
     return config.collector.workers or room
 
 
-@dataclass
-class NodeSlot:
-    """One Node actor: all of a machine's A3C workers, or one synchronous collector."""
-
-    machine: str
-    rank: int
-    workers: int
-    actor: Any
-    result: Any
-    started: float
-
-
 class ClusterPool(ProcessPool):
     """The evaluator, and a synchronous algorithm's learner, stay on this machine as in any run."""
 
     def __init__(self, job: Job, shared: SharedState, deliver: Callable[[object], None], elastic: bool) -> None:
-        config = job.config
-        super().__init__(job, shared, deliver, [0, config.ranks] if config.algorithm.shared_batch else [config.ranks])
-        self.job, self.config, self.ray = job, config, ray_api()
-        self.limit = math.inf if elastic and not config.algorithm.shared_batch else config.workers
-        self.code = pack_environment(job.source.id)
-        self.extras = [pack_environment(code.id) for code in extra_code(job)]
-        here = pinned_to(self.ray.get_runtime_context().get_node_id())
-        threads = config.workers + 2 if config.algorithm.shared_batch else 1
-        options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 0, "max_concurrency": threads}
-        self.handover = Handover(job.memory)
-        self.hub = self.ray.remote(Hub).options(scheduling_strategy=here, **options).remote(job, self.handover.address)
-        self.inbox = self.hub.drain.remote()
-        self.node_slots: list[NodeSlot] = []
-        self.losses: dict[str, int] = {}
+        self.config = config = job.config
+        self.synchronous = config.algorithm.shared_batch
+        super().__init__(job, shared, deliver, [0, config.ranks] if self.synchronous else [config.ranks])
+        self.hub, self.ray = Hub(job, shared), ray_api()
+        self.limit = math.inf if elastic and not self.synchronous else config.workers
+        self.losses: Counter[str] = Counter()
         self.avoided_until: dict[str, float] = {}
-        self.visit_at = self.survey_at = 0.0
-        self.serial, self.no_workers = 0, False
-        self.patient_until = time.monotonic() + PATIENCE_SECONDS if config.algorithm.shared_batch else math.inf
+        self.survey_at, self.patient_until, self.no_workers = 0.0, time.monotonic() + PATIENCE_SECONDS, False
 
     @property
     def workers_done(self) -> bool:
-        return super().workers_done and not self._training() and not self.node_slots
-
-    def _training(self) -> bool:
-        return self.shared.cells.phase == Phase.TRAINING and not self.shared.budget_spent
+        return super().workers_done and not self.hub.training and not self.hub.links
 
     def poll(self, seconds: float = POLL_SECONDS) -> None:
         super().poll(seconds)
-        now = time.monotonic()
-        if now >= self.visit_at:
-            self.visit_at = now + VISIT_SECONDS
-            self._read_messages(0)
-            self._check_nodes()
-        if now >= self.patient_until:
+        self._read_messages()
+        now, cells = time.monotonic(), self.shared.cells
+        for link in self.hub.links.copy():
+            if not link.is_alive():
+                self._dismiss_node(link)
+        if self.synchronous and now >= self.patient_until:
             self.patient_until = math.inf
-            if pending := [rank for rank in range(1, self.config.ranks) if not self.shared.cells.pulled[rank]]:
-                self.shared.cells.absent[pending] = True  # until each asks for its first round
+            if pending := [rank for rank in range(1, self.config.ranks) if not cells.pulled[rank]]:
+                cells.absent[pending] = True  # until each has started
                 self.deliver(Notice(f"{len(pending)} worker(s) have not started. Rounds go on without them.", True))
-        if now >= self.survey_at and self._training():
+        if now >= self.survey_at and self.hub.training:
             self.survey_at = now + GRACE_SECONDS
-            self._fill_slots()
+            self._fill_nodes()
 
-    def _read_messages(self, patience: float) -> None:
-        if self.ray.wait([self.inbox], timeout=patience)[0]:
-            ready, self.inbox = self.inbox, self.hub.drain.remote()
-            try:
-                for message in self.ray.get(ready):
-                    self.deliver(message)
-            except self.ray.exceptions.RayActorError as error:
-                # Ray restarts a hub that was killed, and all that it knew is in shared memory.
-                if getattr(error, "actor_init_failed", False):
-                    raise RecurringFault(f"The hub could not start beside this process:\n{error}") from None
+    def _read_messages(self) -> None:
+        while self.hub.messages:
+            self.deliver(self.hub.messages.popleft())
 
-    def _check_nodes(self) -> None:
-        results = [slot.result for slot in self.node_slots]
-        ended = self.ray.wait(results, num_returns=len(results), timeout=0)[0] if results else []
-        for slot in [slot for slot in self.node_slots if slot.result in ended]:
-            self.node_slots.remove(slot)
-            try:
-                if fault := self.ray.get(slot.result):
-                    raise RecurringFault(f"On node {slot.machine[:8]}: {fault}")
-            except self.ray.exceptions.RayError as error:
-                self._lose(slot, error)
-            finally:
-                self.ray.kill(slot.actor)
-
-    def _lose(self, slot: NodeSlot, error: Exception) -> None:
-        self.shared.cells.absent[slot.rank] = self.config.algorithm.shared_batch
+    def _dismiss_node(self, link: Link) -> None:
+        self.hub.links = [other for other in self.hub.links if other is not link]
+        self.ray.kill(link.actor)
+        if not (error := link.error):
+            return
+        name, errors = link.machine[:8], self.ray.exceptions
+        if isinstance(error, RecurringFault | UsageError):
+            raise RecurringFault(f"On node {name}: {getattr(error, 'cause', error)}")
+        self.shared.cells.absent[link.rank] = self.synchronous
         self.shared.cells.restarts += 1
-        early = time.monotonic() - slot.started < HEALTHY_SECONDS
-        self.losses[slot.machine] = self.losses.get(slot.machine, 0) + 1 if early else 0
-        is_ours = isinstance(error, self.ray.exceptions.RayTaskError)
-        if is_ours and self.losses[slot.machine] >= MAX_EARLY_ERRORS:
-            raise RecurringFault(f"Node {slot.machine[:8]} keeps failing:\n{error}")
-        if not is_ours:  # Ray would go on accepting work for a dead node
-            self.avoided_until[slot.machine] = time.monotonic() + PATIENCE_SECONDS
-        cause = one_line(error).partition(": ")[0] if not is_ours else str(error).strip().splitlines()[-1]
-        self.deliver(Notice(f"Lost node {slot.machine[:8]} and its unsent work; training goes on. {cause}", True))
+        self.losses[name] = (self.losses[name] + 1) * (time.monotonic() - link.started < HEALTHY_SECONDS)
+        if isinstance(error, errors.RayActorError):  # Ray would go on accepting work for a dead node
+            self.avoided_until[link.machine] = time.monotonic() + PATIENCE_SECONDS
+        elif self.losses[name] >= MAX_EARLY_ERRORS:
+            raise RecurringFault(f"Node {name} keeps failing:\n{error}")
+        self.deliver(Notice(f"Lost node {name} and its unsent work; training goes on. {one_line(error):.100}", True))
 
-    def _fill_slots(self) -> None:
+    def _fill_nodes(self) -> None:
+        links = self.hub.links
         for machine in machines():
             while time.monotonic() >= self.avoided_until.get(machine.id, 0):
-                here = sum(slot.workers for slot in self.node_slots if slot.machine == machine.id)
-                vacant = self.limit - sum(slot.workers for slot in self.node_slots)
-                room = int(min(_capacity(machine, self.config) - here, vacant))
+                here = sum(link.workers for link in links if link.machine == machine.id)
+                room = min(_capacity(machine, self.config) - here, self.limit - sum(link.workers for link in links))
                 if room <= 0:
                     break
-                self._start_node(machine, 1 if self.config.algorithm.shared_batch else room)
-        if not self.node_slots and not self.no_workers:
+                workers = 1 if self.synchronous else int(room)
+                rank = min(set(range(1, self.config.ranks)) - {link.rank for link in links}) if self.synchronous else 0
+                options = {"num_cpus": workers, "num_gpus": gpus_for(workers, self.config)}
+                actor = self.ray.remote(Node).options(scheduling_strategy=pinned_to(machine.id), **options).remote()
+                links.append(Link(self.hub, actor, machine.id, rank, workers))
+                links[-1].start()
+                self.deliver(Notice(f"Node {machine.id[:8]} joins with {workers} worker(s)."))
+        if not links and not self.no_workers:
             self.deliver(Notice("No node has room for a worker. Waiting for one to join.", warning=True))
-        self.no_workers = not self.node_slots
-
-    def _start_node(self, machine: Machine, workers: int) -> None:
-        taken = {slot.rank for slot in self.node_slots}
-        rank = min(set(range(1, self.config.ranks)) - taken) if self.config.algorithm.shared_batch else 0
-        resources = {"num_cpus": workers, "num_gpus": gpus_for(workers, self.config)}
-        actor = self.ray.remote(Node).options(scheduling_strategy=pinned_to(machine.id), **resources).remote()
-        self.serial += 1
-        result = actor.run.remote(
-            dataclasses.replace(self.job, node=self.serial), self.code, self.hub, rank, workers, self.extras
-        )
-        self.node_slots.append(NodeSlot(machine.id, rank, workers, actor, result, time.monotonic()))
-        self.deliver(Notice(f"Node {machine.id[:8]} joins with {workers} worker(s)."))
+        self.no_workers = not links
 
     def stop(self, impatient: Callable[[], bool]) -> None:
-        try:
-            super().stop(impatient)
-            if results := [slot.result for slot in self.node_slots if not impatient()]:
-                self.ray.wait(results, num_returns=len(results), timeout=2)
-            for _ in range(2):  # the first answer may predate the nodes' last reports
-                self._read_messages(0.5)
-            for actor in (*(slot.actor for slot in self.node_slots), self.hub):
-                self.ray.kill(actor)
-        except (self.ray.exceptions.RayError, RecurringFault):
-            pass  # the cluster is going down with us, and the save must still happen
-        finally:
-            self.handover.close()
+        super().stop(impatient)
+        deadline = time.monotonic() + GRACE_SECONDS * (not impatient())
+        for link in self.hub.links:
+            link.join(deadline - time.monotonic())
+            with contextlib.suppress(self.ray.exceptions.RayError):  # the cluster may be going down with us
+                self.ray.kill(link.actor)
+        self._read_messages()

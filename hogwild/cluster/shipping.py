@@ -1,12 +1,11 @@
 """Carries a user's environment code, and run folders, between machines that share no disk."""
 
-import hashlib
-import importlib
 import io
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
@@ -32,14 +31,15 @@ def unpack(content: bytes, folder: Path) -> None:
         archive.extractall(folder)
 
 
-def _code_folder(env_id: str) -> Path | None:
-    source = env_id.rpartition(":")[0]
+def _code_folder(name: str) -> Path | None:
+    source = name.partition(":")[0] if ".py:" not in name else name.partition(".py:")[0] + ".py"
     if source.endswith(".py"):
         return user_path(source).resolve().parent
     top = source.partition(".")[0]
-    if top.isidentifier() and ((Path.cwd() / f"{top}.py").is_file() or (Path.cwd() / top / "__init__.py").is_file()):
-        return Path.cwd()
-    return None
+    is_local = (
+        ":" in name and top.isidentifier() and (Path(f"{top}.py").is_file() or Path(top, "__init__.py").is_file())
+    )
+    return Path.cwd() if is_local else None
 
 
 def _code_files(folder: Path) -> Iterator[Path]:
@@ -50,40 +50,40 @@ def _code_files(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def pack_environment(env_id: str) -> bytes | None:
-    """The code beside a file environment or a local module. Installed packages must be on every node."""
-    if (folder := _code_folder(env_id)) is None or not folder.is_dir():
-        return None
-    files = list(_code_files(folder))
-    if (size := sum(file.stat().st_size for file in files)) > MAX_CODE_BYTES:
-        raise UsageError(
-            f"{folder} holds {format_bytes(size)} to send to each node. Give the environment its own folder."
-        )
-    return pack(folder, files)
+class Parcel:
+    """The code beside each of these files or local modules. Installed packages must be on every node."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.folders: dict[str, bytes] = {}
+        for folder in filter(Path.is_dir, {*filter(None, map(_code_folder, names))}):
+            files = list(_code_files(folder))
+            if (size := sum(file.stat().st_size for file in files)) > MAX_CODE_BYTES:
+                raise UsageError(
+                    f"{folder} holds {format_bytes(size)} to send to each node. Give the code its own folder."
+                )
+            self.folders[str(folder)] = pack(folder, files)
+
+    def unpack(self, root: Path) -> dict[str, str]:
+        """Makes the code importable here. Returns where each folder now is, the deepest first."""
+        moved = {
+            folder: str(root / f"code_{index}_") for index, folder in enumerate(sorted(self.folders, reverse=True))
+        }
+        for folder, place in moved.items():
+            unpack(self.folders[folder], Path(place))
+        sys.path += moved.values()
+        return moved
 
 
-def unpack_environment(env_id: str, code: bytes | None, folder: Path) -> str:
-    """Make the shipped code importable here, and return the id that names it."""
-    if code is None:
-        return env_id
-    unpack(code, folder)
-    sys.path.append(str(folder))
-    importlib.invalidate_caches()
-    source, _, name = env_id.rpartition(":")
-    return f"{folder / Path(source).name}:{name}" if source.endswith(".py") else env_id
+def relocated(value: Any, moved: dict[str, str]) -> Any:
+    """A setting or a name, with any path that it begins with moved."""
+    if isinstance(value, list):
+        return [relocated(item, moved) for item in value]
+    old = next((old for old in moved if str(value).startswith(old + "/")), None)
+    return moved[old] + value.removeprefix(old) if old else value
 
 
-def extra_code(job: Job) -> list[Code]:
-    """Beside the environment's, what a node's workers may run."""
+def workers_code(job: Job) -> list[Code]:
+    """Beside the environment's."""
     source = job.source
     named = *source.wrappers, source.opponent, *job.config.network.code.values(), *source.rules.values()
-    named += *job.own_extensions, job.learner
-    return [code for code in named if isinstance(code, Code)]
-
-
-def unpack_extras(named: list[Code], extras: Sequence[bytes | None], folder: Path) -> None:
-    """Point each at its shipped copy."""
-    for code, content in zip(named, extras, strict=False):
-        if content:
-            place = folder / hashlib.sha256(content).hexdigest()[:12]
-            code.source = unpack_environment(code.id, content, place).rpartition(":")[0]
+    return [code for code in (*named, *job.own_extensions, job.learner) if type(code) is Code]

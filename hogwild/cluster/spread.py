@@ -6,16 +6,15 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from hogwild.cluster.connection import connected, machines, ray_api
+from hogwild.cluster.connection import connected, machines, own_gpus, ray_api
 from hogwild.cluster.launcher import check_resources, gpus_for
-from hogwild.cluster.shipping import pack, pack_environment, unpack, unpack_environment, unpack_extras
+from hogwild.cluster.shipping import Parcel, pack, relocated, unpack
 from hogwild.config import loading
-from hogwild.config.flags import FLAGS
 from hogwild.config.schema import Layer
 from hogwild.envs.sources import absolute_id, named_code, training_code
-from hogwild.envs.user_code import NAMED, Code
 from hogwild.errors import UsageError, one_line
 from hogwild.runtime import launch
+from hogwild.runtime.planning.request import Request
 from hogwild.storage.run_folder import RunFolder
 
 
@@ -23,44 +22,24 @@ def _pack_run(folder: Path) -> bytes:
     return pack(folder, (path for path in folder.rglob("*") if path.is_file() and not path.name.startswith(".")))
 
 
-def _named_code(layer: Layer) -> dict[str, list[Code]]:
-    named: dict[str, list[Code]] = {}
-    for flag, name in named_code(config := loading.build(layer)) + training_code(config):
-        if flag != "env" and (flag != "eval-env" or NAMED.fullmatch(name)):
-            named.setdefault(FLAGS[flag].key, []).append(Code.of(name, flag))
-    return named
-
-
-def _as_layer(named: dict[str, list[Code]]) -> Layer:
-    return {key: [*map(str, codes)] if key == "env.wrappers" else str(codes[0]) for key, codes in named.items()}
-
-
-def _train_here(
-    layer: Layer, code: bytes | None, earlier: bytes, home: str, extras: list[bytes | None]
-) -> tuple[int, bytes]:
-    """Runs on a node. `home` is where the run folder really lives."""
+def _train_here(layer: Layer, parcel: Parcel, earlier: bytes, home: str, origin: str) -> tuple[int, bytes]:
+    """Runs on a node. `home` is where the run folder really lives, and `origin` where the command was typed."""
     with tempfile.TemporaryDirectory(prefix="hogwild-") as scratch:
-        folder, code_folder = Path(scratch, "run"), Path(scratch, "code")
-        code_folder.mkdir()
-        env_id = unpack_environment(layer["env.id"], code, code_folder)
-        named, moved = _named_code(layer), _named_code(layer)
-        unpack_extras([code for codes in moved.values() for code in codes], extras, code_folder)
-        unpack(earlier, folder)
-        gpu_ids = list(range(len(ray_api().get_gpu_ids()))) or [-1]
-        command = launch.training_command(
-            layer | _as_layer(moved) | {"env.id": env_id, "training.gpu_ids": gpu_ids}, folder
-        )
-        with contextlib.chdir(code_folder):
-            status = launch.run_command(command, folder, lambda: False)
-        if (config := folder / "config.yaml").exists():
-            saved = loading.read_file(config) | _as_layer(named) | {"env.id": layer["env.id"]}
-            saved |= {key: saved[key].replace(str(folder), home) for key in ("output.log_dir", "output.save_model_dir")}
-            config.write_text(loading.to_yaml(loading.build(saved)), encoding="utf-8")
-        if (summary := folder / "summary.json").exists():
-            summary.write_text(summary.read_text().replace(str(folder), json.dumps(home)[1:-1]))
+        moved, run = parcel.unpack(Path(scratch)), RunFolder(Path(scratch, "run"))
+        unpack(earlier, run.path)
+        layer |= {key: relocated(layer[key], moved) for key in layer.keys() & loading.CODE_KEYS}
+        command = launch.training_command(layer | {"training.gpu_ids": own_gpus()}, run.path)
+        with contextlib.chdir(moved.get(origin, scratch)):
+            status = launch.run_command(command, run.path, lambda: False)
+        back = {place: folder for folder, place in moved.items()} | {str(run.path): home}
+        if run.config.exists():
+            saved = {key: relocated(value, back) for key, value in loading.read_file(run.config).items()}
+            run.config.write_text(loading.to_yaml(loading.build(saved)), encoding="utf-8")
+        if run.summary.exists():
+            run.summary.write_text(run.summary.read_text().replace(str(run.path), json.dumps(home)[1:-1]))
         if not status:
-            RunFolder(folder).discard_replay()
-        return status, _pack_run(folder)
+            run.discard_replay()
+        return status, _pack_run(run.path)
 
 
 def spread(address: str, members: list[tuple[Layer, Path]], signals: list[int]) -> Iterator[tuple[int, int]]:
@@ -81,12 +60,14 @@ def spread(address: str, members: list[tuple[Layer, Path]], signals: list[int]) 
                 if workers > max(sizes):
                     raise UsageError(f"A run needs {workers} CPUs on one node, and the largest has {max(sizes)}.")
                 task = ray.remote(_train_here).options(num_cpus=workers, num_gpus=gpus_for(workers, config))
-                own = {"cluster.address": None, "collector.workers": workers, "env.id": absolute_id(config.env_id)}
+                Request(layer).bind(config)  # which writes the names of its code in full
+                own = {key: config.get(key) for key in layer.keys() & loading.CODE_KEYS}
+                own |= {"cluster.address": None, "collector.workers": workers, "env.id": absolute_id(config.env_id)}
                 folder.mkdir(parents=True, exist_ok=True)
-                payload = pack_environment(config.env_id), _pack_run(folder), str(folder.absolute())
-                named = _named_code(layer)
-                extras = [pack_environment(code.id) for codes in named.values() for code in codes]
-                pending[task.remote(layer | own | _as_layer(named), *payload, extras)] = index
+                parcel = Parcel(name for _, name in named_code(config) + training_code(config))
+                pending[
+                    task.remote(layer | own, parcel, _pack_run(folder), str(folder.absolute()), str(Path.cwd()))
+                ] = index
             while pending and not signals:
                 for result in ray.wait(list(pending), timeout=0.2)[0]:
                     index = pending.pop(result)

@@ -81,10 +81,14 @@ class SharedPolicy:
     def statistics(self) -> Statistics:
         return {kind: Moments.unpack(board.read()) for kind, board in self.boards.items()}
 
+    def take_moments(self, kind: str) -> list[Moments]:
+        """Those that the workers have left."""
+        return [Moments.unpack(packed) for mailbox in self.mailboxes[kind] if (packed := mailbox.take())]
+
     def merge_statistics(self) -> None:
         env = self.config.env
         for kind, moments in self.statistics().items():
-            waiting = [Moments.unpack(packed) for mailbox in self.mailboxes[kind] if (packed := mailbox.take())]
+            waiting = self.take_moments(kind)
             frozen = self.config.training.load_rms_data or moments.count >= (env.freeze_after or math.inf)
             for new in waiting:
                 merged = moments.merge(new)
