@@ -7,11 +7,12 @@ import argparse
 import json
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 from families import FAMILIES, RELEASED
 from matplotlib.figure import Figure
 
-from hogwild.reporting.drawing import save, styled
+from hogwild.reporting.drawing import STYLE
 
 SHOWN = ("standard", "control", "arcade", "memory", "contest")
 
@@ -24,7 +25,7 @@ def main() -> None:
     rows = map(json.loads, args.scores.read_text().splitlines())
     # A later try of a failed run replaces it.
     runs = {(row["family"], row["task"], row["seed"]): row["score"] for row in rows if not row["release"]}
-    with styled():
+    with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(12, 4.4), layout="constrained")
         panels = figure.subplots(1, len(SHOWN), sharey=True, width_ratios=[len(FAMILIES[name]) for name in SHOWN])
         for family, axes in zip(SHOWN, panels, strict=True):
@@ -39,7 +40,7 @@ def main() -> None:
             axes.set(title=f"{family}\n{mean:.2f}", axisbelow=True)
         panels[0].set_ylabel("share of a published score,\nor of the rule's")
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
-        save(figure, args.picture)
+        figure.savefig(args.picture, dpi=100)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import contextlib
 import difflib
 import importlib.util
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 
@@ -40,19 +39,21 @@ def require(module: str, extra: str, purpose: str) -> None:
 
 
 @contextlib.contextmanager
+def refusing(words: str, kinds: Any = Exception, refusal: type[UsageError] = UsageError) -> Iterator[None]:
+    """For the user's own files and code, where an error of these kinds is bad input. `words` go before its cause."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except kinds as error:
+        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {one_line(error).rstrip('.')}"
+        raise refusal(f"{words}: {cause.removeprefix('ValueError: ')}.") from None
+
+
+@contextlib.contextmanager
 def file_errors(verb: str) -> Iterator[None]:
     """For the user's files and folders, where a failure is bad input."""
     try:
         yield
     except OSError as error:
         raise UsageError(f"Cannot {verb} {error.filename}: {error.strerror}.") from None
-
-
-@contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """For a file that the user asked for: makes its folder, and says why if it cannot be written."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror or one_line(error)}.") from None

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import importlib
 import os
 import signal
 import sys
@@ -15,7 +16,7 @@ from hogwild.reporting.console import Console
 def _dispatch(words: list[str], own_process: bool) -> int:
     from hogwild.cli import arguments, benchmark, plot, train, tune
 
-    command = words[0] if words else None
+    command = words[0] if words else ""
     if command in (others := {"benchmark": benchmark.run, "plot": plot.run, "tune": tune.run}):
         return others[command](words[1:])
     if command not in arguments.MODEL_COMMANDS:
@@ -23,13 +24,11 @@ def _dispatch(words: list[str], own_process: bool) -> int:
     parsed = arguments.model_parser(command).parse_args(words[1:], argparse.Namespace(words=words))
 
     with quick_imports():
-        from hogwild.cli.evaluate import evaluate
-        from hogwild.cli.export import export
-        from hogwild.cli.play import play
-        from hogwild.cli.report import report
+        name = "evaluate" if command == "eval" else command
+        run = getattr(importlib.import_module(f"hogwild.cli.{name}"), name)
         from hogwild.runtime.spawning import forking
-    with forking() if own_process and getattr(parsed, "scenario.name", None) != "all" else contextlib.nullcontext():
-        {"eval": evaluate, "play": play, "export": export, "report": report}[command](parsed)
+    with forking() if own_process and getattr(parsed, "scenario", None) != "all" else contextlib.nullcontext():
+        run(parsed)
     return 0
 
 

@@ -5,6 +5,8 @@ import os
 import re
 from pathlib import Path
 
+from hogwild.errors import UsageError, file_errors
+
 
 def user_path(path: str | os.PathLike[str]) -> Path:
     """Expands ~ as a shell does: an unknown user's name is left as it is."""
@@ -21,6 +23,11 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text).strip("._-").encode()[:150].decode(errors="ignore") or "unnamed"
 
 
+def check_suffix(path: Path, flag: str, *suffixes: str) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"{flag} must end in {' or '.join(suffixes)}, not {path.name!r}.")
+
+
 def is_fmu(env_id: str) -> bool:
     return env_id.lower().endswith(".fmu")
 
@@ -35,6 +42,14 @@ def env_file_name(env_id: str) -> str:
     # Every PettingZoo module calls its factory parallel_env.
     generic = name == "parallel_env" or (name == "env" and source.startswith("pettingzoo."))
     return safe_name(source if generic else name)
+
+
+@file_errors("write to")
+def prepare_log(folder: str | Path, env_id: str, suffix: str) -> Path:
+    """Finds out now, not hours from now, that an episode log cannot be written."""
+    (folder := user_path(folder).absolute()).mkdir(parents=True, exist_ok=True)
+    (path := folder / f"{env_file_name(env_id)}_{suffix}").open("a").close()
+    return path
 
 
 def set_aside(path: Path) -> Path:

@@ -12,16 +12,13 @@ from hogwild.envs.fallback import Fallback
 from hogwild.envs.masks import find_mask, read_mask, with_mask
 from hogwild.envs.simulator import each_array
 from hogwild.envs.spaces import MASK, ObservationCodec, pick, shape_of
-from hogwild.envs.user_code import Code
+from hogwild.envs.user_code import Code, Named
 from hogwild.errors import UsageError
 from hogwild.nets.input_range import BAD_INPUT, NO_RANGE, OK, STATUSES, InputRange
 from hogwild.nets.normalizer import mean_value, reward_divisor
 from hogwild.player_util import GreedyPolicy, Memory
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.model_store import open_model
-
-Named = str | Callable[..., Any]
-"""Code by its name, or the object itself."""
 
 
 def pass_code(model: Checkpoint, **given: Named | None) -> None:

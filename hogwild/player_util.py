@@ -64,8 +64,8 @@ class ModelPlayer:
         self.model = model
         self.policies = {name: GreedyPolicy(saved, model.config, device) for name, saved in model.policies.items()}
         self.bad_observations = 0
-        self.watchers: list[Callable[[str, np.ndarray, np.ndarray], None]] = []
-        """Each is given a policy's name, the observations that it acted on, and its actions."""
+        self.watch: Callable[[str, np.ndarray], None] = lambda name, encoded: None
+        """Is given a policy's name, and the observations that it acts on."""
 
     def load(self, model: Checkpoint) -> None:
         for name, policy in self.policies.items():
@@ -91,6 +91,5 @@ class ModelPlayer:
             self.bad_observations += int(np.count_nonzero(np.isnan(encoded.sum(1)) & playing[own]))
             actions = greedy.decide(encoded, self.memories[name], playing[own])
             self.actions[own, : codec.size] = codec.to_units(actions)
-            for watcher in self.watchers:
-                watcher(name, encoded[playing[own]], actions[playing[own]])
+            self.watch(name, encoded[playing[own]])
         return self.actions

@@ -12,14 +12,14 @@ from hogwild.cluster.placement import RayPlacement
 from hogwild.config import loading
 from hogwild.config.flags import FLAGS
 from hogwild.config.schema import KEYS, Layer
-from hogwild.envs.user_code import Code, code_name, factory_id
+from hogwild.envs.user_code import Code, code_name, env_name
 from hogwild.envs.varying import as_variations
 from hogwild.errors import RunFailed, UsageError, suggestion
 from hogwild.machine import usable_cores
 from hogwild.reporting.callbacks import Callback
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.request import Request
-from hogwild.runtime.planning.rules import Given, rule_name
+from hogwild.runtime.planning.rules import Given
 from hogwild.runtime.run import run_request
 from hogwild.runtime.spawning import spares
 from hogwild.storage.run_folder import Result
@@ -132,13 +132,11 @@ class Trainer:
         eval_env: str | Callable[..., Any] | None = None,
         **keywords: Any,
     ) -> None:
-        if not (env is None or isinstance(env, str) or callable(env)):
-            raise UsageError("env must be an id or a function that makes an environment, since each worker needs many.")
         layers = [loading.read_file(loading.preset_path(config_name))] if config_name else []
         if config is not None:
             layers.append(loading.read_tree(config) if isinstance(config, Mapping) else loading.read_file(Path(config)))
         objects = _objects(wrappers, encoder, opponent, extensions, keywords)
-        layers.append(_keyword_layer(keywords | {"env": factory_id(env) if callable(env) else env}))
+        layers.append(_keyword_layer(keywords | {"env": env_name(env)}))
         if isinstance(policy_mapping, Mapping):
             layers.append({"multi_agent.policies": dict(policy_mapping)})
         if resume and resume is not True:
@@ -153,7 +151,7 @@ class Trainer:
         for key, given in (("eval.baseline", baseline), ("imitation.teacher", teacher), ("eval.env", eval_env)):
             if given is not None:
                 objects[key] = [given]
-                layers.append({key: factory_id(given) if key == "eval.env" and callable(given) else rule_name(given)})
+                layers.append({key: env_name(given) if key == "eval.env" else code_name(given)})
         factory, mapping = env if callable(env) else None, policy_mapping if callable(policy_mapping) else None
         self._request = Request(loading.override(*layers), factory, mapping, objects=objects, callbacks=callbacks)
         self._resume = bool(resume)

@@ -1,12 +1,13 @@
 """Output: numbers as text, atomic writes and the episode logger."""
 
+import json
 import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hogwild.errors import writing
+from hogwild.errors import refusing
 
 MIB = 2**20
 # The score of an episode with a reward that is not finite. It stands for minus infinity, which JSON cannot hold.
@@ -22,8 +23,10 @@ def format_duration(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
-def format_score(score: float) -> str:
+def format_score(score: float | None) -> str:
     """Two decimals, or three significant digits where those would hide a small score."""
+    if score is None:
+        return "-"
     if score <= SPOILT_SCORE / 1e6:  # a mean over at most a million episodes, of which one is spoilt
         return "-inf"
     return f"{score:.3g}" if 0 < abs(score) < 0.1 else f"{score:.2f}"
@@ -58,8 +61,13 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def write_output(path: Path, content: bytes) -> None:
     """For a file that the user asked for. It makes the folder, and says why if it cannot write."""
-    with writing(path):
+    with refusing(f"Cannot write {path}", OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content)
+
+
+def write_json(path: Path, data: Any) -> None:
+    write_output(path, json.dumps(data, indent=2, default=str).encode() + b"\n")
 
 
 def open_episode_log(path: Path) -> Any:

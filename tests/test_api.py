@@ -10,7 +10,7 @@ from helpers import CARTPOLE, ROOT, evaluate
 from pitfalls import Countdown, Echo
 
 import hogwild
-from hogwild.envs.user_code import factory_id
+from hogwild.envs.user_code import env_name
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
 
@@ -40,7 +40,7 @@ def test_evaluate_returns_what_eval_prints(cli):
 
 def test_a_lambda_is_named_after_what_it_makes():
     made = [lambda: gym.wrappers.TimeLimit(Echo(), 5), lambda: gym.make("Pendulum-v1"), lambda: None]
-    assert [factory_id(item).partition(":")[2] for item in made] == ["Echo", "Pendulum_v1", "env"]
+    assert [env_name(item).partition(":")[2] for item in made] == ["Echo", "Pendulum_v1", "env"]
 
 
 def test_a_key_that_the_algorithm_ignores_gets_a_warning():

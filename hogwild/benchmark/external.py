@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hogwild.config.algorithms import FOR_ANY_TASK
 from hogwild.config.yaml_text import lower_keys, read_mapping
-from hogwild.errors import UsageError, one_line, suggestion
+from hogwild.errors import UsageError, refusing, suggestion
 
 SERIES = ("eval_reward", "train_reward", "policy_loss", "value_loss", "entropy")
 
@@ -27,14 +27,10 @@ class ExternalTrainer:
     tags: dict[str, str]
 
     def __post_init__(self) -> None:
-        try:
+        with refusing(f"The trainer {self.name!r} needs a command and a mapping of tags"):
             words = shlex.split(self.command) if isinstance(self.command, str) else self.command
             self.command = [str(word) for word in words]
             self.tags = {key: str(tag) for key, tag in self.tags.items()}
-        except (ValueError, TypeError, AttributeError) as error:
-            raise UsageError(
-                f"The trainer {self.name!r} needs a command and a mapping of tags: {one_line(error)}."
-            ) from None
         if self.name in FOR_ANY_TASK or not self.name or not self.command:
             raise UsageError(f"The external trainer {self.name!r} needs a command, and a name that is not one of ours.")
         for key in self.tags.keys() - SERIES:

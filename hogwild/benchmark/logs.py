@@ -2,13 +2,15 @@
 
 import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from hogwild.config import loading
-from hogwild.config.schema import Layer
+from hogwild.config.schema import ALGORITHMS, Layer
 from hogwild.envs.spaces.action_mix import Dimension
-from hogwild.errors import UsageError, file_errors, one_line, suggestion
+from hogwild.errors import UsageError, file_errors, refusing, suggestion
 from hogwild.storage import metrics
 from hogwild.storage.metrics import Point, in_order, read_records
 
@@ -31,17 +33,45 @@ class RunLog:
     settings: Layer = field(default_factory=dict)
 
     @property
+    def best_reward(self) -> float:
+        return max(point.value for point in self.rewards)
+
+    @property
     def rewards(self) -> list[Point]:
         return self.series.get("eval_reward") or self.series["train_reward"]
 
 
+def final_actions(logs: list[RunLog]) -> list[Dimension]:
+    """The last checkpoints' actions, added up over the seeds."""
+    finals = zip(*(log.actions[-1] for log in logs if log.actions), strict=True)
+    return [replace(same[0], counts=np.sum([item.counts for item in same], 0).tolist()) for same in finals]
+
+
+@dataclass
+class Run:
+    name: str
+    seed: int
+    status: str = "pending"
+    error: str | None = None
+    started: float = 0.0
+    seconds: float = 0.0
+    tags: dict[str, str] = field(default_factory=dict)
+    """An external trainer's, kept so that replotting does not need its entry."""
+
+    @property
+    def ours(self) -> bool:
+        """An external trainer has tags, and may have the name of one of our algorithms."""
+        return self.name in ALGORITHMS and not self.tags
+
+    def read(self, folder: Path) -> RunLog:
+        return read_ours(folder) if self.ours else read_events(folder, self.tags, self.started, self.seconds)
+
+
 @file_errors("read")
 def read_ours(folder: Path) -> RunLog:
-    try:
-        records, summary = (
-            read_records(folder / "metrics.jsonl", live=False),
-            json.loads((folder / "summary.json").read_bytes()),
-        )
+    with refusing(f"summary.json or a log in {folder} is damaged", (ValueError, KeyError, TypeError)):
+        records = read_records(folder / "metrics.jsonl", live=False)
+        summary = json.loads((folder / "summary.json").read_bytes())
         series = {name: metrics.series(records, tag) for name, tag in OUR_TAGS.items()}
         # A run that stops when solved has trained on while its model was confirmed.
         last = series["eval_reward"][-1].steps if series["eval_reward"] else None
@@ -50,10 +80,6 @@ def read_ours(folder: Path) -> RunLog:
         by_steps = {record["steps"]: record["actions"] for record in read_records(folder / "actions.jsonl", live=False)}
         actions = [[Dimension(**item) for item in by_steps[point.steps]] for point in series["eval_reward"]]
         return RunLog(summary["steps"], summary["seconds"], series, actions, loading.read_file(folder / "config.yaml"))
-    except UsageError:
-        raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise UsageError(f"summary.json or a log in {folder} is damaged: {one_line(error)}.") from None
 
 
 def _scalars(path: Path) -> list[tuple[str, int, float, float]]:

@@ -1,66 +1,35 @@
 """The benchmark's table, as Markdown and CSV."""
 
 import csv
-import dataclasses
 import io
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from hogwild.benchmark.logs import RunLog
-from hogwild.benchmark.plots import draw_plots
-from hogwild.config.loading import build
-from hogwild.config.schema import Layer
+from hogwild.benchmark.logs import Run, RunLog, final_actions
+from hogwild.benchmark.plots import pictures
+from hogwild.config.schema import KEYS, Config
 from hogwild.envs.spaces.action_mix import Dimension, collapsed
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean, mean_interval
 from hogwild.reporting.console import Console
 from hogwild.reporting.tables import markdown_table, markdown_text
-from hogwild.utils import counted, format_score, write_atomically
+from hogwild.utils import counted, format_score, write_output
 
 MIX_DIMENSIONS = 6
 COMPARED = ("env.", "collector.", "network.", "agent.", "shaping.", "ppo.", "optimizer.", "training.", "eval.")
 
 
-@dataclass
-class AlgorithmRuns:
-    """One algorithm's runs, by seed: the logs of those that finished, and the status and cause of the rest."""
+COLUMNS = (
+    "algorithm status seeds_finished seeds best_reward final_reward iqm iqm_low iqm_high seeds_solved "
+    "seconds_to_solve steps_to_solve steps_per_second action_mix seeds_collapsed"
+)
 
-    name: str
-    logs: dict[int, RunLog] = field(default_factory=dict)
-    problems: dict[int, tuple[str, str]] = field(default_factory=dict)
-
-    @property
-    def final_actions(self) -> list[Dimension]:
-        """The last checkpoints' actions, added up over the seeds."""
-        finals = [log.actions[-1] for log in self.logs.values() if log.actions]
-        return [
-            dataclasses.replace(same[0], counts=np.sum([dimension.counts for dimension in same], axis=0).tolist())
-            for same in zip(*finals, strict=True)
-        ]
-
-
-@dataclass
-class Row:
-    """One line of results_summary.csv. Figures are over the seeds that finished, and None where there are none."""
-
-    algorithm: str
-    status: str
-    seeds_finished: int
-    seeds: int
-    best_reward: float | None = None
-    final_reward: float | None = None
-    iqm: float | None = None
-    iqm_low: float | None = None
-    iqm_high: float | None = None
-    seeds_solved: int | None = None
-    seconds_to_solve: float | None = None
-    steps_to_solve: float | None = None
-    steps_per_second: float | None = None
-    action_mix: str = ""
-    seeds_collapsed: int | None = None
+Row = dict[str, Any]
+"""One line of results_summary.csv. Its figures are over the seeds that finished, and absent where there are none."""
 
 
 def _mix(dimensions: list[Dimension]) -> str:
@@ -77,128 +46,103 @@ def _mix(dimensions: list[Dimension]) -> str:
     return "; ".join([*parts, *["…"] * (len(dimensions) > MIX_DIMENSIONS)])
 
 
-def summarise(runs: AlgorithmRuns, threshold: float | None) -> Row:
-    logs, statuses = list(runs.logs.values()), {status for status, _ in runs.problems.values()}
-    status = "failed" if "failed" in statuses else "incomplete" if statuses else "finished"
-    row = Row(runs.name, status, len(logs), len(logs) + len(runs.problems))
+def summarise(runs: list[Run], logs: list[RunLog], threshold: float | None) -> Row:
+    """Of one algorithm."""
+    statuses = {run.status for run in runs}
+    status = "failed" if "failed" in statuses else "incomplete" if "pending" in statuses else "finished"
+    row: Row = {"algorithm": runs[0].name, "status": status, "seeds_finished": len(logs), "seeds": len(runs)}
     if not logs:
         return row
     finals = [log.rewards[-1].value for log in logs]
-    row.best_reward = float(np.mean([max(point.value for point in log.rewards) for log in logs]))
-    row.final_reward, row.iqm = float(np.mean(finals)), interquartile_mean(finals)
+    row |= {"best_reward": np.mean([log.best_reward for log in logs]), "final_reward": np.mean(finals)}
+    row |= {"iqm": interquartile_mean(finals), "steps_per_second": np.mean([log.steps / log.seconds for log in logs])}
     if mean_interval(finals):
-        row.iqm_low, row.iqm_high = bootstrap_interval(finals)
-    row.steps_per_second = float(np.mean([log.steps / log.seconds for log in logs]))
+        row["iqm_low"], row["iqm_high"] = bootstrap_interval(finals)
     if threshold is not None:
-        reached = [next((point for point in log.rewards if point.value >= threshold), None) for log in logs]
-        solves = [point for point in reached if point]
-        row.seeds_solved = len(solves)
+        solves = [own[0] for log in logs if (own := [point for point in log.rewards if point.value >= threshold])]
+        row["seeds_solved"] = len(solves)
         if solves:
-            row.steps_to_solve, row.seconds_to_solve, _ = np.median(solves, axis=0).tolist()
+            row["steps_to_solve"], row["seconds_to_solve"], _ = np.median(solves, 0)
     if logs[0].actions:
-        row.action_mix = _mix(runs.final_actions)
-        row.seeds_collapsed = sum(collapsed(log.actions[-1]) for log in logs)
+        row["action_mix"], row["seeds_collapsed"] = (
+            _mix(final_actions(logs)),
+            sum(collapsed(log.actions[-1]) for log in logs),
+        )
     return row
 
 
 def to_csv(rows: list[Row]) -> str:
-    def cell(value: object) -> object:
+    def cell(value: Any) -> object:
         # A spreadsheet would run such text as a formula.
-        is_formula = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
-        if isinstance(value, float):
-            return round(value, 4) if abs(value) >= 1 else float(f"{value:.4g}")
-        return f"'{value}" if is_formula else value
+        return f"{value:.7g}" if isinstance(value, float) else re.sub(r"^(?=\s*[=+\-@]|[\t\r])", "'", str(value))
 
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(item.name for item in dataclasses.fields(Row))
-    writer.writerows(map(cell, dataclasses.astuple(row)) for row in rows)
+    lines = ([cell(row.get(name, "")) for name in COLUMNS.split()] for row in rows)
+    csv.writer(text := io.StringIO()).writerows([COLUMNS.split(), *lines])
     return text.getvalue()
 
 
-def _number(value: float | None) -> str:
-    return "-" if value is None else format_score(value) if abs(value) < 10 or value < -1e20 else f"{value:,.1f}"
+def _results_line(row: Row) -> list[str]:
+    best, final, iqm, low, high = (format_score(row.get(name)) for name in COLUMNS.split()[4:9])
+    solve = "not reached" if "seeds_solved" in row else "-"
+    if solved := row.get("seeds_solved"):
+        solve = f"{row['seconds_to_solve']:.1f} s, {row['steps_to_solve']:,.0f} steps ({counted(solved, 'seed')})"
+    warning = "COLLAPSED on {seeds_collapsed} of {seeds_finished}. ".format(**row) if row.get("seeds_collapsed") else ""
+    runs = "{seeds_finished}/{seeds}, {status}".format(**row).removesuffix(", finished")
+    speed, mix = f"{row.get('steps_per_second', 0):,.0f}", warning + row.get("action_mix", "-")
+    return [row["algorithm"], runs, best, final, iqm + f" ({low} to {high})" * ("iqm_low" in row), solve, speed, mix]
 
 
-def results_table(rows: list[Row]) -> str:
-    lines = []
-    for row in rows:
-        interval = "" if row.iqm_low is None else f" ({_number(row.iqm_low)} to {_number(row.iqm_high)})"
-        solve = "-" if row.seeds_solved is None else "not reached"
-        if row.seeds_solved:
-            solve = (
-                f"{row.seconds_to_solve:.1f} s, {row.steps_to_solve:,.0f} steps ({counted(row.seeds_solved, 'seed')})"
-            )
-        warning = f"COLLAPSED on {row.seeds_collapsed} of {row.seeds_finished}. " if row.seeds_collapsed else ""
-        runs = f"{row.seeds_finished}/{row.seeds}" + ("" if row.status == "finished" else f", {row.status}")
-        rewards = [_number(row.best_reward), _number(row.final_reward), _number(row.iqm) + interval]
-        speed = "-" if row.steps_per_second is None else f"{row.steps_per_second:,.0f}"
-        lines.append([row.algorithm, runs, *rewards, solve, speed, warning + row.action_mix or "-"])
-    header = ["Algorithm", "Runs", "Best reward", "Final reward", "IQM (95%)", "Time to solve", "Steps/s", "Action mix"]
-    return markdown_table(header, lines)
+def _run_line(run: Run, log: RunLog | None) -> list[Any]:
+    if not log:
+        return [run.name, run.seed, run.status, *"----", run.error or "It has not run to its end."]
+    flat, rewards = sum(map(collapsed, log.actions)), map(format_score, (log.best_reward, log.rewards[-1].value))
+    note = f"Collapsed onto one action at {flat} of {len(log.actions)} checkpoints." * bool(flat)
+    return [run.name, run.seed, run.status, f"{log.steps:,}", f"{log.seconds:.1f}", *rewards, note]
 
 
-def _runs_table(results: list[AlgorithmRuns]) -> str:
-    lines = []
-    for runs in results:
-        for seed, log in runs.logs.items():
-            flat = sum(map(collapsed, log.actions))
-            note = f"Collapsed onto one action at {flat} of {len(log.actions)} checkpoints." if flat else ""
-            rewards = [_number(max(point.value for point in log.rewards)), _number(log.rewards[-1].value)]
-            lines.append([runs.name, str(seed), "finished", f"{log.steps:,}", f"{log.seconds:.1f}", *rewards, note])
-        for seed, (status, cause) in runs.problems.items():
-            lines.append([runs.name, str(seed), status, *"----", cause])
-    return markdown_table(["Algorithm", "Seed", "Status", "Steps", "Seconds", "Best", "Final", "Note"], lines)
-
-
-def _differences(results: list[AlgorithmRuns]) -> str:
-    logs = {runs.name: next(iter(runs.logs.values())) for runs in results if runs.logs}
-    ours = {name: log.settings for name, log in logs.items() if log.settings}
-    keys = [key for key in next(iter(ours.values()), {}) if key.startswith(COMPARED)]
-    lines = [[key, *(str(layer.get(key)) for layer in ours.values())] for key in keys]
-    lines = [line for line in lines if len(set(line[1:])) > 1]
-    parts = (
-        ["Settings that are not listed are the same for all. Reward settings apply in training only."] if ours else []
-    )
-    parts += [markdown_table(["Setting", *ours], lines)] if lines else []
-    for name, log in logs.items():
-        if not log.settings:
-            source = "evaluation" if log.series.get("eval_reward") else "training episodes, which are not greedy"
-            parts.append(
-                f"The external trainer {markdown_text(name)} was given the environment and the budget. "
-                "Its preprocessing is "
-                f"its own, its rewards come from its own {source}, and its actions are not recorded."
-            )
-    return "\n\n".join(parts)
+def _differences(logs: dict[str, list[RunLog]]) -> Iterator[str]:
+    ours = {name: own[0].settings for name, own in logs.items() if own and own[0].settings}
+    lines = [[key, *(str(layer.get(key)) for layer in ours.values())] for key in KEYS if key.startswith(COMPARED)]
+    yield "Settings that are not listed are the same for all. Reward settings apply in training only."
+    yield markdown_table(["Setting", *ours], [line for line in lines if len(set(line[1:])) > 1])
+    for name in (name for name, own in logs.items() if own and name not in ours):
+        source = "evaluation" if logs[name][0].series.get("eval_reward") else "training episodes, which are not greedy"
+        yield (
+            f"The external trainer {markdown_text(name)} was given the environment and the budget. Its preprocessing "
+            f"is its own, its rewards come from its own {source}, and its actions are not recorded."
+        )
 
 
 def write_report(
-    results: list[AlgorithmRuns], layer: Layer, threshold: float | None, folder: Path, console: Console
+    results: list[tuple[Run, RunLog | None]], config: Config, threshold: float | None, folder: Path, console: Console
 ) -> list[Row]:
-    rows = [summarise(runs, threshold) for runs in results]
+    """A run that has not finished has no log."""
+    logs = {run.name: [log for other, log in results if log and other.name == run.name] for run, _ in results}
+    rows = [summarise([run for run, _ in results if run.name == name], logs[name], threshold) for name in logs]
+    header = ["Algorithm", "Runs", "Best reward", "Final reward", "IQM (95%)", "Time to solve", "Steps/s", "Action mix"]
+    table, task = markdown_table(header, list(map(_results_line, rows))), str(TaskId.of(config))
     solve = "The environment has no reward threshold; pass --solved-reward for a time to solve."
     if threshold is not None:
         solve = (
             f"Time to solve is the median, over the seeds that got there, of the first checkpoint at {threshold:g} "
             "or more. It is not a confirmed solve."
         )
-    task = TaskId.of(build(layer))
+    drawn = pictures(logs, task, threshold)
+    header = ["Algorithm", "Seed", "Status", "Steps", "Seconds", "Best", "Final", "Note"]
     sections = [
         f"# Benchmark: {markdown_text(task)}",
-        f"Each run had {int(layer['collector.total_frames']):,} frames. Rewards are raw means over "
-        f"{layer['eval.episodes']} greedy episodes at each checkpoint. Best and final are means over seeds. The IQM "
-        f"is of the seeds' final rewards, with a bootstrap interval. Times include start-up and evaluation. {solve}",
-        results_table(rows),
-        *(f"![{name}](plots/{name}.png)" for name in ("reward_curves", "loss_curves", "action_distribution")),
-        "## Runs",
-        _runs_table(results),
+        f"Each run had {config.collector.total_frames:,} frames. Rewards are raw means over {config.eval.episodes} "
+        "greedy episodes at each checkpoint. Best and final are means over seeds. The IQM is of the seeds' final "
+        f"rewards, with a bootstrap interval. Times include start-up and evaluation. {solve}",
+        table,
+        *(f"![{name}](plots/{name}.png)" for name in drawn),
+        f"## Runs\n\n{markdown_table(header, [_run_line(*result) for result in results])}",
         "## Differences between the algorithms",
-        _differences(results),
+        *_differences(logs),
     ]
-    logs = {runs.name: list(runs.logs.values()) for runs in results}
-    actions = {runs.name: runs.final_actions for runs in results}
-    draw_plots(logs, actions, str(task), threshold, folder / "plots")
-    write_atomically(folder / "results_summary.md", "\n\n".join(sections).encode() + b"\n")
-    write_atomically(folder / "results_summary.csv", to_csv(rows).encode())
-    console.say(f"\n{results_table(rows)}\n\nReport: {folder / 'results_summary.md'}")
+    for name, content in drawn.items():
+        write_output(folder / f"plots/{name}.png", content)
+    write_output(folder / "results_summary.md", "\n\n".join(sections).encode() + b"\n")
+    write_output(folder / "results_summary.csv", to_csv(rows).encode())
+    console.say(f"\n{table}\n\nReport: {folder / 'results_summary.md'}")
     return rows

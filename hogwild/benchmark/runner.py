@@ -6,20 +6,19 @@ import json
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hogwild.benchmark.external import ExternalTrainer
-from hogwild.benchmark.logs import RunLog, read_events, read_ours
-from hogwild.benchmark.report import AlgorithmRuns, Row, write_report
+from hogwild.benchmark.logs import Run, RunLog
+from hogwild.benchmark.report import Row, write_report
 from hogwild.config import loading
 from hogwild.config.algorithms import FOR_ANY_TASK
 from hogwild.config.derived import GIVEN, given_keys
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import ALGORITHMS, Layer
 from hogwild.envs.checks.fingerprint import same_code
-from hogwild.errors import UsageError, one_line, suggestion
+from hogwild.errors import UsageError, refusing, suggestion
 from hogwild.paths import safe_name, user_path
 from hogwild.reporting.console import Console
 from hogwild.runtime import launch
@@ -28,12 +27,11 @@ from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.settings import for_one_of
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.run_folder import RunFolder
-from hogwild.utils import write_atomically
+from hogwild.utils import write_json
 
 VERSION = 1
-DEFAULT_TIMESTEPS = 100_000
+DEFAULT_SETTINGS = {"collector.total_frames": 100_000, "eval.episodes": 5}
 DEFAULT_SEEDS = range(1, 4)
-DEFAULT_EVAL_EPISODES = 5
 CHECKPOINTS = 10
 LEAST_INTERVAL = 5000
 # What a policy is shown. Every algorithm gets the same, whatever its own presets would choose.
@@ -41,23 +39,6 @@ PREPROCESSING = tuple(
     f"env.{key}" for key in ("backend", "frame_skip", "frame_stack", "grayscale", "resize", "keep_obs")
 )
 OURS_TO_SET = {"algo": "--algos", "seed": "--seeds", "run_dir": "--outdir"}
-
-
-@dataclass
-class Run:
-    name: str
-    seed: int
-    status: str = "pending"
-    error: str | None = None
-    started: float = 0.0
-    seconds: float = 0.0
-    tags: dict[str, str] = field(default_factory=dict)
-    """An external trainer's, kept so that replotting does not need its entry."""
-
-    @property
-    def ours(self) -> bool:
-        """An external trainer has tags, and may have the name of one of our algorithms."""
-        return self.name in ALGORITHMS and not self.tags
 
 
 def folder_name(name: str) -> str:
@@ -104,9 +85,7 @@ class Benchmark:
         chosen = self._choose(skip_train)
         if not skip_train:
             self._check_settings(chosen)
-        lock = RunFolder(self.outdir)
-        lock.lock()
-        try:
+        with RunFolder(self.outdir).locked():
             for run in chosen:
                 if run.status == "finished" and not skip_train and not self._folder(run).exists():
                     run.status = "pending"
@@ -120,27 +99,22 @@ class Benchmark:
                     self.console.say("Stopped. Repeat the command to go on from here.")
                     return []
             self.exit_code = int(any(run.status == "failed" for run in chosen))
-            return write_report(self._results(chosen), self.layer, self.threshold, self.outdir, self.console)
-        finally:
-            lock.unlock()
+            return write_report(
+                self._results(chosen), loading.build(self.layer), self.threshold, self.outdir, self.console
+            )
 
     def _recall(self, skip_train: bool) -> None:
         if not self.manifest.exists():
             if skip_train:
                 raise UsageError(f"There is nothing to replot: {self.manifest} is missing.")
-            defaults = {"collector.total_frames": DEFAULT_TIMESTEPS, "eval.episodes": DEFAULT_EVAL_EPISODES}
-            self.layer = defaults | self.layer
+            self.layer = DEFAULT_SETTINGS | self.layer
             return
-        try:
+        with refusing(f"Cannot read {self.manifest}"):
             saved = json.loads(self.manifest.read_bytes())
             if saved["version"] > VERSION:
                 raise ValueError("a newer hogwild wrote it")
             self.runs, self.threshold = [Run(**run) for run in saved["runs"]], saved["threshold"]
             earlier, wanted = loading.build(saved["settings"]), loading.build(saved["settings"], self.layer)
-        except UsageError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise UsageError(f"Cannot read {self.manifest}: {one_line(error)}.") from None
         for key in self.layer:
             if earlier.get(key) != wanted.get(key) and not key.startswith(("output.", "cluster.")):
                 raise UsageError(f"The runs in {self.outdir} have {key}={earlier.get(key)}. Choose another --outdir.")
@@ -209,7 +183,7 @@ class Benchmark:
         runs = [dataclasses.asdict(run) for run in self.runs]
         layer = {key: value for key, value in self.layer.items() if not key.startswith("cluster.")}
         data = {"version": VERSION, "settings": layer, "threshold": self.threshold, "runs": runs}
-        write_atomically(self.manifest, json.dumps(data, indent=2, default=os.fspath).encode() + b"\n")
+        write_json(self.manifest, data)
 
     def _train(self, runs: list[Run], signals: list[int]) -> None:
         self._save()
@@ -250,27 +224,19 @@ class Benchmark:
         try:
             if code:
                 raise UsageError(f"Exit status {code}: {launch.last_words(self._folder(run))}")
-            self._read(run)
+            run.read(self._folder(run))
             RunFolder(self._folder(run)).discard_replay()
         except UsageError as error:
             run.status, run.error = "failed", str(error)
             self.console.warn(f"{run.name}, seed {run.seed} failed. {run.error}")
         self._save()
 
-    def _read(self, run: Run) -> RunLog:
-        if run.ours:
-            return read_ours(self._folder(run))
-        return read_events(self._folder(run), run.tags, run.started, run.seconds)
-
-    def _results(self, chosen: list[Run]) -> list[AlgorithmRuns]:
-        results = {run.name: AlgorithmRuns(run.name) for run in chosen}
+    def _results(self, chosen: list[Run]) -> list[tuple[Run, RunLog | None]]:
+        results = []
         for run in chosen:
-            if run.status != "finished":
-                results[run.name].problems[run.seed] = (run.status, run.error or "It has not run to its end.")
-                continue
             try:
-                results[run.name].logs[run.seed] = self._read(run)
+                results.append((run, run.read(self._folder(run)) if run.status == "finished" else None))
             except UsageError as error:
                 remedy = f"Earlier results are kept. To train it again, delete {self._folder(run)}."
                 raise UsageError(f"{error}\n{remedy}") from None
-        return list(results.values())
+        return results

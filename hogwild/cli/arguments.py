@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import sys
 from importlib import metadata
 from typing import Any, NoReturn
 
@@ -23,7 +22,6 @@ MODEL_COMMANDS = {
 ASSIGNMENT = re.compile(r"[A-Za-z_][^=/\s]*=")
 
 
-NEGATIVE = re.compile(r"-\.?\d")
 EXAMPLES = {
     "train": """\
   hogwild --env my_env.py:MyEnv --max-seconds 60       train on your own environment
@@ -42,27 +40,18 @@ EXAMPLES = {
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str | None = None, **options: Any) -> None:
-        self.flags: dict[str, argparse.Action] = {}
-        if command:
-            options.setdefault("epilog", f"examples:\n{EXAMPLES[command]}")
-        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+    def __init__(self, command: str, description: str, usage: str | None = None) -> None:
+        program, examples = f"hogwild {command}".removesuffix(" train"), f"examples:\n{EXAMPLES[command]}"
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(program, usage, description, examples, formatter_class=formatter, allow_abbrev=False)
+        self.flags = self._option_string_actions
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # or argparse would take -1e3 and -1,0 for flags
 
-    def add_argument(self, *names: str, group: Any = None, **options: Any) -> argparse.Action:
-        action = (group.add_argument if group else super().add_argument)(*names, **options)
-        self.flags |= dict.fromkeys(action.option_strings, action)
-        return action
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        """argparse takes -1e3 and -1,0 for flags, unless they are joined to theirs or start with a space."""
-        words: list[str] = []
-        for word in sys.argv[1:] if args is None else args:
-            flag = self.flags.get(words[-1]) if words else None
-            if NEGATIVE.match(word) and flag and flag.nargs is None:
-                words[-1] += f"={word}"
-            else:
-                words.append(f" {word}" if NEGATIVE.match(word) else word)
-        return super().parse_known_args(words, namespace)
+    def option(self, usage: str, meaning: str, kind: Any = str, default: Any = None, **options: Any) -> None:
+        """`usage` is the flag and the name of its value. With no such name, it is a switch."""
+        flag, _, value = usage.partition(" ")
+        options |= {"metavar": value, "type": kind, "default": default} if value else {"action": "store_true"}
+        self.add_argument(flag, help=meaning + f". Default: {default}" * (default is not None), **options)
 
     def error(self, message: str) -> NoReturn:
         unknown = re.match(r"unrecognized arguments: (--[\w-]+)", message)
@@ -79,38 +68,37 @@ def _help(key: str) -> str:
     return f"{text} [{key}]"
 
 
-def _add_flag(parser: Parser, name: str, group: Any = None) -> None:
+def _add_flag(parser: Any, name: str, destination: str | None = None) -> None:
     key, options = FLAGS[name].key, dict(FLAGS[name].options)
     if options.pop("negatable", False):
         options["action"] = argparse.BooleanOptionalAction
     elif options.get("action") != "store_const":
         options.setdefault("metavar", name.rpartition("-")[2].upper())
-    parser.add_argument(f"--{name}", group=group, dest=key, default=None, help=_help(key), **options)
+    parser.add_argument(f"--{name}", dest=destination or key, default=None, help=_help(key), **options)
+
+
+def _with_settings(parser: Parser) -> Parser:
+    parser.option("--config FILE", "Read settings from a YAML file")
+    parser.option("--config-name PRESET", "Use a packaged preset")
+    for title, names in GROUPS.items():
+        group = parser.add_argument_group(title)
+        for name in names:
+            _add_flag(group, name)
+    return parser
 
 
 def training_parser() -> Parser:
     parser = Parser(
         "train",
-        prog="hogwild",
-        usage="hogwild [--env ID] [options] [key=value ...]\n       hogwild "
-        "{eval,play,report,export,plot,tune,benchmark} --help",
-        description="Train a policy. Any setting can be given as key=value; a flag is a short name for a key.\n"
+        "Train a policy. Any setting can be given as key=value; a flag is a short name for a key.\n"
         "The presets of an algorithm and an environment change some of the defaults shown here.",
+        "hogwild [--env ID] [options] [key=value ...]\n"
+        "       hogwild {eval,play,report,export,plot,tune,benchmark} --help",
     )
     parser.add_argument("--version", action="version", version=_version())
-    parser.add_argument("--resume", nargs="?", const=True, metavar="RUN_DIR", help="Go on with a run")
-    parser.add_argument("--multirun", action="store_true", help="Run every combination of key=a,b,c lists")
-    _add_settings(parser)
-    return parser
-
-
-def _add_settings(parser: Parser) -> None:
-    parser.add_argument("--config", metavar="FILE", help="Read settings from a YAML file")
-    parser.add_argument("--config-name", metavar="PRESET", help="Use a packaged preset")
-    for title, names in GROUPS.items():
-        group = parser.add_argument_group(title)
-        for name in names:
-            _add_flag(parser, name, group)
+    parser.option("--resume RUN_DIR", "Go on with a run", nargs="?", const=True)
+    parser.option("--multirun", "Run every combination of key=a,b,c lists")
+    return _with_settings(parser)
 
 
 def count(text: str) -> int:
@@ -130,54 +118,37 @@ def _commas(text: str) -> list[str]:
 def benchmark_parser() -> Parser:
     parser = Parser(
         "benchmark",
-        prog="hogwild benchmark",
-        usage="hogwild benchmark --env ID [options] [key=value ...]",
-        description="Train several algorithms and seeds on one task, and report. Training flags pass through.",
+        "Train several algorithms and seeds on one task, and report. Training flags pass through.",
+        "hogwild benchmark --env ID [options] [key=value ...]",
     )
-    parser.add_argument("--outdir", default="results/benchmark", metavar="DIR", help="Default: results/benchmark")
-    parser.add_argument(
-        "--algos", type=_commas, metavar="A,B", help=f"Default: {','.join(FOR_ANY_TASK)} and any --trainers"
-    )
-    parser.add_argument("--seeds", type=_commas, metavar="1,2", help="Default: 1,2,3")
-    parser.add_argument("--eval-episodes", type=count, metavar="N", help="Greedy episodes a checkpoint. Default: 5")
-    parser.add_argument("--trainers", type=user_path, metavar="FILE", help="A YAML file of external trainers")
-    parser.add_argument("--skip-train", action="store_true", help="Only write the report again")
-    _add_settings(parser)
-    parser.set_defaults(resume=None)
-    return parser
+    parser.option("--outdir DIR", "Where the runs and the report go", default="results/benchmark")
+    parser.option("--algos A,B", f"Default: {','.join(FOR_ANY_TASK)} and any --trainers", _commas)
+    parser.option("--seeds 1,2", "Default: 1,2,3", _commas)
+    parser.option("--eval-episodes N", "Greedy episodes a checkpoint. Default: 5", count)
+    parser.option("--trainers FILE", "A YAML file of external trainers", user_path)
+    parser.option("--skip-train", "Only write the report again")
+    return _with_settings(parser)
 
 
 def plot_parser() -> Parser:
-    parser = Parser("plot", prog="hogwild plot", description="Draw one page of curves for runs, finished or live.")
-    parser.add_argument(
-        "runs", nargs="*", type=user_path, metavar="RUN", help="Run folders, or folders of them. Default: runs/latest"
-    )
-    parser.add_argument(
-        "--out",
-        type=user_path,
-        metavar="FILE",
-        help="A .png, .svg or .pdf. Default: curves.png, in the folder if one is named",
-    )
+    parser = Parser("plot", "Draw one page of curves for runs, finished or live.")
+    parser.option("runs RUN", "Run folders, or folders of them. Default: runs/latest", nargs="*")
+    parser.option("--out FILE", "A .png, .svg or .pdf. Default: curves.png, in the folder if one is named")
     return parser
 
 
 def tune_parser() -> Parser:
     parser = Parser(
         "tune",
-        prog="hogwild tune",
-        usage="hogwild tune --env ID (--timesteps N | --max-seconds S) [options] [key=value ...]",
-        description="Search for better settings, and confirm them on fresh seeds. The budget is for each trial.\n"
+        "Search for better settings, and confirm them on fresh seeds. The budget is for each trial.\n"
         "Training flags pass through as the defaults to beat. Repeat the command to resume.",
+        "hogwild tune --env ID (--timesteps N | --max-seconds S) [options] [key=value ...]",
     )
-    parser.add_argument("--outdir", type=user_path, default="results/tune", metavar="DIR", help="Default: results/tune")
-    parser.add_argument("--trials", type=count, default=20, metavar="N", help="Trials in all. Default: 20")
-    parser.add_argument("--space", type=user_path, metavar="FILE", help="A YAML file of the settings to search")
-    parser.add_argument(
-        "--confirm-seeds", type=count, default=3, metavar="N", help="Fresh runs of each finalist. Default: 3"
-    )
-    _add_settings(parser)
-    parser.set_defaults(resume=None)
-    return parser
+    parser.option("--outdir DIR", "Where the study goes", user_path, "results/tune")
+    parser.option("--trials N", "Trials in all", count, 20)
+    parser.option("--space FILE", "A YAML file of the settings to search", user_path)
+    parser.option("--confirm-seeds N", "Fresh runs of each finalist", count, 3)
+    return _with_settings(parser)
 
 
 def _version() -> str:
@@ -188,45 +159,41 @@ def _version() -> str:
 
 
 def model_parser(command: str) -> Parser:
-    parser = Parser(command, prog=f"hogwild {command}", description=MODEL_COMMANDS[command])
-    parser.add_argument("model", nargs="?", help="A .dat file or a run folder; by default, --env's published model")
-    for name in ("env", "env-kwargs", "wrapper", "encoder", "cell", "load-model-dir"):
-        _add_flag(parser, name)
+    """What it gives has the names of `PlayRequest`'s fields."""
+    parser = Parser(command, MODEL_COMMANDS[command])
+    parser.option("model MODEL", "A .dat file or a run folder; by default, --env's published model", nargs="?")
+    names = "env env-kwargs wrapper encoder cell load-model-dir"
+    names += " opponent scenario notify limit smooth vary" * (command != "export") + " model hidden-size" * (
+        command == "eval"
+    )
+    for name in filter(FLAGS.get, names.split()):  # an extension's may not be installed
+        _add_flag(parser, name, {"wrapper": "wrappers", "model": "model_kind"}.get(name, name.replace("-", "_")))
     if command == "export":
-        parser.add_argument("--onnx", type=user_path, metavar="FILE", help="Write an ONNX graph")
-        parser.add_argument("--c", type=user_path, metavar="FILE", help="Write a C99 header that needs only math.h")
-        parser.add_argument("--numpy", type=user_path, metavar="FILE", help="Write a module that needs only NumPy")
-        parser.add_argument("--fmu", type=user_path, metavar="FILE", help="Write an FMI 2 co-simulation FMU")
-        parser.add_argument("--int8", action="store_true", help="Store the header's weights as bytes, and score that")
-        parser.add_argument("--policy", help="Which policy of a multi-agent model")
+        parser.option("--onnx FILE", "Write an ONNX graph", user_path)
+        parser.option("--c FILE", "Write a C99 header that needs only math.h", user_path)
+        parser.option("--numpy FILE", "Write a module that needs only NumPy", user_path)
+        parser.option("--fmu FILE", "Write an FMI 2 co-simulation FMU", user_path)
+        parser.option("--int8", "Store the header's weights as bytes, and score that")
+        parser.option("--policy NAME", "Which policy of a multi-agent model")
         return parser
-    for name in ("opponent", "scenario", "notify", "limit", "smooth", "vary"):
-        if name in FLAGS:  # or else its extension is not installed
-            _add_flag(parser, name)
-    parser.add_argument("--baseline", metavar="RULE", help="Compare with `random`, FILE.py:RULE or another model")
-    parser.add_argument("--sample", action="store_true", help="Draw actions as in training, and not greedily")
-    parser.add_argument("--fallback", metavar="RULE", help="This rule acts where the policy is out of its range")
-    episodes = 1 if command == "play" else 100
-    parser.add_argument("--num-episodes", type=count, default=episodes, metavar="N", help=f"Default: {episodes}")
-    parser.add_argument("--seed", type=count, default=42, help="Episode i is reset with seed + i. Default: 42")
-    parser.add_argument("--max-episode-length", type=count, metavar="FRAMES", help="Cut episodes at this length")
+    parser.option("--baseline RULE", "Compare with `random`, FILE.py:RULE or another model")
+    parser.option("--sample", "Draw actions as in training, and not greedily")
+    parser.option("--fallback RULE", "This rule acts where the policy is out of its range")
+    parser.option("--num-episodes N", "How many to play", count, 1 if command == "play" else 100)
+    parser.option("--seed SEED", "Episode i is reset with seed + i", count, 42)
+    parser.option("--max-episode-length FRAMES", "Cut episodes at this length", count)
     if command == "eval":
-        parser.add_argument("--json", action="store_true", help="Print one JSON object")
-        parser.add_argument(
-            "--results-dir", type=user_path, default="results", help="For scenarios and --vary. Default: results"
-        )
-        parser.add_argument("--render", nargs="?", const="true", metavar="BOOL", help="Show the episodes in a window")
-        parser.add_argument("--gpu-id", type=int, default=-1, metavar="ID", help="Play on this GPU. Default: the CPU")
-        parser.add_argument("--log-dir", type=user_path, metavar="DIR", help="Log each episode to DIR/<env>_mon_log")
-        for name in ("model", "hidden-size"):
-            _add_flag(parser, name)
+        parser.option("--json", "Print one JSON object")
+        parser.option("--results-dir DIR", "For scenarios and --vary", user_path, "results")
+        parser.option("--render BOOL", "Show the episodes in a window", nargs="?", const="true")
+        parser.option("--gpu-id ID", "Play on this GPU; -1 is the CPU", int, -1)
+        parser.option("--log-dir DIR", "Log each episode to DIR/<env>_mon_log")
+        parser.set_defaults(scenario=None)
     elif command == "report":
-        parser.add_argument("--out", type=user_path, default="report.html", metavar="FILE", help="Default: report.html")
+        parser.option("--out FILE", "The page to write", user_path, "report.html")
     else:
-        parser.add_argument("--video", type=user_path, metavar="FILE", help="Record to .mp4 or .gif, without a window")
-        parser.add_argument(
-            "--trace", type=user_path, metavar="FILE", help="Draw an episode against time, or write .csv"
-        )
+        parser.option("--video FILE", "Record to .mp4 or .gif, without a window", user_path)
+        parser.option("--trace FILE", "Draw an episode against time, or write .csv", user_path)
     return parser
 
 
@@ -271,7 +238,7 @@ def flag_layer(arguments: argparse.Namespace) -> Layer:
         elif isinstance(value, str) and not ("," in value and getattr(arguments, "multirun", False)):
             value = parse_value(key, value)
         layers.append({key: value})
-    if isinstance(arguments.resume, str):
+    if isinstance(getattr(arguments, "resume", None), str):
         layers.append({"run_dir": arguments.resume})
     return loading.override(*layers)
 

@@ -3,34 +3,32 @@
 import argparse
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from hogwild.cli.playing import begin_playing, play_request, prepare_drawing, short_task
+from hogwild.cli.playing import episode_line, in_window, play_request, prepare_drawing
+from hogwild.config import loading
 from hogwild.config.yaml_text import BOOLEANS
-from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError, file_errors
+from hogwild.errors import UsageError
 from hogwild.evaluation.play import Episode
-from hogwild.paths import env_file_name
-from hogwild.playback import varying
-from hogwild.playback.request import Opened, episode_line
-from hogwild.playback.scoring import Onlooker, score_model
+from hogwild.paths import env_file_name, prepare_log
+from hogwild.playback.playing import Playback
+from hogwild.playback.scoring import score_model
+from hogwild.playback.varying import vary_cells, vary_picture
 from hogwild.reporting.console import Console
 from hogwild.reporting.tables import plain_table
-from hogwild.reporting.verdicts import failure_words, limit_line, status_line
-from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import counted, format_cut, format_interval, format_score, open_episode_log
-
-
-@file_errors("write to")
-def _episode_log(folder: Path, task: TaskId) -> Any:
-    folder.mkdir(parents=True, exist_ok=True)
-    (path := folder / f"{env_file_name(task.env_id)}_mon_log").open("a").close()
-    return open_episode_log(path)
+from hogwild.reporting.verdicts import (
+    baseline_line,
+    limit_lines,
+    lowest_returns,
+    status_line,
+)
+from hogwild.utils import counted, format_cut, format_score, open_episode_log, write_json, write_output
 
 
 @contextlib.contextmanager
@@ -47,77 +45,54 @@ def _stdout_to_stderr() -> Iterator[None]:
         os.close(original)
 
 
-def _numbers(info: dict[str, float]) -> str:
-    return ", ".join(f"{key} {format_score(value)}" for key, value in info.items())
+def _episodes(arguments: argparse.Namespace, console: Console, playback: Playback) -> Iterator[Episode]:
+    for key, given in ("network.model", arguments.model_kind), ("network.hidden_size", arguments.hidden_size):
+        if given and loading.build({key: given}).get(key) != (own := playback.config.get(key)):
+            console.warn(f"{playback.path} has {key}={own}, which is used in place of {given}.")
+    console.say(f"Model: {playback.path}")
+    log = arguments.log_dir and open_episode_log(prepare_log(arguments.log_dir, playback.task.env_id, "mon_log"))
+    for episode in (
+        playback.episodes("model", in_window, None, "human") if arguments.render else playback.episodes("model")
+    ):
+        console.say(episode_line(episode))
+        if log:
+            log.info(f"{playback.task}, {episode_line(episode)}")
+        yield episode
 
 
-class _Printer(Onlooker):
-    def __init__(self, arguments: argparse.Namespace, console: Console) -> None:
-        self.arguments, self.console, self.render_mode = arguments, console, "human" if arguments.render else None
-        self.logs = arguments.log_dir and arguments.log_dir.absolute()
-
-    def opened(self, model: Checkpoint, path: Path, opened: Opened) -> None:
-        begin_playing(self.arguments, model, path, opened, in_window=self.arguments.render)
-        self.task, self.log = opened.task, self.logs and _episode_log(self.logs, opened.task)
-
-    def played(self, episode: Episode) -> None:
-        self.console.say(episode_line(episode))
-        if self.log:
-            self.log.info(f"{self.task}, {episode_line(episode)}")
-
-
-def _lead_words(baseline: dict[str, Any]) -> str:
-    if baseline["difference"] is None:
-        return failure_words(baseline) or "A score of -inf leaves no difference to give."
-    text = f"The model's minus that: {format_score(baseline['difference'])}{format_interval(baseline['interval'])}"
-    if not baseline["paired"]:
-        return f"{text}. The same seeds began differently, so the episodes are not paired."
-    return text if baseline["interval"] else f"{text}. There is no interval, since no two episodes differ."
-
-
-def _say_worst_cases(scores: dict[str, Any], console: Console) -> None:
-    lowest = ", ".join(f"{format_score(item['reward'])} (seed {item['seed']})" for item in scores["worst_episodes"])
-    console.say(f"  Lowest returns: {lowest}")
-    if scores["failures"]:
-        console.say(f"  Ended in failure: {counted(scores['failures'], 'episode')}")
-    if ranges := [f"{key} {low:.4g} to {high:.4g}" for key, (low, high) in scores["info_range"].items()]:
-        console.say(f"  Over all steps: {', '.join(ranges)}")
-    for name, report in scores["limits"].items():
-        console.say(f"  {limit_line(name, report)} Worst seeds: {', '.join(map(str, report['worst_seeds']))}")
-
-
-def _evaluate_one(arguments: argparse.Namespace, console: Console) -> dict[str, Any]:
-    summary = score_model(play_request(arguments), arguments.baseline, printer := _Printer(arguments, console))
-    mean, deviation, iqm = (format_score(summary[f"{name}_reward"]) for name in ("mean", "std", "iqm"))
+def _score_lines(name: str, scores: dict[str, Any]) -> Iterator[str]:
+    mean, deviation, iqm = (format_score(scores[f"{kind}_reward"]) for kind in ("mean", "std", "iqm"))
     spread = "" if mean == "-inf" else f", standard deviation {deviation}"
-    episodes = counted(arguments.num_episodes, "episode") + format_cut(summary["capped_episodes"])
-    console.say(f"{summary['task']}: mean reward {mean}{spread}, interquartile mean {iqm} over {episodes}")
-    if summary["info"]:
-        console.say(f"Means of the last info: {_numbers(summary['info'])}")
-    _say_worst_cases(summary, console)
-    console.say(f"  {status_line(summary)}{' The fallback acted on those.' * bool(arguments.fallback)}")
+    episodes = counted(len(scores["episode_rewards"]), "episode") + format_cut(scores["capped_episodes"])
+    yield f"{name}: mean reward {mean}{spread}, interquartile mean {iqm} over {episodes}"
+    details = {
+        "Means of the last info": ", ".join(f"{key} {format_score(value)}" for key, value in scores["info"].items()),
+        "Lowest returns": lowest_returns(scores),
+        "Ended in failure": scores["failures"] and counted(scores["failures"], "episode"),
+        "Over all steps": ", ".join(
+            f"{key} {low:.4g} to {high:.4g}" for key, (low, high) in scores["info_range"].items()
+        ),
+    }
+    yield from (f"  {words}: {detail}" for words, detail in details.items() if detail)
+    yield from (f"  {line}" for line in limit_lines(scores))
+
+
+def _evaluate_one(arguments: argparse.Namespace, console: Console, scenario: str | None) -> dict[str, Any]:
+    request, folder = replace(play_request(arguments), scenario=scenario), arguments.results_dir
+    summary = score_model(request, functools.partial(_episodes, arguments, console), arguments.render)
+    lines = [*_score_lines(summary["task"], summary)]
+    lines.append(f"  {status_line(summary)}{' The fallback acted on those.' * bool(arguments.fallback)}")
     if baseline := summary.get("baseline"):
-        console.say(
-            f"Baseline {baseline['name']}: mean reward {format_score(baseline['mean_reward'])} on the same seeds"
-            f"{format_cut(baseline['capped_episodes'])}. {_lead_words(baseline)}"
-        )
-        if baseline["info"]:
-            console.say(f"Means of its last info: {_numbers(baseline['info'])}")
-        _say_worst_cases(baseline, console)
+        lines += [*_score_lines(f"Baseline {baseline['name']}", baseline), f"The model: {baseline_line(baseline)}"]
     if rows := summary.get("vary"):
-        console.say(plain_table(varying.cells(rows)))
-        path = arguments.results_dir / f"{env_file_name(printer.task.env_id)}_vary.png"
-        from hogwild.reporting.drawing import save_to
-
-        save_to(varying.draw(rows, short_task(printer.task)), path)
-        console.say(f"Plot: {path}")
+        name = env_file_name(summary["env"])
+        write_output(path := folder / f"{name}_vary.png", vary_picture(rows, name))
+        lines += [plain_table(vary_cells(rows)), f"Plot: {path}"]
     if "aggregate" in summary:
-        from hogwild.extensions.scenarios.summary import write_summary
-
-        report = {
-            key: summary[key] for key in ("env", "scenario", "notify", "parameters", "aggregate", "per_episode", "task")
-        }
-        console.say(f"Summary: {write_summary(report, arguments.results_dir)}")
+        path = folder / f"{env_file_name(summary['env'])}__{summary['notify']}" / "summary.json"
+        write_json(path, summary)
+        lines.append(f"Summary: {path}")
+    console.say("\n".join(lines))
     return summary
 
 
@@ -129,18 +104,15 @@ def evaluate(arguments: argparse.Namespace) -> None:
         arguments.model, arguments.render = arguments.render, "true"
     arguments.render = bool(arguments.render) and BOOLEANS[arguments.render.lower()]
     if arguments.render:
-        prepare_drawing(in_window=True)
+        prepare_drawing(True)
     with _stdout_to_stderr() if arguments.json else contextlib.nullcontext():
-        if getattr(arguments, "scenario.name", None) != "all":
-            summary = _evaluate_one(arguments, console)
-        elif arguments.model or getattr(arguments, "env.id"):
+        if arguments.scenario != "all":
+            summary = _evaluate_one(arguments, console, arguments.scenario)
+        elif arguments.model or arguments.env:
             raise UsageError("--scenario all plays each environment's published model, so it takes no model or --env.")
         else:
             from hogwild.extensions.scenarios.scenario import packaged_scenarios
 
-            each = {
-                name: argparse.Namespace(**vars(arguments) | {"scenario.name": name}) for name in packaged_scenarios()
-            }
-            summary = {name: _evaluate_one(own, console) for name, own in each.items()}
+            summary = {name: _evaluate_one(arguments, console, name) for name in packaged_scenarios()}
     if arguments.json:
         print(json.dumps(summary, default=repr))

@@ -6,15 +6,16 @@ import shlex
 
 import numpy as np
 
-from hogwild.cli.playing import open_requested_model, play_request
-from hogwild.envs.sources import named_code
+from hogwild.cli.playing import play_request
+from hogwild.envs.sources import code_flags
 from hogwild.errors import UsageError
 from hogwild.evaluation.scores import mean_interval
 from hogwild.export import formats
 from hogwild.export.formats import check_target
 from hogwild.export.int8 import rounded
 from hogwild.extension import built_in_extensions
-from hogwild.playback.scoring import Onlooker, score_model
+from hogwild.playback.request import PlayRequest
+from hogwild.playback.scoring import score_model
 from hogwild.player import Player
 from hogwild.reporting.console import Console
 from hogwild.reporting.verdicts import limit_line
@@ -22,19 +23,14 @@ from hogwild.storage.checkpoint import Checkpoint
 from hogwild.utils import format_interval, format_score
 
 
-def _cost_of_bytes(arguments: argparse.Namespace, model: Checkpoint) -> list[str]:
+def _cost_of_bytes(request: PlayRequest, model: Checkpoint) -> list[str]:
     """The rounded model's score beside the model's own, on the same seeds."""
-    request = play_request(arguments)
-    if any(
-        not (request.env if flag == "env" else flag == "wrapper" and request.wrappers)
-        for flag, _ in named_code(model.config)
-    ):
-        flags = shlex.join(word for flag, name in named_code(model.config) for word in (f"--{flag}", name))
-        return [f"To see what bytes do to the score, name the task's code: {flags}"]
+    if request.unnamed_code(model.config):
+        return [f"To see what bytes do to the score, name the task's code: {shlex.join(code_flags(model.config))}"]
     goals = [goal for extension in built_in_extensions(model.config) for goal in extension.requirements()]
     episodes = max([request.num_episodes, *(goal.least_episodes for goal in goals)])
     ours, theirs = (
-        score_model(dataclasses.replace(request, model=Player(item), num_episodes=episodes), None, Onlooker())
+        score_model(dataclasses.replace(request, model=Player(item), num_episodes=episodes))
         for item in (rounded(model), model)
     )
     changes = np.subtract(ours["episode_rewards"], theirs["episode_rewards"])
@@ -53,7 +49,9 @@ def export(arguments: argparse.Namespace) -> None:
     wanted = {name: target for name in ("onnx", "c", "numpy", "fmu") if (target := getattr(arguments, name))}
     if not wanted:
         raise UsageError("Say what to write: --onnx policy.onnx, --c policy.h, --numpy policy.py or --fmu policy.fmu.")
-    model, path = open_requested_model(arguments, "export" if arguments.onnx else None)
+    model, path = (request := play_request(arguments)).open_model(
+        *["export", "--onnx", str(arguments.onnx)] * bool(arguments.onnx)
+    )
     if len({target.resolve() for target in wanted.values()}) < len(wanted):
         raise UsageError("Two formats would be written to one file. Give each its own.")
     for name, target in wanted.items():
@@ -63,4 +61,4 @@ def export(arguments: argparse.Namespace) -> None:
     for name, target in wanted.items():
         Console().say("\n".join(formats.export(model, name, target, arguments.policy, arguments.int8 and name == "c")))
     if arguments.int8:
-        Console().say("\n".join(_cost_of_bytes(arguments, model)))
+        Console().say("\n".join(_cost_of_bytes(request, model)))

@@ -2,59 +2,55 @@
 
 import argparse
 import contextlib
+import functools
 import sys
 
-from hogwild.cli.playing import (
-    EachFrame,
-    begin_playing,
-    open_requested_model,
-    play_request,
-    prepare_drawing,
-    short_task,
-)
+from hogwild.cli.playing import EachFrame, episode_line, in_window, play_request, prepare_drawing
 from hogwild.envs.batch import BatchEnv
 from hogwild.errors import UsageError, one_line
 from hogwild.export.formats import check_target
-from hogwild.playback.request import as_rule, episode_line
-from hogwild.playback.trace import Trace, check_destination, write_traces
+from hogwild.paths import check_suffix
+from hogwild.playback.playing import Playback
+from hogwild.playback.trace import Trace, trace_picture, trace_table
 from hogwild.reporting import video
 from hogwild.reporting.console import Console
+from hogwild.utils import write_output
 
 
 def play(arguments: argparse.Namespace) -> None:
-    console, destination = Console(), arguments.video and arguments.video.absolute()
-    if destination:
-        video.check_destination(destination)
-    if traced := arguments.trace and arguments.trace.absolute():
-        check_destination(traced)
+    console, film, traced = Console(), arguments.video, arguments.trace
+    if film:
+        check_suffix(film := film.absolute(), "--video", ".mp4", ".gif")
+    if traced:
+        check_suffix(traced := traced.absolute(), "--trace", ".png", ".svg", ".pdf", ".csv")
     elif arguments.baseline:
         raise UsageError("play shows a --baseline only in a --trace.")
-    rule, traces = as_rule(arguments.baseline, "baseline"), dict[str, Trace]()
-    prepare_drawing(in_window=not (destination or traced))
-    with contextlib.ExitStack() as stack:
-        mode = "rgb_array" if destination else None if traced else "human"
-        request, (model, path) = play_request(arguments), open_requested_model(arguments, "play")
-        opened = stack.enter_context(request.opened(model, path, mode, one_copy=True))
-        begin_playing(arguments, model, path, opened, in_window=mode == "human")
-        envs, task = opened.envs, opened.task
+    mode = "rgb_array" if film else None if traced else "human"
+    prepare_drawing(mode == "human")
+    playback, traces = Playback(play_request(arguments), "play"), dict[str, Trace]()
+    console.say(f"Model: {playback.path}")
+
+    def wrap(side: str, envs: BatchEnv) -> BatchEnv:
         if traced:
-            check_target(model, traced)
-            opened.envs = traces["model"] = Trace(model, opened)
-        if destination:
+            check_target(playback.model, traced)
+            envs = traces[side] = Trace(envs, playback)
+        if film and side == "model":
             rate = getattr(envs.first, "metadata", {}).get("render_fps") or 30
-            add = stack.enter_context(video.recording(destination, rate))
-            opened.envs = EachFrame(opened.envs, lambda: add(_render(envs, task.env_id)))
-        for episode in request.episodes(model, opened):
-            console.say(f"{task}, {episode_line(episode)}")
-    if arguments.baseline:
-        with request.opened(model, path, one_copy=True) as opened:
-            opened.envs = traces["baseline"] = Trace(model, opened)
-            for episode in request.rule_episodes(rule, opened):
-                console.say(f"Baseline, {episode_line(episode)}")
+            add = stack.enter_context(video.recording(film, rate))
+            return EachFrame(envs, lambda: add(_render(envs, playback.task.env_id)))
+        return envs if traced else in_window(envs)
+
+    with contextlib.ExitStack() as stack:
+        for side in playback.sides:
+            for episode in playback.episodes(
+                side, functools.partial(wrap, side), None, mode if side == "model" else None
+            ):
+                console.say(f"{playback.task if side == 'model' else 'Baseline'}, {episode_line(episode)}")
     if traced:
-        write_traces(traces, f"{short_task(task)}, seed {arguments.seed}", traced)
+        title, is_table = f"{playback.task.title}, seed {arguments.seed}", traced.suffix.lower() == ".csv"
+        write_output(traced, trace_table(traces) if is_table else trace_picture(traces, title, traced.suffix))
         console.say(f"Trace: {arguments.trace}")
-    if destination:
+    if film:
         console.say(f"Video: {arguments.video}")
 
 

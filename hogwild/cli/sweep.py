@@ -22,7 +22,6 @@ from hogwild.runtime.planning.settings import for_one_of
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.trainer import execute
-from hogwild.utils import format_score
 
 MAX_MEMBERS = 1000
 
@@ -148,10 +147,7 @@ def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int
         if result:
             if not result.exit_code:
                 RunFolder(result.run_dir).discard_replay()
-            final = result.final or {"mean_reward": result.best_reward, "capped_episodes": result.best_capped}
-            best = "-" if final["mean_reward"] is None else format_score(final["mean_reward"])
-            best += " (cut)" * bool(final["capped_episodes"])
-            rows[index][1:5] = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", best]
+            rows[index][1:5] = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", result.score_words]
         exit_code = max(exit_code, result.exit_code if result else 1)
     console.say("\n" + plain_table([["run", "status", "steps", "seconds", "reward", "folder"], *rows]))
     return exit_code

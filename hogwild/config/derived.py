@@ -10,11 +10,13 @@ from hogwild.config.schema import KEYS, Config, Layer, default_of
 
 GIVEN, DERIVED, CHECKSUM = "facts.given", "facts.derived", "facts.checksum"
 THRESHOLD = "eval.solved_reward"
+# Nothing is derived from the keys that begin so, and runs that differ only in them are one experiment.
+INCIDENTAL_KEYS = ("seed", "run_dir", "output", "wandb")
 
 
 def _checksum(config: Config) -> int:
     """Of the settings that anything is derived from. Defaults are left out, so that a new key changes nothing."""
-    causes = (key for key in sorted(KEYS) if key not in ("seed", "run_dir") and not key.startswith(("output", "wandb")))
+    causes = (key for key in sorted(KEYS) if not key.startswith(INCIDENTAL_KEYS))
     return zlib.crc32(repr([(key, config.get(key)) for key in causes if config.get(key) != default_of(key)]).encode())
 
 

@@ -388,6 +388,10 @@ class Config:
             raise UsageError("No environment is named. Pass --env with a Gymnasium id, or with FILE.py:CLASS.")
         return self.env.id
 
+    def shares_spent(self, frames: float, seconds: float) -> tuple[float, float]:
+        """Of the budget in frames and of that in seconds. Each is 0 if there is none."""
+        return frames / (self.collector.total_frames or math.inf), seconds / (self.training.max_seconds or math.inf)
+
     def get(self, key: str, default: Any = None) -> Any:
         """`default` is for the key of an extension that is not installed."""
         if key not in FIELDS:

@@ -44,6 +44,11 @@ def named_code(config: Config) -> list[tuple[str, str]]:
     return [(flag, name) for flag, name in (*named, *config.network.own_code.items()) if name and names_code(name)]
 
 
+def code_flags(config: Config) -> list[str]:
+    """The same, as a command's words."""
+    return [word for flag, name in named_code(config) for word in (f"--{flag}", name.replace(FACTORY, "FILE.py"))]
+
+
 def training_code(config: Config) -> list[tuple[str, str]]:
     """The same, for code that only training needs."""
     named = [("teacher", config.get("imitation.teacher")), ("eval-env", config.eval.env), ("algo", config.learner)]

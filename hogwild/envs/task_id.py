@@ -67,6 +67,11 @@ class TaskId:
             parts.append(f"wrapped_{digest(self.wrappers)}")
         return "__".join(parts)
 
+    @property
+    def title(self) -> str:
+        """Without the folder that its code is in."""
+        return str(self).replace(self.env_id, env_file_name(self.env_id))
+
     def __str__(self) -> str:
         def show(value: Any) -> str:
             return value if isinstance(value, str) and value.isidentifier() else json.dumps(value, default=repr)

@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -22,6 +23,9 @@ from hogwild.paths import user_path
 FACTORY = "<factory>"
 NAMED = re.compile(r"(?P<source>.+?\.py|[\w.]+|<factory>):(?P<name>\w+)(?P<arguments>\s.*)?", re.DOTALL)
 ARGUMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|\[[^=]*\]|\{[^=]*\}|\([^=]*\)|\S)+""")
+Named = str | Callable[..., Any]
+"""Code by its name, or the object itself."""
+
 _imported: dict[str, bytes] = {}
 
 
@@ -39,8 +43,13 @@ def _made_by(function: Any) -> str | None:
     return None
 
 
-def factory_id(factory: Callable[..., Any]) -> str:
-    function = getattr(factory, "func", factory)
+def env_name(env: Named | None) -> str | None:
+    """The id of an environment that may be given as a function."""
+    if env is None or isinstance(env, str):
+        return env
+    if not callable(env):
+        raise UsageError("env must be an id or a function that makes an environment, since each worker needs many.")
+    function = getattr(env, "func", env)
     name = getattr(function, "__name__", "env")
     return f"{FACTORY}:{re.sub(r'[^0-9A-Za-z_]', '_', _made_by(function) or 'env') if name == '<lambda>' else name}"
 
@@ -112,8 +121,9 @@ class Code:
     """The object itself, where it was passed from Python."""
 
     @classmethod
-    def of(cls, text: str, role: str, target: Callable[..., Any] | None = None) -> "Code":
-        """Read `module:Name k=v` or `file.py:Name k=v`."""
+    def of(cls, given: Named, role: str) -> "Code":
+        """From an object, or from `module:Name k=v` or `file.py:Name k=v`."""
+        text, target = code_name(given), given if callable(given) else None
         if not (match := NAMED.fullmatch(text.strip())):
             raise UsageError(f"Name the {role} as module:Name or file.py:Name, not as {text!r}.")
         source = str(user_path(match["source"]).resolve()) if match["source"].endswith(".py") else match["source"]
@@ -161,7 +171,8 @@ class Code:
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
 
 
-def code_name(given: str | Callable[..., Any]) -> str:
-    if not callable(given):
-        return given
-    return f"{FACTORY}:{getattr(getattr(given, 'func', given), '__name__', 'env').strip('<>')}"
+def code_name(given: Any) -> str:
+    if isinstance(given, str | os.PathLike):
+        return os.fspath(given)
+    function = getattr(given, "func", given)
+    return f"{FACTORY}:{getattr(function, '__name__', type(function).__name__).strip('<>')}"

@@ -12,7 +12,7 @@ from hogwild.export.numpy_file import numpy_file
 from hogwild.export.onnx import onnx_file
 from hogwild.export.program import Program
 from hogwild.nets.input_range import NO_RANGE
-from hogwild.paths import is_fmu
+from hogwild.paths import check_suffix, is_fmu
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import write_output
@@ -27,8 +27,7 @@ WRITERS = {
 
 
 def format_of(path: Path) -> str:
-    if path.suffix.lower() not in SUFFIXES:
-        raise UsageError(f"An export's name must end in {', '.join(SUFFIXES)}, which says its format; not {path.name}.")
+    check_suffix(path, "An export's name says its format, and so", *SUFFIXES)
     return SUFFIXES[path.suffix.lower()]
 
 

@@ -2,28 +2,18 @@
 
 import csv
 import io
-import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hogwild.envs.batch import Step
+from hogwild.envs.batch import BatchEnv, Step
 from hogwild.envs.spaces import MASK, is_image, leaves, pick, size_of
 from hogwild.envs.spaces.signals import ROLES, signal_names, with_unit
 from hogwild.envs.wrappers import Wrapper
-from hogwild.errors import UsageError
-from hogwild.playback.request import Opened
-from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import write_output
+from hogwild.playback.playing import Playback
+from hogwild.reporting.drawing import MAX_PANELS, Panel, draw
 
-SUFFIXES = (".png", ".svg", ".pdf", ".csv")
 Frame = dict[str, float]
-
-
-def check_destination(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise UsageError(f"--trace must end in {', '.join(SUFFIXES)}, not {path.name}.")
 
 
 def _named(names: list[str], space: Any, value: Any) -> Frame:
@@ -32,19 +22,18 @@ def _named(names: list[str], space: Any, value: Any) -> Frame:
     for route, leaf in leaves(space):
         if route != (MASK,):
             own, first = names[first : first + size_of(leaf)], first + size_of(leaf)
-            frame |= (
-                {} if is_image(leaf) else zip(own, np.ravel(pick(value, route)).astype(float).tolist(), strict=True)
-            )
+            if not is_image(leaf):
+                frame |= zip(own, np.ravel(pick(value, route)).astype(float).tolist(), strict=True)
     return frame
 
 
 class Trace(Wrapper):
     """Of the first agent in the first copy. A frame holds what was seen, what was then done, and what came of it."""
 
-    def __init__(self, model: Checkpoint, opened: Opened) -> None:
-        super().__init__(opened.envs)
-        self.limits = [goal.limit for goal in opened.requirements(model)]  # type: ignore[attr-defined]
-        self.facts, self.own_spaces = model.config.facts, dict(zip(ROLES, self.spaces[self.agents[0]], strict=True))
+    def __init__(self, envs: BatchEnv, playback: Playback) -> None:
+        super().__init__(envs)
+        self.limits = [goal.limit for goal in playback.goals]
+        self.facts, self.own_spaces = playback.config.facts, dict(zip(ROLES, self.spaces[self.agents[0]], strict=True))
         self.names = {role: signal_names(space, role, self.facts) for role, space in self.own_spaces.items()}
         if set(self.names["observation"]) & set(self.names["action"]):  # it sees what it has set
             self.names["action"] = [f"action.{name}" for name in self.names["action"]]
@@ -67,7 +56,8 @@ class Trace(Wrapper):
         return step
 
 
-def _write_table(traces: dict[str, Trace], path: Path) -> None:
+def trace_table(traces: dict[str, Trace]) -> bytes:
+    """Every episode, as CSV."""
     rows = [
         {"player": name, "episode": episode, "step": step} | frame
         for name, trace in traces.items()
@@ -77,47 +67,20 @@ def _write_table(traces: dict[str, Trace], path: Path) -> None:
     writer = csv.DictWriter(text := io.StringIO(), dict.fromkeys(key for row in rows for key in row))
     writer.writeheader()
     writer.writerows(rows)
-    write_output(path, text.getvalue().encode())
+    return text.getvalue().encode()
 
 
-def draw(traces: dict[str, Trace], title: str) -> Any:
-    """The figure of each one's first episode."""
-    from matplotlib.figure import Figure
-
-    from hogwild.reporting.drawing import MAX_PANELS, styled
-
-    model = traces["model"]
+def trace_picture(traces: dict[str, Trace], title: str = "", kind: str = "png") -> bytes:
+    """Each one's first episode."""
+    model, panels = traces["model"], []
     names = [[key for key in model.names[role] if key in model.episodes[0][0]][:MAX_PANELS] for role in ROLES]
     limits = {f"limit {limit.text}": limit for limit in model.limits}
-    keys = [*names[0], *names[1], "reward", *limits]
-    columns = 1 + (len(keys) > 8)
-    rows = math.ceil(len(keys) / columns)
-    with styled():
-        figure = Figure(figsize=(10, 1.35 * rows + 1), layout="constrained")
-        figure.suptitle(title[:120], fontsize=10)
-        grid = figure.subplots(rows, columns, squeeze=False, sharex=True)
-        for axes, key in zip(grid.T.ravel(), keys, strict=False):
-            limit = limits.get(key)
-            for name, trace in traces.items():
-                values = np.array([frame.get(key, np.nan) for frame in trace.episodes[0]])
-                values = values.cumsum() if limit and limit.kind == "sum" else values
-                axes.plot(values, label=name, linewidth=1.1, zorder=3 if name == "model" else 2)
-            kind = (
-                {"sum": ", so far", "smooth": ", which bounds this change's mean"}.get(limit.kind, "") if limit else ""
-            )
-            axes.set_title(with_unit(key, model.facts)[:60] + kind, fontsize=9, loc="left", pad=2)
-            if limit:
-                axes.axhline(limit.bound, color="firebrick", linestyle="--", linewidth=1)
-        for axes in grid[-1]:
-            axes.set_xlabel("step")
-        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
-    return figure
-
-
-def write_traces(traces: dict[str, Trace], title: str, path: Path) -> None:
-    """A table holds every episode, and a picture the first."""
-    if path.suffix.lower() == ".csv":
-        return _write_table(traces, path)
-    from hogwild.reporting.drawing import save_to
-
-    return save_to(draw(traces, title), path)
+    for key in *names[0], *names[1], "reward", *limits:
+        limit, curves = limits.get(key), dict[str, Any]()
+        for name, trace in traces.items():
+            values = [frame.get(key, np.nan) for frame in trace.episodes[0]]
+            curves[name] = [list(enumerate(np.cumsum(values) if limit and limit.kind == "sum" else values))]
+        words = {"sum": ", so far", "smooth": ", which bounds this change's mean"}.get(limit.kind, "") if limit else ""
+        levels = {"limit": limit.bound} if limit else {}
+        panels.append(Panel(curves, levels=levels, title=with_unit(key, model.facts)[:60] + words, xlabel="step"))
+    return draw(panels, title, kind, columns=1 + (len(panels) > 4), height=1.8)

@@ -50,7 +50,11 @@ def _cells(scores: Row) -> list[str]:
     return [format_score(scores["mean_reward"]), *limits]
 
 
-def cells(rows: list[Row]) -> list[list[str]]:
+def _sides(row: Row) -> dict[str, Row]:
+    return {"model": row} | ({"baseline": row["baseline"]} if "baseline" in row else {})
+
+
+def vary_cells(rows: list[Row]) -> list[list[str]]:
     """The first line is the header."""
     measures = ["reward", *rows[0]["limits"]]
     lines = [
@@ -62,42 +66,25 @@ def cells(rows: list[Row]) -> list[list[str]]:
         ]
     ]
     for row in rows:
-        theirs = _cells(row["baseline"]) if "baseline" in row else []
-        lines.append([row["varied"], *map(str, row["arguments"].values()), *_cells(row), *theirs])
+        cells = (cell for scores in _sides(row).values() for cell in _cells(scores))
+        lines.append([row["varied"], *map(str, row["arguments"].values()), *cells])
     return lines
 
 
-def draw(rows: list[Row], title: str) -> Any:
-    from matplotlib.figure import Figure
+def vary_picture(rows: list[Row], title: str = "") -> bytes:
+    """A column for each argument, and a row for the reward and for each limit."""
+    from hogwild.reporting.drawing import Panel, draw
 
-    from hogwild.reporting.drawing import styled
-
-    groups, limits = (
-        {name: list(own) for name, own in itertools.groupby(rows, lambda row: row["varied"])},
-        rows[0]["limits"],
-    )
-    with styled():
-        figure = Figure(figsize=(max(4 * len(groups), 7), 2.6 * len(limits) + 3.6), layout="constrained")
-        figure.suptitle(title[:110], fontsize=10)
-        grid = figure.subplots(1 + len(limits), len(groups), squeeze=False, sharex="col", sharey="row")
-        for column, (name, own) in zip(grid.T, groups.items(), strict=True):
-            labels = [
-                ", ".join(map(str, row["arguments"].values())) if name == CORNERS else str(row["arguments"][name])
-                for row in own
-            ]
-            sides = {"model": own} | ({"baseline": [row["baseline"] for row in own]} if "baseline" in own[0] else {})
-            for side, scores in sides.items():
-                style = "o" if name == CORNERS else "o-"
-                column[0].plot([max(item["mean_reward"], -1e20) for item in scores], style, label=side)
-                for axes, limit in zip(column[1:], limits, strict=True):
-                    axes.plot([_measure(item["limits"][limit]) for item in scores], style)
-            column[-1].set_xticks(range(len(own)), labels, rotation=45 * (name == CORNERS))
-            column[-1].set_xlabel(f"corners ({', '.join(own[0]['arguments'])})" if name == CORNERS else name)
-        grid[0, 0].set_ylabel("mean reward")
-        grid[0, 0].legend(frameon=False)
-        for line, (limit, report) in zip(grid[1:], limits.items(), strict=True):
-            line[0].set_ylabel(f"{limit}\n{'% of episodes' if report['needed_share'] else 'mean'}")
-            for axes in line:
-                level = 100 * report["needed_share"] if report["needed_share"] else report["bound"]
-                axes.axhline(level, color="firebrick", linestyle="--", linewidth=1)
-    return figure
+    names, panels = dict.fromkeys(row["varied"] for row in rows), []
+    for limit, name in itertools.product([None, *rows[0]["limits"]], names):
+        curves: dict[str, Any] = {side: [[]] for side in _sides(rows[0])}
+        for row in (row for row in rows if row["varied"] == name):
+            place = "\n".join(str(value) for key, value in row["arguments"].items() if name in (key, CORNERS))
+            for side, scores in _sides(row).items():
+                curves[side][0].append((place, _measure(scores["limits"][limit]) if limit else scores["mean_reward"]))
+        panel = Panel(curves, "o" if name == CORNERS else "o-", xlabel=name, ylabel="mean reward")
+        if report := rows[0]["limits"].get(limit):
+            panel.levels["needed"] = 100 * report["needed_share"] if report["needed_share"] else report["bound"]
+            panel.options["ylabel"] = f"{limit}\n{'% of episodes' if report['needed_share'] else 'mean'}"
+        panels.append(panel)
+    return draw(panels, title, columns=len(names))

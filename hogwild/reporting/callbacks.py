@@ -10,8 +10,9 @@ from typing import Any
 import cloudpickle
 
 from hogwild.errors import UsageError
-from hogwild.reporting.sinks import Record, Sink
+from hogwild.reporting.sinks import Sink
 from hogwild.shared.state import Phase, SharedState
+from hogwild.storage.metrics import Record
 from hogwild.utils import write_atomically
 
 

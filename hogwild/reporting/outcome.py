@@ -3,24 +3,18 @@
 import shlex
 from collections.abc import Container, Sequence
 
-import numpy as np
-
 from hogwild.config.schema import Config
-from hogwild.envs.sources import came_from_python, named_code
+from hogwild.envs.sources import came_from_python, code_flags
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY
 from hogwild.paths import short_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.verdicts import baseline_line, limit_line
-from hogwild.shared.state import RECENT_EPISODES
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.storage.metrics import Point, Record, in_order
 from hogwild.storage.publishing import Rematch, publish_model
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.utils import counted, format_cut, format_duration, format_interval, format_score
-
-BARS, SPARKLINE_WIDTH = "▁▂▃▄▅▆▇█", 30
 
 
 def publish(best: Checkpoint, config: Config, console: Console, rematch: Rematch | None = None) -> None:
@@ -59,41 +53,15 @@ def account(folder: RunFolder, state: Checkpoint, best: Checkpoint | None) -> Re
     )
 
 
-def sparkline(values: list[float]) -> str:
-    means = np.array([part.mean() for part in np.array_split(np.array(values), min(len(values), SPARKLINE_WIDTH))])
-    return "".join(BARS[round(level)] for level in (len(BARS) - 1) * (means - means.min()) / (np.ptp(means) or 1))
-
-
-def training_curve(records: list[Record]) -> list[float]:
-    """Mean returns, each over enough episodes. A run's last record may hold only one or two."""
-    logged = [record for record in records if "train/reward_mean" in record]
-    kept = [logged[int(point.value)] for point in in_order([Point(r["steps"], 0, i) for i, r in enumerate(logged)])]
-    counts = [record.get("train/episodes", 1) for record in kept]
-    enough, curve, total, episodes = max(sum(counts) / SPARKLINE_WIDTH, RECENT_EPISODES), [], 0.0, 0
-    for record, count in zip(reversed(kept), reversed(counts), strict=True):
-        total, episodes = total + count * record["train/reward_mean"], episodes + count
-        if episodes >= enough:
-            curve.append(total / episodes)
-            total, episodes = 0.0, 0
-    return curve[::-1]
-
-
-def next_steps(result: Result, config: Config, records: list[Record]) -> list[str]:
-    """The training curve in one line, and the commands to look further."""
-    folder, returns = str(short_path(result.run_dir)), training_curve(records)
-    lines = (
-        [f"Training return: {format_score(returns[0])} {sparkline(returns)} {format_score(returns[-1])}"]
-        if len(returns) > 1
-        else []
-    )
+def next_steps(result: Result, config: Config) -> list[str]:
+    """The commands to look further."""
+    folder = str(short_path(result.run_dir))
     if came_from_python(config):
         named = config.network.encoder or ""
         encoder = f", encoder={named.rpartition(':')[2] if FACTORY in named else repr(named)}" * bool(named)
-        return [*lines, f"Use it: hogwild.Agent.load({folder!r}{encoder})", f"Plot it: hogwild.plot({folder!r})"]
-    code = [word for flag, name in named_code(config) for word in (f"--{flag}", name)]
+        return [f"Use it: hogwild.Agent.load({folder!r}{encoder})", f"Plot it: hogwild.plot({folder!r})"]
     return [
-        *lines,
-        f"Watch it: {shlex.join(['hogwild', 'play', folder, *code])}",
+        f"Watch it: {shlex.join(['hogwild', 'play', folder, *code_flags(config)])}",
         f"Plot it: {shlex.join(['hogwild', 'plot', folder])}",
     ]
 
@@ -102,13 +70,11 @@ def score_line(result: Result) -> str | None:
     """The score to quote, or else the one that chose the model, with that caveat."""
     task = f" of {result.task}" if result.task else ""
     if final := result.final:
-        return (
-            f"The saved model, from step {final['steps']:,}, has a mean reward of {format_score(final['mean_reward'])}"
-            f"{format_interval(final['interval'])} over {counted(final['episodes'], 'fresh episode')}"
-            f"{format_cut(final['capped_episodes'])}{task}."
-            + f" {final.get('failures', 0):,} of them ended in failure."
-            * bool(final.get("failures"))
-        )
+        mean = format_score(final["mean_reward"]) + format_interval(final["interval"])
+        episodes = counted(final["episodes"], "fresh episode") + format_cut(final["capped_episodes"])
+        failures = f" {final['failures']:,} of them ended in failure." if final.get("failures") else ""
+        model = f"The saved model, from step {final['steps']:,},"
+        return f"{model} has a mean reward of {mean} over {episodes}{task}.{failures}"
     if result.best_reward is None:
         return None
     return (

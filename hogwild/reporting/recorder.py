@@ -3,19 +3,22 @@
 import contextlib
 import math
 import time
-from collections import deque
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
 
 from hogwild.errors import UsageError, one_line
 from hogwild.paths import short_path
 from hogwild.reporting.callbacks import Callback, Callbacks
 from hogwild.reporting.console import PLAIN_SECONDS, Console
 from hogwild.reporting.diagnosis import diagnose
-from hogwild.reporting.sinks import JsonLines, Record, Sink, TensorBoard, WeightsAndBiases
+from hogwild.reporting.sinks import JsonLines, Sink, TensorBoard, WeightsAndBiases
 from hogwild.shared.messages import SQUARED_REWARD, Evaluated, FinalScore, Notice, Tally
 from hogwild.shared.state import Phase, SharedState
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.storage.metrics import of_last_task, read_records
+from hogwild.storage.metrics import Record, of_last_task, read_records
 from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import format_duration, format_score
 
@@ -50,26 +53,23 @@ class Recorder:
         self.records: list[Record] = []
         with contextlib.suppress(UsageError):
             self.records = of_last_task(read_records(folder.metrics)) if start.counters.resumes else []
-        self.tally = Tally()
+        self.totals: defaultdict[str, Any] = defaultdict(lambda: np.zeros(2))
+        """The sum and the count of each metric since the last record."""
         self.recorded = (shared.frames, shared.seconds)
-        self.history: deque[tuple[int, float]] = deque([self.recorded])
-        self.latest_eval: float | None = None
-        self.latest_capped = 0
-        self.baseline: float | None = None
-        self.success: float | None = None
+        self.latest: Record = {}
+        """The last value of each metric."""
         self.warned: set[str] = set()
 
     def receive(self, message: object) -> None:
         if isinstance(message, Tally):
-            for key, (total, count) in message.sums.items():
-                self.tally.add(key, total, count)
+            for key, both in message.sums.items():
+                self.totals[key] += both
         elif isinstance(message, Notice) and message.once:
             self._warn_once(message.text, message.text)
         elif isinstance(message, Notice):
             (self.console.warn if message.warning else self.console.say)(message.text)
         elif isinstance(message, Evaluated):
-            self.latest_eval, self.latest_capped = message.evaluation.mean, message.evaluation.capped
-            self.baseline = message.metrics.get("baseline/reward_mean")
+            self.latest.pop("eval/capped_episodes", None)
             self._write(self._training_record() | message.metrics)
 
     def start(self) -> None:
@@ -100,25 +100,25 @@ class Recorder:
         return diagnose(self.records, self.config, short_path(self.folder.path), ended, final)
 
     def flush(self) -> None:
-        if self.tally.sums:
+        if self.totals:
             self._write(self._training_record())
 
     def _training_record(self) -> Record:
         """Means since the last record. A metric with no samples, such as the return, is left out."""
         counters = self.shared.counters()
         record: Record = {"steps": counters.steps, "seconds": round(counters.seconds, 3)}
-        if self.tally.sums:
+        if self.totals:
             steps, seconds = self.recorded
-            record |= {key: total / count for key, (total, count) in self.tally.sums.items()}
+            record |= {key: total / count for key, (total, count) in self.totals.items()}
             if (squared := record.pop(SQUARED_REWARD, None)) is not None:
                 record["train/reward_std"] = math.sqrt(max(squared - record["train/reward_mean"] ** 2, 0))
-            record["train/episodes"] = self.tally.sums.get("train/reward_mean", (0, 0))[1]
+            record["train/episodes"] = int(self.totals["train/reward_mean"][1])
             record["train/steps_per_second"] = (counters.steps - steps) / max(counters.seconds - seconds, 1e-9)
-            self.tally, self.recorded = Tally(), (counters.steps, counters.seconds)
+            self.recorded = counters.steps, counters.seconds
+            self.totals.clear()
             if rare := self.shared.cells.rare_size:
                 record["control/rare_size"] = rare
-                if "rare" not in self.warned:
-                    self.warned.add("rare")
+                if "control/rare_size" not in self.latest:
                     self.console.say("A rare, huge loss has come up. So that it counts in full, learning slows down.")
         for kind, count in counters.nonfinite.items():
             if count:
@@ -137,29 +137,17 @@ class Recorder:
         return None if training else "evaluating"
 
     def _progress(self) -> str:
-        steps, seconds = now = self.shared.frames, self.shared.seconds
-        pause = self._pause()
-        if pause:
-            self.history.clear()
-        self.history.append(now)
-        # Start-up is left out of the rate.
-        while len(self.history) > 2 and (
-            seconds - self.history[1][1] >= 2 * PLAIN_SECONDS or self.history[0][0] == self.history[1][0]
-        ):
-            self.history.popleft()
-        rate = (steps - self.history[0][0]) / max(seconds - self.history[0][1], 1e-9)
-        left = (self.config.training.max_seconds or math.inf) - seconds
+        steps, seconds, latest = self.shared.frames, self.shared.seconds, self.latest
+        rate, left = latest.get("train/steps_per_second"), (self.config.training.max_seconds or math.inf) - seconds
         if rate and self.config.collector.total_frames:
             left = min(left, (self.config.collector.total_frames - steps) / rate)
-        parts = [format_duration(seconds), f"{steps:,} steps"]
-        parts.append(pause or (f"{rate:,.0f} steps/s" if rate else "evaluating" if self.shared.held else "collecting"))
-        rewards = {"reward": self.shared.recent_return, "greedy": self.latest_eval}
+        parts = [format_duration(seconds), f"{steps:,} steps", self._pause() or f"{rate or 0:,.0f} steps/s"]
+        greedy = "greedy (cut)" if "eval/capped_episodes" in latest else "greedy"
+        rewards = {"reward": self.shared.recent_return, greedy: latest.get("eval/reward_sum")}
+        rewards["baseline"] = latest.get("baseline/reward_mean")
         parts += [f"{name} {format_score(value)}" for name, value in rewards.items() if value is not None]
-        parts[-1] += " (cut)" * bool(self.latest_capped)
-        if self.baseline is not None:
-            parts.append(f"baseline {format_score(self.baseline)}")
-        if self.success is not None:
-            parts.append(f"success {self.success:.0%}")
+        if (success := latest.get("eval/info/is_success", latest.get("train/info/is_success"))) is not None:
+            parts.append(f"success {success:.0%}")
         if math.isfinite(left):
             parts.append(f"{format_duration(max(left, 0))} left")
         return " | ".join(parts)
@@ -179,11 +167,11 @@ class Recorder:
     def _write(self, record: Record) -> None:
         finite = {key: value for key, value in record.items() if math.isfinite(value)}
         self.records.append(finite)
-        self.success = finite.get("eval/info/is_success", finite.get("train/info/is_success", self.success))
+        self.latest |= finite
         self._each_sink(lambda sink: sink.write(finite))
 
-    def saved(self, state: Checkpoint) -> None:
-        self._each_sink(lambda sink: sink.saved(state))
+    def saved(self, state: Checkpoint, last: bool) -> None:
+        self._each_sink(lambda sink: sink.saved(state, last))
 
     def close(self, exit_code: int) -> None:
         self._each_sink(lambda sink: sink.close(exit_code))

@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
 
 from hogwild.config.schema import Config
-from hogwild.model import Policy, restore_policy
+from hogwild.model import restore_policy
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.metrics import Record
 
-Record = dict[str, Any]
 HISTOGRAM_SECONDS = 60
 
 
@@ -25,7 +24,7 @@ class Sink:
     def write(self, record: Record) -> None:
         raise NotImplementedError
 
-    def saved(self, state: Checkpoint) -> None:
+    def saved(self, state: Checkpoint, last: bool) -> None:
         """Called with each checkpoint."""
 
     def close(self, exit_code: int) -> None:
@@ -51,15 +50,6 @@ class JsonLines(Sink):
         self.file.close()
 
 
-class _OneStep(nn.Module):
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self.policy = policy
-
-    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return self.policy(inputs, state, torch.zeros(1, 1, dtype=torch.bool))
-
-
 class TensorBoard(Sink):
     name = "TensorBoard"
 
@@ -71,33 +61,25 @@ class TensorBoard(Sink):
         first = next(iter(state.policies.values()))
         policy = restore_policy(first.spec, state.config, first.weights)
         with warnings.catch_warnings(action="ignore"):
-            self.writer.add_graph(
-                _OneStep(policy), (torch.zeros(1, policy.input_size).float(), policy.initial_state(1))
-            )
+            starts = torch.zeros(1, 1, dtype=torch.bool)
+            self.writer.add_graph(policy, (torch.zeros(1, policy.input_size).float(), policy.initial_state(1), starts))
         self.drawn_at = -float("inf")
-        self.undrawn: Checkpoint | None = None
 
     def write(self, record: Record) -> None:
         for key, value in record.items():
             if key != "steps":
                 self.writer.add_scalar(key, value, record["steps"])
 
-    def saved(self, state: Checkpoint) -> None:
-        self.undrawn = state
-        if time.monotonic() - self.drawn_at >= HISTOGRAM_SECONDS:
-            self._draw()
-
-    def _draw(self) -> None:
-        state, self.undrawn, self.drawn_at = self.undrawn, None, time.monotonic()
-        if state is None:
+    def saved(self, state: Checkpoint, last: bool) -> None:
+        if time.monotonic() - self.drawn_at < HISTOGRAM_SECONDS and not last:
             return
+        self.drawn_at = time.monotonic()
         for name, policy in state.policies.items():
             prefix = "weights" if len(state.policies) == 1 else f"weights/{name}"
             for key, weights in policy.weights.items():
                 self.writer.add_histogram(f"{prefix}/{key}", weights, state.counters.steps, max_bins=64)
 
     def close(self, exit_code: int) -> None:
-        self._draw()
         self.writer.close()
 
 

@@ -66,6 +66,17 @@ def limit_line(name: str, report: dict[str, Any]) -> str:
     return f"The limit {name} {verdict}: {facts}; the worst was {worst}."
 
 
+def limit_lines(scores: dict[str, Any]) -> list[str]:
+    reports = scores["limits"].items()
+    return [
+        f"{limit_line(name, item)} Worst seeds: {', '.join(map(str, item['worst_seeds']))}" for name, item in reports
+    ]
+
+
+def lowest_returns(scores: dict[str, Any]) -> str:
+    return ", ".join(f"{format_score(item['reward'])} (seed {item['seed']})" for item in scores["worst_episodes"])
+
+
 def status_line(scores: dict[str, Any]) -> str:
     outside, bad = (f"{100 * scores['status'][name]:.3g}%" for name in ("out_of_range", "bad_input"))
     if not scores["has_range"]:

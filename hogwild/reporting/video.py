@@ -7,16 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hogwild.errors import UsageError, writing
+from hogwild.errors import UsageError, refusing
 
 # Browsers play GIFs of over 50 frames a second slowly, and the files are huge.
 GIF_RATE = 25
 GIF_FILTER = "fps={rate},split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
-
-
-def check_destination(path: Path) -> None:
-    if path.suffix.lower() not in (".mp4", ".gif"):
-        raise UsageError(f"--video must end in .mp4 or .gif, not {path.name!r}.")
 
 
 def _start(path: Path, frame: np.ndarray, rate: float) -> Generator[None, np.ndarray | None]:
@@ -44,7 +39,9 @@ def recording(path: Path, rate: float) -> Iterator[Callable[[object], None]]:
         writer = writer or _start(draft, frame, rate)
         writer.send(np.ascontiguousarray(frame[..., :3], np.uint8))
 
-    with writing(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".video-") as folder:
+    with refusing(f"Cannot write {path}", OSError), contextlib.ExitStack() as cleanup:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(dir=path.parent, prefix=".video-"))
         # Our own absolute name, since ffmpeg reads meaning into colons and leading dashes.
         draft = Path(folder).absolute() / f"draft{path.suffix.lower()}"
         try:

@@ -1,6 +1,6 @@
 """Plays a model and its baseline on the same seeds: as they are, and then under each fault."""
 
-import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,24 +11,22 @@ from hogwild.envs.batch import BatchEnv, Step
 from hogwild.envs.checks.probes import LONG_PLAY_STEPS
 from hogwild.envs.spaces import size_of
 from hogwild.envs.spaces.signals import signal_names, with_unit
-from hogwild.envs.user_code import Code
 from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
 from hogwild.evaluation.evaluating import CHEAP_FRAMES
 from hogwild.evaluation.play import Episode
 from hogwild.export.signals import MOST_LISTED
 from hogwild.nets.input_range import InputRange
-from hogwild.playback.request import Opened, PlayRequest
+from hogwild.playback.playing import Playback
 from hogwild.playback.trace import Trace
 from hogwild.player_util import GreedyPolicy
+from hogwild.review.verdict import comparison
 from hogwild.storage.score import SOUND_EPISODES
 from hogwild.utils import MIB
 
 # One side plays a cheap score's frames under each fault, within these numbers of episodes.
 FAULT_EPISODES = 5, 40
 RECORDING_BYTES = 16 * MIB
-Sides = dict[str, list[Episode]]
-"""The episodes of the `model`, and of any `baseline`."""
 
 
 class Recording(Wrapper):
@@ -63,87 +61,43 @@ class Recording(Wrapper):
 
 
 class Review:
-    def __init__(
-        self, request: PlayRequest, rule: Code | None, compares: bool, progress: Callable[[str], None]
-    ) -> None:
-        """Without a `rule`, what it `compares` with is random play."""
-        self.request, self.rule, self.progress = request, rule, progress
-        self.sides = ["model", "baseline"][: 1 + compares]
-        self.model, self.path = request.open_model(["report"])
+    def __init__(self, playback: Playback, progress: Callable[[str], None]) -> None:
+        self.playback, self.model, self.progress = playback, playback.model, progress
         if [agent for spec in self.model.specs.values() for agent in spec.agents] != ["agent_0"]:
             raise UsageError("A report is for a model of one agent in a Gymnasium environment.")
         (saved,) = self.model.policies.values()
         self.policy = GreedyPolicy(saved, self.model.config)
         self.codec = self.policy.policy.observations
         self.range = InputRange(saved.observations, self.codec)
-        self.recordings: dict[str, Recording] = {}
 
-    def play(self, what: str, wrap: Callable[[str, Opened], BatchEnv], **changes: Any) -> Sides:
-        """Each side opens the environment for itself, and `wrap`s it."""
-        played, self.latest = Sides(), dataclasses.replace(self.request, **changes)
-        for side in self.sides:
+    def play(self, what: str, wrap: Callable[..., Any], seeds: range) -> tuple[list[list[Episode]], dict[str, Any]]:
+        """Each side opens the environment for itself, and `wrap`s it. Returns their episodes and their wrappers."""
+        played, wrappers = [], dict[str, Any]()
+        for side in self.playback.sides:
             self.progress(f"{what}: the {side}")
-            with self.latest.opened(self.model, self.path, one_copy=True) as opened:
-                self.opened, self.task, opened.envs = opened, opened.task, wrap(side, opened)
-                if side == "model":
-                    played[side] = list(self.latest.episodes(self.model, opened))
-                else:
-                    played[side] = self.latest.rule_episodes(self.rule, opened)
-        return played
+            keep = functools.partial(wrappers.setdefault, side)
+            played.append(list(self.playback.episodes(side, lambda envs: keep(wrap(envs)), seeds)))  # noqa: B023
+        return played, wrappers
 
-    def record(self, side: str, opened: Opened) -> Recording:
-        return self.recordings.setdefault(side, Recording(opened.envs))
-
-    def scores(self, played: Sides) -> dict[str, Any]:
-        scores = self.opened.scores(self.model, played["model"], self.rule, played.get("baseline", []))
-        return scores | {"status": self.latest.status_shares}
-
-    def traces(self, seed: int) -> dict[str, Trace]:
-        traces: dict[str, Trace] = {}
-        self.play(
-            f"Tracing seed {seed}",
-            lambda side, opened: traces.setdefault(side, Trace(self.model, opened)),
-            seed=seed,
-            num_episodes=1,
-        )
-        return traces
-
-    def faults(self, plain: Sides) -> dict[str, list[dict[str, Any]]]:
+    def faults(self, seeds: range) -> dict[str, list[dict[str, Any]]]:
         """A kind that cannot apply, as a gain cannot to choices, has no rows."""
-        length = np.mean([episode.length for episode in plain["model"]])
-        count = min(int(np.clip(CHEAP_FRAMES / length, *FAULT_EPISODES)), self.request.num_episodes)
-        self.unfaulted = self._row(0, {side: own[:count] for side, own in plain.items()})
         if "env.robust" not in FIELDS:  # the extension is not installed
             return {}
         from hogwild.extensions.faults.wrapper import SIZES, Faults
 
         # The rule's episodes show the plant as it runs today.
-        seen = np.concatenate([own for own in self.recordings[self.sides[-1] if self.rule else "model"].seen if own])
+        seen = np.concatenate(
+            [own for own in self.recordings["baseline" if self.playback.rule else "model"].seen if own]
+        )
         sensors = sum(size_of(part.leaf) for part in self.codec.parts if part.is_measurement)
-        deviations, rows = np.nan_to_num(np.nanstd(seen[:, :sensors], 0, float)), dict[str, list[dict[str, Any]]]()
-
-        def under(kind: str, size: float) -> dict[str, Any]:
-            def wrap(_: str, opened: Opened) -> BatchEnv:
-                faulty = Faults(opened.envs, [size * (name == kind) for name in SIZES])
-                faulty.deviations[:] = deviations
-                return faulty
-
-            return self._row(size, self.play(f"Fault in {kind}, {size:g}", wrap, num_episodes=count))
-
+        deviations, rows = np.nan_to_num(np.nanstd(seen[:, :sensors], 0, float)), dict[str, Any]()
         for kind, sizes in SIZES.items():
-            applies = self.policy.policy.actions.continuous if kind == "gain" else sensors
-            rows[kind] = [under(kind, size) for size in sizes if applies]
+            rows[kind] = []
+            for size in sizes if (self.policy.policy.actions.continuous if kind == "gain" else sensors) else ():
+                wrap = functools.partial(Faults, sizes=[size * (name == kind) for name in SIZES], deviations=deviations)
+                played, _ = self.play(f"Fault in {kind}, {size:g}", wrap, seeds)
+                rows[kind].append(comparison(self.playback.scores(*played)) | {"size": size})
         return rows
-
-    def _row(self, size: float, played: Sides) -> dict[str, Any]:
-        scores = self.scores(played)
-        theirs = scores.get("baseline", {})
-        row = {"size": size, "policy": scores["mean_reward"], "baseline": theirs.get("mean_reward")}
-        row |= {key: theirs.get(key) for key in ("difference", "interval", "fails_more")}
-        for side, own in (("", scores), ("baseline_", theirs)):
-            row[f"{side}failures"] = own.get("failures")
-            row[f"{side}broken"] = [name for name, limit in own.get("limits", {}).items() if not limit["kept"]]
-        return row | {"episodes": len(played["model"])}
 
     def inputs(self) -> list[dict[str, Any]]:
         """For each input, its range, and how far the actions move if it is frozen at its mean in recorded episodes."""
@@ -175,15 +129,20 @@ class Review:
 
     def run(self) -> tuple[dict[str, Any], dict[str, dict[str, Trace]]]:
         """What report.json holds, and the traces by title."""
-        plain = self.play("Scoring", self.record)
-        facts, ranked = self.model.config.facts, sorted(plain["model"], key=lambda item: (not item.failed, item.reward))
-        report = {"task": str(self.task), "seed": self.request.seed} | self.scores(plain)
-        report["endings"] = {side: _endings(own) for side, own in plain.items()}
+        playback, facts = self.playback, self.model.config.facts
+        plain, self.recordings = self.play("Scoring", Recording, playback.seeds)
+        report = playback.scores(*plain)
+        report["endings"] = dict(zip(playback.sides, map(_endings, plain), strict=True))
         names = [with_unit(name, facts) for name in signal_names(self.policy.policy.actions.space, "action", facts)]
         report["travel"] = {side: dict(zip(names, own.travel(), strict=True)) for side, own in self.recordings.items()}
-        report |= {"inputs": self.inputs(), "faults": self.faults(plain), "no_fault": self.unfaulted}
-        chosen = {"A typical episode": ranked[len(ranked) // 2].seed, "The worst episode": ranked[0].seed}
-        return report, {f"{title}, seed {seed}": self.traces(seed) for title, seed in chosen.items()}
+        seeds = playback.seeds[: int(np.clip(CHEAP_FRAMES / np.mean(report["episode_lengths"]), *FAULT_EPISODES))]
+        report["no_fault"] = comparison(playback.scores(*(own[: len(seeds)] for own in plain))) | {"size": 0}
+        report |= {"inputs": self.inputs(), "faults": self.faults(seeds)}
+        ranked, traces = sorted(plain[0], key=lambda item: (not item.failed, item.reward)), {}
+        for title, seed in ("A typical episode", ranked[len(ranked) // 2].seed), ("The worst episode", ranked[0].seed):
+            played = self.play(f"Tracing seed {seed}", lambda envs: Trace(envs, playback), range(seed, seed + 1))
+            traces[f"{title}, seed {seed}"] = played[1]
+        return report, traces
 
 
 def _endings(episodes: list[Episode]) -> dict[str, int]:

@@ -2,15 +2,15 @@
 
 import base64
 import html
-import io
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from matplotlib.figure import Figure
+import numpy as np
 
-from hogwild.playback import trace, varying
-from hogwild.reporting.drawing import styled
-from hogwild.reporting.verdicts import baseline_line, limit_line, status_line
+from hogwild.playback.trace import Trace, trace_picture
+from hogwild.playback.varying import vary_cells, vary_picture
+from hogwild.reporting.drawing import Panel, draw
+from hogwild.reporting.verdicts import baseline_line, limit_lines, lowest_returns, status_line
 from hogwild.review.verdict import fault_words, trouble
 from hogwild.utils import counted, format_score
 
@@ -51,44 +51,28 @@ def _table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     return f"<table><thead><tr>{''.join(_tag('th', cell) for cell in header)}</tr></thead>{body}</table>"
 
 
-def _image(figure: Figure, description: str) -> str:
-    with styled():
-        figure.savefig(image := io.BytesIO(), format="png", dpi=130)
-    content = base64.b64encode(image.getvalue()).decode()
-    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{content}">'
+def _image(content: bytes, description: str) -> str:
+    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{base64.b64encode(content).decode()}">'
 
 
 def _span(ends: Iterable[float] | None) -> str:
     return " to ".join(map(format_score, ends)) if ends else "-"
 
 
-def _paired_figure(ours: list[float], theirs: list[float]) -> Figure:
-    with styled():
-        axes = (figure := Figure(figsize=(5.5, 3.6), layout="constrained")).subplots()
-        pairs = [pair for pair in zip(theirs, ours, strict=True) if min(pair) > -1e20]
-        axes.scatter([x for x, _ in pairs], [y for _, y in pairs], s=12)
-        axes.axline((centre := min(map(min, pairs), default=0), centre), slope=1, color="grey", linewidth=1)
-        axes.set(xlabel="the baseline's return", ylabel="the model's return")
-        axes.set_title("Each dot is a seed. Below the line, the model lost.", fontsize=9)
-    return figure
+def _paired_picture(ours: list[float], theirs: list[float]) -> bytes:
+    leads = list(zip(theirs, np.subtract(ours, theirs), strict=True))
+    panel = Panel({"one seed": [leads]}, "o", {"a tie": 0}, xlabel="the baseline's return", ylabel="the model's lead")
+    return draw([panel], "Below the line, the model lost.")
 
 
-def _fault_figure(faults: dict[str, list[dict[str, Any]]], plain: dict[str, Any]) -> Figure:
-    with styled():
-        figure = Figure(figsize=(10, 2.8), layout="constrained")
-        grid = figure.subplots(1, len(faults), squeeze=False)[0]
-        for axes, (kind, rows) in zip(grid, faults.items(), strict=True):
-            rows = sorted([plain, *rows], key=lambda row: row["size"])
-            sizes = [row["size"] * (1 if kind == "delay" else 100) for row in rows]
-            for side, key in {"model": "policy", "baseline": "baseline"}.items():
-                if plain[key] is not None:
-                    axes.plot(
-                        sizes, [max(row[key], -1e20) for row in rows], "o-" if side == "model" else "s--", label=side
-                    )
-            axes.set(xlabel=FAULT_AXES[kind], xticks=sizes)
-        grid[0].set_ylabel("mean return")
-        figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
-    return figure
+def _fault_picture(faults: dict[str, list[dict[str, Any]]], plain: dict[str, Any]) -> bytes:
+    panels = []
+    for kind, rows in faults.items():
+        factor = 1 if kind == "delay" else 100
+        sides = (side for side in ("policy", "baseline") if plain[side] is not None)
+        curves: Any = {side: [sorted((factor * row["size"], row[side]) for row in (plain, *rows))] for side in sides}
+        panels.append(Panel(curves, "o-", xlabel=FAULT_AXES[kind], ylabel="mean return"))
+    return draw(panels, columns=len(panels))
 
 
 def _scores(report: dict[str, Any]) -> Iterator[str]:
@@ -99,36 +83,24 @@ def _scores(report: dict[str, Any]) -> Iterator[str]:
         f"Each side played {counted(len(report['episode_rewards']), 'episode')}, on the same seeds. "
         "An episode's return is the sum of its rewards, and higher is better.",
     )
-    rows = [
-        ["Mean return", *(format_score(own["mean_reward"]) for own in sides.values())],
-        ["Standard deviation", *(format_score(own["std_reward"]) for own in sides.values())],
-        [
-            "Lowest returns",
-            *(
-                ", ".join(f"{format_score(item['reward'])} (seed {item['seed']})" for item in own["worst_episodes"])
-                for own in sides.values()
-            ),
-        ],
-        *([words, *(report["endings"][side][key] for side in sides)] for key, words in ENDINGS.items()),
-        *(
-            [f"Range of {key}", *(_span(own["info_range"].get(key)) for own in sides.values())]
-            for key in list(report["info_range"])[:20]
-        ),
+    columns = [
+        {"Mean return": format_score(own["mean_reward"]), "Standard deviation": format_score(own["std_reward"])}
+        | {"Lowest returns": lowest_returns(own)}
+        | {words: report["endings"][side][key] for key, words in ENDINGS.items()}
+        | {f"Range of {key}": _span(own["info_range"].get(key)) for key in list(report["info_range"])[:20]}
+        for side, own in sides.items()
     ]
-    yield _table(["", *map(str.capitalize, sides)], rows)
+    yield _table(["", *map(str.capitalize, sides)], zip(columns[0], *map(dict.values, columns), strict=True))
     if "baseline" in report:
-        yield _image(_paired_figure(report["episode_rewards"], report["baseline"]["episode_rewards"]), "Paired returns")
+        yield _image(
+            _paired_picture(report["episode_rewards"], report["baseline"]["episode_rewards"]), "Paired returns"
+        )
     if report["limits"]:
         yield _tag("h2", "Limits")
-        yield _list(
-            f"{side.capitalize()}: {limit_line(name, own['limits'][name])} "
-            f"Worst seeds: {', '.join(map(str, own['limits'][name]['worst_seeds']))}."
-            for name in report["limits"]
-            for side, own in sides.items()
-        )
+        yield _list(f"{side.capitalize()}: {line}" for side, own in sides.items() for line in limit_lines(own))
     if rows := report.get("vary", []):
-        header, *lines = varying.cells(rows)
-        yield _tag("h2", "Other plants") + _image(varying.draw(rows, ""), "Scores by argument") + _table(header, lines)
+        header, *lines = vary_cells(rows)
+        yield _tag("h2", "Other plants") + _image(vary_picture(rows), "Scores by argument") + _table(header, lines)
 
 
 def _faults(report: dict[str, Any]) -> Iterator[str]:
@@ -143,20 +115,19 @@ def _faults(report: dict[str, Any]) -> Iterator[str]:
     if missing := [kind for kind in report["faults"] if kind not in faults]:
         yield _tag("p", f"Not tried, since this task has nothing that they would affect: {', '.join(missing)}.")
     if faults:
-        yield _image(_fault_figure(faults, plain), "Mean return against the size of each fault")
-        named = [
-            ("none", plain),
-            *((fault_words(kind, row["size"]), row) for kind, rows in faults.items() for row in rows),
-        ]
+        yield _image(_fault_picture(faults, plain), "Mean return against the size of each fault")
+        named = {
+            fault_words(kind, row["size"]).removeprefix("a "): row for kind, rows in faults.items() for row in rows
+        }
         rows = (
             [
-                name.removeprefix("a "),
+                name,
                 format_score(row["policy"]),
-                "-" if row["baseline"] is None else format_score(row["baseline"]),
+                format_score(row["baseline"]),
                 _span(row["interval"]),
                 trouble(row, plain),
             ]
-            for name, row in named
+            for name, row in ({"none": plain} | named).items()
         )
         yield _table(["Fault", "Model", "Baseline", "Model's lead (95%)", "The model"], rows)
 
@@ -164,17 +135,11 @@ def _faults(report: dict[str, Any]) -> Iterator[str]:
 def _signals(report: dict[str, Any]) -> Iterator[str]:
     yield _tag("h2", "Actuator travel")
     rows = (
-        [
-            name,
-            side,
-            format_score(own[name]["mean_change"]),
-            format_score(own[name]["largest_change"]),
-            _span([own[name]["lowest"], own[name]["highest"]]),
-        ]
+        [name, side, *map(format_score, own[name].values())]
         for name in report["travel"]["model"]
         for side, own in report["travel"].items()
     )
-    yield _table(["Action", "Side", "Mean change a step", "Largest change", "Values used"], rows)
+    yield _table(["Action", "Side", "Mean change a step", "Largest change", "Lowest", "Highest"], rows)
     yield _tag("h2", "What the actions depend on")
     yield _tag(
         "p",
@@ -188,7 +153,7 @@ def _signals(report: dict[str, Any]) -> Iterator[str]:
     )
 
 
-def page(report: dict[str, Any], traces: dict[str, dict[str, trace.Trace]]) -> str:
+def page(report: dict[str, Any], traces: dict[str, dict[str, Trace]]) -> str:
     verdict, model = report["verdict"], report["model"]
     parts = [_tag("h1", verdict["headline"]), _tag("p", f"Task: {report['title']}")]
     if "baseline" in report:
@@ -206,7 +171,7 @@ def page(report: dict[str, Any], traces: dict[str, dict[str, trace.Trace]]) -> s
     parts.append(_tag("p", "All of this is statistical evidence from the simulator, and no guarantee for the plant."))
     parts += [*_scores(report), *_faults(report)]
     for title, own in traces.items():
-        parts += [_tag("h2", title), _image(trace.draw(own, ""), title)]
+        parts += [_tag("h2", title), _image(trace_picture(own), title)]
     flash = f"; its C header takes {model['flash_bytes']:,} bytes of flash" if model["flash_bytes"] else ""
     rows = {
         "File": model["path"],

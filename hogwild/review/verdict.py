@@ -3,26 +3,34 @@
 from typing import Any
 
 from hogwild.reporting.verdicts import baseline_line, limit_line
-from hogwild.utils import format_score
+from hogwild.utils import SPOILT_SCORE, counted, format_score
 
 # With no baseline, a fault matters if it costs this share of the score.
 LARGE_DROP = 0.1
 OFTEN_OUT_OF_RANGE = 0.001
+FAULT_WORDS = {"gain": "actuator gain {:+.0%}", "offset": "sensor offset {:+.0%}", "noise": "sensor noise {:.0%}"}
 
 
 def fault_words(kind: str, size: float) -> str:
-    if kind == "delay":
-        return f"a sensor delay of {size:g} step{'s' * (size != 1)}"
-    return {"gain": "actuator gain {:+.0%}", "offset": "sensor offset {:+.0%}", "noise": "sensor noise {:.0%}"}[
-        kind
-    ].format(size)
+    return f"a sensor delay of {counted(int(size), 'step')}" if kind == "delay" else FAULT_WORDS[kind].format(size)
+
+
+def comparison(scores: dict[str, Any]) -> dict[str, Any]:
+    """How the model stands to its baseline under one condition."""
+    theirs = scores.get("baseline", {})
+    row = {"policy": scores["mean_reward"], "baseline": theirs.get("mean_reward")}
+    row |= {key: theirs.get(key) for key in ("difference", "interval", "fails_more")}
+    for side, own in ("", scores), ("baseline_", theirs):
+        row[f"{side}failures"] = own.get("failures")
+        row[f"{side}broken"] = [name for name, limit in own.get("limits", {}).items() if not limit["kept"]]
+    return row | {"episodes": len(scores.get("episode_rewards", ()))}
 
 
 def standing(row: dict[str, Any]) -> int:
     """1 if the policy is clearly ahead of its baseline, -1 if it is clearly behind, and else 0."""
     if row["difference"] is None:
-        return -1 if row.get("fails_more") or row.get("policy", 0) <= -1e30 else 0
-    if len(row.get("episode_rewards", ())) == 1:
+        return -1 if row["fails_more"] or row["policy"] <= SPOILT_SCORE else 0
+    if row["episodes"] == 1:
         return 0
     low, high = row["interval"] or [row["difference"]] * 2
     return (low > 0) - (high < 0)
@@ -42,7 +50,7 @@ def trouble(row: dict[str, Any], plain: dict[str, Any]) -> str:
 def findings(report: dict[str, Any], robust: bool) -> dict[str, Any]:
     """`robust` is whether it was trained under faults."""
     baseline, limits = report.get("baseline", {}), report["limits"]
-    ahead = standing(baseline | {"policy": report["mean_reward"]}) if baseline else 0
+    ahead = standing(comparison(report))
     under_faults = [
         f"With {fault_words(kind, row['size'])}, it {words}."
         for kind, rows in report["faults"].items()
@@ -52,7 +60,7 @@ def findings(report: dict[str, Any], robust: bool) -> dict[str, Any]:
     elsewhere = [
         f"With {', '.join(f'{key}={value}' for key, value in row['arguments'].items())}, it {words}."
         for row in report.get("vary", ())
-        if (words := _trouble_at(row))
+        if (words := trouble(own := comparison(row), own))
     ]
     broken = [limit_line(name, limit) for name, limit in limits.items() if not limit["kept"]]
     losses = [*broken, *([baseline_line(baseline)] if ahead < 0 else []), *dict.fromkeys(elsewhere), *under_faults]
@@ -82,11 +90,3 @@ def findings(report: dict[str, Any], robust: bool) -> dict[str, Any]:
     if 1 - report["status"]["ok"] > OFTEN_OUT_OF_RANGE:
         advice.append("Some inputs are unlike those of training. Train on them, or deploy with a fallback.")
     return {"headline": headline, "losses": losses, "advice": advice}
-
-
-def _trouble_at(row: dict[str, Any]) -> str:
-    """The same as `trouble`, for a row of `--vary`."""
-    theirs = row.get("baseline") or {"mean_reward": None, "limits": {}}
-    ours, others = ([name for name, limit in own["limits"].items() if not limit["kept"]] for own in (row, theirs))
-    scores = {"policy": row["mean_reward"], "baseline": theirs["mean_reward"]}
-    return trouble(theirs | scores | {"broken": ours, "baseline_broken": others}, scores)

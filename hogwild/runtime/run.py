@@ -8,12 +8,11 @@ from pathlib import Path
 from hogwild import block, kernel
 from hogwild.algorithms.replay.file import restore_buffers
 from hogwild.config import loading
-from hogwild.config.schema import Config
 from hogwild.environment import choose_backend
 from hogwild.envs.spaces.signals import with_unit
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError, file_errors
-from hogwild.paths import env_file_name, user_path
+from hogwild.paths import prepare_log, user_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import announce
 from hogwild.reporting.sinks import JsonLines
@@ -32,17 +31,6 @@ from hogwild.storage import checkpoint, model_store
 from hogwild.storage.checkpoint import Counters
 from hogwild.storage.metrics import TASK_CHANGED
 from hogwild.storage.run_folder import Result, RunFolder
-
-
-def _prepare_outputs(config: Config) -> Path:
-    """Find out now, not hours from now, that an output cannot be written. Returns the episode log's path."""
-    log_path = user_path(config.output.log_dir).absolute() / f"{env_file_name(config.env_id)}_log"
-    models = user_path(config.output.save_model_dir)
-    with file_errors("write to"):
-        log_path.parent.mkdir(parents=True, exist_ok=True)
-        log_path.open("a").close()
-        models.mkdir(parents=True, exist_ok=True)
-    return log_path
 
 
 def _describe(plan: Plan, folder: RunFolder) -> str:
@@ -82,13 +70,17 @@ def _launch(
     pack((plan.source, config))
     memory = block.allocate(run_layout(specs, config))
     cleanup.callback(os.close, memory)
-    log_path = _prepare_outputs(config)
+    log_path = prepare_log(config.output.log_dir, config.env_id, "log")
+    with file_errors("write to"):
+        user_path(config.output.save_model_dir).mkdir(parents=True, exist_ok=True)
     with catching_signals() as signals:
         folder = folder or RunFolder.new(config.env_id, config.algo)
-        folder.lock()
-        cleanup.callback(folder.unlock)
-        if folder.has_run and not plan.start.counters.resumes:
-            raise UsageError(f"{folder.path} already holds a run. Use --resume to go on, or choose another --run-dir.")
+        if not plan.resumed:
+            cleanup.enter_context(folder.locked())
+            if folder.has_run:
+                raise UsageError(
+                    f"{folder.path} already holds a run. Use --resume to go on, or choose another --run-dir."
+                )
         # Left out of config.yaml, so that the file can start another run without overwriting this one.
         config.run_dir = None
         shared = SharedState(memory, specs, config)
@@ -144,8 +136,7 @@ def run_request(request: Request, resume: bool) -> Result:
         if not (resume and folder and folder.has_run):
             cleanup.enter_context(request.placement.connected(given))
             return _launch(plan_new(request), request, folder, console, cleanup)
-        folder.lock()
-        cleanup.callback(folder.unlock)
+        cleanup.enter_context(folder.locked())
         state, warning = folder.load_latest()
         if warning:
             console.warn(warning)

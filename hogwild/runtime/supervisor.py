@@ -121,7 +121,7 @@ class Supervisor:
             self.folder.save_latest(state)
         except OSError as error:
             return f"Could not save {self.folder.latest}: {error.strerror or error}. The previous file is intact."
-        self.recorder.saved(state)
+        self.recorder.saved(state, last=self.shared.cells.phase == Phase.STOPPING)
         return None
 
     def _save_periodically(self) -> None:
@@ -160,7 +160,7 @@ class Supervisor:
         elif interrupted and not (result.solved and self.config.eval.stop_when_solved):
             result = dataclasses.replace(result, status="interrupted", signal=self.signals[0])
         findings = [] if error else self.recorder.findings(not interrupted, final)
-        result.findings = broken + [item for item in findings if not result.solved or item["name"] in EVEN_IF_SOLVED]
+        result.findings = broken + [item for item in findings if not result.solved or item["name"] == EVEN_IF_SOLVED]
         if broken:  # before anything else that the end of the run says
             self.console.warn(broken[0]["message"])
             self.recorder.warned.add(broken[0]["name"])
@@ -175,5 +175,5 @@ class Supervisor:
                 result, status="failed", error=f"Could not write the summary: {one_line(failure)}"
             )
         self.recorder.close(result.exit_code)
-        announce(result, self.console, next_steps(result, self.config, self.recorder.records), self.recorder.warned)
+        announce(result, self.console, next_steps(result, self.config), self.recorder.warned)
         return result

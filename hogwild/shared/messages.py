@@ -13,15 +13,7 @@ SQUARED_REWARD = "squared_reward"
 class Tally:
     """Sums and counts of metrics, so that means over any interval come out right."""
 
-    sums: dict[str, tuple[float, int]] = field(default_factory=dict)
-
-    def add(self, key: str, total: float, count: int = 1) -> None:
-        if count:
-            old_total, old_count = self.sums.get(key, (0.0, 0))
-            self.sums[key] = (old_total + total, old_count + count)
-
-    def means(self) -> dict[str, float]:
-        return {key: total / count for key, (total, count) in self.sums.items()}
+    sums: dict[str, tuple[float, int]]
 
 
 @dataclass

@@ -151,8 +151,10 @@ def load(path: Path) -> Checkpoint:
     return from_data(read_data(path), path)
 
 
-def load_if_sound(path: Path) -> Checkpoint | None:
+def load_if_sound(path: Path, raised: Any = ()) -> Checkpoint | None:
     try:
         return load(path)
+    except raised:
+        raise
     except UsageError:
         return None

@@ -8,16 +8,17 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hogwild.config.migrations import NewerVersion
-from hogwild.errors import UsageError
+from hogwild.errors import UsageError, refusing
 from hogwild.paths import env_file_name, user_path
 from hogwild.storage import checkpoint, reading
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import write_atomically
+from hogwild.utils import format_cut, format_score, write_atomically
 
 # Claimed when a run starts, so that its summary can be written to a full disk.
 RESERVE_BYTES = 32_768
@@ -65,6 +66,15 @@ class Result:
         return self.status == "solved"
 
     @property
+    def score(self) -> float | None:
+        """The closing one, or else the one that chose the model."""
+        return self.final["mean_reward"] if self.final else self.best_reward
+
+    @property
+    def score_words(self) -> str:
+        return format_score(self.score) + format_cut(self.final["capped_episodes"] if self.final else self.best_capped)
+
+    @property
     def exit_code(self) -> int:
         return 1 if self.status == "failed" else 128 + self.signal if self.signal else 0
 
@@ -84,7 +94,6 @@ class RunFolder:
         self.actions, self.env_calls = self.path / "actions.jsonl", self.path / "env_calls.pkl"
         self.replay, self._reserve = self.path / "replay.bin", self.path / ".summary.json.reserve"
         self.rule_models = {"imitation.teacher": self.path / "teacher.dat", "eval.baseline": self.path / "baseline.dat"}
-        self._lock: int | None = None
         self._latest_is_sound = False
 
     @classmethod
@@ -92,12 +101,11 @@ class RunFolder:
         stem = f"{env_file_name(env_id)}_{algo}_{time.strftime('%Y%m%d-%H%M%S')}"
         for attempt in itertools.count(1):
             path = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
-            try:
-                path.mkdir(parents=True)
-                break
-            except OSError as error:
-                if not path.exists():
-                    raise UsageError(f"Cannot create the run folder {path}: {error.strerror}.") from None
+            with refusing(f"Cannot create the run folder {path}", OSError):
+                parent.mkdir(parents=True, exist_ok=True)
+                with contextlib.suppress(FileExistsError):
+                    path.mkdir()
+                    break
         return cls(path)
 
     @property
@@ -108,29 +116,22 @@ class RunFolder:
         own = self.config, self.metrics, self.summary, self.actions, self.env_calls, self.replay
         return self.has_run and path.name in [file.name for file in own]
 
-    def lock(self) -> None:
-        """Claim the folder. The kernel drops the claim when this process ends, however it ends."""
-        if self._lock is not None:
-            return
-        try:
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Claims the folder. The kernel drops the claim when this process ends, however it ends."""
+        with refusing(f"Cannot use {self.path} as a run folder", OSError):
             self.path.mkdir(parents=True, exist_ok=True)
-            self._lock = os.open(self.path / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            self.unlock()
-            if isinstance(error, BlockingIOError):
+            lock = (self.path / ".lock").open("a")
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
                 raise UsageError(
                     f"{self.path} is in use by a live run. Stop it, or choose another --run-dir."
                 ) from None
-            raise UsageError(f"Cannot use {self.path} as a run folder: {error.strerror}.") from None
-
-    def unlock(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
+            yield
 
     def begin(self, config_text: str) -> None:
-        assert self._lock is not None
         for leftover in self.path.glob(".*.partial"):
             leftover.unlink()
         write_atomically(self.config, config_text.encode(errors="surrogateescape"))
@@ -181,12 +182,7 @@ class RunFolder:
         raise UsageError(f"{problem} No older checkpoint in {self.path} loads either.")
 
     def load_best(self) -> Checkpoint | None:
-        try:
-            return reading.load(self.best)
-        except NewerVersion:
-            raise
-        except UsageError:
-            return None
+        return reading.load_if_sound(self.best, NewerVersion)
 
     def discard_replay(self) -> None:
         """For one of many runs, once it is over. Only a resume would read its buffer, which may take gigabytes."""

@@ -1,15 +1,12 @@
 """What a study leaves: its verdict, best.yaml, best.dat, summary.json and report.md."""
 
 import itertools
-import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter
 from scipy import stats
 
 from hogwild.config import loading
@@ -18,16 +15,16 @@ from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.goals import LEVEL
 from hogwild.evaluation.scores import mean_interval
 from hogwild.reporting.curves import LoggedRun, draw_page
-from hogwild.reporting.drawing import save, styled
+from hogwild.reporting.drawing import MAX_PANELS, Panel, draw
 from hogwild.reporting.tables import markdown_table, markdown_text
-from hogwild.utils import SPOILT_SCORE, format_interval, format_score, write_atomically
+from hogwild.utils import SPOILT_SCORE, format_interval, format_score, write_json, write_output
 
 
 @dataclass
 class Finalist:
     number: int
     settings: Layer
-    scores: dict[Path, float] = field(default_factory=dict)
+    scores: dict[Path, Any] = field(default_factory=dict)
     """By the folder of each fresh run."""
     missing: int = 0
     """The fresh runs that gave no score. Those that did may be the lucky ones, so they prove nothing."""
@@ -79,34 +76,20 @@ def seeds_to_decide(challenger: list[float], defaults: list[float], challengers:
     return enough if _needs_exact_test(challenger, defaults) else 0
 
 
-def _draw_trials(trials: list[Any], path: Path) -> None:
-    scored = [trial for trial in trials if trial.value is not None and trial.value > SPOILT_SCORE]
-    names = ["trial", *list(dict.fromkeys(name for trial in scored for name in trial.params))[:11]]
-    with styled():
-        figure = Figure(figsize=(12, 3 * math.ceil(len(names) / 3) + 0.4), layout="constrained")
-        figure.suptitle(
-            "Each trial's score. The defaults are orange; a cross is a pruned trial's last training return."
+def _draw_trials(trials: list[Any]) -> bytes:
+    scored = [trial for trial in trials if trial.value is not None]
+    levels = {"the defaults": scored[0].value} if scored and not scored[0].number else {}
+    scales = {name: getattr(item, "log", False) for trial in scored for name, item in trial.distributions.items()}
+    panels = []
+    for name in ["trial", *scales][:MAX_PANELS]:
+        curves: dict[str, Any] = {}
+        for trial in scored:
+            if (x := (trial.params | {"trial": trial.number}).get(name)) is not None:
+                curves.setdefault(trial.state.name.lower(), [[]])[0].append((x, trial.value))
+        panels.append(
+            Panel(curves, "o", levels, xlabel=name, ylabel="score", xscale="log" if scales.get(name) else "linear")
         )
-        for index, name in enumerate(names, 1):
-            axes = figure.add_subplot(math.ceil(len(names) / 3), 3, index, xlabel=name, ylabel="score")
-            for trial in scored:
-                if (x := (trial.params | {"trial": trial.number}).get(name)) is not None:
-                    axes.plot(
-                        [x],
-                        [trial.value],
-                        "o" if trial.state.name == "COMPLETE" else "x",
-                        color="C0" if trial.number else "C1",
-                    )
-                if getattr(trial.distributions.get(name), "log", False):
-                    axes.set_xscale("log")
-                    axes.xaxis.set_major_formatter("{x:g}")
-                    axes.xaxis.set_minor_formatter(
-                        NullFormatter()
-                        if axes.get_xlim()[1] > 30 * axes.get_xlim()[0]
-                        else lambda x, _: f"{x:g}" * (f"{x:e}"[0] in "25")
-                    )
-        figure.axes[0].xaxis.set_major_locator(MaxNLocator(integer=True))
-        save(figure, path)
+    return draw(panels, "Each trial's score. That of a pruned one is its last training return.")
 
 
 def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, task: TaskId, folder: Path) -> str:
@@ -158,11 +141,11 @@ def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, tas
         markdown_table(["Finalist", "Mean", "Each seed", "Settings"], rows),
         "\n![The trials](trials.png)\n\n![The finalists' fresh runs](finalists.png)\n",
     ]
-    _draw_trials(trials, folder / "trials.png")
-    groups = {item.name: [LoggedRun.read(run) for run in item.scores] for item in finalists if item.scores}
-    draw_page(groups, folder / "finalists.png", with_findings=False)
-    write_atomically(folder / "best.dat", model.read_bytes())
-    write_atomically(folder / "best.yaml", loading.to_yaml(given | best.settings).encode())
-    write_atomically(folder / "report.md", "\n".join(report).encode())
-    write_atomically(folder / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+    groups = {item.name: list(map(LoggedRun, item.scores)) for item in finalists if item.scores}
+    write_output(folder / "trials.png", _draw_trials(trials))
+    write_output(folder / "finalists.png", draw_page(groups, with_findings=False))
+    write_output(folder / "best.dat", model.read_bytes())
+    write_output(folder / "best.yaml", loading.to_yaml(given | best.settings).encode())
+    write_output(folder / "report.md", "\n".join(report).encode())
+    write_json(folder / "summary.json", summary)
     return f"{verdict}\nReport: {folder / 'report.md'}\nSettings for --config: {folder / 'best.yaml'}"

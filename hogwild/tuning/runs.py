@@ -1,8 +1,8 @@
 """Trains a study's runs, side by side here or on a cluster."""
 
-import contextlib
-import threading
-from collections.abc import Callable, Iterator
+import itertools
+import queue
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,19 +22,10 @@ class StudyRuns:
         """The user's settings that every run shares."""
         self.workers = given.collector.workers or min(TUNED_WORKERS, usable_cores())
         self.signals: list[int] = []
-        self.gpu_runs, self.lock = dict.fromkeys(given.training.gpu_ids, 0), threading.Lock()
-
-    @contextlib.contextmanager
-    def placed(self) -> Iterator[Layer]:
-        """Puts a run on the GPU that has the fewest, and among those on the one that has waited longest."""
-        with self.lock:
-            gpu = min(self.gpu_runs, key=self.gpu_runs.__getitem__)
-            self.gpu_runs[gpu] = self.gpu_runs.pop(gpu) + 1
-        try:
-            yield {"training.gpu_ids": [gpu]} if gpu >= 0 else {}
-        finally:
-            with self.lock:
-                self.gpu_runs[gpu] -= 1
+        self.gpus = queue.SimpleQueue[int]()
+        """Each once for every run that it may hold."""
+        for gpu in itertools.islice(itertools.cycle(given.training.gpu_ids), max(usable_cores() // self.workers, 1)):
+            self.gpus.put(gpu)
 
     def layer(self, settings: Layer, *route: int) -> Layer:
         seed = derive_seed(self.seed, Stream.TRIALS, *route) % 2**31
@@ -51,10 +42,11 @@ class StudyRuns:
 
         def train_one(run: tuple[Layer, Path]) -> None:
             layer, folder = run
+            gpu = self.gpus.get()
             if not self.signals:
-                with self.placed() as placement:
-                    command = launch.training_command(layer | placement, folder)
-                    launch.run_command(command, folder, lambda: self.signals or hopeless())
+                command = launch.training_command(layer | {"training.gpu_ids": [gpu]}, folder)
+                launch.run_command(command, folder, lambda: self.signals or hopeless())
+            self.gpus.put(gpu)
 
         with ThreadPoolExecutor(self.side_by_side()) as pool:
             list(pool.map(train_one, runs))

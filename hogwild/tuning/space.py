@@ -1,7 +1,7 @@
 """The settings that a study searches, and their ranges."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,12 @@ SCALES = ("linear", "log", "horizon")
 # Whole groups, then single keys. With any of them a trial could win by playing an easier task, or for longer.
 NOT_SEARCHED = (
     *("scenario", "multi_agent", "cluster", "output", "wandb", "facts", "seed", "run_dir", *SCORING_KEYS),
-    *("env.id", "env.kwargs", "env.wrappers", "env.action_mask", "facts.mask_source", "facts.fingerprint"),
+    *(
+        "env.id",
+        "env.kwargs",
+        "env.wrappers",
+        "env.action_mask",
+    ),
     *("collector.total_frames", "training.max_seconds", "training.load", "training.load_rms_data"),
     *("limits", "demos", "imitation", "eval.baseline", "eval.env", "eval.env_kwargs"),
     *("eval.stop_when_solved", "eval.check_solved", "eval.solved_reward"),
@@ -29,20 +34,9 @@ class Range:
     scale: str
     """`horizon` is logarithmic in 1 - x, as suits a discount."""
 
-    def name(self, key: str) -> str:
-        return f"1 - {key}" if self.scale == "horizon" else key
-
-    def with_default(self, default: Any, first: bool) -> "Range":
-        return replace(self, low=min(self.low, default), high=max(self.high, default)) if first else self
-
-    def stored(self, value: Any) -> Any:
-        """As the study holds it, or None if it cannot."""
-        value = 1 - value if self.scale == "horizon" and value is not None else value
-        return value if value is not None and (value > 0 or self.scale == "linear") else None
-
-    def suggest(self, trial: Any, key: str) -> Any:
+    def suggest(self, trial: Any, key: str, default: Any) -> Any:
         if self.scale == "horizon":
-            return self._rounded(1 - trial.suggest_float(self.name(key), 1 - self.high, 1 - self.low, log=True))
+            return self._rounded(1 - trial.suggest_float(f"1 - {key}", 1 - self.high, 1 - self.low, log=True))
         if isinstance(self.low, int):
             return trial.suggest_int(key, self.low, self.high, log=self.scale == "log")
         return self._rounded(trial.suggest_float(key, self.low, self.high, log=self.scale == "log"))
@@ -58,17 +52,8 @@ class Range:
 class Choices:
     values: list[Any]
 
-    def name(self, key: str) -> str:
-        return key
-
-    def with_default(self, default: Any, first: bool) -> "Choices":
-        return self if default in self.values else Choices([*self.values, default])
-
-    def stored(self, value: Any) -> str:
-        return str(value)
-
-    def suggest(self, trial: Any, key: str) -> Any:
-        by_text = {str(value): value for value in self.values}
+    def suggest(self, trial: Any, key: str, default: Any) -> Any:
+        by_text = {str(value): value for value in (*self.values, default)}
         return by_text[trial.suggest_categorical(key, list(by_text))]
 
 
@@ -91,7 +76,7 @@ def _dimension(key: str, given: Any) -> Range | Choices:
     if scale not in SCALES:
         raise UsageError(f"{key}'s scale must be one of {', '.join(SCALES)}, not {scale!r}.")
     numbers = all(type(bound) in (int, float) for bound in (low, high))
-    if not (numbers and low < high) or None in map(Range(low, high, scale).stored, (low, high)):
+    if not (numbers and low < high) or {"linear": 1, "log": low, "horizon": 1 - high}[scale] <= 0:
         raise UsageError(f"{key} cannot range from {low} to {high} on a {scale} scale.")
     return Range(low, high, scale)
 

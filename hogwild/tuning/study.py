@@ -29,11 +29,10 @@ from hogwild.runtime.signals import catching_signals
 from hogwild.seeds import Stream, derive_seed
 from hogwild.storage.metrics import read_records
 from hogwild.storage.run_folder import RunFolder
-from hogwild.tuning.finalists import Final
+from hogwild.tuning.finalists import confirm
 from hogwild.tuning.report import Finalist, write_report
 from hogwild.tuning.runs import StudyRuns
 from hogwild.tuning.space import read_space
-from hogwild.utils import format_cut, format_score
 
 MAX_TRIALS, RANDOM_TRIALS = 10_000, 6
 # A trial is pruned only in the second half of its budget, and only if three quarters of the others did better there.
@@ -56,27 +55,23 @@ class Tuner:
         self.folder, self.trials, self.confirm_seeds = folder.absolute(), trials, confirm_seeds
         self.runs, self.console = StudyRuns(loading.combine(layer), given), Console(given.output.quiet)
         self.given = self.runs.given
-        self.plan = plan_new(Request(self.given | {"collector.workers": self.runs.workers}))
-        self.config, self.space = self.plan.config, read_space(space, self.plan.config)
+        self.config = plan_new(Request(self.given | {"collector.workers": self.runs.workers})).config
+        self.space = read_space(space, self.config)
         self.given["env.id"] = self.config.env_id  # in full, so that best.yaml works from any folder
-        self.signals: list[int] = []
         self.lock = threading.Lock()
 
     def run(self) -> int:
         claim, taken = RunFolder(self.folder), [name for name in OUTPUTS if (self.folder / name).exists()]
         if taken and (claim.latest.exists() or not (self.folder / "study.db").exists()):
             raise UsageError(f"{self.folder} already holds {taken[0]}, which is no study's. Choose another --outdir.")
-        claim.lock()
-        try:
-            with catching_signals() as self.signals, warnings.catch_warnings(action="ignore"):
-                self.runs.signals = self.signals
-                self._open_study()
-                self._search()
-                final = Final(self.runs, self.plan, self.folder, self.confirm_seeds, self.console)
-                finalists = [] if self.signals else final.run(self.study.get_trials(states=[TrialState.COMPLETE]))
-            if self.signals:
+        with claim.locked(), catching_signals() as self.runs.signals, warnings.catch_warnings(action="ignore"):
+            self._open_study()
+            self._search()
+            done, signals = self.study.get_trials(states=[TrialState.COMPLETE]), self.runs.signals
+            finalists = [] if signals else confirm(self.runs, done, self.confirm_seeds, self.folder, self.console)
+            if signals:
                 self.console.say("Stopped. Repeat the command to go on.")
-                return 128 + self.signals[0]
+                return 128 + signals[0]
             if not any(finalist.scores for finalist in finalists):
                 self.console.error(f"Every run failed. The first said: {launch.last_words(self.folder / 'trials/0')}")
                 return 1
@@ -84,8 +79,6 @@ class Tuner:
                 write_report(self.study.trials, finalists, self.given, TaskId.of(self.config), self.folder)
             )
             return 0
-        finally:
-            claim.unlock()
 
     def _open_study(self) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -110,17 +103,12 @@ class Tuner:
         if changed := sorted(key for key in now.keys() | before.keys() if now.get(key) != before.get(key)):
             raise UsageError(f"{self.folder} holds a study that differs in {changed[0]}. Choose another --outdir.")
         self.study.set_user_attr("request", now)
-        if not self.study.trials:
-            defaults = {item.name(key): item.stored(self.config.get(key)) for key, item in self.space.items()}
-            self.study.enqueue_trial({name: value for name, value in defaults.items() if value is not None})
 
     def _ask(self) -> Any:
-        trial, settings = self.study.ask(), {}
-        for key, item in self.space.items():
-            usable = item.stored(default := self.config.get(key)) is not None
-            if trial.number or usable:
-                settings[key] = (item.with_default(default, not trial.number) if usable else item).suggest(trial, key)
-        trial.set_user_attr("settings", settings if trial.number else {})
+        """The first trial has the defaults."""
+        trial = self.study.ask()
+        space = self.space.items() if trial.number else ()
+        trial.set_user_attr("settings", {key: item.suggest(trial, key, self.config.get(key)) for key, item in space})
         return trial
 
     def _watch(self, trial: Any, folder: Path) -> Callable[[], bool]:
@@ -145,12 +133,11 @@ class Tuner:
 
     def _next(self, unfinished: list[FrozenTrial]) -> Any:
         with self.lock:
-            if self.signals:
+            if self.runs.signals:
                 return None
             if unfinished:
                 return unfinished.pop()
-            begun = sum(trial.state != TrialState.WAITING for trial in self.study.trials)
-            return self._ask() if begun < self.trials else None
+            return self._ask() if len(self.study.trials) < self.trials else None
 
     def _run_trials(self, trials: list[Any]) -> None:
         runs = [
@@ -158,7 +145,7 @@ class Tuner:
             for t in trials
         ]
         self.runs.train(runs, self._watch(trials[0], runs[0][1]))
-        for trial, (_, folder) in zip(trials, runs, strict=True) if not self.signals else ():
+        for trial, (_, folder) in zip(trials, runs, strict=True) if not self.runs.signals else ():
             result = RunFolder(folder).read_summary()
             RunFolder(folder).discard_replay()
             with self.lock:
@@ -166,9 +153,8 @@ class Tuner:
                     self.study.tell(trial.number, state=TrialState.PRUNED)
                     outcome = f"pruned after {result.steps:,} steps"
                 elif result and result.status != "failed" and result.best_reward is not None:
-                    final = result.final or {"mean_reward": result.best_reward, "capped_episodes": result.best_capped}
-                    self.study.tell(trial.number, final["mean_reward"])
-                    outcome = format_score(final["mean_reward"]) + format_cut(final["capped_episodes"])
+                    self.study.tell(trial.number, result.score)
+                    outcome = result.score_words
                 else:
                     self.study.tell(trial.number, state=TrialState.FAIL)
                     outcome = f"failed: {launch.last_words(folder)}"

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,9 +16,9 @@ from PIL import Image
 
 from hogwild import UsageError
 from hogwild.benchmark import Benchmark, ExternalTrainer
-from hogwild.benchmark.logs import RunLog
-from hogwild.benchmark.plots import draw_plots
-from hogwild.benchmark.report import AlgorithmRuns, summarise
+from hogwild.benchmark.logs import Run, RunLog
+from hogwild.benchmark.plots import pictures
+from hogwild.benchmark.report import summarise
 from hogwild.envs.spaces import ActionCodec
 from hogwild.envs.spaces.action_mix import collapsed, count_actions
 from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean
@@ -59,7 +60,8 @@ def test_a_row_of_known_values():
     def log(*rewards):
         return RunLog(30, 3.0, {"eval_reward": [Point(10 * i, i, reward) for i, reward in enumerate(rewards, 1)]})
 
-    row = summarise(AlgorithmRuns("x", {1: log(1, 9, 5), 2: log(8, 2, 2), 3: log(0, 1, 2)}, {4: ("failed", "why")}), 8)
+    runs = [Run("x", seed, status) for seed, status in enumerate(["finished"] * 3 + ["failed"])]
+    row = SimpleNamespace(**summarise(runs, [log(1, 9, 5), log(8, 2, 2), log(0, 1, 2)], 8))
     assert (row.status, row.seeds_finished, row.seeds, row.best_reward, row.final_reward) == ("failed", 3, 4, 19 / 3, 3)
     assert (row.seeds_solved, row.steps_to_solve, row.seconds_to_solve, row.steps_per_second) == (2, 15, 1.5, 10)
 
@@ -143,7 +145,7 @@ def test_no_plot_shows_raw_markup(values, monkeypatch):
     monkeypatch.setattr(RendererAgg, "draw_text", lambda _, gc, x, y, text, *rest, **more: drawn.append(text))
     curve = [Point(10 * step, step, value) for step, value in enumerate(values, 1)]
     log = RunLog(20, 2.0, dict.fromkeys(("eval_reward", "policy_loss", "value_loss", "entropy"), curve))
-    draw_plots({"a": [log]}, {"a": []}, "Env", None, Path("plots"))
+    pictures({"a": [log]}, "Env", None)
     assert "value loss" in drawn
     assert [text for text in drawn if "$" in text] == []
 

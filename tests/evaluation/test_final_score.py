@@ -9,7 +9,6 @@ from hogwild import Trainer
 from hogwild.config import loading
 from hogwild.reporting.curves import LoggedRun
 from hogwild.reporting.diagnosis import diagnose
-from hogwild.reporting.outcome import training_curve
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
 from hogwild.shared.messages import FinalScore
@@ -85,12 +84,6 @@ def test_a_saved_model_that_clearly_beats_random_play_is_not_said_to_be_no_bette
 def test_a_stale_look_raises_nothing():
     assert findings(0, 0, None, ended=False) == {"no_better_than_random"}
     assert findings(0, 0, None, ended=False, looked_at=60) == set()
-
-
-def test_the_sparkline_ends_on_enough_episodes():
-    means = [(1, 10), (5, 9), (-95, 1)]
-    records = [{"steps": i, "train/reward_mean": mean, "train/episodes": n} for i, (mean, n) in enumerate(means)]
-    assert training_curve(records) == [1, -5]
 
 
 def test_another_tasks_scores_are_neither_diagnosed_nor_plotted():

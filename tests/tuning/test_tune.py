@@ -1,4 +1,3 @@
-import contextlib
 import json
 import shutil
 import subprocess
@@ -13,7 +12,6 @@ from hogwild import Agent
 from hogwild.config import loading
 from hogwild.config.algorithms import REGISTRY
 from hogwild.envs.task_id import TaskId
-from hogwild.tuning import finalists
 from hogwild.tuning.report import Finalist, beats, write_report
 from hogwild.tuning.runs import StudyRuns
 from hogwild.tuning.space import Choices, Range, read_space
@@ -101,7 +99,7 @@ def test_scores_of_0_or_1_seldom_win_by_luck(seeds):
 @pytest.mark.parametrize("scale", ["linear", "log", "horizon"])
 def test_a_narrow_range_is_searched_inside_its_bounds(scale):
     search = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
-    values = {Range(0.9995, 0.9999, scale).suggest(search.ask(), "agent.gamma") for _ in range(20)}
+    values = {Range(0.9995, 0.9999, scale).suggest(search.ask(), "agent.gamma", 0.99) for _ in range(20)}
     assert len(values) > 10
     assert 0.9995 <= min(values) < max(values) <= 0.9999
 
@@ -122,25 +120,17 @@ def test_nothing_wins_while_a_run_of_the_defaults_is_missing():
 
 
 @pytest.mark.slow
-def test_an_error_in_scoring_costs_one_attempt_and_buffers_are_discarded(cli, monkeypatch):
-    fresh_score = finalists._fresh_score
-    monkeypatch.setattr(finalists, "_fresh_score", lambda *given: fresh_score(*given) / given[-1])
+def test_buffers_are_discarded(cli):
     words = "--algo", "dqn", "--timesteps", 600, "--trials", 1, "--confirm-seeds", 2
-    code, _, error = cli(*WORDS, *words)
-    assert (code, error.count("ZeroDivisionError")) == (0, 2)
+    assert cli(*WORDS, *words)[0] == 0
     assert len(json.loads(Path("{out}/summary.json").read_text())["finalists"][0]["scores"]) == 2
     assert not list(Path().rglob("replay.bin"))
 
 
-def test_runs_are_spread_evenly_over_the_gpus():
+def test_runs_are_spread_evenly_over_the_gpus(monkeypatch):
+    monkeypatch.setattr("hogwild.tuning.runs.usable_cores", lambda: 12)
     runs = StudyRuns({}, loading.build({"training.gpu_ids": [0, 1, 2]}))
-    with contextlib.ExitStack() as live:
-        at_once = [live.enter_context(runs.placed())["training.gpu_ids"] for _ in range(6)]
-    in_turn = []
-    for _ in range(3):
-        with runs.placed() as placement:
-            in_turn.append(placement["training.gpu_ids"])
-    assert (at_once, in_turn) == ([[0], [1], [2]] * 2, [[0], [1], [2]])
+    assert [runs.gpus.get() for _ in range(runs.side_by_side())] == [0, 1, 2] * 2
 
 
 def test_a_studys_folder_may_have_any_name():

@@ -5,6 +5,7 @@ import hashlib
 import math
 import os
 import re
+import shutil
 import tempfile
 import zipfile
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hogwild.errors import UsageError, one_line, require, suggestion, writing
+from hogwild.errors import UsageError, refusing, require, suggestion
 
 NOT_NUMBERS = ("String", "Binary", "Clock")
 MOST_LISTED = 40
@@ -50,12 +51,10 @@ class Archive:
         import fmpy
 
         self.name = path.name
-        try:
+        with refusing(f"{path} is not an FMU, or is damaged"):
             self.description = fmpy.read_model_description(str(path), validate=False)
             with zipfile.ZipFile(path) as contents:
                 names = contents.namelist()
-        except Exception as error:
-            raise UsageError(f"{path} is not an FMU, or is damaged: {one_line(error)}") from None
         if self.description.fmiVersion.startswith("1") or not self.description.coSimulation:
             raise UsageError(f"{path} is not for co-simulation in FMI 2 or 3. Export it again as one of those.")
         library = self.description.coSimulation.modelIdentifier + fmpy.sharedLibraryExtension
@@ -84,14 +83,13 @@ class Archive:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hogwild", "fmu").absolute()
         self.folder = cache / hashlib.sha256(path.read_bytes()).hexdigest()[:40]
         if not self.folder.exists():
-            with writing(self.folder), tempfile.TemporaryDirectory(dir=cache) as partial:
-                with zipfile.ZipFile(path) as contents:
-                    contents.extractall(Path(partial, "whole"))
-                try:
-                    Path(partial, "whole").rename(self.folder)
-                except OSError:
-                    if not self.folder.exists():  # or else another process was first
-                        raise
+            with refusing(f"Cannot write {self.folder}", OSError):
+                cache.mkdir(parents=True, exist_ok=True)
+                partial = Path(fmpy.extract(path, tempfile.mkdtemp(dir=cache)))
+            try:
+                partial.rename(self.folder)
+            except OSError:  # another process was first
+                shutil.rmtree(partial)
 
     def having(self, causality: str) -> list[str]:
         return [name for name, item in self.variables.items() if item.causality == causality]

@@ -23,12 +23,12 @@ GAIN, OFFSET, NOISE, DELAY = range(len(SIZES))
 class Faults(Wrapper):
     """Every episode has the same `sizes`, and noise that follows from its seed. Choices and images are left alone."""
 
-    def __init__(self, envs: BatchEnv, sizes: Sequence[float] = (0, 0, 0, 0)) -> None:
+    def __init__(self, envs: BatchEnv, sizes: Sequence[float] = (0, 0, 0, 0), deviations: Any = 0) -> None:
         super().__init__(envs)
         self.random, self.sizes = np.random.default_rng(), np.tile(np.array(sizes, float), (envs.slots, 1))
         counts = [sum(size_of(part.leaf) for part in seen.parts if part.is_measurement) for seen, _ in envs.codecs]
         self.measured = np.arange(max(counts)) < np.tile(counts, envs.copies)[:, None]
-        self.deviations, self.offsets = np.zeros(self.measured.shape), np.ones(self.measured.shape)
+        self.deviations, self.offsets = np.full(self.measured.shape, deviations, float), np.ones(self.measured.shape)
         self.history = np.zeros((int(max(SIZES["delay"])) + 1, *self.measured.shape))
         """The true measurements, newest first."""
         self.sensed = self.history[0].copy()

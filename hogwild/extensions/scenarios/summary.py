@@ -1,17 +1,12 @@
 """The summary that `eval` writes for a non-stationary scenario."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hogwild.errors import writing
 from hogwild.evaluation.play import Episode
 from hogwild.evaluation.scores import interquartile_mean
 from hogwild.extensions.scenarios import Settings
-from hogwild.paths import env_file_name
-from hogwild.utils import write_atomically
 
 
 def scenario_summary(env_id: str, scenario: Settings, played: list[Episode]) -> dict[str, Any]:
@@ -32,10 +27,3 @@ def scenario_summary(env_id: str, scenario: Settings, played: list[Episode]) -> 
     aggregate["iqm_total_reward"] = interquartile_mean([episode.reward for episode in played])
     described = {"env": env_id, "scenario": scenario.name, "notify": scenario.notify, "parameters": scenario.parameters}
     return described | {"aggregate": aggregate, "per_episode": per_episode}
-
-
-def write_summary(summary: dict[str, Any], folder: Path) -> Path:
-    path = folder / f"{env_file_name(summary['env'])}__{summary['notify']}" / "summary.json"
-    with writing(path):
-        write_atomically(path, json.dumps(summary, indent=2).encode() + b"\n")
-    return path

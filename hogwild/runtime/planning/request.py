@@ -36,7 +36,7 @@ class Request:
 
     def _code(self, key: str, names: list[str]) -> list[Code]:
         role, given = key.rpartition(".")[2].removesuffix("s"), self.objects.get(key) or names
-        return [Code.of(name, role, item if callable(item) else None) for name, item in zip(names, given, strict=True)]
+        return [Code.of(item, role) for item in given]
 
     def bind(self, config: Config) -> EnvSource:
         """Give the settings the code that they name, by names that hold in any folder. Returns the environment."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hogwild.envs.user_code import FACTORY, Code
+from hogwild.envs.user_code import Code, code_name
 from hogwild.errors import UsageError
 from hogwild.paths import user_path
 from hogwild.player import Player
@@ -48,16 +48,9 @@ class ModelCode(Code):
         return self.source
 
 
-def rule_name(given: Given) -> str:
-    if isinstance(given, str | os.PathLike):
-        return os.fspath(given)
-    function = getattr(given, "func", given)
-    return f"{FACTORY}:{getattr(function, '__name__', type(function).__name__).strip('<>')}"
-
-
 def find_rule(given: Given | None, role: str, copy: Path | None = None) -> Code | None:
     """None stands for random play. A model is read from its `copy`, if there is one."""
-    if not given or (name := rule_name(given)).lower() == "random":
+    if not given or (name := code_name(given)).lower() == "random":
         return None
     if isinstance(given, Player):
         model = given.model
@@ -66,7 +59,7 @@ def find_rule(given: Given | None, role: str, copy: Path | None = None) -> Code 
     elif name.lower().endswith(".dat") or user_path(name).is_dir():
         model, name = open_model(path := model_file(name)), str(path.resolve())
     else:
-        return Code.of(name, role, given if callable(given) else None)
+        return Code.of(given if callable(given) else name, role)
     if len(model.policies) > 1 or model.config.network.own_code.keys() - model.config.network.code.keys():
         raise UsageError(
             f"As the {role}, a model must have one policy. With its own encoder, pass the Agent from Python."
