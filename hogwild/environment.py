@@ -13,9 +13,9 @@ from hogwild.envs.backends.envpool import EnvPoolBatch
 from hogwild.envs.backends.parallel import AgentCopies, Parallel
 from hogwild.envs.backends.vector import VectorBatch
 from hogwild.envs.batch import UNWATCHED, BatchEnv, Watch
+from hogwild.envs.batch_kinds import is_batched
 from hogwild.envs.catalog import TRANSFERS_TO_GYMNASIUM, suite_of
 from hogwild.envs.seats import OneSeat
-from hogwild.envs.simulator import is_batched
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
 from hogwild.envs.spaces.fit import spaces_by_agent

@@ -51,6 +51,15 @@ def refusing(words: str, kinds: Any = Exception, refusal: type[UsageError] = Usa
 
 
 @contextlib.contextmanager
+def within(path: object) -> Iterator[None]:
+    """Says which file a refusal is about."""
+    try:
+        yield
+    except UsageError as error:
+        raise type(error)(f"In {path}: {error}") from None
+
+
+@contextlib.contextmanager
 def file_errors(verb: str) -> Iterator[None]:
     """For the user's files and folders, where a failure is bad input."""
     try:

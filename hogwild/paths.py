@@ -25,7 +25,7 @@ def safe_name(text: str) -> str:
 
 def check_suffix(path: Path, flag: str, *suffixes: str) -> None:
     if path.suffix.lower() not in suffixes:
-        raise UsageError(f"{flag} must end in {' or '.join(suffixes)}, not {path.name!r}.")
+        raise UsageError(f"{flag} must end in {', '.join(suffixes[:-1])} or {suffixes[-1]}, not {path.name!r}.")
 
 
 def is_fmu(env_id: str) -> bool:

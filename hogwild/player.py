@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from hogwild.envs.batch_kinds import each_array
 from hogwild.envs.fallback import Fallback
 from hogwild.envs.masks import find_mask, read_mask, with_mask
-from hogwild.envs.simulator import each_array
 from hogwild.envs.spaces import MASK, ObservationCodec, pick, shape_of
 from hogwild.envs.user_code import Code, Named
 from hogwild.errors import UsageError

@@ -1,7 +1,6 @@
 """Reads settings from presets, files and the command line, and layers them into a Config."""
 
 import copy
-import difflib
 import functools
 import os
 import typing
@@ -13,13 +12,13 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from hogwild.config.declaring import MAX_DEPTH, extension_modules
-from hogwild.config.migrations import VERSION, NewerVersion, check_version, migrate_settings
+from hogwild.config.migrations import VERSION, check_version, migrate_settings
 from hogwild.config.renamed import RENAMED, RETIRED, label
 from hogwild.config.schema import FIELDS, KEYS, Config, Layer
 from hogwild.config.validation import validate
 from hogwild.config.values import parse_value
-from hogwild.config.yaml_text import Route, dump_yaml, is_yaml_name, read_mapping, read_scalar
-from hogwild.errors import UsageError, suggestion
+from hogwild.config.yaml_text import dump_yaml, is_yaml_name, read_mapping, read_scalar
+from hogwild.errors import UsageError, suggestion, within
 
 PRESETS = Path(__file__).parent / "presets"
 CODE_KEYS = {
@@ -62,9 +61,8 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "", strict: bool = True) -> L
     for name, value in tree.items():
         key = spelling(f"{prefix}{name}")
         mapping = next((known for known in MAPPINGS if key.startswith(known + ".")), None)
-        found: Layer
+        found: Layer = {}
         if key == "version":
-            found = {}
             check_version(value, "this config")
         elif mapping:
             found = {RENAMED.get(mapping, mapping): {key.removeprefix(mapping + "."): value}}
@@ -76,14 +74,9 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "", strict: bool = True) -> L
             found = {MAIN_KEYS[key]: value}
         elif key in SECTIONS:
             raise UsageError(f"{key} is a group of settings, and cannot be set to {value!r}.")
-        elif not strict:
-            found = {}
-        else:
+        elif strict:
             elsewhere = [known for known in KEYS if known.endswith(f".{name}")]
-            hint = f" Did you mean {elsewhere[0]}?" if elsewhere else ""
-            if not elsewhere and (near := difflib.get_close_matches(key, [*KEYS, *RENAMED], n=1)):
-                hint = f" Did you mean {RENAMED.get(near[0], near[0])}?"
-            raise UnknownSetting(f"Unknown setting {key!r}.{hint}")
+            raise UnknownSetting(f"Unknown setting {key!r}.{suggestion(elsewhere[0] if elsewhere else key, KEYS)}")
         layer = combine(layer, found)
     return layer
 
@@ -109,19 +102,17 @@ def override(*layers: Layer) -> Layer:
     return combined
 
 
-def read_tree(tree: Mapping[Any, Any], name: object = "this config", strict: bool = True) -> Layer:
+def read_tree(tree: Mapping[Any, Any], strict: bool = True) -> Layer:
     """`flatten` for settings that may have been saved by another release."""
     # Version 1 wrote no number, but it wrote all of these groups, as nobody does by hand.
     complete = all(isinstance(tree.get(section), Mapping) for section in SAVED_SECTIONS)
-    version = tree.get("version", 1 if complete else VERSION)
-    check_version(version, name)
+    check_version(version := tree.get("version", 1), "this config")
     layer = flatten(tree, strict=strict)
-    return migrate_settings(layer, version, name) if complete else layer
+    return migrate_settings(layer, version) if complete else layer
 
 
-def _scalar(route: Route, text: str) -> Any:
-    key = spelling(".".join(map(str, route)))
-    return parse_value(key, text) if key in FIELDS and text not in ("", "~") else read_scalar(text)
+def _scalar(key: str, text: str) -> Any:
+    return parse_value(key, text) if (key := spelling(key)) in FIELDS and text not in ("", "~") else read_scalar(text)
 
 
 def _beside(folder: Path, name: Any) -> Any:
@@ -138,15 +129,8 @@ def read_file(path: Path, depth: int = 0) -> Layer:
     tree = read_mapping(path, "config", _scalar)
     parent = next((tree.pop(name) for name in list(tree) if str(name).lower() == "extends"), None)
     tree.pop("match", None)  # which runs a packaged preset applies to by itself
-    try:
-        layer = read_tree(tree, path, strict=path.parent != PRESETS)
-    except UnknownSetting as error:
-        hint = " Or a newer hogwild wrote the file." if "version" in tree and "Did you" not in str(error) else ""
-        raise UsageError(f"In {path}: {error}{hint}") from None
-    except NewerVersion:
-        raise
-    except UsageError as error:
-        raise UsageError(f"In {path}: {error}") from None
+    with within(path):
+        layer = read_tree(tree, strict=path.parent != PRESETS)
     for key in layer.keys() & CODE_KEYS:
         layer[key] = _beside(path.parent, layer[key])
     if parent is None:
@@ -184,7 +168,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
 
 @functools.cache
 def _adapter(declared: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(declared, config=ConfigDict(coerce_numbers_to_str=True))
+    return TypeAdapter(declared, config=ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False))
 
 
 def _convert(key: str, given: Any) -> Any:

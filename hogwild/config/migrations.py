@@ -5,62 +5,50 @@ Model files, run folders and configs share one version number. Any new key raise
 
 import math
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from hogwild.config.schema import Layer
 from hogwild.errors import UsageError
 
 VERSION = 5
 OLD_VARIANCE_FLOOR = 1e-24
+# What versions 1, 2 and 3 did, and those before each, where they had no key to say so.
+EARLIER_BEHAVIOUR: list[Layer] = [
+    {"training.adapt": False, "env.action_mask": "off"},
+    {"env.scale_images": False},
+    {"env.clip_obs": True},
+]
 
 
 class NewerVersion(UsageError):
     """The file is sound, but this release cannot read it."""
 
 
-class Migration(NamedTuple):
-    """From one version to the next."""
-
-    settings: Callable[[Layer], Layer]
-    """For the complete settings that a run saved. A config that someone wrote means what it says."""
-    model: Callable[[dict[str, Any]], dict[str, Any]]
-    """For the rest of a model file."""
-
-
-def _keep_version_1_behaviour(layer: Layer) -> Layer:
-    one_copy = {"eval.num_envs": 1} if layer.get("collector.num_envs") == 1 else {}
-    return {"training.adapt": False, "env.action_mask": "off"} | one_copy | layer
+def _spent(data: dict[str, Any], frames: int | None) -> tuple[float, float]:
+    """The shares of these frames, and of the budget in seconds."""
+    counters, seconds = data["counters"], data["settings"]["training"].get("max_seconds")
+    return counters["steps"] / (frames or math.inf), counters["seconds"] / (seconds or math.inf)
 
 
 def _add_progress(data: dict[str, Any]) -> dict[str, Any]:
     """Version 1 worked its progress out afresh, and took a rate that did not fall for the schedule's end."""
-    saved, counters = data["settings"], data["counters"]
-    agent = saved["agent"]
-    frames = agent.get("lr_decay_frames") or saved["collector"].get("total_frames")
-    spent = (
-        counters["steps"] / frames
-        if frames
-        else counters["seconds"] / (saved["training"].get("max_seconds") or math.inf)
+    agent = data["settings"]["agent"]
+    by_frames, by_seconds = _spent(
+        data, agent.get("lr_decay_frames") or data["settings"]["collector"].get("total_frames")
     )
     at_floor = agent.get("lr_min") is not None and agent["lr_min"] >= agent["lr"]
-    return data | {"progress": 1.0 if at_floor else min(spent, 1.0)}
+    return data | {"progress": 1.0 if at_floor else by_frames or by_seconds}
 
 
-def _keep_version_2_behaviour(layer: Layer) -> Layer:
-    return {"env.scale_images": False} | layer
-
-
-def _keep_version_3_behaviour(layer: Layer) -> Layer:
-    return {"env.clip_obs": True} | layer
+def _add_facts(data: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 had them among the settings, under keys that `renamed` knows."""
+    return data | {"facts": {}, "limit_weights": {}}
 
 
 def _add_trials(data: dict[str, Any]) -> dict[str, Any]:
     """Version 3 kept only the limits' weights."""
-    saved, counters = data["settings"], data["counters"]
-    trials: dict[str, Any] = {"limits": {"weights": data["limit_weights"], "frames": counters["steps"]}}
-    budgets = saved["collector"].get("total_frames") or math.inf, saved["training"].get("max_seconds") or math.inf
-    spent = max(counters["steps"] / budgets[0], counters["seconds"] / budgets[1])
+    trials = {"limits": {"weights": data["limit_weights"], "frames": data["counters"]["steps"]}}
+    spent = max(_spent(data, data["settings"]["collector"].get("total_frames")))
     return data | {"trials": trials, "spent": spent, "outliers": {}, "reward_sizes": []}
 
 
@@ -103,37 +91,27 @@ def _add_extensions(data: dict[str, Any]) -> dict[str, Any]:
     return data | {"extensions": data["trials"], "counters": counters}
 
 
-MIGRATIONS = [
-    Migration(_keep_version_1_behaviour, _add_progress),
-    # Its facts were among the settings, under keys that `renamed` knows.
-    Migration(_keep_version_2_behaviour, lambda data: data | {"facts": {}, "limit_weights": {}}),
-    Migration(_keep_version_3_behaviour, _add_trials),
-    Migration(_drop_guesses, _add_extensions),
-]
-"""The first is from version 1."""
-
-
-def _steps_from(version: Any, name: object) -> list[Migration]:
+def check_version(version: Any, name: object) -> None:
     if type(version) is not int or version < 1:
         raise UsageError(f"The format version of {name} is {version!r:.50}, which never existed.")
     if version > VERSION:
         raise NewerVersion(
             f"{name} has the newer format version {version}; this reads up to {VERSION}. Upgrade hogwild."
         )
-    return MIGRATIONS[version - 1 :]
 
 
-def check_version(version: Any, name: object) -> None:
-    _steps_from(version, name)
-
-
-def migrate_settings(layer: Layer, version: Any, name: object) -> Layer:
-    for step in _steps_from(version, name):
-        layer = step.settings(layer)
-    return layer
+def migrate_settings(layer: Layer, version: int) -> Layer:
+    """For the complete settings that a run saved. A config that someone wrote means what it says."""
+    for first, behaviour in enumerate(EARLIER_BEHAVIOUR, 1):
+        layer = behaviour | layer if version <= first else layer
+    if version == 1 and layer.get("collector.num_envs") == 1:
+        layer = {"eval.num_envs": 1} | layer
+    return _drop_guesses(layer) if version < 5 else layer
 
 
 def migrate_model(data: dict[str, Any], name: object) -> dict[str, Any]:
-    for step in _steps_from(data.get("version"), name):
-        data = step.model(data)
+    """For the rest of a model file."""
+    check_version(data.get("version"), name)
+    for step in (_add_progress, _add_facts, _add_trials, _add_extensions)[data["version"] - 1 :]:
+        data = step(data)
     return data

@@ -1,7 +1,5 @@
 """Refuses settings that are out of range, or that do not go together."""
 
-import math
-
 from hogwild.config.algorithms import REGISTRY
 from hogwild.config.declaring import MAX_DEPTH
 from hogwild.config.renamed import label
@@ -13,10 +11,6 @@ def validate(config: Config) -> None:
     for key, declaration in FIELDS.items():
         value, rule = config.get(key), declaration.metadata["rule"]
         for item in value if isinstance(value, list) else [value]:
-            if isinstance(value, list) and declaration.type != list[str] and not isinstance(item, int | float):
-                raise UsageError(f"{label(key)} must be a flat list of numbers, not {value!r}.")
-            if isinstance(item, float) and not math.isfinite(item):
-                raise UsageError(f"{label(key)} must be a finite number, not {item}.")
             if item is not None and rule and not rule.holds(item):
                 raise UsageError(f"{label(key)} must be {rule.wording}, not {item!r}.")
     if len(config.optimizer.betas) != 2:

@@ -10,7 +10,7 @@ import yaml
 
 from hogwild.config.renamed import RENAMED
 from hogwild.config.schema import FIELDS
-from hogwild.config.yaml_text import BOOLEANS, DECIMAL, NULLS, parse_yaml, read_scalar
+from hogwild.config.yaml_text import BOOLEANS, NULLS, parse_yaml, read_scalar
 from hogwild.errors import UsageError
 
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[,.' \xa0\u202f])\d{3}(?P<more>(?P=mark)\d{3})*(?P<tail>\.\d+)?")
@@ -58,9 +58,9 @@ def _number(name: str, text: str, whole: bool) -> Any:
         digits = digits if doubtful and mark == "." else bare
     elif re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", digits) and not (whole and factor == 1):
         digits = digits.replace(",", ".")
-    if not DECIMAL.fullmatch(digits) or abs(float(digits)) > 1e30:
+    if type(value := read_scalar(digits)) not in (int, float) or not abs(value) <= 1e30:
         return read_scalar(text)
-    value = Decimal(digits) * factor
+    value = Decimal(str(value)) * factor
     return int(value) if whole and value == int(value) else float(value)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
+from hogwild.envs.spaces import LARGEST_VALUE, ActionCodec, ObservationCodec, PolicySpec
 from hogwild.errors import UnusableEnvironment
 
 FAILURE = "is_failure"
@@ -97,6 +97,13 @@ class BatchEnv:
         self.observations = np.zeros((self.slots, max(codec.size for codec, _ in codecs)))
         return codecs
 
+    def _usable(self, rewards: np.ndarray) -> np.ndarray:
+        if not abs(rewards).max() <= LARGEST_VALUE:
+            bad = ~(abs(rewards) <= LARGEST_VALUE)
+            rewards[bad] = -np.inf
+            self.bad_rewards += int(bad.sum())
+        return rewards
+
     def slots_of(self, agents: Sequence[str]) -> slice | np.ndarray:
         chosen = np.tile([agent in agents for agent in self.agents], self.copies)
         return slice(None) if chosen.all() else np.flatnonzero(chosen)
@@ -149,4 +156,4 @@ class BatchEnv:
         return self.first.render()
 
     def close(self) -> None:
-        self.first.close()
+        getattr(self.first, "close", lambda: None)()

@@ -33,5 +33,5 @@ class RulePlayer:
         for slot in np.flatnonzero(playing).tolist():
             rule = self.rules[slot]
             with self.envs.watch:
-                actions[slot, : rule.codec.size] = rule.codec.join(rule(*self.envs.shown(slot)))[0]
+                actions[slot, : rule.codec.size] = rule.values(*self.envs.shown(slot))
         return actions

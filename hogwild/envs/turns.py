@@ -11,7 +11,7 @@ from hogwild.envs.masks import find_mask, read_mask
 from hogwild.envs.rules import Rule
 from hogwild.envs.spaces import MASK, ActionCodec, PolicySpec
 from hogwild.envs.spaces.fit import same_spaces
-from hogwild.errors import UnusableEnvironment, UsageError
+from hogwild.errors import UsageError
 
 Player = Callable[[Any, np.ndarray | None], Any]
 """From an observation and its mask to an action. It lasts for one game in one seat, so it may remember."""
@@ -36,10 +36,7 @@ class Turns(gym.Env):
 
     def _opponent(self, observation: Any, mask: np.ndarray | None) -> Any:
         if rule := self.rules.get(self.game.agent_selection):
-            action = rule(observation)
-            if mask is not None and not self.actions.allowed(self.actions.join(action), mask[None]):
-                raise UnusableEnvironment(f"The rule {rule.name} chose an action that the mask forbids.")
-            return action
+            return rule(observation, mask)
         return self.actions.decode(self.actions.sample(self.np_random, 1, None if mask is None else mask[None]))[0]
 
     def _play_others(self) -> tuple[Any, float, bool, bool, dict[str, Any]]:

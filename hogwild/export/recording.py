@@ -54,7 +54,7 @@ class Recording(TorchDispatchMode):
         if name == "gt":  # a mask, which `select` compares with 0 by itself
             return arguments[0]
         if operation in BY_VALUE:
-            tensors = torch.broadcast_tensors(*map(torch.as_tensor, arguments))
+            tensors = torch.broadcast_tensors(*map(torch.as_tensor, arguments[: 1 if name == "elu" else None]))
             if name == "mul" and tensors[1].dtype == torch.bool:  # no episode starts within one step
                 return tensors[0]
             operands = [self.vector(item) if holds_places(item) else item.flatten() for item in tensors]

@@ -161,7 +161,7 @@ def _resolve(request: Request, found: Choices, settings: Settings, earlier: Conf
         source, task = _inspect(trial, request, call, find_mask=not found.has_weights)
         trial.facts.mask_source = task.facts.mask_source
         if adapts := trial.training.adapt and not earlier:
-            adapt(found, trial, source, task, call)
+            adapt(found, trial, task)
         planning = Planning(found, lambda: settings(task.pixels), trial, source, task, call, earlier)
         if adapts and task.facts.batched:
             fit_batch(found, planning.settings(), task)

@@ -24,10 +24,10 @@ from hogwild.environment import scoring_envs
 from hogwild.envs.adapters import left_out
 from hogwild.envs.backends.envpool import make_pool
 from hogwild.envs.backends.parallel import AgentCopies
+from hogwild.envs.backends.vector import VectorBatch
 from hogwild.envs.batch import BatchEnv
 from hogwild.envs.checks import probes
 from hogwild.envs.checks.conventions import check_undeclared_resets, refuse_running_statistics
-from hogwild.envs.checks.dynamics import is_smooth
 from hogwild.envs.checks.probes import ONE_COPY_REMEDY, seconds_per_step
 from hogwild.envs.masks import find_mask
 from hogwild.envs.policy_assignment import assign_policies
@@ -161,8 +161,8 @@ def _find_mask(envs: BatchEnv, config: Config) -> str | None:
     """Where the environment shows its legal actions at a reset."""
     with tried(config):
         envs.reset([0], [0])
-        if not envs.can_pause:
-            return "info" if envs.simulator.shown_mask() is not None else None  # type: ignore[attr-defined]
+        if isinstance(envs.backend, VectorBatch):
+            return None if envs.backend.shown_mask() is None else "info"
         holders = getattr(envs.first, "agent_copies", [envs.first] * len(envs.agents))
         for slot, holder in enumerate(holders):
             if envs.codecs[slot][1].choices and (
@@ -178,10 +178,7 @@ def _try_one_step(envs: BatchEnv, specs: dict[str, PolicySpec], config: Config) 
     with tried(config):
         envs.reset([0], [0])
         first = copy.deepcopy([envs.shown(slot) for slot in range(len(envs.agents))])
-        idle = envs.random_actions(np.random.default_rng(0))
-        for agent, (_, codec) in enumerate(envs.codecs if not config.facts.mask_source else ()):
-            idle[agent :: len(envs.agents), : codec.size] = codec.to_units(np.zeros((1, codec.size)))
-        envs.step(idle)
+        envs.step(envs.random_actions(np.random.default_rng(0)))
         for spec in specs.values():
             shown = [pair for slot in map(envs.agents.index, spec.agents) for pair in (first[slot], envs.shown(slot))]
             seen = [item if mask is None else {"observation": item} for item, mask in shown if item is not None]
@@ -205,14 +202,12 @@ def inspect_task(
     config.facts.batched = config.facts.zero_sum = False
     with opened_envs(source, config) as envs:
         _check_spaces(envs)
-        chooses = any(actions.choices for _, actions in envs.codecs)
-        if looks_for_mask and chooses and config.env.action_mask == "auto" and not config.facts.mask_source:
-            config.facts.mask_source = _find_mask(envs, config)
-        heeds_masks = not (chooses and config.facts.mask_source) or any(seen.mask for seen, _ in envs.codecs)
-        task = _inspect(envs, source, config, mapping) if heeds_masks else None
+        seeks = looks_for_mask and config.env.action_mask == "auto" and not config.facts.mask_source
+        found = seeks and any(actions.choices for _, actions in envs.codecs) and _find_mask(envs, config)
+        task = None if found else _inspect(envs, source, config, mapping)
     if not task:
-        with opened_envs(source, config) as envs:  # which now heed their masks
-            task = _inspect(envs, source, config, mapping)
+        config.facts.mask_source = str(found)
+        return inspect_task(source, config, mapping)  # whose environments now heed their masks
     if task.facts.batched:
         config.facts.batched = True
         task.facts.batch_size = _check_batch(source, config)
@@ -239,7 +234,6 @@ def _inspect(envs: BatchEnv, source: EnvSource, config: Config, mapping: Callabl
         facts.info_shapes = info_shapes(envs)
         began, task.step_seconds = time.process_time(), seconds_per_step(envs)
         task.waits = max(2 * CHEAP_STEP_SECONDS, time.process_time() - began) < task.step_seconds
-    with tried(config):
         facts.deterministic = probes.is_deterministic(envs)
     if facts.batched:
         return task
@@ -277,7 +271,7 @@ def _check_batch(source: EnvSource, config: Config) -> int | None:
     with opened_envs(source, config, TRIAL_COPIES) as envs:
         backend: Any = envs.backend
         with tried(config):
-            if not backend.simulator.declares_mode:
+            if not backend.declares_mode:
                 check_undeclared_resets(backend)
             if probes.replay_one_stream(backend):
                 raise UsageError(
@@ -297,12 +291,6 @@ def _long_episode(envs: BatchEnv, source: EnvSource, config: Config) -> int | No
     if frames is None and envs.lengths[0] >= limit:
         frames = int(envs.lengths[0])
     return frames if frames and frames > LONG_EPISODE_FRAMES else None
-
-
-def probe_smoothness(source: EnvSource, config: Config) -> bool:
-    with opened_envs(source, config) as envs, tried(config), np.errstate(all="ignore"):
-        return is_smooth(envs)
-    return False
 
 
 def _check_second_copy(first: BatchEnv, source: EnvSource, config: Config) -> None:

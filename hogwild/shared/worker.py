@@ -6,6 +6,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -116,31 +117,20 @@ class Worker(Process):
 
     def warm_up(self, collector: Collector, statistics: dict[str, Statistics], controls: Controls) -> Experience:
         """A worker's first steps are random, and only start the statistics."""
-        config, total = self.config, Experience()
+        config = self.config
         steps = math.ceil(config.env.warmup_steps / (config.workers * config.num_envs * config.env.frame_skip))
-        for left in range(steps, 0, -config.collector.num_steps):
-            piece = collector.collect(statistics, controls, min(left, config.collector.num_steps), randomly=True)
-            for name, moments in piece.moments.items():
-                earlier = total.moments.get(name, statistics[name])
-                total.moments[name] = (
-                    {kind: earlier[kind].merge(moments[kind]) for kind in moments} if total.frames else moments
-                )
-                total.returns[name] = total.returns.get(name, []) + piece.returns[name]
-            total.frames += piece.frames
-            total.endings += piece.endings
-            total.bad_observations += piece.bad_observations
-            total.bad_rewards += piece.bad_rewards
-        return total
+        return replace(collector.collect(statistics, controls, steps, randomly=True), rollouts={}, steps={})
 
     def open_envs(self, collector: Collector, seed: int, check: bool = False) -> None:
         job, config = self.job, self.config
         for extension in self.extensions:
             extension.before_opening_envs()
         self.envs = envs = training_envs(job.source, config, job.specs, self.extensions, self.store.heartbeat)
-        if check and job.source.is_users and probes.share_state(envs):
+        if check and job.source.is_users and probes.share_state(envs, seed_globals):
             raise UnusableEnvironment(
                 f"Copies of {job.source.id} in one process share their state. {probes.ONE_COPY_REMEDY}"
             )
+        seed_globals(derive_seed(seed, envs.copies))
         if self.buffers and config.facts.info_shapes:
             envs.envs = KeptInfos(envs.envs)
         self.env_calls.start_over()

@@ -121,7 +121,7 @@ def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
     try:
         version, data = data.get("version"), migrate_model(data, path)
         facts = loading.flatten({"facts": data["facts"]})
-        settings = migrate_settings(loading.flatten(data["settings"], strict=False) | facts, version, path)
+        settings = migrate_settings(loading.flatten(data["settings"], strict=False) | facts, version)
         config, score = loading.build(settings), dict(data["evaluation"] or {})
         requirements = score.pop("limits", {})
         checkpoint = Checkpoint(

@@ -1,6 +1,7 @@
 """The settings that a study searches, and their ranges."""
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from hogwild.config import loading
 from hogwild.config.schema import KEYS, Config
 from hogwild.config.yaml_text import lower_keys, read_mapping
 from hogwild.envs.task_id import SCORING_KEYS
-from hogwild.errors import UsageError
+from hogwild.errors import UsageError, within
 
 SCALES = ("linear", "log", "horizon")
 # Whole groups, then single keys. With any of them a trial could win by playing an easier task, or for longer.
@@ -98,10 +99,16 @@ def _entries(tree: dict[Any, Any], prefix: str = "") -> Space:
 def read_space(path: Path | None, config: Config) -> Space:
     if path is None:
         return _entries(read_mapping(Path(__file__).with_name("spaces.yaml"), "space")[config.algorithm.learner])
-    tree = read_mapping(path, "space", strict_commas=True)
-    try:
+    tree = read_mapping(path, "space")
+    # Between brackets a comma separates, so [0,001, 0,01] would read as four numbers.
+    if doubt := re.search(
+        r"\d+,0\d+|\d+,\d+(?=, )|(?<=, )\d+,\d+",
+        re.sub(r"""#.*|'.*?'|".*?"|{.*?}""", "", path.read_text(errors="replace")),
+    ):
+        raise UsageError(
+            f"In {path}, {doubt[0]} may be one number or two; write a decimal point, or a space after the comma."
+        )
+    with within(path):
         if not (space := _entries(tree)):
             raise UsageError("it names no setting.")
-    except UsageError as error:
-        raise UsageError(f"In {path}: {error}") from None
     return space

@@ -132,7 +132,7 @@ def test_failures_show_as_failed_and_names_stay_text():
     table, page = rows(), Path("out/results_summary.md").read_text()
     assert benchmark.exit_code == 1
     assert [row["status"] for row in table.values()] == ["failed"] * 3 + ["finished"] * 3
-    assert (table["'=1+1"]["final_reward"], table["crash"]["final_reward"]) == ("601.0", "")
+    assert (table["'=1+1"]["final_reward"], table["crash"]["final_reward"]) == ("601", "")
     for expected in ("ZeroDivisionError", "Cannot run no-such-program", "Did you mean score?", "| ../a\\|b |"):
         assert expected in page
     assert len(list(Path("out/runs").iterdir())) == 6

@@ -76,8 +76,8 @@ def test_a_suffix_may_be_in_capitals():
         (("--max-seconds", "5m"), "training.max_seconds cannot be '5m'"),
         (("--config", "~nobody9/x.yaml"), "Cannot read the config ~nobody9/x.yaml"),
         (("--load", "~nobody9/x.dat"), "no model file"),
-        (("--config", "tagged.yaml"), "line 1: 'x' is not a valid bool"),
-        (("--config", "dotted.yaml"), "line 2: collector.total_frames=100.000 is ambiguous"),
+        (("--config", "tagged.yaml"), "Cannot read the config tagged.yaml"),
+        (("--config", "dotted.yaml"), "dotted.yaml: collector.total_frames=100.000 is ambiguous"),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_the_reason(refused, words, cause):

@@ -10,7 +10,9 @@ import traps
 from stable_baselines3.common import vec_env
 
 from hogwild import UsageError
-from hogwild.envs.simulator import Simulator
+from hogwild.config import loading
+from hogwild.envs.backends.vector import VectorBatch
+from hogwild.envs.batch import UNWATCHED
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
 
@@ -67,9 +69,9 @@ class BaysInInfo(traps.Bays):
 def test_masks_are_found_in_other_processes_and_under_wrappers(make):
     assert planned(make).facts.mask_source
     with contextlib.closing(make()) as batch:
-        simulator = Simulator(batch, masked=True)
-        simulator.reset(0)
-        steps = [simulator.step(simulator.masks.argmax(1)) for _ in range(25)]
+        envs = VectorBatch(batch, loading.build({"facts.mask_source": "info"}), UNWATCHED)
+        envs.reset([0], [0])
+        steps = [envs.step(envs.masks.argmax(1)[:, None]) for _ in range(25)]
     assert all((step.rewards == step.acted).all() for step in steps)
 
 
@@ -77,13 +79,13 @@ def test_masks_are_found_in_other_processes_and_under_wrappers(make):
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_a_fraction_in_info_survives_a_whole_number_before_it(kind, mode):
     with contextlib.closing(kind([traps.Potholes] * 4, autoreset_mode=mode)) as batch:
-        simulator = Simulator(batch)
-        seen = simulator.reset(0).copy()
+        envs = VectorBatch(batch, loading.build(), UNWATCHED)
+        seen = envs.reset([0], [0])
         for _ in range(100):
-            step = simulator.step(np.ones(4, int))
-            costs = simulator.numbers(np.arange(4)).get("cost", np.zeros(4))
+            step = envs.step(np.ones((4, 1)))
+            costs = envs.numbers(np.arange(4)).get("cost", np.zeros(4))
             assert costs[step.acted] == pytest.approx(0.9 * seen[step.acted, 0])
-            seen = step.observations.copy()
+            seen = envs.observations
 
 
 class LateLaunch(traps.Launch):

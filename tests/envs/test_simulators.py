@@ -15,6 +15,7 @@ from hogwild.envs.checks import probes
 from hogwild.envs.sources import EnvSource
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
+from hogwild.seeds import seed_globals
 
 
 def solve(env, bar=9.5, **keywords):
@@ -51,7 +52,7 @@ def test_without_one_copy_the_remedy_is_named(refused, capsys):
     "env", [awkward("Match"), custom("Noisy"), custom("GlobalDice"), custom("Unseeded"), simulator("OwnDice")]
 )
 def test_independent_copies_are_not_blamed(env):
-    assert not probes.share_state(opened(env, copies=2))
+    assert not probes.share_state(opened(env, copies=2), seed_globals)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_a_cut_that_nobody_asked_for_never_solves_and_is_named(cli):
     assert (summary()["status"], summary()["final"]["capped_episodes"]) == ("finished", 3)
     assert "3 fresh episodes (3 cut at the length limit)" in output
     assert error.count("cannot solve the task") == 1
-    assert "cut at the length limit" in LoggedRun.read(Path("run")).notes[0]
+    assert "cut at the length limit" in LoggedRun(Path("run")).notes[0]
     assert "(1 cut at the length limit)" in cli("eval", "run", "--env", pitfall("Long"), "--num-episodes", 1)[1]
     assert Trainer(resume="run", timesteps=1000, collector={"max_frames_per_traj": 50}).run().solved
 
@@ -90,7 +90,7 @@ def test_another_tasks_scores_are_neither_diagnosed_nor_plotted():
     Trainer(simulator("Wage"), env_kwargs={"wage": 100}, timesteps=1000, run_dir="run").run()
     result = Trainer(resume="run", env_kwargs={"wage": 1}, timesteps=3000).run()
     assert "score_fell" not in {finding["name"] for finding in result.findings}
-    run = LoggedRun.read(Path("run"))
+    run = LoggedRun(Path("run"))
     assert {record[key] for record in run.records for key in record if key.endswith(("_sum", "_mean"))} == {10}
     assert "The task changed" in run.notes[0]
 

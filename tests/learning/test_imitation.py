@@ -1,5 +1,6 @@
 """A run that starts from a baseline, a teacher or a validation task."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -8,7 +9,6 @@ import numpy as np
 import pytest
 import traps
 from helpers import ROOT, Bench, custom, evaluate, plant, records, saved, slow, summary, trap
-from matplotlib.figure import Figure
 from plants import Ramp, Throttle
 
 import hogwild
@@ -145,7 +145,7 @@ def test_losing_to_the_baseline_is_a_finding(cli):
     _, output, error = cli(*words, *RUN)
     assert (summary()["baseline"]["mean_reward"], summary()["findings"][0]["name"]) == (10, "worse_than_baseline")
     assert "50% worse than your rule" in output
-    assert "--teacher" in error
+    assert "imitation.teacher=" in error
     assert cli("plot", "run")[0] == 0
 
 
@@ -196,11 +196,11 @@ def test_a_plot_is_scaled_to_what_matters():
         for step in range(1, 30)
     ]
     levels = {"steps": 30, "seconds": 30, "baseline/reward_mean": -12, "random/reward_mean": -1e5, "random/episodes": 9}
-    run, axes = curves.LoggedRun(Path(), loading.build(), [*steps, levels], []), Figure().subplots()
-    curves._panel(axes, {"": [run]}, "eval/reward_sum")
-    curves._levels(axes, [run], "eval/reward_sum")
-    assert -15 < axes.get_ylim()[0] < -12 < -10.3 < axes.get_ylim()[1] < -9
-    assert [text.get_text() for text in axes.texts] == ["baseline -12.00", "random play -100000.00, below this axis"]
+    Path("config.yaml").write_text("env: Task")
+    Path("metrics.jsonl").write_text("".join(json.dumps(record) + "\n" for record in (*steps, levels)))
+    panel = curves._panel({"": (runs := [curves.LoggedRun(Path())])}, runs, "eval/reward_sum", True)
+    assert -15 < panel.options["ylim"][0] < -12 < -10.3 < panel.options["ylim"][1] < -9
+    assert panel.levels == {"baseline": -12, "random play": -1e5}
 
 
 @pytest.mark.parametrize("most", [3000, slow(1e6), slow(".inf")])

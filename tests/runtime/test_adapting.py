@@ -87,20 +87,6 @@ def test_the_sizes_follow_the_task(env, expected):
     assert (config.num_envs, config.network.hidden_size, config.agent.reuse) == expected
 
 
-@pytest.mark.parametrize(
-    ("env", "expected"),
-    [
-        ("Hopper-v5", (2, 3, 1)),
-        ("HalfCheetah-v5", (1, 1, 0.5)),
-        ("Pendulum-v1", (1, 3, 0.5)),
-        ("FetchReach-v4", (1, 3, 0.5)),
-    ],
-)
-def test_sac_holds_actions_or_shortens_its_targets(env, expected):
-    config = plan_new(Request({"env.id": env, "algo": "sac"})).config
-    assert (config.env.frame_skip, config.replay.n_steps, config.replay.least_updates) == expected
-
-
 def test_a_loaded_model_keeps_the_general_presets_rates():
     assert plan_new(Request({"training.load": str(FIXTURES / "version1/best.dat")})).choices == []
 

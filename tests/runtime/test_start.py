@@ -55,7 +55,7 @@ def test_a_misspelt_call_fails_one_run_and_no_resume(capsys):
     with pytest.raises(RunFailed, match="set_levle"):
         callbacks = [lambda event: event.call_envs("set_levle", 1)]
         Trainer(awkward("Match"), timesteps=10**6, run_dir="run", callbacks=callbacks).run()
-    assert "The run failed. A callback called 'set_levle'" in LoggedRun.read(Path("run")).notes[0]
+    assert "The run failed. A callback called 'set_levle'" in LoggedRun(Path("run")).notes[0]
     assert Trainer(resume="run", timesteps=summary()["steps"] + 500).run().status == "finished"
     assert capsys.readouterr().err.count("is left out") == 1
 

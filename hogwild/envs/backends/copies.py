@@ -99,13 +99,6 @@ class Copies(BatchEnv):
             step.failed = over & (self.read(FAILURE) > 0)
         return step
 
-    def _usable(self, rewards: np.ndarray) -> np.ndarray:
-        if not abs(rewards).max() <= LARGEST_VALUE:
-            bad = ~(abs(rewards) <= LARGEST_VALUE)
-            rewards[bad] = -np.inf
-            self.bad_rewards += int(bad.sum())
-        return rewards
-
     def shown(self, slot: int) -> tuple[Any, np.ndarray | None]:
         return self.raw[slot], self.masks[slot]
 

@@ -9,7 +9,7 @@ import numpy as np
 from hogwild.config.schema import Config
 from hogwild.envs.batch import BatchEnv, Step, Watch
 from hogwild.envs.sources import EnvSource
-from hogwild.errors import UsageError, one_line
+from hogwild.errors import UsageError, refusing
 
 
 class EnvPoolBatch(BatchEnv):
@@ -39,15 +39,10 @@ class EnvPoolBatch(BatchEnv):
         rewards, terminated, truncated = np.zeros(self.copies), ~self.everyone, ~self.everyone
         rewards[rows], terminated[rows], truncated[rows] = results
         self.frames += len(seen)
-        if not (finite := np.isfinite(rewards)).all():
-            self.bad_rewards += int((~finite).sum())
-            rewards[~finite] = -np.inf
         acted, observations = self.everyone if active is None else active, self._update(rows, seen, reset=False)
-        return Step(observations, rewards, terminated, truncated & ~terminated, acted, terminated | truncated)
-
-    def close(self) -> None:
-        if self.first:
-            self.first.close()
+        return Step(
+            observations, self._usable(rewards), terminated, truncated & ~terminated, acted, terminated | truncated
+        )
 
 
 def make_pool(source: EnvSource, seeds: list[int]) -> Any:
@@ -57,12 +52,10 @@ def make_pool(source: EnvSource, seeds: list[int]) -> Any:
         raise UsageError(f"EnvPool does not have {source.id}. Use --env-backend gymnasium.")
     limit = source.spec and source.spec.max_episode_steps
     options = {"max_episode_steps": limit} if limit else {}
-    try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # its spaces warn of their own precision
-            pool = envpool.make_gymnasium(
-                source.id, num_envs=len(seeds), num_threads=1, seed=seeds, **options | source.kwargs
-            )
-            _ = pool.observation_space, pool.action_space
-    except TypeError as error:
-        raise UsageError(f"EnvPool refuses env.kwargs ({one_line(error)}). Use --env-backend gymnasium.") from None
+    refusal = refusing("EnvPool refuses env.kwargs, so use --env-backend gymnasium", TypeError)
+    with refusal, warnings.catch_warnings(action="ignore"):  # its spaces warn of their own precision
+        pool = envpool.make_gymnasium(
+            source.id, num_envs=len(seeds), num_threads=1, seed=seeds, **options | source.kwargs
+        )
+        _ = pool.observation_space, pool.action_space
     return pool

@@ -1,15 +1,15 @@
 """Refuses wrappers and batches whose conventions would make a model differ from what was trained and scored."""
 
-import time
-from typing import Any, NamedTuple
+import itertools
+from typing import Any
 
 import numpy as np
 
-from hogwild.envs.backends.vector import VectorBatch
-from hogwild.envs.checks.probes import LONG_PLAY_SECONDS, LONG_PLAY_STEPS
+from hogwild.envs.backends.vector import UNDECLARED_RESETS
+from hogwild.envs.batch import BatchEnv
+from hogwild.envs.batch_kinds import is_batched
+from hogwild.envs.checks.probes import LONG_PLAY_SECONDS, LONG_PLAY_STEPS, random_play, trace
 from hogwild.envs.inner_copies import call_copies, copies_have
-from hogwild.envs.simulator import UNDECLARED_RESETS, is_batched
-from hogwild.envs.spaces import pick
 from hogwild.errors import UsageError
 
 # Of the copies, and of the resets.
@@ -50,45 +50,24 @@ def refuse_running_statistics(env: Any) -> None:
         )
 
 
-class _Play(NamedTuple):
-    seen: list[np.ndarray]
-    rewards: list[np.ndarray]
-    ended: list[np.ndarray]
-
-
-def _play(envs: VectorBatch, steps: int, other_actions_on_resets: bool = False) -> _Play:
-    simulator = envs.simulator
-
-    def flat() -> np.ndarray:
-        parts = [np.reshape(pick(simulator.raw, route), (simulator.size, -1)) for route, _ in simulator.leaves]
-        return np.hstack(parts, dtype=np.float32)[:COMPARED]
-
-    envs.reset([0], [0])
-    play, draws, deadline = _Play([flat()], [], []), np.random.default_rng(0), time.monotonic() + LONG_PLAY_SECONDS
-    while len(play.ended) < steps and time.monotonic() < deadline:
-        actions, others = (envs.random_actions(draws) for _ in range(2))
-        step = envs.step(np.where(simulator.resetting[:, None] & other_actions_on_resets, others, actions))
-        play.seen.append(flat())
-        play.rewards.append(step.rewards)
-        play.ended.append(simulator.resetting[:COMPARED].copy())
-    return play
-
-
-def _alike(first: _Play, second: _Play) -> bool:
-    pairs = (*zip(first.seen, second.seen, strict=False), *zip(first.rewards, second.rewards, strict=False))
-    return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
-
-
-def check_undeclared_resets(envs: VectorBatch) -> None:
+def check_undeclared_resets(envs: BatchEnv) -> None:
     """Its steps after an ending are taken to be resets, so they must ignore their actions and begin the episodes."""
-    play = _play(envs, LONG_PLAY_STEPS)
-    if not (ended := np.array(play.ended[:-1])).any():
+    seen, ended, plain = [], [], []
+    for played in itertools.islice(random_play(envs, 0, LONG_PLAY_SECONDS), LONG_PLAY_STEPS):
+        seen.append(played.before[:COMPARED].astype(np.float32))
+        ended.append(played.step.over[:COMPARED])
+        plain += trace([played], 1)
+    if not (endings := np.array(ended[:-2])).any():
         return
-    steps, seen = len(play.ended), np.array(play.seen)
-    heeds_action = _alike(play, _play(envs, steps)) and not _alike(play, _play(envs, steps, True))
 
-    def distance(observations: np.ndarray) -> float:
-        return float(np.mean([np.abs(seen[0] - row).sum(1).min() for row in observations[:COMPARED]]))
+    def other_on_resets(actions: np.ndarray) -> np.ndarray:
+        return np.where(envs.playing[:, None], actions, envs.random_actions(np.random.default_rng(envs.frames)))
 
-    if heeds_action or NEARER * distance(seen[1:-1][ended]) < distance(seen[2:][ended]):
+    def distance(observations: list[np.ndarray]) -> float:
+        return float(
+            np.mean([np.abs(seen[0] - row).sum(1).min() for row in np.array(observations)[endings][:COMPARED]])
+        )
+
+    again, changed = (trace(random_play(envs, change=change), len(plain)) for change in (np.asarray, other_on_resets))
+    if plain == again != changed or NEARER * distance(seen[1:-1]) < distance(seen[2:]):
         raise UsageError(UNDECLARED_RESETS)

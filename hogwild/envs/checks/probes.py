@@ -1,21 +1,21 @@
 """Short experiments that show whether an environment's copies are independent, and whether it obeys its seed."""
 
-import contextlib
-import hashlib
 import itertools
+import math
+import operator
 import pickle
 import random
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
 
-from hogwild.envs.batch import BatchEnv
+from hogwild.envs.batch import BatchEnv, Step
 
 PROBE_SECONDS, LONG_PLAY_SECONDS, LENGTH_SECONDS = 0.25, 1.5, 8.0
 SHORT_PLAY_STEPS, PLAY_STEPS, LONG_PLAY_STEPS = 16, 50, 2000
@@ -28,65 +28,68 @@ ONE_COPY_REMEDY = (
 )
 
 
-def _random_play(envs: BatchEnv, seed: int, copy: int = 0) -> Iterator[bytes]:
-    """Yields a digest of each reset and step of one copy. The actions and the episodes' seeds follow from `seed`."""
-    draws, active = np.random.default_rng(seed), np.arange(envs.copies) == copy
-    own = active.repeat(len(envs.agents))
-    while True:
-        yield hashlib.sha256(envs.reset([copy], [int(draws.integers(2**31))])[own]).digest()
-        over = False
-        while not over:
-            step = envs.step(envs.random_actions(draws), active)
-            over = step.over[copy]
-            yield hashlib.sha256(step.observations[own]).digest() + step.rewards[own].tobytes()
+class Played(NamedTuple):
+    before: np.ndarray
+    """The observations that the actions answered."""
+    step: Step
 
 
-def _briefly(play: Iterator[Any], steps: int) -> list[Any]:
-    deadline, trace = time.monotonic() + PROBE_SECONDS, []
-    for item in itertools.islice(play, steps):
-        trace.append(item)
-        if len(trace) > 2 and time.monotonic() > deadline:
-            break
-    return trace
+def random_play(
+    envs: BatchEnv, seed: int = 0, seconds: float = math.inf, copy: int = 0, change: Callable[[Any], Any] = np.asarray
+) -> Iterator[Played]:
+    """Of one copy, or of a whole batch. The episodes' seeds count on from `seed`. The actions are always the same."""
+    draws, deadline = np.random.default_rng(copy), time.monotonic() + seconds
+    active, over = np.arange(envs.copies) == copy if envs.can_pause else None, True
+    for count in itertools.count():
+        if count > 2 and time.monotonic() > deadline:
+            return
+        before = envs.reset([copy], [seed + count]) if over else envs.observations
+        yield Played(before, step := envs.step(change(envs.random_actions(draws)), active))
+        over = step.over[copy] and envs.can_pause
 
 
-@contextlib.contextmanager
-def _global_generators_kept() -> Iterator[None]:
-    torch = sys.modules.get("torch")  # importing it would treble the time of the checks
-    states = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
-    yield
-    random.setstate(states[0])
-    np.random.set_state(states[1])
-    if torch:
-        torch.set_rng_state(states[2])
+def trace(play: Iterable[Played], steps: int, rows: int | None = None) -> list[int]:
+    """A digest of each of the first steps, in the first `rows` slots."""
+    arrays = ((before, step.observations, step.rewards) for before, step in itertools.islice(play, steps))
+    return [hash(b"".join(array[:rows].tobytes() for array in each)) for each in arrays]
 
 
-def share_state(envs: BatchEnv) -> bool:
+def alike(first: list[int], second: list[int]) -> bool:
+    """As far as both go."""
+    return all(map(operator.eq, first, second))
+
+
+def _one_episode(play: Iterable[Played]) -> Iterator[Played]:
+    for played in play:
+        yield played
+        if played.step.over[0]:
+            return
+
+
+def share_state(envs: BatchEnv, seed_globals: Callable[[int], None]) -> bool:
     """Whether playing the second copy changes what happens in the first. Global random generators do not count."""
+
+    def play(disturbed: bool) -> Iterator[Played]:
+        own, other = random_play(envs, 0, PROBE_SECONDS), random_play(envs, 1, copy=1)
+        for count in itertools.count():
+            seed_globals(count)
+            if not (played := next(own, None)):
+                return
+            yield played
+            if disturbed:
+                next(other)
+
     if envs.copies < 2 or not hasattr(envs, "opened"):
         return False
-
-    def play(disturbed: bool, steps: int) -> list[bytes]:
-        trace, other = [], _random_play(envs, 1, 1)
-        with _global_generators_kept():
-            for item in itertools.islice(_random_play(envs, 0), steps):
-                trace.append(item)
-                if disturbed:
-                    with _global_generators_kept():
-                        next(other)
-        return trace
-
-    with _global_generators_kept():
-        alone = _briefly(_random_play(envs, 0), SHORT_PLAY_STEPS)
     # An uneven order, so that an environment that is merely unrepeatable is not blamed.
-    order = (True, False, False, True, True, False, True)
-    return all((play(disturbed, len(alone)) != alone) == disturbed for disturbed in order)
+    alone, order = trace(play(False), SHORT_PLAY_STEPS, len(envs.agents)), (True, False, False, True, True, False, True)
+    return all(alike(trace(play(disturbed), len(alone), len(envs.agents)), alone) != disturbed for disturbed in order)
 
 
 def seconds_per_step(envs: BatchEnv) -> float:
     """The median of a few, since any one may be held up."""
-    play = _random_play(envs, 0)
-    return float(np.median(np.diff(_briefly((time.monotonic() for _ in play), SHORT_PLAY_STEPS))))
+    times = [time.monotonic() for _ in itertools.islice(random_play(envs, 0, PROBE_SECONDS), SHORT_PLAY_STEPS)]
+    return float(np.median(np.diff(times)))
 
 
 def _generators(envs: BatchEnv) -> list[Any]:
@@ -110,29 +113,18 @@ def _state(generator: Any) -> bytes:
 
 
 def _global_states() -> bytes:
-    torch = sys.modules.get("torch")
+    torch = sys.modules.get("torch")  # importing it would treble the time of the checks
     return pickle.dumps((random.getstate(), np.random.get_state(), torch and torch.get_rng_state().tolist()))
 
 
 def is_deterministic(envs: BatchEnv) -> bool:
-    """Whether random play draws no random number, and goes the same way on any seed."""
-    traces: list[list[bytes]] = []
-    before = _global_states()
+    """Whether an episode of random play draws no random number, and goes the same way on any seed."""
+    before, traces = _global_states(), []
     for seed in range(2):
-        trace, over = [envs.reset([0], [seed]).tobytes()], False
-        draws, unused = np.random.default_rng(0), _state(np.random.default_rng(seed))
-        generators, deadline = _generators(envs), time.monotonic() + PROBE_SECONDS
-        while all(_state(generator) == unused for generator in generators):
-            enough = len(trace) == len(traces[0]) if traces else len(trace) > PLAY_STEPS or time.monotonic() > deadline
-            if enough or over:
-                traces.append(trace)
-                break
-            step = envs.step(envs.random_actions(draws))
-            trace.append(step.rewards.tobytes() + step.observations.tobytes())
-            over, generators = step.over[0], generators or _generators(envs)
-        else:
+        traces.append(trace(_one_episode(random_play(envs, seed, PROBE_SECONDS)), PLAY_STEPS))
+        if {*map(_state, _generators(envs))} - {_state(np.random.default_rng(seed))}:
             return False
-    return traces[0] == traces[1] and _global_states() == before
+    return alike(*traces) and _global_states() == before
 
 
 def ignores_seed(envs: BatchEnv) -> bool:
@@ -142,33 +134,22 @@ def ignores_seed(envs: BatchEnv) -> bool:
         envs.reset([0], [seed])
         return {generator: _state(generator) for generator in _generators(envs)}
 
+    def repeats(seed: int) -> bool:
+        return alike(*(trace(random_play(envs, seed, PROBE_SECONDS), PLAY_STEPS) for _ in range(2)))
+
     # A generator that no seed reaches may be drawn from only once a policy plays well.
-    if generators(0).items() & generators(1).items():
-        return True
-    for seed in range(SEEDING_TRIALS):
-        trace = _briefly(_random_play(envs, seed), PLAY_STEPS)
-        if trace == list(itertools.islice(_random_play(envs, seed), len(trace))):
-            return False
-    return True
+    return bool(generators(0).items() & generators(1).items()) or not any(map(repeats, range(SEEDING_TRIALS)))
 
 
 def is_zero_sum(envs: BatchEnv) -> bool:
     """Whether the agents' returns differ, and yet always add up to the same. Their mean then says nothing."""
-    draws, deadline = np.random.default_rng(0), time.monotonic() + LONG_PLAY_SECONDS
-    returns: list[np.ndarray] = []
-    while len(returns) < PLAY_STEPS and time.monotonic() < deadline:
-        envs.reset([0], [len(returns)])
-        returns.append(np.zeros(envs.slots))
-        over = False
-        while not over and (len(returns) == 1 or time.monotonic() < deadline) and envs.lengths[0] < LONG_PLAY_STEPS:
-            step = envs.step(envs.random_actions(draws))
-            returns[-1] += step.rewards
-            over = step.over[0]
-        if not over and returns[-1].sum():
-            returns.pop()
-    size = np.ptp(returns, 1).max(initial=0) if returns else 0
-    sums = np.sum(returns, -1) if len(returns) > 2 * SEEDING_TRIALS else np.append(np.sum(returns, -1), 0)
-    return bool(size and np.ptp(sums) <= 1e-6 * size)
+    returns = [np.zeros(envs.slots)]
+    for _, step in itertools.islice(random_play(envs, 0, LONG_PLAY_SECONDS), LONG_PLAY_STEPS):
+        returns[-1] += step.rewards
+        returns += [np.zeros(envs.slots)] if step.over[0] else []
+    # The last episode is unfinished. Of only a few, the sums must be 0.
+    sums = np.sum(returns, 1)[:-1] if len(returns) > 2 * SEEDING_TRIALS else np.append(np.sum(returns, 1), 0)
+    return bool((size := np.ptp(returns, 1).max()) and np.ptp(sums) <= 1e-6 * size)
 
 
 def episode_frames(envs: BatchEnv, least: float, most: float) -> int | None:
@@ -176,31 +157,26 @@ def episode_frames(envs: BatchEnv, least: float, most: float) -> int | None:
 
     A simulator that could not get to `least` frames in that time is not kept waiting for.
     """
-    draws, began = np.random.default_rng(0), time.monotonic()
-    envs.reset([0], [0])
-    while not envs.step(envs.random_actions(draws)).over[0]:
-        seconds, length = time.monotonic() - began, envs.lengths[0]
-        too_slow = seconds > PROBE_SECONDS and seconds * least > LENGTH_SECONDS * length
-        if length >= most or seconds > LENGTH_SECONDS or too_slow:
-            return None
-    return int(envs.lengths[0])
+    began = time.monotonic()
+    for length, (_, step) in enumerate(random_play(envs, 0, LENGTH_SECONDS), 1):
+        if step.over[0]:
+            return length
+        if length >= most or time.monotonic() - began > max(PROBE_SECONDS, LENGTH_SECONDS * length / least):
+            break
+    return None
 
 
 def replay_one_stream(envs: BatchEnv) -> bool:
     """Whether a batch's copies are always alike although its episodes are not. A batch with no randomness is sound."""
 
-    def play(seed: int) -> bytes | None:
-        draws, seen, deadline = np.random.default_rng(0), [], time.monotonic() + LONG_PLAY_SECONDS
-        envs.reset([0], [seed])
-        for _ in range(PLAY_STEPS):
-            observations = envs.observations
-            if not np.array_equal(observations[1:], observations[:-1], equal_nan=True):
-                return None
-            rewards = envs.step(envs.random_actions(draws)[[0] * envs.copies]).rewards
-            if (rewards != rewards[0]).any() or time.monotonic() > deadline:
-                return None
-            seen += [observations[0].tobytes(), rewards.tobytes()]
-        return b"".join(seen)
+    def as_the_first(actions: np.ndarray) -> np.ndarray:
+        """Only for a copy that sees the same, since any other may have another mask."""
+        return np.where((envs.observations == envs.observations[0]).all(1)[:, None], actions[0], actions)
 
-    first = play(0) if envs.copies > 1 else None
-    return first is not None and play(1) not in (None, first)
+    traces = []
+    for seed in range(2):
+        played = list(itertools.islice(random_play(envs, seed, PROBE_SECONDS, change=as_the_first), PLAY_STEPS))
+        if envs.copies < 2 or any(np.ptp(np.nan_to_num(np.c_[seen, step.rewards]), 0).any() for seen, step in played):
+            return False
+        traces.append(trace(played, PLAY_STEPS, 1))
+    return not alike(*traces)

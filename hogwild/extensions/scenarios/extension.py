@@ -3,8 +3,8 @@
 from typing import Any
 
 from hogwild.envs.batch import BatchEnv
+from hogwild.envs.batch_kinds import is_batched
 from hogwild.envs.masks import attribute
-from hogwild.envs.simulator import is_batched
 from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
 from hogwild.evaluation.play import Episode

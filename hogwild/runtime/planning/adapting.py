@@ -1,18 +1,12 @@
 """Chooses settings for a task that has no preset of its own. Under A3C, the task decides only sizes."""
 
-from collections.abc import Callable
-from typing import Any
-
-from hogwild.algorithms.replay.goals import goal_parts
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import Config
 from hogwild.config.worker_scaling import FULL_WORKERS
-from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import ObservationCodec
 from hogwild.runtime.planning.choices import Choices
-from hogwild.runtime.preflight import Task, probe_smoothness
+from hogwild.runtime.preflight import Task
 
-HELD_FRAMES = 2
 UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
 SMALL_PROBLEM = 12  # observations times actions
 
@@ -39,19 +33,8 @@ def _adapt_a3c(found: Choices, config: Config, task: Task, size: tuple[str, str]
     found.add_trait(*size)
 
 
-def _adapt_replay(found: Choices, config: Config, is_smooth: bool) -> None:
-    if is_smooth:
-        found.choose("env.frame_skip", HELD_FRAMES, "observations change slowly")
-        if "env.frame_skip" in found.layer:
-            found.choose(
-                "replay.least_updates", HELD_FRAMES * config.replay.least_updates, "a decision then costs two steps"
-            )
-    else:
-        found.choose("replay.n_steps", 1, "one step changes much")
-
-
-def adapt(found: Choices, config: Config, source: EnvSource, task: Task, call: Callable[..., Any]) -> None:
-    """`config` holds the presets that fit by name. `call` runs the function that plays the environment."""
+def adapt(found: Choices, config: Config, task: Task) -> None:
+    """`config` holds the presets that fit by name."""
     found.named = packaged(config.algo, config.env_id, task.pixels, config.network.model)
     codecs = [ObservationCodec(spec.observation_space, False, 4) for spec in task.specs.values()]
     if any(part.one_hot for codec in codecs for part in codec.parts) and not config.network.encoder:
@@ -60,14 +43,8 @@ def adapt(found: Choices, config: Config, source: EnvSource, task: Task, call: C
         _adapt_a3c(found, config, task, _size(task, codecs))
     elif task.facts.batched and not (task.pixels or config.training.load):
         found.add_trait("batch", "since the simulator steps many copies at once")
-    elif config.algorithm.replay:
-        if task.waits:
-            found.choose("collector.workers", max(config.workers, FULL_WORKERS), "the simulator mostly waits")
-        plain = not (
-            task.pixels or task.facts.batched or config.network.model == "CONV" or any(map(goal_parts, codecs))
-        )
-        if plain and task.continuous_actions > 1:
-            _adapt_replay(found, config, call(probe_smoothness, source, config))
+    elif config.algorithm.replay and task.waits:
+        found.choose("collector.workers", max(config.workers, FULL_WORKERS), "the simulator mostly waits")
     if found.traits and not (config.collector.total_frames or config.training.max_seconds):
         frames = UNBUDGETED_BATCH_FRAMES if task.facts.batched else UNBUDGETED_DECAY_FRAMES
         found.choose("agent.lr_decay_frames", frames, "there is no budget")
