@@ -25,25 +25,17 @@ def moment_names(config: OptimizerConfig) -> tuple[str, ...]:
 
 
 class SharedOptimizer:
-    """Updates flat weights in place. `state` holds "step" and the moments; any of it may be shared memory.
+    """Updates flat weights in place. `state` holds "step" and the moments; any of it may be shared memory."""
 
-    Without `state`, a fresh one is made in shared memory, so the optimizer can be handed to other processes.
-    """
-
-    def __init__(self, weights: Tensor, config: OptimizerConfig, state: dict[str, Tensor] | None = None) -> None:
-        if state is None:
-            state = {name: torch.zeros_like(weights).share_memory_() for name in moment_names(config)}
-            state["step"] = torch.zeros(1, dtype=torch.int64).share_memory_()
+    def __init__(self, weights: Tensor, config: OptimizerConfig, state: dict[str, Tensor]) -> None:
         self.weights, self.config, self.state = weights, config, state
-        self._scratch: Tensor | None = None
+        self.scratch = torch.empty_like(weights)
         self.long_memory = False
         """Whether the second moment spans the run, so that a rare gradient keeps its weight (Reddi et al., 2018)."""
 
     def step(self, gradient: Tensor, lr: float) -> None:
-        if self._scratch is None:  # made on first use, so that it is never shared
-            self._scratch = torch.empty_like(self.weights)
         steps = int(self.state["step"].add_(1))
-        self._update(gradient, lr, steps, 1 - 2 / steps if self.long_memory else 0, self._scratch)
+        self._update(gradient, lr, steps, 1 - 2 / steps if self.long_memory else 0, self.scratch)
         if steps % CLEARING_STEPS == 0:
             for name in self.state.keys() - {"step"}:
                 torch.ops.aten.hardshrink.out(self.state[name], NEGLIGIBLE, out=self.state[name])

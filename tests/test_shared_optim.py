@@ -8,6 +8,11 @@ from hogwild.shared.stores import Replica
 from hogwild.shared_optim import OPTIMIZERS, SharedAdam
 
 
+def optimizer_for(weights, config):
+    state = {name: torch.zeros_like(weights) for name in moment_names(config)} | {"step": torch.zeros(1).long()}
+    return OPTIMIZERS[config.name](weights, config, {name: item.share_memory_() for name, item in state.items()})
+
+
 @pytest.mark.parametrize(
     ("config", "theirs"),
     [
@@ -23,7 +28,7 @@ def test_the_rule_is_torchs(config, theirs):
     torch.manual_seed(0)
     weights = torch.randn(40)
     parameter = weights.clone().requires_grad_()
-    ours, reference = OPTIMIZERS[config.name](weights, config), theirs([parameter])
+    ours, reference = optimizer_for(weights, config), theirs([parameter])
     for step in range(60):
         parameter.grad = torch.randn(40) * 10.0 ** (1 - step % 4)
         ours.step(parameter.grad, 0.01)
@@ -36,7 +41,7 @@ def step_once(optimizer):
 
 
 def test_one_process_sees_the_update_of_another():
-    optimizer = SharedAdam(torch.zeros(3).share_memory_(), OptimizerConfig())
+    optimizer = optimizer_for(torch.zeros(3).share_memory_(), OptimizerConfig())
     process = torch.multiprocessing.get_context("spawn").Process(target=step_once, args=(optimizer,))
     process.start()
     process.join()
@@ -46,7 +51,7 @@ def test_one_process_sees_the_update_of_another():
 
 
 def test_a_second_moment_lost_to_a_race_cannot_blow_up_the_weights():
-    optimizer = SharedAdam(torch.zeros(1), OptimizerConfig())
+    optimizer = optimizer_for(torch.zeros(1), OptimizerConfig())
     optimizer.state["exp_avg"] += 1
     optimizer.step(torch.zeros(1), 1e-3)
     assert abs(optimizer.weights.item()) < 1e-2

@@ -9,10 +9,11 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hogwild.errors import UsageError, one_line, require
+from hogwild.errors import UsageError, refusing, require
 from hogwild.machine import usable_cores
 from hogwild.utils import MIB
 
@@ -71,27 +72,20 @@ def _join(address: str, cleanup: contextlib.ExitStack, options: dict[str, Any]) 
             raise UsageError(
                 f"--ray-address must be HOST:PORT, auto or local, not {address!r}. Run it on a cluster node."
             )
-        try:
+        with refusing(f"Cannot reach Ray at {address}"):
             socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        except (OSError, OverflowError) as error:
-            raise UsageError(f"Cannot reach Ray at {address}: {one_line(error)}.") from None
     ray = ray_api()
-    outcome: list[Exception | None] = []
+    outcome = Future[Any]()
 
     def attempt() -> None:
         try:
-            ray.init(address, **options)
-            outcome.append(None)
+            outcome.set_result(ray.init(address, **options))
         except Exception as error:
-            outcome.append(error)
+            outcome.set_exception(error)
 
-    # Ray itself would go on trying for minutes.
-    thread = threading.Thread(target=attempt, daemon=True)
-    thread.start()
-    thread.join(PATIENCE_SECONDS)
-    if outcome != [None]:
-        cause = one_line(outcome[0]) if outcome and outcome[0] else f"no answer in {PATIENCE_SECONDS} s"
-        raise UsageError(f"Cannot join Ray at {address}: {cause}. Run this on a node of a running cluster.")
+    threading.Thread(target=attempt, daemon=True).start()
+    with refusing(f"Run this on a node of a running cluster. Cannot join Ray at {address}"):
+        outcome.result(PATIENCE_SECONDS)  # Ray itself would go on trying for minutes
     cleanup.callback(ray.shutdown)
 
 

@@ -17,7 +17,7 @@ from typing import Any
 import gymnasium as gym
 
 from hogwild.config.values import parse_env_kwargs
-from hogwild.errors import UsageError, one_line, suggestion
+from hogwild.errors import UsageError, refusing, suggestion
 from hogwild.paths import user_path
 
 FACTORY = "<factory>"
@@ -150,12 +150,8 @@ class Code:
     def load(self) -> Callable[..., Any]:
         if self.target:
             return self.target
-        try:
+        with refusing(f"Cannot import {self.source}"):
             module = import_source(self.source)
-        except UsageError:
-            raise
-        except Exception as error:
-            raise UsageError(f"Cannot import {self.source}: {type(error).__name__}: {one_line(error)}") from None
         if not callable(found := getattr(module, self.name, None)):
             raise UsageError(f"{self.source} does not define {self.name!r}.{suggestion(self.name, dir(module))}")
         return found

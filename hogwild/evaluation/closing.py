@@ -5,7 +5,6 @@ from hogwild.evaluation.confirmation import Confirmation
 from hogwild.evaluation.evaluating import Evaluating
 from hogwild.evaluation.goals import LEVEL
 from hogwild.evaluation.play import Episode
-from hogwild.evaluation.rematch import rematch
 from hogwild.evaluation.summary import against_baseline
 from hogwild.shared.messages import FinalScore
 from hogwild.storage.checkpoint import Checkpoint
@@ -31,22 +30,10 @@ def close(evaluator: Evaluating, best: BestModel, confirmation: Confirmation | N
             seeds = evaluator.fresh_seeds(int(max(min(owed, in_time), 1)))
             episodes += evaluator.arena.play(model, seeds, with_baseline=True)
             _send(evaluator, model, score if score.solved else evaluator.score(episodes, level), episodes)
-    if evaluator.recent:
-        rematch(evaluator, model)
 
 
 def _send(evaluator: Evaluating, model: Checkpoint, score: Evaluation, episodes: list[Episode]) -> None:
-    final = FinalScore(
-        mean_reward=score.mean,
-        std_reward=score.std,
-        interval=mean_of(score, evaluator.return_outliers).interval,
-        episodes=score.episodes,
-        capped_episodes=score.capped,
-        steps=model.counters.steps,
-        requirements=score.requirements,
-        failures=score.failures,
-        gains_by_failing=score.gains_by_failing,
-    )
+    final = FinalScore(score, mean_of(score, evaluator.return_outliers).interval, model.counters.steps)
     if episodes and episodes[0].baseline:
         final.baseline = against_baseline(
             evaluator.job.source.baseline, episodes, evaluator.requirements, evaluator.outliers

@@ -1,9 +1,10 @@
 """Lends the workers' cores to a confirmation. The evaluator posts a snapshot, and each helper plays some seeds."""
 
-import dataclasses
+import io
 import pickle
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import torch
 
@@ -42,12 +43,9 @@ def play_together(arena: Arena, snapshot: Checkpoint, seeds: Sequence[int], help
                     missing.remove(episode.seed)
                     yield episode
 
-    # Tensors that are views of one vector would each be pickled with all of it.
-    policies = {
-        name: ({key: item.numpy() for key, item in saved.weights.items()}, saved.observations)
-        for name, saved in snapshot.policies.items()
-    }
-    Mailbox(shared.cells.lent_model).write(pickle.dumps((seeds[0], len(seeds), helpers + 1, policies)))
+    policies = {name: replace(saved, optimizer={}, learner={}) for name, saved in snapshot.policies.items()}
+    torch.save((seeds, helpers + 1, policies), message := io.BytesIO())
+    Mailbox(shared.cells.lent_model).write(message.getvalue())
     shared.cells.confirming = seeds[0]
     try:
         for episode in arena.play(snapshot, seeds[:: helpers + 1], with_baseline=True):
@@ -76,21 +74,16 @@ class Helper:
         """Plays its share, if it has one, and stays off the cores until the confirmation ends."""
         while name := self.cells.confirming:
             message = Mailbox(self.cells.lent_model).read() if name != self.played else None
-            if message and (lent := pickle.loads(message))[0] == name:
-                self.played, count, players, policies = lent
+            if message and (lent := torch.load(io.BytesIO(message), weights_only=False))[0][0] == name:
+                (seeds, players, policies), self.played = lent, name
                 if (own := self.worker.job.index + 1) < players:
-                    self._play(range(name + own, name + count, players), policies)
+                    self._play(seeds[own::players], Checkpoint(self.worker.config, policies))
             self.heartbeat.check()
             time.sleep(LONGEST_PAUSE)
 
-    def _play(self, seeds: range, policies: dict[str, tuple]) -> None:
+    def _play(self, seeds: range, snapshot: Checkpoint) -> None:
         self.arena = self.arena or Arena(self.worker, self.heartbeat)
-        snapshot, mailbox = self.worker.shared.snapshot(), Mailbox(self.cells.lent_episodes[self.worker.job.index])
-        for name, (weights, observations) in policies.items():
-            tensors = {key: torch.from_numpy(array) for key, array in weights.items()}
-            snapshot.policies[name] = dataclasses.replace(
-                snapshot.policies[name], weights=tensors, observations=observations
-            )
+        mailbox = Mailbox(self.cells.lent_episodes[self.worker.job.index])
         unsent: list[Episode] = []
 
         def offer() -> None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import MASK, ObservationCodec, ObservationPart, Route, shape_of
-from hogwild.errors import UsageError, one_line
+from hogwild.errors import UsageError, refusing
 
 
 def _shape(part: ObservationPart) -> tuple[int, ...]:
@@ -33,21 +33,13 @@ class OwnEncoder(nn.Module):
             raise UsageError(
                 f"This model has the encoder {name}, which is only imported when you pass it as `encoder`."
             )
-        try:
-            # On the CPU and seeded, so that whatever it draws but does not save is the same in every process.
-            with torch.device("cpu"), torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(config.seed)
-                self.network = config.network.code["encoder"](
-                    self._arrange(self._leaf, spaces.Dict, spaces.Tuple)
-                ).float()
-                self.learning = [module for module in self.network.modules() if module.training]
-                self.network.eval()
-                with torch.no_grad():
-                    shape = self(torch.zeros(2, self.stack * observations.size)).shape
-        except UsageError:
-            raise
-        except Exception as error:
-            raise UsageError(f"The encoder {name} fails: {type(error).__name__}: {one_line(error)}") from error
+        # On the CPU and seeded, so that whatever it draws but does not save is the same in every process.
+        with refusing(f"The encoder {name} fails"), torch.device("cpu"), torch.random.fork_rng([]), torch.no_grad():
+            torch.default_generator.manual_seed(config.seed)
+            self.network = config.network.code["encoder"](self._arrange(self._leaf, spaces.Dict, spaces.Tuple)).float()
+            self.learning = [module for module in self.network.modules() if module.training]
+            self.network.eval()
+            shape = self(torch.zeros(2, self.stack * observations.size)).shape
         if len(shape) != 2 or shape[0] != 2:
             raise UsageError(f"The encoder {name} must return [N, features], but gave {list(shape)} for N = 2.")
         self.features = shape[1]

@@ -68,7 +68,7 @@ class Run:
         self.looks = looks = [record for record in records if "eval/reward_sum" in record]
         best = [look for look in looks if look["eval/reward_sum"] == last.get("eval/best_reward")]
         self.best_look = best[:1] or sorted(looks, key=lambda look: look["eval/reward_sum"])[-1:]
-        self.saved = Score(final.mean_reward, final.std_reward, final.episodes) if final else Score()
+        self.saved = Score(final.score.mean, final.score.std, final.score.episodes) if final else Score()
         self.exploring, self.random = Score.of(self.between(0.8, 1), "train"), Score.of([last], "random")
         is_recent = last.get("eval/snapshot_steps", self.steps) >= self.steps / 2
         self.latest = Score.of(looks[-max(len(looks) // 10, 1) :] * is_recent)
@@ -97,8 +97,8 @@ def _against_baseline(run: Run) -> Findings:
     baseline, final = run.final and run.final.baseline, run.final
     if baseline and baseline["fails_more"]:
         yield EVEN_IF_SOLVED, f"{failure_words(baseline)} Do not deploy it. Train for longer, or from a --teacher."
-    elif final and final.gains_by_failing:
-        count = f"{final.failures:,} of {final.episodes:,} episodes ended in failure"
+    elif final and final.score.gains_by_failing:
+        count = f"{final.score.failures:,} of {final.score.episodes:,} episodes ended in failure"
         remedy = "Train for longer, or from a --teacher."
         yield "episodes_fail", f"{count}, and the score leaves out what going on would have cost. {remedy}"
     if baseline and not baseline["fails_more"] and max(baseline["interval"] or [baseline["difference"] or 0]) < 0:
@@ -159,7 +159,7 @@ def _at_the_end(run: Run) -> Findings:
     config, saved, exploring, final = run.config, run.saved, run.exploring, run.final
     cut = "eval/capped_episodes" in run.last and not config.collector.max_frames_per_traj
     gain = max(exploring.mean - run.random.mean, run.random.std)
-    leans = exploring.lead(saved) > GREEDY_LOSS * gain and not (cut or config.validates or final.requirements)
+    leans = exploring.lead(saved) > GREEDY_LOSS * gain and not (cut or config.validates or final.score.requirements)
     had_a_start = config.training.load or config.get("imitation.teacher") or config.get("demos.path")
     was_easy = saved.lead(run.random) > 0 >= saved.lead(run.latest) and not leans  # later models are then as good
     if final and final.steps <= UNTRAINED_SHARE * run.steps and not (had_a_start or was_easy):

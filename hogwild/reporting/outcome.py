@@ -7,25 +7,23 @@ from hogwild.config.schema import Config
 from hogwild.envs.sources import came_from_python, code_flags
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import FACTORY
+from hogwild.errors import UsageError, one_line
 from hogwild.paths import short_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.verdicts import baseline_line, limit_line
 from hogwild.storage import model_store
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.storage.publishing import Rematch, publish_model
+from hogwild.storage.publishing import publish_model
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.utils import counted, format_cut, format_duration, format_interval, format_score
 
 
-def publish(best: Checkpoint, config: Config, console: Console, rematch: Rematch | None = None) -> None:
+def publish(best: Checkpoint, config: Config, console: Console) -> None:
     path = model_store.task_path(config.output.save_model_dir, TaskId.of(best.config))
     try:
-        path, reason, moved_to = publish_model(best, path, rematch)
-    except OSError as error:
-        return console.warn(f"Could not publish to {path}: {error.strerror}.")
-    if moved_to:
-        console.say(f"The model at {path} was scored on another task or other code. It is kept as {moved_to}.")
-    console.say(f"Kept the existing {path}: {reason}." if reason else f"Published as {path}.")
+        console.say(publish_model(best, path))
+    except (OSError, UsageError) as error:
+        console.warn(f"Could not publish to {path}: {one_line(error)}")
 
 
 def account(folder: RunFolder, state: Checkpoint, best: Checkpoint | None) -> Result:

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 import cloudpickle
 
-from hogwild.errors import UsageError, one_line
+from hogwild.errors import UsageError, refusing
 from hogwild.runtime.child import detach
 from hogwild.runtime.spawning import Spawned, start_process
 from hogwild.shared.cells import POLL_SECONDS
@@ -38,12 +38,8 @@ def main(descriptor: int, title: str) -> None:
 
 
 def pack(item: object) -> bytes:
-    try:
+    with refusing("The environment factory, a wrapper or the encoder cannot be sent to other processes"):
         return cloudpickle.dumps(item)
-    except Exception as error:
-        raise UsageError(
-            f"The environment factory, a wrapper or the encoder cannot be sent to other processes: {one_line(error)}."
-        ) from None
 
 
 class CheckProcess(Spawned):

@@ -11,7 +11,7 @@ from hogwild.config import loading
 from hogwild.environment import choose_backend
 from hogwild.envs.spaces.signals import with_unit
 from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError, file_errors
+from hogwild.errors import UsageError, file_errors, refusing
 from hogwild.paths import prepare_log, user_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import announce
@@ -27,7 +27,7 @@ from hogwild.shared.job import Job
 from hogwild.shared.layout import run_layout
 from hogwild.shared.restoring import restore
 from hogwild.shared.state import SharedState
-from hogwild.storage import checkpoint, model_store
+from hogwild.storage import checkpoint
 from hogwild.storage.checkpoint import Counters
 from hogwild.storage.metrics import TASK_CHANGED
 from hogwild.storage.run_folder import Result, RunFolder
@@ -87,10 +87,9 @@ def _launch(
         restore(shared, plan.start)
         job = Job(config, plan.source, specs, folder.best, log_path, memory, resumes=plan.start.counters.resumes)
         job.own_extensions, job.learner = request.own_extensions, request.learner
-        job.publish_path = model_store.task_path(config.output.save_model_dir, TaskId.of(config)).absolute()
         if plan.start.counters.resumes and folder.env_calls.exists():
             job.old_calls = folder.env_calls.stat().st_size
-        try:
+        with refusing(f"Cannot write to {folder.path}", OSError):
             folder.begin(loading.to_yaml(config))
             for key, rule in plan.source.rules.items():
                 if model := model_of(rule):
@@ -110,8 +109,6 @@ def _launch(
                 lambda deliver: request.placement.make_pool(job, shared, deliver, plan.elastic),
                 request.callbacks,
             )
-        except OSError as error:
-            raise UsageError(f"Cannot write to {folder.path}: {error.strerror}.") from None
         if config.output.link_latest:
             folder.link_as_latest()
         for text in plan.warnings:

@@ -1,6 +1,5 @@
 """Runs a prepared run from start to end: signals, budgets, checkpoints and the final account."""
 
-import dataclasses
 import json
 import math
 import shlex
@@ -20,7 +19,6 @@ from hogwild.reporting.verdicts import broken_limits
 from hogwild.runtime.pool import ProcessPool, RecurringFault
 from hogwild.shared.messages import Evaluated, FinalScore
 from hogwild.shared.state import LAST_LOOK_SECONDS, Phase, SharedState
-from hogwild.storage.publishing import Rematch
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.utils import format_cut, format_score
 
@@ -36,17 +34,11 @@ class Supervisor:
         callbacks: Sequence[Callback] = (),
     ) -> None:
         """`make_pool` is given where to deliver the children's messages."""
-        self.config, self.shared, self.folder, self.console, self.signals = (
-            shared.config,
-            shared,
-            folder,
-            console,
-            signals,
-        )
+        self.config, self.shared, self.folder = shared.config, shared, folder
+        self.console, self.signals = console, signals
         self.recorder = Recorder(folder, shared, console, shared.snapshot(), callbacks)
         self.pool = make_pool(self._receive)
         self.save_at, self.give_up_at = 0.0, math.inf
-        self.rematch: Rematch | None = None
         self.final: FinalScore | None = None
         self.solved = self.saving_fails = False
 
@@ -95,8 +87,6 @@ class Supervisor:
 
     def _receive(self, message: object) -> None:
         self.recorder.receive(message)
-        if isinstance(message, Rematch):
-            self.rematch = message
         if isinstance(message, FinalScore):
             self.final = message
         if not isinstance(message, Evaluated):
@@ -152,28 +142,28 @@ class Supervisor:
         result = account(self.folder, self.shared.snapshot(), best)
         final = self.final if best and self.final and self.final.steps == best.counters.steps else None
         if final:
-            result.final = json.loads(json.dumps(dataclasses.asdict(final)))
-            result.baseline, result.limits = result.final.pop("baseline"), result.final.pop("requirements")
+            result.final, result.limits = final.summary(), final.score.requirements
+            result.baseline = json.loads(json.dumps(final.baseline))
         broken = broken_limits(result.limits)
         if error:
-            result = dataclasses.replace(result, status="failed", error=error)
+            result.status, result.error = "failed", error
         elif interrupted and not (result.solved and self.config.eval.stop_when_solved):
-            result = dataclasses.replace(result, status="interrupted", signal=self.signals[0])
+            result.status, result.signal = "interrupted", self.signals[0]
         findings = [] if error else self.recorder.findings(not interrupted, final)
         result.findings = broken + [item for item in findings if not result.solved or item["name"] == EVEN_IF_SOLVED]
         if broken:  # before anything else that the end of the run says
             self.console.warn(broken[0]["message"])
             self.recorder.warned.add(broken[0]["name"])
         if not (best or error):
-            result = dataclasses.replace(result, note=self._why_no_score(interrupted))
+            result.note = self._why_no_score(interrupted)
         if best and not error and (best.counters.steps or self.config.training.load):
-            publish(best, self.config, self.console, self.rematch)
+            if final and final.score.episodes >= (result.best_episodes or 0) / 2:  # luck flatters this score less
+                best.evaluation = final.score
+            publish(best, self.config, self.console)
         try:
             self.folder.write_summary(result)
         except OSError as failure:
-            result = dataclasses.replace(
-                result, status="failed", error=f"Could not write the summary: {one_line(failure)}"
-            )
+            result.status, result.error = "failed", f"Could not write the summary: {one_line(failure)}"
         self.recorder.close(result.exit_code)
         announce(result, self.console, next_steps(result, self.config), self.recorder.warned)
         return result

@@ -26,7 +26,6 @@ class Job:
     resumes: int = 0
     node: int = 0
     """On a cluster, a number that no other group of workers gets."""
-    publish_path: Path | None = None
     old_calls: int = 0
     """The bytes of the callbacks' calls that were made before this start of the run."""
     own_extensions: list[Code] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """What child processes report to the supervisor."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from hogwild.storage.score import Evaluation
@@ -28,17 +28,26 @@ class Evaluated:
 class FinalScore:
     """The best model's score on episodes that did not choose it. A later one includes the episodes of the earlier."""
 
-    mean_reward: float
-    std_reward: float
+    score: Evaluation
     interval: tuple[float, float] | None
-    episodes: int
-    capped_episodes: int
     steps: int
     """Those that the model had been trained for."""
     baseline: dict[str, Any] | None = None
-    requirements: dict[str, dict[str, Any]] = field(default_factory=dict)
-    failures: int = 0
-    gains_by_failing: bool = False
+
+    def summary(self) -> dict[str, Any]:
+        """As summary.json has it."""
+        score = self.score
+        figures = {
+            "mean_reward": score.mean,
+            "std_reward": score.std,
+            "interval": self.interval and list(self.interval),
+        }
+        return figures | {
+            "episodes": score.episodes,
+            "capped_episodes": score.capped,
+            "steps": self.steps,
+            "failures": score.failures,
+        }
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hogwild.errors import UnusableEnvironment
+from hogwild.errors import UnusableEnvironment, refusing
 from hogwild.extension import Extension
 from hogwild.shared.job import Job
 from hogwild.shared.state import SharedState
@@ -46,12 +46,8 @@ class Process:
     def post_states(self) -> None:
         for board, owners in self.owned.items():
             if states := {name: state for name, owner in owners.items() if (state := owner.state_dict())}:
-                try:
+                with refusing(f"The state_dict of {', '.join(states)} cannot be saved", refusal=UnusableEnvironment):
                     self.shared.post_states(board, _storable(states))
-                except (OverflowError, TypeError) as error:
-                    raise UnusableEnvironment(
-                        f"The state_dict of {', '.join(states)} cannot be saved: {error}."
-                    ) from None
 
 
 def _storable(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """Reads the classic two-file format: a bare state_dict, and a pickle of observation statistics."""
 
-import dataclasses
 import io
 import pickle
 from pathlib import Path
@@ -13,7 +12,7 @@ from gymnasium import spaces
 from hogwild.config import loading
 from hogwild.envs.policy_assignment import DEFAULT_POLICY
 from hogwild.envs.spaces import PolicySpec
-from hogwild.errors import UsageError, one_line
+from hogwild.errors import refusing
 from hogwild.nets.normalizer import Moments
 from hogwild.storage.checkpoint import Checkpoint, PolicyState
 from hogwild.storage.reading import check_consistent
@@ -31,10 +30,6 @@ LAYERS = {
 
 class _Record:
     """Stands in for the script's RunningMeanStd class, which is never imported."""
-
-    count: Any
-    mean: Any
-    var: Any
 
 
 def _array_stub(*_: Any) -> np.ndarray:
@@ -67,13 +62,18 @@ class _StatisticsUnpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it names {module}.{name}, which is not allowed")
 
 
+def given_moments(count: Any, mean: Any, var: Any, **_: Any) -> Moments:
+    """From a file of statistics, which has no ranges."""
+    mean, var = np.array([mean, var], float).reshape(2, -1)
+    if not np.isfinite([count, *mean, *var]).all() or any(var < 0):
+        raise ValueError("it needs a finite mean and a variance of 0 or more for each value")
+    return Moments(float(count), mean, var, Moments.empty(0, len(mean)).ranges)
+
+
 def read_statistics(path: Path) -> Moments:
-    try:
-        with path.open("rb") as file:
-            record = _StatisticsUnpickler(io.BytesIO(file.read(MAX_STATISTICS_BYTES))).load()
-        return Moments(float(record.count), np.array(record.mean, float).ravel(), np.array(record.var, float).ravel())
-    except Exception as error:
-        raise UsageError(f"{path} is not a classic statistics file: {one_line(error)}.") from None
+    with refusing(f"{path} is not a classic statistics file"), path.open("rb") as file:
+        record = _StatisticsUnpickler(io.BytesIO(file.read(MAX_STATISTICS_BYTES))).load()
+        return given_moments(**vars(record))
 
 
 def is_classic(data: dict[str, Any]) -> bool:
@@ -87,7 +87,7 @@ def is_convolutional(data: dict[str, Any]) -> bool:
 def convert(data: dict[str, Any], path: Path, statistics: Path) -> Checkpoint:
     """The classic network is one of ours, so this is only a renaming."""
     observations = read_statistics(statistics)
-    try:
+    with refusing(f"{path} and {statistics} are not a classic MLP model"):
         weights = {}
         for key, tensor in data.items():
             layer, _, kind = key.partition(".")
@@ -109,9 +109,6 @@ def convert(data: dict[str, Any], path: Path, statistics: Path) -> Checkpoint:
         )
         observation_space = spaces.Box(-np.inf, np.inf, (data["fc1.weight"].shape[1],))
         spec = PolicySpec(["agent_0"], observation_space, spaces.Box(-1, 1, (len(data["actor_linear.weight"]),)))
-        observations = dataclasses.replace(observations, ranges=Moments.empty(0, len(observations.mean)).ranges)
         checkpoint = Checkpoint(config, {DEFAULT_POLICY: PolicyState(spec, weights, observations, Moments.empty(1))})
         check_consistent(checkpoint)
-    except Exception as error:
-        raise UsageError(f"{path} and {statistics} are not a classic MLP model: {one_line(error)}.") from None
     return checkpoint

@@ -4,19 +4,13 @@ import json
 import os
 from pathlib import Path
 
-import numpy as np
-
 from hogwild.envs.policy_assignment import DEFAULT_POLICY
 from hogwild.envs.task_id import TaskId, digest
-from hogwild.errors import UsageError, one_line
+from hogwild.errors import UsageError, refusing
 from hogwild.nets.normalizer import Moments
 from hogwild.paths import env_file_name, user_path
 from hogwild.storage import classic, reading
 from hogwild.storage.checkpoint import Checkpoint
-
-
-def model_path(folder: str | Path, env_id: str) -> Path:
-    return user_path(folder) / f"{env_file_name(env_id)}.dat"
 
 
 def task_path(folder: str | Path, task: TaskId) -> Path:
@@ -30,7 +24,7 @@ def own_path(usual: Path, task: TaskId) -> Path:
 
 def find_model(folder: str | Path, task: TaskId) -> Path:
     """The published model of this very task, or failing that, of its plain environment."""
-    plain = model_path(folder, task.env_id)
+    plain = task_path(folder, TaskId(task.env_id))
     for wanted in (task, TaskId(task.env_id)):
         usual = task_path(folder, wanted)
         for path in (own_path(usual, wanted), usual):
@@ -86,25 +80,8 @@ def read_statistics(path: Path) -> dict[str, Moments]:
         raise UsageError(f"There is no statistics file at {path}.")
     if path.suffix.lower() == ".dat":
         return {name: policy.observations for name, policy in open_model(path).policies.items()}
-    try:
-        if path.suffix.lower() == ".pkl":
-            found = {DEFAULT_POLICY: classic.read_statistics(path)}
-        else:
-            with path.open("rb") as file:
-                policies = json.loads(file.read(classic.MAX_STATISTICS_BYTES))["policies"]
-            found = {
-                name: Moments(float(item["count"]), np.array(item["mean"], float), np.array(item["var"], float))
-                for name, item in policies.items()
-            }
-        for moments in found.values():
-            if (
-                not np.isfinite(np.frombuffer(moments.pack())).all()
-                or moments.mean.shape != moments.var.shape
-                or any(moments.var < 0)
-            ):
-                raise ValueError("it needs a finite mean and a variance of 0 or more for each value")
-    except UsageError:
-        raise
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise UsageError(f"{path} is not a statistics file: {one_line(error)}.") from None
-    return found
+    if path.suffix.lower() == ".pkl":
+        return {DEFAULT_POLICY: classic.read_statistics(path)}
+    with refusing(f"{path} is not a statistics file"), path.open("rb") as file:
+        policies = json.loads(file.read(classic.MAX_STATISTICS_BYTES))["policies"]
+        return {name: classic.given_moments(**item) for name, item in policies.items()}

@@ -192,6 +192,8 @@ def compare(first: Evaluation, second: Evaluation, outliers: Outliers = NO_OUTLI
 def displaces(new: Evaluation, old: Evaluation, outliers: Outliers = NO_OUTLIERS) -> bool:
     """Whether the evidence is enough to replace a model. Only an exact tie goes to the new one."""
     lead = compare(new, old, outliers)
+    if old.episodes < SOUND_EPISODES <= new.episodes:  # the old score may be luck
+        return lead.errors > -CLEAR_LEAD
     # A few episodes must stay ahead even if the next one is a disaster.
     few, disaster = new.episodes < min(old.episodes, SOUND_EPISODES), max(abs(old.mean), CLEAR_LEAD * old.std)
     return lead.errors >= 1 and not (few and lead.value * new.episodes < disaster)

@@ -103,7 +103,7 @@ def read_space(path: Path | None, config: Config) -> Space:
     # Between brackets a comma separates, so [0,001, 0,01] would read as four numbers.
     if doubt := re.search(
         r"\d+,0\d+|\d+,\d+(?=, )|(?<=, )\d+,\d+",
-        re.sub(r"""#.*|'.*?'|".*?"|{.*?}""", "", path.read_text(errors="replace")),
+        re.sub(r"#.*|'.*?'|\".*?\"", "", path.read_text(errors="replace")),
     ):
         raise UsageError(
             f"In {path}, {doubt[0]} may be one number or two; write a decimal point, or a space after the comma."

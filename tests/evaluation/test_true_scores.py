@@ -135,7 +135,7 @@ def test_a_model_is_displaced_only_on_evidence(new, old, expected):
     assert displaces(Evaluation(*new), Evaluation(*old)) == expected
 
 
-def test_a_lucky_published_model_has_to_earn_its_score_again():
+def test_a_lucky_published_model_gives_way():
     """It always takes another card, and so loses every hand."""
     lucky = Bench("Blackjack-v1").shared.snapshot()
     lucky.policies["default"].weights["actor.linear.bias"][1] = 99
@@ -144,7 +144,7 @@ def test_a_lucky_published_model_has_to_earn_its_score_again():
         dataclasses.replace(lucky, evaluation=Evaluation(0.38, 0.9, 16)), Path("trained_models/Blackjack-v1.dat")
     )
     result = Trainer("Blackjack-v1", timesteps=6000).run()
-    assert reading.load(Path("trained_models/Blackjack-v1.dat")).evaluation.mean == result.best_reward
+    assert reading.load(Path("trained_models/Blackjack-v1.dat")).evaluation.mean == result.score
 
 
 @pytest.mark.parametrize("value", ["-inf", "inf", "nan"])

@@ -213,13 +213,12 @@ def test_too_many_values_are_refused_before_any_is_read(monkeypatch):
         read(b"a,b,c\n" + b"1,2,3\n" * 6_000_000)
 
 
-def test_a_long_log_takes_little_more_memory_than_its_values(monkeypatch):
-    monkeypatch.setattr("hogwild.extensions.imitation.log_csv.BLOCK_VALUES", 1000)
+def test_a_long_log_takes_a_few_times_the_memory_of_its_values():
     Path("log.csv").write_text("episode,a,b,c\n" + "".join(f"{row // 7},1.5,2,3\n" for row in range(35_000)))
     tracemalloc.start()
     demos, (_, peak) = read(None), tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert (len(demos.starts), demos.starts.sum(), peak < 3 * 8 * 3 * 35_000) == (35_000, 5000, True)
+    assert (len(demos.starts), demos.starts.sum(), peak < 6 * 8 * 3 * 35_000) == (35_000, 5000, True)
 
 
 @pytest.mark.slow

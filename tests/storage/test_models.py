@@ -116,5 +116,5 @@ def test_publishing_never_replaces_a_better_or_an_unscored_model():
         publishing.publish_model(dataclasses.replace(model, evaluation=Evaluation(mean, 0, 100)), path)
         assert reading.load(path).evaluation.mean == kept
     shutil.copy(CLASSIC, path)
-    assert "no score" in publishing.publish_model(model, path)[1]
+    assert "no score" in publishing.publish_model(model, path)
     assert path.read_bytes() == CLASSIC.read_bytes()

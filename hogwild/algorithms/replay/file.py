@@ -71,8 +71,8 @@ def restore_buffers(path: Path, specs: dict[str, PolicySpec], config: Config, be
     """Make the file fit these settings, keeping what a run with the settings `before` put there. Returns any loss."""
     stored = before and _stored_layout(path, specs, before)
     old = open_buffers(path, specs, before) if before and stored else {}
-    damaged = sum(drop_damaged(buffer, ActionCodec(specs[name].action_space)) for name, buffer in old.items())
-    if stored != replay_layout(specs, config):
+    damaged = sum(map(drop_damaged, old.values()))
+    if damaged or stored != replay_layout(specs, config):
         _rewrite(path, specs, config, old)
     if before and not stored:
         return f"{path} is missing or damaged, so the replay buffer starts empty."

@@ -13,7 +13,7 @@ from hogwild.envs.inner_copies import call_copies, copies_have
 from hogwild.envs.masks import attribute
 from hogwild.envs.spaces import MASK, ObservationCodec
 from hogwild.envs.wrappers import Wrapper
-from hogwild.errors import UnusableEnvironment, one_line
+from hogwild.errors import UnusableEnvironment, refusing
 
 GOALS = ("achieved_goal", "desired_goal")
 Shapes = dict[str, list[int]]
@@ -86,13 +86,11 @@ class GoalReward:
             env = env.env
 
     def __call__(self, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray) -> np.ndarray:
-        try:
-            rewards = np.ravel(self.compute_reward(achieved, desired, infos))
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise UnusableEnvironment(
-                f"compute_reward fails on a batch of goals, with the numbers in each step's info: "
-                f"{type(error).__name__}: {one_line(error)}. Mend it, or set replay.hindsight=0."
-            ) from None
+        words = "Mend compute_reward, or set replay.hindsight=0. It fails on a batch of goals, with each step's info"
+        with refusing(words, refusal=UnusableEnvironment):
+            rewards = np.ravel(self.compute_reward(achieved, desired, infos)).astype(float)
+            if len(rewards) != len(desired):
+                raise ValueError("it must give a reward for each row of a batch")
         for wrapper in self.wrappers:
             rewards = np.array([wrapper.reward(reward) for reward in rewards.tolist()])
         return rewards

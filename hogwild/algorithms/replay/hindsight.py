@@ -9,7 +9,6 @@ from hogwild.algorithms.replay.buffer import Places, ReplayBuffer
 from hogwild.algorithms.replay.goals import goal_parts, unpack_infos
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ObservationCodec, shape_of
-from hogwild.errors import UnusableEnvironment
 
 
 class Hindsight:
@@ -29,12 +28,8 @@ class Hindsight:
 
     def _compute(self, achieved: np.ndarray, goals: np.ndarray, infos: np.ndarray) -> np.ndarray:
         shape = (len(goals), *shape_of(self.desired.leaf))
-        rewards = np.asarray(self.compute_reward(achieved.reshape(shape), goals.reshape(shape), infos), float)
-        if rewards.size != len(goals):
-            raise UnusableEnvironment(
-                "compute_reward must give a reward for each row of a batch. Or set replay.hindsight=0."
-            )
-        return rewards.ravel() * self.config.env.frame_skip * self.config.get("shaping.reward_scale", 1)
+        rewards = self.compute_reward(achieved.reshape(shape), goals.reshape(shape), infos)
+        return rewards * self.config.env.frame_skip * self.config.get("shaping.reward_scale", 1)
 
     def relabel(self, buffer: ReplayBuffer, places: Places, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rewards and endings that the first rows of a batch would have had with these goals."""

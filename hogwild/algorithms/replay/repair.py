@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from hogwild.algorithms.replay.buffer import DONE, SEEN, Places, ReplayBuffer
-from hogwild.envs.spaces import ActionCodec
 from hogwild.utils import MIB
 
 
@@ -14,19 +13,11 @@ def _chunks(buffer: ReplayBuffer, places: Places) -> Iterator[Places]:
     return (Places(*(array[at : at + size] for array in places)) for at in range(0, len(places.rows), size))
 
 
-def _soundness(buffer: ReplayBuffer, places: Places, actions: ActionCodec) -> np.ndarray:
-    """[N, 2]: whether what was seen, and what was done, is as it was written."""
-    if "checksums" in buffer.arrays:
-        return np.stack([buffer.checksums(names, places) for names in (SEEN, DONE)], 1) == buffer.at(
-            "checksums", places
-        )
-    # Format 2 has no checksums, so only what is impossible shows.
-    taken = buffer.at("actions", places)
-    choices = taken[:, actions.continuous :]
-    possible = ((choices >= 0) & (choices < actions.choices) & (choices == choices.round())).all(1)
-    possible &= (np.abs(taken[:, : actions.continuous]) <= np.where(actions.bounded, 1, 1e9)).all(1)
-    possible &= (buffer.at("terminated", places).view(np.uint8) <= 1) & (buffer.at("rewards", places) < np.inf)
-    return np.stack([~np.isinf(buffer.at("values", places)).any(1), possible], 1)
+def _soundness(buffer: ReplayBuffer, places: Places) -> np.ndarray:
+    """[N, 2]: whether what was seen, and what was done, is as it was written. Format 2 has no checksums to say."""
+    if "checksums" not in buffer.arrays:
+        return np.ones((len(places.rows), 2), bool)
+    return np.stack([buffer.checksums(names, places) for names in (SEEN, DONE)], 1) == buffer.at("checksums", places)
 
 
 def _link(buffer: ReplayBuffer, places: Places, acted: np.ndarray) -> None:
@@ -38,7 +29,7 @@ def _link(buffer: ReplayBuffer, places: Places, acted: np.ndarray) -> None:
     buffer.arrays["acted"][cells], buffer.arrays["left"][cells] = acted, ends - index
 
 
-def drop_damaged(buffer: ReplayBuffer, actions: ActionCodec) -> int:
+def drop_damaged(buffer: ReplayBuffer) -> int:
     """Take damaged rows out of use, and return how many there were."""
     damaged = 0
     for slot in range(len(buffer.written)):
@@ -48,18 +39,12 @@ def drop_damaged(buffer: ReplayBuffer, actions: ActionCodec) -> int:
             damaged += int(np.count_nonzero(buffer.arrays["acted"][slot].view(np.uint8)))
             buffer.arrays["acted"][slot] = False
             continue
-        seen, done = np.concatenate([_soundness(buffer, part, actions) for part in _chunks(buffer, places)]).T
+        seen, done = np.concatenate([_soundness(buffer, part) for part in _chunks(buffer, places)]).T
         flags = buffer.at("acted", places).view(np.uint8)
         sound = seen & (flags <= 1) & (done | (flags == 0))
         # A worker that was killed may have been overwriting the oldest row.
         damaged += int((~sound[int(len(sound) == buffer.length) :]).sum())
         _link(buffer, places, sound & (flags == 1) & np.append(seen[1:], False))
-        if not seen.all():  # or the next resume would report the same rows
-            cells = slot, places.rows[~seen] % buffer.length
-            for name in ("values", "images"):
-                buffer.arrays[name][cells] = 0
-            if "checksums" in buffer.arrays:
-                buffer.arrays["checksums"][*cells, 0] = buffer.checksums(SEEN, Places(*(a[~seen] for a in places)))
     return damaged
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from hogwild.envs.fmu.archive import Archive
 from hogwild.envs.user_code import NAMED, Code
-from hogwild.errors import UsageError, one_line, require
+from hogwild.errors import UsageError, one_line, refusing, require
 
 Formula = Callable[[dict[str, Any]], Any]
 FUNCTIONS: dict[str, Any] = {"abs": abs, "min": min, "max": max, "round": round} | {
@@ -52,7 +52,7 @@ def read_formula(text: str, role: str, archive: Archive) -> Formula:
             raise archive.refuse(name, "variable", [*archive.variables, "time"])
         return aliases.setdefault(name, f"x{len(aliases)}")
 
-    try:
+    with refusing(f"{role}={text} is not a formula that can be read"):
         tree = ast.parse(NAME.sub(alias, text.strip().replace("^", "**")), mode="eval")
         for node in ast.walk(tree):
             if isinstance(node, ast.Constant):  # whole numbers have no largest, so a power could take for ever
@@ -60,8 +60,6 @@ def read_formula(text: str, role: str, archive: Archive) -> Formula:
         model = evalidate.EvalModel(nodes=SYNTAX.split(), allowed_functions=list(FUNCTIONS))
         checked = evalidate.Expr(ast.unparse(tree), model=model).expr
         compiled = eval(f"lambda {', '.join(aliases.values())}: {checked}", dict(FUNCTIONS, __builtins__={}))
-    except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError, evalidate.EvalException) as error:
-        raise UsageError(f"{role}={text} is not a formula that can be read: {one_line(error)}.") from None
 
     def formula(variables: dict[str, Any]) -> float:
         try:

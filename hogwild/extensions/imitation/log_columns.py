@@ -14,8 +14,6 @@ from hogwild.utils import MIB, format_bytes
 
 MAX_BYTES = 128 * MIB
 MAX_VALUES = MAX_BYTES // np.float64().nbytes
-# A log is read this many values at a time, so that its text never has to be held whole.
-BLOCK_VALUES = 32_768
 # The names that loggers and other libraries use, each also in the plural.
 ROLES = {
     "observations": "observation obs state",
@@ -35,9 +33,7 @@ Signals = dict[str, list[str]]
 """For each of those, the names that the environment gives its values, if it does."""
 
 
-class Rows(NamedTuple):
-    """Some consecutive steps."""
-
+class Log(NamedTuple):
     values: dict[str, np.ndarray]
     """By role, as [rows, columns]."""
     place: Callable[[str, int, int], str]

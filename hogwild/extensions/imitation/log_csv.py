@@ -1,5 +1,6 @@
 """Reads a CSV log as spreadsheets and loggers write it. Python's csv module cuts it into cells."""
 
+import array
 import contextlib
 import csv
 import functools
@@ -8,7 +9,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +18,7 @@ import numpy as np
 from hogwild.errors import UsageError
 from hogwild.extensions.imitation import Settings
 from hogwild.extensions.imitation.log_columns import (
-    BLOCK_VALUES,
-    Rows,
+    Log,
     Signals,
     Spaces,
     assign_columns,
@@ -121,19 +121,6 @@ def _find_table(path: Path, separator: str, known: set[str]) -> _Table:
     return _Table(separator, header, sample, (usual > 1 and not any(typical[len(header) :]), usual))
 
 
-def _check_values(path: Path, table: _Table) -> None:
-    """Counts them without reading any. Empty rows add to one estimate and quoted text to the other."""
-    line_feeds = returns = separators = 0
-    with path.open("rb") as file:
-        while chunk := file.read(2**20):
-            line_feeds, returns = line_feeds + chunk.count(b"\n"), returns + chunk.count(b"\r")
-            separators += chunk.count(table.separator.encode())
-    columns = len(table.header)
-    check_size(
-        path, 0, columns * (min(max(line_feeds, returns), separators / max(columns - 1, 1)) - table.sample[0][0])
-    )
-
-
 class _Reader:
     def __init__(self, path: Path, table: _Table, columns: dict[str, list[int]], decimal: str) -> None:
         self.path, self.table, self.columns, self.decimal = path, table, columns, decimal
@@ -183,26 +170,29 @@ class _Reader:
             raise UsageError(f"{self.place(line, column)} is {cell!r:.50}, {reason}.")
         return float(re.sub(rf"[^-+\deE{mark}]", "", cell.replace("\u2212", "-")).replace(",", "."))
 
-    def _column(self, block: Sequence[Row], column: int) -> Sequence[float]:
-        cells = [row[column] for _, row in block]
-        if column not in self.used:  # an episode's name
-            return [hash(cell.strip()) % 2**52 for cell in cells]
+    def _numbers(self, line: int, cells: list[str]) -> list[float]:
+        own = [cells[column] for column in self.used]
         with contextlib.suppress(ValueError):  # most logs hold only plain numbers
-            if "." not in "".join(cells) or self.mark == ".":
-                return list(map(float, cells))
-        return [self._number(line, column, row[column]) for line, row in block]
+            if "." not in "".join(own) or self.mark == ".":
+                return list(map(float, own))
+        return [self._number(line, column, cells[column]) for column in self.used]
 
-    def _block(self, block: Sequence[Row]) -> Rows:
-        values = {role: np.array([self._column(block, i) for i in own], float).T for role, own in self.columns.items()}
-        return Rows(values, lambda role, row, column: self.place(block[row][0], self.columns[role][column]))
+    def read(self) -> Log:
+        numbers, episode = array.array("d"), self.columns.get("episode", [0])[0]
+        for line, cells in self.rows():
+            numbers.extend([*self._numbers(line, cells), hash(cells[episode].strip()) % 2**52, line])
+            check_size(self.path, 0, len(numbers))
+        table = np.asarray(numbers).reshape(-1, len(self.used) + 2)
+        values = {
+            role: table[:, self.used.index(own[0]) :][:, : len(own)]
+            for role, own in self.columns.items()
+            if role != "episode"
+        }
+        values |= {"episode": table[:, -2:-1]} if "episode" in self.columns else {}
+        return Log(values, lambda role, row, column: self.place(int(table[row, -1]), self.columns[role][column]))
 
-    def blocks(self) -> Iterator[Rows]:
-        rows = self.rows()
-        while block := list(itertools.islice(rows, BLOCK_VALUES // len(self.table.header) + 1)):
-            yield self._block(block)
 
-
-def read_csv(path: Path, config: Settings, parts: Spaces, signals: Signals, roles: list[str]) -> Iterator[Rows]:
+def read_csv(path: Path, config: Settings, parts: Spaces, signals: Signals, roles: list[str]) -> Log:
     """Adds what each column is taken for to `roles`."""
     known = known_names(config, parts, signals)
     table = max((_find_table(path, separator, known) for separator in SEPARATORS), key=lambda table: table.fit)
@@ -210,7 +200,8 @@ def read_csv(path: Path, config: Settings, parts: Spaces, signals: Signals, role
         raise UsageError(f"The first row of {path} holds numbers. It must be a header, with a name for each column.")
     if not table.sample:
         raise UsageError(f"{path} needs a header and at least one row of numbers.")
-    _check_values(path, table)
+    with path.open("rb") as file:
+        check_size(path, 0, sum(line.count(table.separator.encode()) + 1 for line in file) * (table.separator != " "))
     # A stray quote, or a header that is too short, would make the columns seem what they are not.
     list(itertools.islice(_Reader(path, table, {}, config.decimal).rows(), SAMPLED_ROWS))
     texts, header = set(), list(table.header)
@@ -225,4 +216,4 @@ def read_csv(path: Path, config: Settings, parts: Spaces, signals: Signals, role
         role = next((role for role, own in columns.items() if column in own), "not used")
         number = f" {columns[role].index(column) + 1}" if len(columns.get(role, ())) > 1 else ""
         roles += [f"{name} ({role.removesuffix('s')}{number})"] * bool(name)
-    return _Reader(path, table, columns, config.decimal).blocks()
+    return _Reader(path, table, columns, config.decimal).read()

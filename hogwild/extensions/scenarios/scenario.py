@@ -11,7 +11,7 @@ from gymnasium import spaces
 from hogwild.config.schema import Layer
 from hogwild.config.yaml_text import is_yaml_name, lower_keys, read_mapping
 from hogwild.envs.catalog import GRID_WRAPPERS
-from hogwild.errors import UsageError, one_line, require, suggestion
+from hogwild.errors import UsageError, refusing, require, suggestion
 from hogwild.extensions.scenarios import Settings
 from hogwild.paths import user_path
 
@@ -91,7 +91,7 @@ def make_nonstationary(env: gym.Env, scenario: Settings) -> Any:
     if kind not in base.TUNABLE_PARAMS:
         raise UsageError(f"ns-gym cannot vary {kind}. It supports {', '.join(base.TUNABLE_PARAMS)}.")
     usual = "MujocoWrapper" if hasattr(env.unwrapped, "model") else "NSClassicControlWrapper"
-    try:
+    with refusing(f"ns-gym refuses the scenario {scenario.name}"):
         functions = {}
         for name, change in scenario.parameters.items():
             if name not in base.TUNABLE_PARAMS[kind]:
@@ -107,8 +107,6 @@ def make_nonstationary(env: gym.Env, scenario: Settings) -> Any:
             delta_change_notification="delta_change" in revealed,
             **scenario.options,
         )
-    except (TypeError, AssertionError) as error:
-        raise UsageError(f"ns-gym refuses the scenario {scenario.name}: {one_line(error)}") from None
 
 
 def visible(observation: Any, level: str) -> Any:

@@ -4,14 +4,16 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from hogwild.config.renamed import label
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.envs.sources import absolute_id, names_code
+from hogwild.envs.spaces import LARGEST_VALUE
 from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.model import new_policy, restore_policy
-from hogwild.nets.normalizer import Moments
 from hogwild.paths import user_path
 from hogwild.runtime.preflight import Task
 from hogwild.seeds import Stream, derive_seed
@@ -28,9 +30,7 @@ def refuse_changes(config: Config, saved: Config, keys: tuple[str, ...], owner: 
 
 def check_model_fits(model: Checkpoint, task: Task, name: object, env_id: str) -> None:
     check_fit(model.specs, spaces_by_agent(task.specs), name, env_id)
-    if {key: spec.agents for key, spec in model.specs.items()} != {
-        key: spec.agents for key, spec in task.specs.items()
-    }:
+    if any(key not in task.specs or spec.agents != task.specs[key].agents for key, spec in model.specs.items()):
         raise UsageError(f"{name} assigns agents to policies differently from this run.")
 
 
@@ -102,9 +102,7 @@ def first_state(config: Config, task: Task, loaded: Checkpoint | None) -> Checkp
             if name not in found or found[name].mean.shape != state.observations.mean.shape:
                 raise UsageError(f"The statistics in {path} do not fit the observations of {config.env_id}.")
             ranges = (
-                found[name].ranges
-                if found[name].ranged
-                else Moments.empty(0, state.observations.ranges.shape[2]).ranges
+                found[name].ranges if found[name].ranged else np.full_like(state.observations.ranges, LARGEST_VALUE)
             )
             state.observations = dataclasses.replace(found[name], ranges=ranges)
     return Checkpoint(config, policies)
