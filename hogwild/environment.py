@@ -1,9 +1,9 @@
 """Makes a run's environments: chooses what steps them, and puts the wrappers around that."""
 
-import dataclasses
 import importlib.util
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from hogwild.config.schema import Config
@@ -86,14 +86,14 @@ def real_envs(
     first, several = make(), config.multi_agent.copies > 1
     if several and (is_batched(first) or hasattr(first, "possible_agents")):
         raise UsageError(f"multi_agent.copies is for single Gymnasium environments, and {source.id} is not one.")
-    if is_batched(first) and config.env.vary:
-        raise UsageError(
-            "A batch takes its arguments once for all copies, so it cannot --vary. Draw them in its reset."
-        )
     if is_batched(first):
+        if config.env.vary:
+            raise UsageError(
+                "A batch takes its arguments once for all copies, so it cannot --vary. Draw them in its reset."
+            )
         if first.num_envs < copies and not config.facts.batched:
             first.close()
-            batched = dataclasses.replace(config, facts=dataclasses.replace(config.facts, batched=True))
+            batched = replace(config, facts=replace(config.facts, batched=True))
             return real_envs(source, batched, copies, extensions, watch, render_mode)
         return VectorBatch(first, config, watch)
     if hasattr(first, "possible_agents"):
@@ -108,15 +108,18 @@ def real_envs(
 def training_envs(
     source: EnvSource, config: Config, specs: dict[str, PolicySpec], extensions: Sequence[Extension], watch: Watch
 ) -> TimeLimit:
-    backend, envs = choose_backend(source, config), None
-    if backend in ("envpool", "ale"):
-        kind = EnvPoolBatch if backend == "envpool" else AtariBatch
-        envs = kind(source, spaces_by_agent(specs), config.num_envs, config, watch)
-    batch = envs or real_envs(source, config, config.num_envs, extensions, watch)
+    if kind := {"envpool": EnvPoolBatch, "ale": AtariBatch}.get(choose_backend(source, config)):
+        batch = kind(source, spaces_by_agent(specs), config.num_envs, config, watch)
+    else:
+        batch = real_envs(source, config, config.num_envs, extensions, watch)
     if batch.copies != config.num_envs:
         raise UnusableEnvironment(f"{source.id} made {batch.copies} copies, and not {config.num_envs}.")
     batch.encode_for(specs, config)
     return TimeLimit(batch, config.collector.max_frames_per_traj or math.inf)
+
+
+def declared_limit(env: Any) -> int | None:
+    return getattr(getattr(env, "spec", None), "max_episode_steps", None)
 
 
 def scoring_envs(
@@ -130,7 +133,7 @@ def scoring_envs(
     """Their episodes are certain to end."""
     envs = real_envs(source, config, copies, extensions, watch, render_mode)
     limit = config.collector.max_frames_per_traj
-    declared = getattr(getattr(envs.first, "spec", None), "max_episode_steps", None)
+    declared = declared_limit(envs.first)
     if not limit and not suite_of(source.id).get("ends_by_itself"):
         limit = declared + 1 if declared else config.greedy_limit
     envs = TimeLimit(envs, limit or math.inf)

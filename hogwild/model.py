@@ -47,7 +47,7 @@ class Policy(nn.Module):
     def __init__(self, spec: PolicySpec, config: Config) -> None:
         super().__init__()
         network, self.stack = config.network, config.env.frame_stack
-        self.observations = ObservationCodec.configured(spec.observation_space, config.env, config.facts)
+        self.observations = ObservationCodec(spec.observation_space, config)
         self.actions = ActionCodec(spec.action_space)
         plain = network.model != "CONV" and not (network.encoder or config.algorithm.replay)
         self._plan_recall(network.last_action and plain)

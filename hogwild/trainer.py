@@ -10,18 +10,16 @@ from typing import Any
 
 from hogwild.cluster.placement import RayPlacement
 from hogwild.config import loading
-from hogwild.config.flags import FLAGS
-from hogwild.config.schema import KEYS, Layer
-from hogwild.envs.user_code import Code, code_name, env_name
+from hogwild.config.schema import FLAGS, KEYS, Layer
+from hogwild.envs.user_code import Code, Named, code_name, env_name
 from hogwild.envs.varying import as_variations
 from hogwild.errors import RunFailed, UsageError, suggestion
 from hogwild.machine import usable_cores
 from hogwild.reporting.callbacks import Callback
 from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.request import Request
-from hogwild.runtime.planning.rules import Given
 from hogwild.runtime.run import run_request
-from hogwild.runtime.spawning import spares
+from hogwild.runtime.spawning import forking
 from hogwild.storage.run_folder import Result
 
 MAX_SPARES = 65
@@ -40,16 +38,12 @@ def built_in_name(algorithm: Any) -> str:
     )
 
 
-def _built_in_name_of(code: Code) -> str:
-    return built_in_name(code.load())
-
-
 def with_own_algorithm(request: Request) -> Request:
     """`--algo file.py:Name` stands for that class as the `learner`, and for its parent as the `algo`."""
     if ":" not in (name := str(request.layer.get("algo"))):
         return request
     with CheckProcess(name) as call:  # so that none of the user's code runs in this process
-        parent = call(_built_in_name_of, Code.of(name, "algorithm"))
+        parent = call(lambda: built_in_name(Code.of(name, "algorithm").load()))
     return dataclasses.replace(request, layer=request.layer | {"algo": parent, "learner": name})
 
 
@@ -60,38 +54,38 @@ def execute(request: Request, resume: bool, fork: bool = False) -> Result:
     if given.cluster.address:
         return run_request(dataclasses.replace(request, placement=RayPlacement()), resume)
     children = (given.collector.workers or usable_cores()) + 1 + given.dedicated_learner
-    with spares(min(children, MAX_SPARES)) if fork else contextlib.nullcontext():
+    with forking(min(children, MAX_SPARES)) if fork else contextlib.nullcontext():
         return run_request(request, resume)
 
 
-def _keyword_layer(keywords: dict[str, Any]) -> Layer:
-    layers = []
+def _named(key: str, given: Any) -> str | None:
+    return env_name(given) if key in ("env.id", "eval.env") else code_name(given)
+
+
+def _read_keywords(keywords: dict[str, Any]) -> tuple[Layer, dict[str, Sequence[Any]]]:
+    """The settings that they give, and by key the objects among those."""
+    layer, objects = Layer(), {}
+    if callable(keywords.get("algo")):
+        keywords |= {"learner": keywords["algo"], "algo": built_in_name(keywords["algo"])}
+    if hasattr(encoder := keywords.get("encoder"), "state_dict") and not isinstance(encoder, type):
+        raise UsageError("encoder must be a class, or a function of the observation space: each process needs its own.")
     for name, value in keywords.items():
-        flag = FLAGS.get(name.replace("_", "-"))
-        value = as_variations(value) if name == "vary" and value is not None else value
-        if flag and not (name in loading.SECTIONS and isinstance(value, Mapping)):
-            if flag.options.get("const") == "auto" and isinstance(value, bool):
-                value = "auto" if value else None
-            layers.append({} if value is None else {flag.key: value})
-        elif name in KEYS or name.partition(".")[0] in loading.SECTIONS:
-            layers.append(loading.flatten({name: value}))
-        else:
+        key = (FLAGS | {"wrappers": "env.wrappers"}).get(name.replace("_", "-"))
+        if not key and name not in KEYS and name.partition(".")[0] not in loading.SECTIONS:
             known = [flag.replace("-", "_") for flag in FLAGS]
             raise UsageError(f"Trainer has no argument {name!r}.{suggestion(name, known)}")
-    return loading.combine(*layers)
-
-
-def _objects(
-    wrappers: Any, encoder: Any, opponent: Any, extensions: Any, keywords: dict[str, Any]
-) -> dict[str, Sequence[Any]]:
-    if hasattr(encoder, "state_dict") and not isinstance(encoder, type):
-        raise UsageError("encoder must be a class, or a function of the observation space: each process needs its own.")
-    given = {"env.wrappers": wrappers, "network.encoder": encoder, "env.opponent": opponent, "extensions": extensions}
-    if callable(keywords.get("algo")):
-        given["learner"], keywords["algo"] = keywords["algo"], built_in_name(keywords["algo"])
-    if callable(keywords.get("cell")):
-        given["network.cell"] = keywords.pop("cell")
-    return {key: item if isinstance(item, list | tuple) else [item] for key, item in given.items() if item is not None}
+        if name in loading.SECTIONS and isinstance(value, Mapping):
+            key = None
+        if key and value is None:
+            continue
+        if (key := key or name) in loading.CODE_KEYS and value is not None:
+            objects[key] = value if isinstance(value, list | tuple) else [value]
+            names = [_named(key, item) for item in objects[key]]
+            value = names if KEYS[key].type == list[str] else names[0]
+        elif key.startswith("training.load") and isinstance(value, bool):
+            value = "auto" if value else None
+        layer = loading.combine(layer, loading.flatten({key: as_variations(value) if name == "vary" else value}))
+    return layer, objects
 
 
 class Trainer:
@@ -102,6 +96,11 @@ class Trainer:
     config_name     a packaged preset
     resume          a run folder, or True for `run_dir`; a folder with no run yet starts one
     policy_mapping  agent names (or globs) to policy names, as a mapping or a function
+    callbacks       functions that are given an `Event` for each record
+    keywords        any flag, with underscores (timesteps=100_000), or a section (agent={"lr": 3e-4})
+
+    These keywords also take the objects themselves, in place of their names:
+
     wrappers        classes or functions that wrap the environment, in order, or their names as for --wrapper
     encoder         an `nn.Module` class that takes the observation space, or its name
     opponent        a function from an observation to an action, for the other seats of a turn-based game
@@ -109,34 +108,25 @@ class Trainer:
     teacher         the same, to learn from first
     eval_env        the validation task, given like `env`
     extensions      subclasses of `Extension`, or their names as for --extension
-    algo, cell      a name, or a class of your own
-    callbacks       functions that are given an `Event` for each record
-    keywords        any flag, with underscores (timesteps=100_000), or a section (agent={"lr": 3e-4})
+    algo, cell      a class of your own
     """
 
     def __init__(
         self,
-        env: str | Callable[..., Any] | None = None,
+        env: Named | None = None,
         *,
         config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
         config_name: str | None = None,
         resume: str | os.PathLike[str] | bool | None = None,
         policy_mapping: Mapping[str, str] | Callable[[str], str] | None = None,
-        wrappers: Sequence[str | Callable[..., Any]] | None = None,
-        encoder: str | Callable[..., Any] | None = None,
-        opponent: str | Callable[[Any], Any] | None = None,
         callbacks: Sequence[Callback] = (),
-        extensions: Sequence[str | Callable[..., Any]] | None = None,
-        baseline: Given | None = None,
-        teacher: Given | None = None,
-        eval_env: str | Callable[..., Any] | None = None,
         **keywords: Any,
     ) -> None:
         layers = [loading.read_file(loading.preset_path(config_name))] if config_name else []
         if config is not None:
             layers.append(loading.read_tree(config) if isinstance(config, Mapping) else loading.read_file(Path(config)))
-        objects = _objects(wrappers, encoder, opponent, extensions, keywords)
-        layers.append(_keyword_layer(keywords | {"env": env_name(env)}))
+        given, objects = _read_keywords(keywords | {"env": env})
+        layers.append(given)
         if isinstance(policy_mapping, Mapping):
             layers.append({"multi_agent.policies": dict(policy_mapping)})
         if resume and resume is not True:
@@ -144,18 +134,11 @@ class Trainer:
         callbacks = [callbacks] if callable(callbacks) else callbacks
         if not all(map(callable, callbacks)):
             raise UsageError("callbacks must be functions that take an event.")
-        layers += [
-            {key: [*map(code_name, items)] if key in ("env.wrappers", "extensions") else code_name(items[0])}
-            for key, items in objects.items()
-        ]
-        for key, given in (("eval.baseline", baseline), ("imitation.teacher", teacher), ("eval.env", eval_env)):
-            if given is not None:
-                objects[key] = [given]
-                layers.append({key: env_name(given) if key == "eval.env" else code_name(given)})
-        factory, mapping = env if callable(env) else None, policy_mapping if callable(policy_mapping) else None
-        self._request = Request(loading.override(*layers), factory, mapping, objects=objects, callbacks=callbacks)
+        mapping = policy_mapping if callable(policy_mapping) else None
+        self._request = with_own_algorithm(
+            Request(loading.override(*layers), mapping, objects=objects, callbacks=callbacks)
+        )
         self._resume = bool(resume)
-        self._request = with_own_algorithm(self._request)
         loading.build(self._request.layer)
         self.result: Result | None = None
         """How the last `run` ended, even if it raised."""

@@ -5,7 +5,7 @@ from helpers import Bench, awkward
 
 from hogwild.config.schema import OptimizerConfig
 from hogwild.shared.stores import Replica
-from hogwild.shared_optim import OPTIMIZERS, SharedAdam
+from hogwild.shared_optim import OPTIMIZERS, moment_names
 
 
 def optimizer_for(weights, config):

@@ -1,14 +1,15 @@
 """The command line's grammar."""
 
 import argparse
+import functools
 import re
+import typing
 from importlib import metadata
 from typing import Any, NoReturn
 
 from hogwild.config import loading
 from hogwild.config.algorithms import FOR_ANY_TASK
-from hogwild.config.flags import FLAGS, GROUPS
-from hogwild.config.schema import KEYS, Config, Layer
+from hogwild.config.schema import FLAGS, KEYS, Layer, default_of
 from hogwild.config.values import parse_env_kwargs, parse_value, read_typed
 from hogwild.errors import UsageError, suggestion
 from hogwild.paths import user_path
@@ -60,7 +61,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def _help(key: str) -> str:
-    text, rule, default = KEYS[key].metadata["meaning"].replace("`", ""), KEYS[key].metadata["rule"], Config().get(key)
+    text, rule, default = KEYS[key].metadata["meaning"].replace("`", ""), KEYS[key].metadata["rule"], default_of(key)
     if rule and rule.choices:
         text += f": {', '.join(rule.choices)}"
     if default not in (None, False, {}, []):
@@ -69,21 +70,28 @@ def _help(key: str) -> str:
 
 
 def _add_flag(parser: Any, name: str, destination: str | None = None) -> None:
-    key, options = FLAGS[name].key, dict(FLAGS[name].options)
-    if options.pop("negatable", False):
-        options["action"] = argparse.BooleanOptionalAction
-    elif options.get("action") != "store_const":
-        options.setdefault("metavar", name.rpartition("-")[2].upper())
+    declared = KEYS[key := FLAGS[name]]
+    value = declared.metadata["flag"].partition(" ")[2] or name.rpartition("-")[2].upper()
+    options: dict[str, Any] = {"metavar": value.strip("[]")}
+    if declared.type is bool:
+        options = {"action": argparse.BooleanOptionalAction}
+    elif declared.type == list[str]:
+        options["action"] = "append"
+    elif key.endswith("kwargs"):
+        options = {"nargs": "+", "action": "extend", "metavar": "K=V"}
+    elif typing.get_origin(declared.type) is list:
+        options["nargs"] = "+"
+    elif value.startswith("["):
+        options |= {"nargs": "?", "const": "auto"}
     parser.add_argument(f"--{name}", dest=destination or key, default=None, help=_help(key), **options)
 
 
 def _with_settings(parser: Parser) -> Parser:
     parser.option("--config FILE", "Read settings from a YAML file")
     parser.option("--config-name PRESET", "Use a packaged preset")
-    for title, names in GROUPS.items():
-        group = parser.add_argument_group(title)
-        for name in names:
-            _add_flag(group, name)
+    group = functools.cache(parser.add_argument_group)
+    for name, key in FLAGS.items():
+        _add_flag(group(key.rpartition(".")[0] or "run"), name)
     return parser
 
 
@@ -231,9 +239,7 @@ def flag_layer(arguments: argparse.Namespace) -> Layer:
             continue
         if key.endswith("kwargs"):
             value = parse_env_kwargs(value)
-        elif KEYS[key].type == list[str]:
-            pass
-        elif isinstance(value, list):
+        elif isinstance(value, list) and KEYS[key].type != list[str]:
             value = parse_value(key, " ".join(value))
         elif isinstance(value, str) and not ("," in value and getattr(arguments, "multirun", False)):
             value = parse_value(key, value)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hogwild.cli.arguments import assignment_layer
 from hogwild.config import loading
+from hogwild.config.declaring import PATH
 from hogwild.config.schema import ALGORITHMS, KEYS, Layer
 from hogwild.config.values import split_sweep
 from hogwild.envs.sources import absolute_id
@@ -26,17 +27,13 @@ from hogwild.trainer import execute
 MAX_MEMBERS = 1000
 
 
-def _is_free_text(key: str) -> bool:
-    rule = KEYS[key].metadata["rule"]
-    return KEYS[key].type in (str, str | None) and not (rule and rule.choices)
-
-
 def _members(flags: Layer, assignments: list[tuple[str, str]]) -> list[tuple[str, Layer]]:
     # A flag is a short name for a key, so --seed 1,2 lists values too.
+    is_text = {
+        key for key, item in KEYS.items() if item.type in (str, str | None) and item.metadata["rule"] in (None, PATH)
+    }
     listed = [
-        (key, value)
-        for key, value in flags.items()
-        if isinstance(value, str) and "," in value and not _is_free_text(key)
+        (key, value) for key, value in flags.items() if key not in is_text and isinstance(value, str) and "," in value
     ]
     lists = {key: split_sweep(text) for key, text in (*listed, *assignments)}
     if len(lists.get("run_dir", [""])) > 1:
@@ -98,19 +95,13 @@ def _run_here(members: list[tuple[str, Layer]], resume: bool, console: Console) 
 def _run_on_cluster(address: str, members: list[tuple[str, Layer]], resume: bool, console: Console) -> Outcomes:
     from hogwild.cluster.spread import spread
 
-    sound = []
-    for index, (_, layer) in enumerate(members):
-        try:
-            loading.build(layer)
-            if RunFolder(Path(layer["run_dir"])).has_run and not resume:
-                raise UsageError(f"{layer['run_dir']} already holds a run. Use --resume to go on.")
-            sound.append((index, loading.expanded(layer), Path(layer["run_dir"])))
-        except UsageError as error:
-            console.error(str(error))
-            yield index, None
+    runs = [(loading.expanded(layer), Path(layer["run_dir"])) for _, layer in members]
+    for _, path in runs:
+        if RunFolder(path).has_run and not resume:
+            raise UsageError(f"{path} already holds a run. Use --resume to go on.")
     with catching_signals() as signals:
-        for position, code in spread(address, [(layer, path) for _, layer, path in sound], signals):
-            index, layer, path = sound[position]
+        for index, code in spread(address, runs, signals):
+            layer, path = runs[index]
             if code:
                 console.error(f"{members[index][0]}: {last_words(path)}")
             elif best := RunFolder(path).load_best():
@@ -124,30 +115,33 @@ def _run_on_cluster(address: str, members: list[tuple[str, Layer]], resume: bool
 def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int:
     """Returns 0 if every member ended well, 1 if one failed, or the status of a stop signal."""
     console, members = Console(), _members(flags, assignments)
-    configs, problems = [], []
-    for _, layer in members:
+    configs, problems = {}, []
+    for index, (_, layer) in enumerate(members):
         try:
-            configs.append(loading.build(layer))
+            configs[index] = loading.build(layer)
         except UsageError as error:
             problems.append(error)
     if not configs:
         raise problems[0]
-    first = configs[0]
+    first = configs[min(configs)]
     if not (first.get("scenario.name") or first.training.load):
         _ = first.env_id  # refuses a sweep with no environment
     folder = Path(first.run_dir) if first.run_dir else RunFolder.new(first.env.id or "sweep", "sweep").path
     rows = []
-    for (label, layer), path in zip(members, _folders(folder, members), strict=True):
+    for index, ((label, layer), path) in enumerate(zip(members, _folders(folder, members), strict=True)):
         layer["run_dir"] = str(path)
-        rows.append([" ".join(label.split()) or "-", "not run", "-", "-", "-", layer["run_dir"]])
-    address, exit_code = first.cluster.address, 0
+        rows.append([" ".join(label.split()) or "-", "not run" if index in configs else "failed", *"---", str(path)])
+    for error in problems:
+        console.error(str(error))
+    members, runnable = [members[index] for index in configs], [rows[index] for index in configs]
+    address, exit_code = first.cluster.address, int(bool(problems))
     outcomes = _run_on_cluster(address, members, resume, console) if address else _run_here(members, resume, console)
     for index, result in outcomes:
-        rows[index][1] = "failed"
+        runnable[index][1] = "failed"
         if result:
             if not result.exit_code:
                 RunFolder(result.run_dir).discard_replay()
-            rows[index][1:5] = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", result.score_words]
+            runnable[index][1:5] = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", result.score_words]
         exit_code = max(exit_code, result.exit_code if result else 1)
     console.say("\n" + plain_table([["run", "status", "steps", "seconds", "reward", "folder"], *rows]))
     return exit_code

@@ -40,21 +40,12 @@ PATH = Rule("a path", lambda value: bool(value) and "\0" not in value)
 def setting(default: Any, meaning: str, rule: Rule | None = None, **more: Any) -> Any:
     """Declare a key. A list's rule applies to each item, and no rule applies to null.
 
-    An extension also gives the `key`. It may add a `flag`, and `changes_task` if scores are then not comparable.
+    A `flag` is its short name, and then any name for its value. An extension also gives the `key`.
     """
     metadata = {"meaning": meaning, "rule": rule} | more
     if isinstance(default, list | dict):
         return field(default_factory=default.copy, metadata=metadata)
     return field(default=default, metadata=metadata)
-
-
-class Flag(NamedTuple):
-    key: str
-    options: dict[str, Any] = {}  # noqa: RUF012
-    """Extra arguments for argparse."""
-
-
-SWITCH = {"action": "store_const", "const": True}
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from hogwild.config.declaring import MAX_DEPTH, extension_modules
 from hogwild.config.migrations import VERSION, check_version, migrate_settings
-from hogwild.config.renamed import RENAMED, RETIRED, label
+from hogwild.config.renamed import RENAMED, RETIRED
 from hogwild.config.schema import FIELDS, KEYS, Config, Layer
 from hogwild.config.validation import validate
 from hogwild.config.values import parse_value
@@ -39,10 +39,6 @@ SAVED_SECTIONS = ("env", "collector", "agent", "optimizer", "training", "eval", 
 MAIN_KEYS = {"env": "env.id", "demos": "demos.path", "limits": "limits.rules"}  # what a group's name alone sets
 MAPPINGS = [key for key, item in FIELDS.items() if typing.get_origin(item.type) is dict]
 MAPPINGS += [old for old, new in RENAMED.items() if new in MAPPINGS]
-
-
-class UnknownSetting(UsageError):
-    pass
 
 
 def spelling(key: str) -> str:
@@ -76,7 +72,7 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "", strict: bool = True) -> L
             raise UsageError(f"{key} is a group of settings, and cannot be set to {value!r}.")
         elif strict:
             elsewhere = [known for known in KEYS if known.endswith(f".{name}")]
-            raise UnknownSetting(f"Unknown setting {key!r}.{suggestion(elsewhere[0] if elsewhere else key, KEYS)}")
+            raise UsageError(f"Unknown setting {key!r}.{suggestion(elsewhere[0] if elsewhere else key, KEYS)}")
         layer = combine(layer, found)
     return layer
 
@@ -192,7 +188,7 @@ def _convert(key: str, given: Any) -> Any:
         raise
     except ValueError as error:
         reason = error.errors()[0]["msg"].partition(",")[0].lower() if isinstance(error, ValidationError) else error
-        raise UsageError(f"{label(key)} cannot be {given!r:.100}: {reason}.") from None
+        raise UsageError(f"{key} cannot be {given!r:.100}: {reason}.") from None
 
 
 def build(*layers: Layer) -> Config:

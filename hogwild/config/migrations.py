@@ -109,9 +109,8 @@ def migrate_settings(layer: Layer, version: int) -> Layer:
     return _drop_guesses(layer) if version < 5 else layer
 
 
-def migrate_model(data: dict[str, Any], name: object) -> dict[str, Any]:
+def migrate_model(data: dict[str, Any]) -> dict[str, Any]:
     """For the rest of a model file."""
-    check_version(data.get("version"), name)
     for step in (_add_progress, _add_facts, _add_trials, _add_extensions)[data["version"] - 1 :]:
         data = step(data)
     return data

@@ -17,8 +17,3 @@ _MOVES = {
     ("env", "facts"): ("image_peaks mask_source fingerprint"),
 }
 RENAMED = {f"{old}.{name}": f"{new}.{name}" for (old, new), names in _MOVES.items() for name in names.split()}
-
-
-def label(key: str) -> str:
-    """For an error, whose reader may have typed either name."""
-    return key + "".join(f" (or {old})" for old, new in RENAMED.items() if new == key)

@@ -31,12 +31,20 @@ Section = TypeVar("Section")
 
 @dataclass
 class EnvConfig:
-    id: str | None = setting(None, "A Gymnasium id, `package.module:Id`, `file.py:ClassOrFactory` or `file.fmu`")
-    kwargs: dict[str, Any] = setting({}, "Arguments for the environment")
-    wrappers: list[str] = setting([], "Wrappers in order, each `module:Name` or `file.py:Name`, then any `k=v`", PATH)
+    id: str | None = setting(
+        None, "A Gymnasium id, `package.module:Id`, `file.py:ClassOrFactory` or `file.fmu`", flag="env"
+    )
+    kwargs: dict[str, Any] = setting({}, "Arguments for the environment", flag="env-kwargs")
+    wrappers: list[str] = setting(
+        [], "Wrappers in order, each `module:Name` or `file.py:Name`, then any `k=v`", PATH, flag="wrapper NAME"
+    )
     action_mask: str = setting("auto", "Use the legal actions that the environment shows", one_of("auto", "off"))
-    opponent: str = setting("random", "Turn-based games are scored against this: `random` or `file.py:rule`", PATH)
-    backend: str = setting("auto", "What the workers step", one_of("auto", "gymnasium", "envpool", "ale", "vector"))
+    opponent: str = setting(
+        "random", "Turn-based games are scored against this: `random` or `file.py:rule`", PATH, flag="opponent RULE"
+    )
+    backend: str = setting(
+        "auto", "What the workers step", one_of("auto", "gymnasium", "envpool", "ale", "vector"), flag="env-backend"
+    )
     frame_skip: int = setting(1, "Frames that each action is held for", between(1, 1000))
     frame_stack: int = setting(1, "Recent observations that the policy sees at once", between(1, 64))
     grayscale: bool = setting(False, "Turn colour images grey")
@@ -53,19 +61,26 @@ class EnvConfig:
     normalize_reward: bool = setting(True, "Divide training rewards by the spread of the discounted return")
     centre_reward: bool = setting(False, "Also take their mean away, and let both follow the run's recent rewards")
     vary: list[str] = setting(
-        [], "Arguments to draw anew for each episode, each `name=low..high` or `name=a,b,c`", PATH
+        [],
+        "Arguments to draw anew for each episode, each `name=low..high` or `name=a,b,c`",
+        PATH,
+        flag="vary K=LOW..HIGH",
     )
 
 
 @dataclass
 class CollectorConfig:
-    workers: int | None = setting(None, "Worker processes; null follows the usable cores", between(1, 1024))
-    num_envs: int | None = setting(None, "Environments a worker; null shares out `total_envs`", COPIES)
+    workers: int | None = setting(
+        None, "Worker processes; null follows the usable cores", between(1, 1024), flag="workers"
+    )
+    num_envs: int | None = setting(None, "Environments a worker; null shares out `total_envs`", COPIES, flag="num-envs")
     total_envs: int = setting(16, "Environments over all workers, where `num_envs` is null", COPIES)
-    num_steps: int = setting(20, "Decisions a rollout, in each environment", between(1, 10**6))
-    total_frames: int | None = setting(None, "The budget in environment frames, over all workers", FRAMES)
+    num_steps: int = setting(20, "Decisions a rollout, in each environment", between(1, 10**6), flag="num-steps")
+    total_frames: int | None = setting(
+        None, "The budget in environment frames, over all workers", FRAMES, flag="timesteps"
+    )
     max_frames_per_traj: int | None = setting(None, "Truncate episodes at this many frames", FRAMES)
-    step_timeout: float = setting(60.0, "Seconds that one `step` or `reset` may take", POSITIVE)
+    step_timeout: float = setting(60.0, "Seconds that one `step` or `reset` may take", POSITIVE, flag="step-timeout")
     overlap: bool = setting(False, "Synchronous algorithms: collect the next rollout while learning from this one")
     stagger: bool = setting(
         False, "If a worker's episodes all end together, cut the next ones once to put them out of step"
@@ -74,19 +89,19 @@ class CollectorConfig:
 
 @dataclass
 class AgentConfig:
-    lr: float = setting(1e-3, "The learning rate", POSITIVE)
+    lr: float = setting(1e-3, "The learning rate", POSITIVE, flag="lr")
     lr_min: float | None = setting(None, "The rate falls to this with progress; null keeps it constant", NOT_NEGATIVE)
     lr_decay_frames: int | None = setting(None, "Frames in which progress reaches 1; null is the whole budget", FRAMES)
     lr_decay_reward: float | None = setting(
         None, "Progress gets no further than the training return's share of this", POSITIVE
     )
-    gamma: float = setting(0.99, "The discount", FRACTION)
-    gae_lambda: float = setting(0.95, "GAE's lambda for the policy; 1 gives n-step advantages", FRACTION)
+    gamma: float = setting(0.99, "The discount", FRACTION, flag="gamma")
+    gae_lambda: float = setting(0.95, "GAE's lambda for the policy; 1 gives n-step advantages", FRACTION, flag="tau")
     value_lambda: float | None = setting(None, "Lambda for the value targets; null is `gae_lambda`", FRACTION)
     normalize_advantages: bool = setting(False, "Standardise advantages over each rollout")
     scale_advantages: bool = setting(False, "Divide advantages by their size in recent rollouts")
-    entropy_coeff: float = setting(0.01, "The weight of the entropy bonus", NOT_NEGATIVE)
-    value_coeff: float = setting(0.5, "The weight of half the squared value error", NOT_NEGATIVE)
+    entropy_coeff: float = setting(0.01, "The weight of the entropy bonus", NOT_NEGATIVE, flag="entropy-coef")
+    value_coeff: float = setting(0.5, "The weight of half the squared value error", NOT_NEGATIVE, flag="value-coef")
     lr_noise: float = setting(
         0.0, "Once a gaussian head's deviation is below this, the rate falls with it", NOT_NEGATIVE
     )
@@ -103,11 +118,17 @@ class AgentConfig:
 
 @dataclass
 class NetworkConfig:
-    model: str | None = setting(None, "The encoder; null is CONV on images and MLP elsewhere", one_of("MLP", "CONV"))
-    encoder: str | None = setting(None, "Your own `nn.Module` in its place: `module:Name` or `file.py:Name`", PATH)
+    model: str | None = setting(
+        None, "The encoder; null is CONV on images and MLP elsewhere", one_of("MLP", "CONV"), flag="model"
+    )
+    encoder: str | None = setting(
+        None, "Your own `nn.Module` in its place: `module:Name` or `file.py:Name`", PATH, flag="encoder NAME"
+    )
     recurrent: bool = setting(True, "Put a recurrent cell after the encoder")
-    cell: str = setting("lstm", "The recurrent cell: `lstm`, `gru`, or your own as `file.py:Name`", PATH)
-    hidden_size: int = setting(64, "The recurrent cell's width", WIDTH)
+    cell: str = setting(
+        "lstm", "The recurrent cell: `lstm`, `gru`, or your own as `file.py:Name`", PATH, flag="cell NAME"
+    )
+    hidden_size: int = setting(64, "The recurrent cell's width", WIDTH, flag="hidden-size")
     skip_connection: bool = setting(False, "The heads read the encoder's features too, beside the recurrent cell's")
     hidden_sizes: list[int] = setting([64, 64], "Widths of the encoder's dense layers", WIDTH)
     value_sizes: list[int] = setting([64], "Widths of the value head's hidden layers", WIDTH)
@@ -124,7 +145,9 @@ class NetworkConfig:
     row_size: int = setting(
         0, "Where the action chooses a row of a table, the width of a network that all rows share", between(0, 4096)
     )
-    max_bytes: int | None = setting(None, "Narrow the network until its C header fits this much flash", FRAMES)
+    max_bytes: int | None = setting(
+        None, "Narrow the network until its C header fits this much flash", FRAMES, flag="max-bytes"
+    )
 
     def __post_init__(self) -> None:
         # Never saved, and set only from what the user passes, so that opening a model imports nothing.
@@ -190,13 +213,13 @@ class TaskFacts:
 
 @dataclass
 class OptimizerConfig:
-    name: str = setting("Adam", "The update rule", one_of("Adam", "RMSprop"))
-    shared: bool = setting(True, "A3C: all workers use one set of moments")
-    amsgrad: bool = setting(False, "Adam: divide by the running maximum of the second moment")
+    name: str = setting("Adam", "The update rule", one_of("Adam", "RMSprop"), flag="optimizer")
+    shared: bool = setting(True, "A3C: all workers use one set of moments", flag="shared-optimizer")
+    amsgrad: bool = setting(False, "Adam: divide by the running maximum of the second moment", flag="amsgrad")
     amsgrad_mix: float = setting(1.0, "AMSGrad: the maximum's share, against the second moment itself", FRACTION)
-    betas: list[float] = setting([0.9, 0.999], "Adam: the decay of the two moments", DECAY)
+    betas: list[float] = setting([0.9, 0.999], "Adam: the decay of the two moments", DECAY, flag="betas BETA")
     alpha: float = setting(0.99, "RMSprop: the decay of the second moment", DECAY)
-    eps: float = setting(1e-8, "Added to the divisor", between(1e-30, 1))
+    eps: float = setting(1e-8, "Added to the divisor", between(1e-30, 1), flag="opt-eps")
     max_grad_norm: float | None = setting(None, "Clip the gradient to this norm", POSITIVE)
     whiten: bool = setting(False, "Decorrelate each dense layer's gradient before the update rule sees it")
 
@@ -204,16 +227,22 @@ class OptimizerConfig:
 @dataclass
 class TrainingConfig:
     compile: bool = setting(False, "Run the learner's network through `torch.compile`")
-    kernel: bool = setting(True, "Run the network's layers in the compiled kernel, which is faster than torch")
-    max_seconds: float | None = setting(None, "The budget in seconds", POSITIVE)
-    gpu_ids: list[int] = setting([-1], "GPUs to spread the workers over; -1 is the CPU", between(-1, 1023))
+    kernel: bool = setting(
+        True, "Run the network's layers in the compiled kernel, which is faster than torch", flag="kernel"
+    )
+    max_seconds: float | None = setting(None, "The budget in seconds", POSITIVE, flag="max-seconds")
+    gpu_ids: list[int] = setting(
+        [-1], "GPUs to spread the workers over; -1 is the CPU", between(-1, 1023), flag="gpu-ids ID"
+    )
     learner_gpu: int | None = setting(
-        None, "A single learner uses this GPU, wherever the workers are", between(0, 1023)
+        None, "A single learner uses this GPU, wherever the workers are", between(0, 1023), flag="learner-gpu ID"
     )
     checkpoint_seconds: float = setting(15.0, "Seconds between saves of `latest.dat`", POSITIVE)
-    load: str | None = setting(None, "Start from this model; `auto` is the environment's in `load_model_dir`", PATH)
+    load: str | None = setting(
+        None, "Start from this model; `auto` is the environment's in `load_model_dir`", PATH, flag="load [PATH]"
+    )
     load_rms_data: str | None = setting(
-        None, "Load these statistics (or `auto`, from `rms_data/`) and freeze them", PATH
+        None, "Load these statistics (or `auto`, from `rms_data/`) and freeze them", PATH, flag="load-rms-data [PATH]"
     )
     adapt: bool = setting(True, "Choose settings that were not given from what the task shows")
 
@@ -236,9 +265,13 @@ class ReplayConfig:
 
 @dataclass
 class EvalConfig:
-    stop_when_solved: bool = setting(False, "Look for a solved model, and end the run on finding one")
-    check_solved: bool = setting(False, "Look for a solved model, and keep training")
-    solved_reward: float | None = setting(None, "The mean reward that solves; null is the environment's threshold")
+    stop_when_solved: bool = setting(
+        False, "Look for a solved model, and end the run on finding one", flag="stop-when-solved"
+    )
+    check_solved: bool = setting(False, "Look for a solved model, and keep training", flag="model-300-check")
+    solved_reward: float | None = setting(
+        None, "The mean reward that solves; null is the environment's threshold", flag="solved-reward"
+    )
     solved_episodes: int = setting(100, "Fresh episodes that confirm a solve, at the least", EPISODES)
     episodes: int = setting(4, "Episodes that every snapshot plays", EPISODES)
     screen_episodes: int = setting(20, "Episodes on which a snapshot is compared with the best, at the most", EPISODES)
@@ -255,9 +288,15 @@ class EvalConfig:
     )
     average_frames: int = setting(0, "Evaluate weights averaged over about this many frames", between(0, 10**15))
     num_envs: int | None = setting(None, "The most environments that one process opens to evaluate", COPIES)
-    baseline: str | None = setting(None, "The rule to beat: `file.py:Rule`, a `.dat` file or `random`", PATH)
-    env: str | None = setting(None, "A validation task, which gives all scores and is never trained on", PATH)
-    env_kwargs: dict[str, Any] = setting({}, "Its arguments; without `eval.env`, those that differ from training's")
+    baseline: str | None = setting(
+        None, "The rule to beat: `file.py:Rule`, a `.dat` file or `random`", PATH, flag="baseline RULE"
+    )
+    env: str | None = setting(
+        None, "A validation task, which gives all scores and is never trained on", PATH, flag="eval-env"
+    )
+    env_kwargs: dict[str, Any] = setting(
+        {}, "Its arguments; without `eval.env`, those that differ from training's", flag="eval-env-kwargs"
+    )
 
 
 @dataclass
@@ -268,20 +307,26 @@ class MultiAgentConfig:
 
 @dataclass
 class ClusterConfig:
-    address: str | None = setting(None, "Train on the Ray cluster at HOST:PORT or `auto`; `local` starts one", PATH)
-    gpus_per_worker: float = setting(0.0, "GPUs that each worker asks Ray for; fractions share one", between(0, 1))
+    address: str | None = setting(
+        None, "Train on the Ray cluster at HOST:PORT or `auto`; `local` starts one", PATH, flag="ray-address"
+    )
+    gpus_per_worker: float = setting(
+        0.0, "GPUs that each worker asks Ray for; fractions share one", between(0, 1), flag="gpus-per-worker SHARE"
+    )
     max_staleness: int = setting(8, "A3C: rollouts that a worker may make between two exchanges", between(1, 10_000))
 
 
 @dataclass
 class OutputConfig:
-    log_dir: str = setting("logs", "The folder of the episode log", PATH)
-    save_model_dir: str = setting("trained_models", "Where the best model is published", PATH)
-    load_model_dir: str = setting("trained_models", "Where a model is looked up by environment", PATH)
-    tensorboard: bool = setting(False, "Write TensorBoard event files")
+    log_dir: str = setting("logs", "The folder of the episode log", PATH, flag="log-dir")
+    save_model_dir: str = setting("trained_models", "Where the best model is published", PATH, flag="save-model-dir")
+    load_model_dir: str = setting(
+        "trained_models", "Where a model is looked up by environment", PATH, flag="load-model-dir"
+    )
+    tensorboard: bool = setting(False, "Write TensorBoard event files", flag="tensorboard-logger")
     record_seconds: float = setting(2.0, "Seconds between training records", POSITIVE)
     callback_frames: int = setting(1000, "Frames between two calls of the callbacks, or 1% of the run if more", FRAMES)
-    quiet: bool = setting(False, "Print only warnings and errors")
+    quiet: bool = setting(False, "Print only warnings and errors", flag="quiet")
     link_latest: bool = setting(True, "Point `runs/latest` at this run's folder")
 
 
@@ -295,11 +340,13 @@ class WandbConfig:
 
 @dataclass
 class Config:
-    algo: str = setting("a3c", "The algorithm", one_of(*ALGORITHMS))
+    algo: str = setting("a3c", "The algorithm", one_of(*ALGORITHMS), flag="algo")
     learner: str | None = setting(None, "Your own subclass of that algorithm; `--algo file.py:Name` sets it", PATH)
-    extensions: list[str] = setting([], "Your own extensions, each `file.py:Name` and then any `k=v`", PATH)
-    seed: int = setting(1, "Seeds every random stream", between(0, 2**63 - 1))
-    run_dir: str | None = setting(None, "The run's folder; null makes a new one under `runs/`", PATH)
+    extensions: list[str] = setting(
+        [], "Your own extensions, each `file.py:Name` and then any `k=v`", PATH, flag="extension NAME"
+    )
+    seed: int = setting(1, "Seeds every random stream", between(0, 2**63 - 1), flag="seed")
+    run_dir: str | None = setting(None, "The run's folder; null makes a new one under `runs/`", PATH, flag="run-dir")
     env: EnvConfig = field(default_factory=EnvConfig)
     collector: CollectorConfig = field(default_factory=CollectorConfig)
     agent: AgentConfig = field(default_factory=AgentConfig)
@@ -432,6 +479,9 @@ EXTENSION_FIELDS = {
 FIELDS = dict(_declared(Config, "")) | EXTENSION_FIELDS
 """The settings, and the facts that are saved with them."""
 KEYS = {key: item for key, item in FIELDS.items() if not key.startswith("facts.")}
+
+FLAGS = {item.metadata["flag"].split()[0]: key for key, item in KEYS.items() if "flag" in item.metadata}
+"""By name, the key of each. The command line and Trainer's keyword arguments share them."""
 
 # These decide what the stored weights mean, so they follow a loaded model.
 ARCHITECTURE_KEYS = (

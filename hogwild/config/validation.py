@@ -2,7 +2,6 @@
 
 from hogwild.config.algorithms import REGISTRY
 from hogwild.config.declaring import MAX_DEPTH
-from hogwild.config.renamed import label
 from hogwild.config.schema import FIELDS, Config
 from hogwild.errors import UsageError
 
@@ -12,7 +11,7 @@ def validate(config: Config) -> None:
         value, rule = config.get(key), declaration.metadata["rule"]
         for item in value if isinstance(value, list) else [value]:
             if item is not None and rule and not rule.holds(item):
-                raise UsageError(f"{label(key)} must be {rule.wording}, not {item!r}.")
+                raise UsageError(f"{key} must be {rule.wording}, not {item!r}.")
     if len(config.optimizer.betas) != 2:
         raise UsageError(f"optimizer.betas must be two numbers, not {config.optimizer.betas}.")
     if max(len(config.network.hidden_sizes), len(config.network.value_sizes)) > MAX_DEPTH:

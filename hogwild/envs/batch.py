@@ -11,6 +11,7 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import LARGEST_VALUE, ActionCodec, ObservationCodec, PolicySpec
+from hogwild.envs.spaces.fit import spaces_by_agent
 from hogwild.errors import UnusableEnvironment
 
 FAILURE = "is_failure"
@@ -88,12 +89,8 @@ class BatchEnv:
     @functools.cached_property
     def codecs(self) -> list[tuple[ObservationCodec, ActionCodec]]:
         """For each agent."""
-        env, facts = self.config.env, self.config.facts
-        own = {
-            agent: (spec.observation_space, spec.action_space) for spec in self.specs.values() for agent in spec.agents
-        }
-        pairs = (self.spaces | own).values()
-        codecs = [(ObservationCodec.configured(seen, env, facts), ActionCodec(actions)) for seen, actions in pairs]
+        pairs = (self.spaces | spaces_by_agent(self.specs)).values()
+        codecs = [(ObservationCodec(seen, self.config), ActionCodec(actions)) for seen, actions in pairs]
         self.observations = np.zeros((self.slots, max(codec.size for codec, _ in codecs)))
         return codecs
 

@@ -4,37 +4,15 @@ import contextlib
 import os
 import pickle
 import signal
-import sys
-import traceback
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import cloudpickle
 
 from hogwild.errors import UsageError, refusing
-from hogwild.runtime.child import detach
-from hogwild.runtime.spawning import Spawned, start_process
+from hogwild.runtime.child import CHECKER
+from hogwild.runtime.spawning import Spawned, spawn
 from hogwild.shared.cells import POLL_SECONDS
-
-T = TypeVar("T")
-
-
-def main(descriptor: int, title: str) -> None:
-    connection = detach(descriptor, title)
-    with contextlib.suppress(EOFError, OSError):
-        while True:
-            request = connection.recv_bytes()
-            try:
-                function, arguments = pickle.loads(request)
-                answer = cloudpickle.dumps((function(*arguments), None))
-            except UsageError as error:
-                answer = pickle.dumps((None, UsageError(str(error))))
-            except BaseException:
-                answer = pickle.dumps((None, RuntimeError(traceback.format_exc().rstrip())))
-            with contextlib.suppress(OSError):
-                sys.stdout.flush()
-            connection.send_bytes(answer)
-    os._exit(0)
 
 
 def pack(item: object) -> bytes:
@@ -46,10 +24,10 @@ class CheckProcess(Spawned):
     """Calls functions in one child. Leaving the `with` block ends it, and every process that it started."""
 
     def __init__(self, subject: str) -> None:
-        super().__init__(*start_process(main, "hogwild check", own_group=True))
+        super().__init__(*spawn(CHECKER))
         self.subject = subject
 
-    def __call__(self, function: Callable[..., T], *arguments: Any, seconds: float = float("inf")) -> T:
+    def __call__(self, function: Callable[..., Any], *arguments: Any, seconds: float = float("inf")) -> Any:
         request = pack((function, arguments))
         try:
             self.connection.send_bytes(request)

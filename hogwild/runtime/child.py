@@ -1,4 +1,4 @@
-"""The inside of a child process: ties its life to the supervisor's, and runs a worker or the evaluator."""
+"""The inside of a child process: ties its life to the supervisor's, and runs a worker, the evaluator or checks."""
 
 import contextlib
 import ctypes
@@ -13,12 +13,14 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
+import cloudpickle
 import setproctitle
 
-from hogwild.errors import UnusableEnvironment
+from hogwild.errors import UnusableEnvironment, UsageError
 from hogwild.machine import quick_imports
 from hogwild.runtime.signals import STOP_SIGNALS, die_with_parent
 
+CHECKER = "hogwild check"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
@@ -58,8 +60,7 @@ def _keep_freed_memory() -> None:
         mallopt(M_TRIM_THRESHOLD, 128 * 2**20)
 
 
-def detach(descriptor: int, title: str) -> Connection:
-    """What every child does first. Returns its connection to the parent."""
+def _detach(descriptor: int, title: str) -> Connection:
     setproctitle.setproctitle(title)
     die_with_parent(signal.SIGKILL)
     # Ctrl-C reaches the whole process group, but stopping is the supervisor's to arrange.
@@ -70,9 +71,27 @@ def detach(descriptor: int, title: str) -> Connection:
     return Connection(descriptor)
 
 
+def _answer_calls(connection: Connection) -> None:
+    """What a `CheckProcess` does."""
+    while True:
+        request = connection.recv_bytes()
+        try:
+            function, arguments = pickle.loads(request)
+            answer = cloudpickle.dumps((function(*arguments), None))
+        except UsageError as error:
+            answer = pickle.dumps((None, UsageError(str(error))))
+        except BaseException:
+            answer = pickle.dumps((None, RuntimeError(traceback.format_exc().rstrip())))
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        connection.send_bytes(answer)
+
+
 def main(descriptor: int, title: str) -> None:
-    connection, ended = detach(descriptor, title), Ended()
+    connection, ended = _detach(descriptor, title), Ended()
     try:
+        if title == CHECKER:
+            _answer_calls(connection)
         _keep_freed_memory()
         with socket_of(connection) as channel:
             (memory,) = socket.recv_fds(channel, 1, 1)[1]

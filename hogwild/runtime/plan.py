@@ -1,8 +1,7 @@
 """Works out everything about a run before it starts: the final settings, the task and the first state."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +12,7 @@ from hogwild.config.algorithms import REGISTRY
 from hogwild.config.derived import DERIVED, GIVEN, THRESHOLD, note_derived, to_derive_again
 from hogwild.config.schema import ARCHITECTURE_KEYS, KEYS, Config, Layer
 from hogwild.environment import choose_backend
+from hogwild.envs.backends.envpool import make_pool
 from hogwild.envs.checks.fingerprint import run_fingerprint
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
@@ -28,15 +28,9 @@ from hogwild.runtime.planning.flash import fit_flash
 from hogwild.runtime.planning.planning import Planning
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.rules import model_of
-from hogwild.runtime.planning.settings import (
-    check_algorithm,
-    ignored_settings,
-    presets_for,
-    refuse_idle_settings,
-    sized_for_machine,
-)
-from hogwild.runtime.planning.start import check_encoder, check_model_fits, first_state, load_model, refuse_changes
-from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, CREATION_PATIENCE, Task, check_pool, inspect_task
+from hogwild.runtime.planning.settings import check_algorithm, check_given, presets_for, sized_for_machine
+from hogwild.runtime.planning.start import check_model_fits, first_state, load_model, refuse_changes
+from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, CREATION_PATIENCE, Task, inspect_task
 from hogwild.runtime.resume import carried_over
 from hogwild.storage.checkpoint import Checkpoint
 
@@ -48,10 +42,6 @@ TRAINED_FACTS = (
     *("observation_names", "action_names", "units", "step_seconds"),
 )
 SCORED_FACTS = ("zero_sum", "ignores_seed", "reward_threshold")
-
-Settings = Callable[[bool], Config]
-"""Those chosen so far, given whether the task has images."""
-Resolved = tuple[Config, EnvSource, Task]
 
 
 @dataclass
@@ -67,14 +57,6 @@ class Plan:
     resumed: Checkpoint | None = None
     """The saved state that this run goes on from, with the settings that it had."""
     notes: list[str] = field(default_factory=list)
-
-
-@contextlib.contextmanager
-def _checks(config: Config) -> Iterator[Callable[..., Any]]:
-    """Yields a way to call a function in the process that tries the environment out."""
-    with CheckProcess(config.env_id) as process:
-        # Each check has its own time limit. This one is for a simulator that blocks signals.
-        yield functools.partial(process, seconds=3 * CREATION_PATIENCE * config.collector.step_timeout + 30)
 
 
 def _inspect(config: Config, request: Request, call: Callable[..., Any], find_mask: bool) -> tuple[EnvSource, Task]:
@@ -140,7 +122,7 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
         budget = min(max(config.collector.total_frames or 0, LEAST_BUDGET), MOST_BUDGET)
         config.eval.interval_frames = budget // EVALUATIONS
     if choose_backend(source, config) == config.env.backend == "envpool":
-        check_pool(source, config, task)
+        make_pool(source, [0], *spaces_by_agent(task.specs).values()).close()
     resources.check_memory(task.specs, config)
     resources.check_descriptors(config)
 
@@ -154,21 +136,25 @@ def _first_facts(config: Config, task: Task, given: Layer) -> None:
         config.facts.image_peaks = config.facts.image_peaks or task.facts.image_peaks
 
 
-def _resolve(request: Request, found: Choices, settings: Settings, earlier: Config | None = None) -> Resolved:
-    """The one way to a run's settings. A resumed run keeps what its `earlier` start chose, and meets new needs."""
+def _resolve(
+    request: Request, found: Choices, settings: Callable[[bool], Config], earlier: Config | None = None
+) -> tuple[Config, EnvSource, Task]:
+    """The one way to a run's settings. A resumed run keeps what its `earlier` start chose, and meets new needs.
+
+    `settings` gives those that have been chosen so far, if it is told whether the task has images.
+    """
     trial = settings(False)
-    with _checks(trial) as call:
+    with CheckProcess(trial.env_id) as process:
+        # Each check has its own time limit. This one is for a simulator that blocks signals.
+        call = functools.partial(process, seconds=3 * CREATION_PATIENCE * trial.collector.step_timeout + 30)
         source, task = _inspect(trial, request, call, find_mask=not found.has_weights)
         trial.facts.mask_source = task.facts.mask_source
-        if adapts := trial.training.adapt and not earlier:
-            adapt(found, trial, task)
         planning = Planning(found, lambda: settings(task.pixels), trial, source, task, call, earlier)
-        if adapts and task.facts.batched:
-            fit_batch(found, planning.settings(), task)
-        if adapts and not task.facts.batched:
-            fit_slow_steps(found, planning.settings(), task.step_seconds)
-        if adapts and task.facts.episode_frames:
-            fit_long_episodes(found, planning.settings(), task.facts.episode_frames)
+        if trial.training.adapt and not earlier:
+            adapt(found, trial, task)
+            (fit_batch if task.facts.batched else fit_slow_steps)(found, planning.settings(), task)
+            if task.facts.episode_frames:
+                fit_long_episodes(found, planning.settings(), task.facts.episode_frames)
         if task.one_per_process:
             found.require({"eval.num_envs": 1}, reason := "the simulator allows one copy in a process")
             planning.use_fewer_copies(planning.settings().workers, 1, reason)
@@ -189,7 +175,6 @@ def _resolve(request: Request, found: Choices, settings: Settings, earlier: Conf
 
 
 def plan_new(request: Request) -> Plan:
-    fresh = request.layer.keys() if GIVEN not in request.layer else ()
     request.layer = to_derive_again(request.layer)
     given = loading.build(request.layer)
     loaded = load_model(given, request.layer)
@@ -204,14 +189,12 @@ def plan_new(request: Request) -> Plan:
 
     config, source, task = _resolve(request, found, settings)
     if loaded:
-        check_model_fits(loaded.model, task, loaded.path, config.env_id)
         refuse_changes(config, loaded.model.config, ARCHITECTURE_KEYS, f"The model {loaded.path}")
     _complete(config, source, task, request)
     if loaded:
-        check_encoder(loaded.model, config, loaded.path)
+        check_model_fits(loaded.model, task, config, loaded.path)
 
-    refuse_idle_settings(config, fresh)
-    warnings = ignored_settings(config, request.layer) + (loaded.warnings if loaded else [])
+    warnings = check_given(config, request.layer) + (loaded.warnings if loaded else [])
     if task.left_out:
         warnings.append(f"The policy does not see {', '.join(task.left_out)}, which cannot be encoded as numbers.")
     start = first_state(config, task, loaded.model if loaded else None)
@@ -231,9 +214,7 @@ def _prepared(plan: Plan, task: Task) -> Plan:
         plan.notes.append(
             f"The returns add up to a constant, so a score is one seat's against {config.env.opponent} play."
         )
-    suited = [
-        name for name, algorithm in REGISTRY.items() if algorithm.replay and task.action_kinds == {algorithm.actions}
-    ]
+    suited = [name for name, algorithm in REGISTRY.items() if task.action_kinds == {algorithm.actions}]
     if suited and task.step_seconds > CHEAP_STEP_SECONDS and not (config.algorithm.replay or task.facts.batched):
         plan.warnings.append(f"The environment's steps are slow. --algo {suited[0]} learns from far fewer of them.")
     for extension in plan.source.extensions:
@@ -256,9 +237,7 @@ def plan_resume(request: Request, saved: Config, state: Checkpoint) -> Plan:
     config, source, task = _resolve(
         request, found, lambda _: loading.build(loading.as_layer(saved), found.layer), earlier
     )
-    check_model_fits(state, task, name, config.env_id)
     _complete(config, source, task, request)
-    check_encoder(state, config, name)
-    refuse_idle_settings(config, request.layer.keys() if GIVEN not in request.layer else ())
-    warnings, reasons = ignored_settings(config, request.layer), [*found.reasons.values()]
+    check_model_fits(state, task, config, name)
+    warnings, reasons = check_given(config, request.layer), [*found.reasons.values()]
     return _prepared(Plan(config, source, carried_over(state, config), elastic, warnings, reasons, state), task)

@@ -20,10 +20,8 @@ import numpy as np
 from hogwild.algorithms.collector import LONG_EPISODE_FRAMES
 from hogwild.algorithms.replay.goals import info_shapes
 from hogwild.config.schema import Config, TaskFacts
-from hogwild.environment import scoring_envs
+from hogwild.environment import declared_limit, scoring_envs
 from hogwild.envs.adapters import left_out
-from hogwild.envs.backends.envpool import make_pool
-from hogwild.envs.backends.parallel import AgentCopies
 from hogwild.envs.backends.vector import VectorBatch
 from hogwild.envs.batch import BatchEnv
 from hogwild.envs.checks import probes
@@ -39,7 +37,6 @@ from hogwild.envs.spaces import (
     check_size,
     code_peaks,
     has_images,
-    shape_of,
     stored,
 )
 from hogwild.envs.spaces.signals import declared_signals
@@ -190,7 +187,7 @@ def _check_spaces(envs: BatchEnv) -> None:
     for observation_space, action_space in envs.spaces.values():
         check_size(observation_space, "observation space")
         check_size(action_space, "action space")
-    first = envs.first.agent_copies[0] if isinstance(envs.first, AgentCopies) else envs.first
+    first = getattr(envs.first, "agent_copies", [envs.first])[0]
     if envs.can_pause:
         _check_reset(first)
     refuse_running_statistics(first)
@@ -282,8 +279,7 @@ def _check_batch(source: EnvSource, config: Config) -> int | None:
 
 
 def _long_episode(envs: BatchEnv, source: EnvSource, config: Config) -> int | None:
-    declared = getattr(getattr(envs.first, "spec", None), "max_episode_steps", None)
-    limit = min(filter(None, (declared, config.collector.max_frames_per_traj)), default=math.inf)
+    limit = min(filter(None, (declared_limit(envs.first), config.collector.max_frames_per_traj)), default=math.inf)
     if limit <= LONG_EPISODE_FRAMES or not source.is_users:
         return None
     most = min(limit, config.collector.total_frames or math.inf, LONGEST_PROBED_FRAMES)
@@ -303,12 +299,3 @@ def _check_second_copy(first: BatchEnv, source: EnvSource, config: Config) -> No
     if innermost[0] is innermost[1]:
         raise UsageError(f"{source.id} returns the same object each time. Have it make a new one.\n{ONE_COPY_REMEDY}")
     second.close()
-
-
-def check_pool(source: EnvSource, config: Config, task: Task) -> None:
-    """EnvPool must offer the same spaces as Gymnasium, where the policy is judged."""
-    pool, (spec,) = make_pool(source, [0]), task.specs.values()
-    pooled = (shape_of(pool.observation_space), shape_of(pool.action_space))
-    pool.close()
-    if pooled != (spec.observation_space.shape, spec.action_space.shape):
-        raise UsageError(f"EnvPool's {source.id} has other spaces than Gymnasium's. Use --env-backend gymnasium.")

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from hogwild.config import loading
 from hogwild.config.derived import GIVEN, given_keys
-from hogwild.config.flags import FLAGS
-from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
+from hogwild.config.schema import ARCHITECTURE_KEYS, FLAGS, Config, Layer
 from hogwild.envs.checks.fingerprint import run_fingerprint, same_code
 from hogwild.envs.sources import named_code, training_code
 from hogwild.envs.task_id import TaskId
@@ -116,9 +115,7 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
     if folder.config.exists():
         saved = loading.read_file(folder.config)
     elif flags := [
-        flag
-        for flag, _ in named_code(state.config) + training_code(state.config)
-        if FLAGS[flag].key not in request.layer
+        flag for flag, _ in named_code(state.config) + training_code(state.config) if FLAGS[flag] not in request.layer
     ]:
         raise UsageError(f"{folder.config} is missing. Name the run's code with --{flags[0]} to resume.")
     else:

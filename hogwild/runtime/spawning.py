@@ -10,7 +10,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -19,11 +19,12 @@ import psutil
 
 from hogwild.machine import THREAD_VARIABLES, limit_threads
 from hogwild.runtime import child
+from hogwild.runtime.child import CHECKER
 from hogwild.runtime.signals import STOP_SIGNALS
 
 BOOTSTRAP = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "import importlib; importlib.import_module(sys.argv[4]).main(int(sys.argv[2]), sys.argv[3])"
+    "from hogwild.runtime.child import main; main(int(sys.argv[2]), sys.argv[3])"
 )
 
 
@@ -62,9 +63,6 @@ class Spawned:
 
 
 Started = tuple[psutil.Process, Connection]
-Main = Callable[[int, str], None]
-"""A module's `main`, which takes the descriptor of its connection and its title."""
-
 _spares: list[Started] = []
 _may_fork = False
 
@@ -79,7 +77,7 @@ def _signals_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _fork(main: Main, title: str, own_group: bool = False) -> Started:
+def _fork(title: str) -> Started:
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     ours, theirs = Pipe()
@@ -90,9 +88,9 @@ def _fork(main: Main, title: str, own_group: bool = False) -> Started:
                     connection.close()
                 _spares.clear()
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-                if own_group:
+                if title == CHECKER:
                     os.setpgid(0, 0)
-                main(theirs.fileno(), title)
+                child.main(theirs.fileno(), title)
             finally:
                 os._exit(1)
     theirs.close()
@@ -107,31 +105,21 @@ def discard_spares() -> None:
 
 
 @contextlib.contextmanager
-def forking() -> Iterator[None]:
-    """Lets children be forked. Only for a process that has so far run none of the user's code."""
+def forking(spares: int = 0) -> Iterator[None]:
+    """Lets children be forked, and forks `spares` now. Only for a process that has run none of the user's code."""
     global _may_fork
     # macOS's system libraries do not survive a fork, and nor does a pool of threads.
-    safe = sys.platform == "linux" and all(os.environ.get(name) == "1" for name in THREAD_VARIABLES)
-    before, _may_fork = _may_fork, safe
+    _may_fork = sys.platform == "linux" and all(os.environ.get(name) == "1" for name in THREAD_VARIABLES)
     try:
-        yield
-    finally:
-        _may_fork = before
-
-
-@contextlib.contextmanager
-def spares(count: int) -> Iterator[None]:
-    """Forks children ahead of time, under the same condition."""
-    with forking():
-        if _may_fork:
+        if _may_fork and spares:
             child.load_roles()
             with contextlib.suppress(OSError):  # a fresh interpreter will do
-                for _ in range(count):
-                    _spares.append(_fork(child.main, "hogwild spare"))
-        try:
-            yield
-        finally:
-            discard_spares()
+                for _ in range(spares):
+                    _spares.append(_fork("hogwild spare"))
+        yield
+    finally:
+        _may_fork = False
+        discard_spares()
 
 
 def child_environment(gpu_id: int) -> dict[str, str]:
@@ -144,25 +132,21 @@ def child_environment(gpu_id: int) -> dict[str, str]:
     return environment
 
 
-def _start_fresh(main: Main, title: str, gpu_id: int, own_group: bool = False) -> Started:
+def spawn(title: str, gpu_id: int = -1) -> Started:
+    """A process that waits on the connection for its work. One for checks leads a group of its own."""
+    if title == CHECKER and _may_fork:
+        return _fork(title)
+    if _spares and gpu_id < 0:
+        return _spares.pop()
     ours, theirs = Pipe()
     search_path = json.dumps([*map(str, sys.path), str(Path(__file__).parents[2])])
-    command = [sys.executable, "-P", "-c", BOOTSTRAP, search_path, str(theirs.fileno()), title, main.__module__]
+    command = [sys.executable, "-P", "-c", BOOTSTRAP, search_path, str(theirs.fileno()), title]
     with _signals_blocked(), theirs:
         process = psutil.Popen(
             command,
             stdin=subprocess.DEVNULL,
             env=child_environment(gpu_id),
             pass_fds=[theirs.fileno()],
-            process_group=0 if own_group else None,
+            process_group=0 if title == CHECKER else None,
         )
     return process, ours
-
-
-def start_process(main: Main, title: str, own_group: bool) -> Started:
-    return _fork(main, title, own_group) if _may_fork else _start_fresh(main, title, -1, own_group)
-
-
-def spawn(title: str, gpu_id: int) -> Started:
-    """A process that waits on the connection for its job."""
-    return _spares.pop() if _spares and gpu_id < 0 else _start_fresh(child.main, title, gpu_id)

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hogwild.config import loading
 from hogwild.config.migrations import VERSION
-from hogwild.config.schema import EXTENSION_FIELDS, Config, default_of
+from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec, stored
 from hogwild.nets.normalizer import Moments
 from hogwild.storage.score import NO_OUTLIERS, RETURN, Evaluation, Outliers
 from hogwild.utils import write_atomically
 
-EXTENSION_DEFAULTS = {key: default_of(key) for key in EXTENSION_FIELDS}
 FORMAT = "hogwild"
 
 
@@ -95,10 +95,7 @@ def require_finite(checkpoint: Checkpoint) -> None:
 
 def to_bytes(checkpoint: Checkpoint) -> bytes:
     require_finite(checkpoint)
-    settings = dataclasses.asdict(checkpoint.config)
-    for key, value in (EXTENSION_DEFAULTS | settings.pop("extension_settings")).items():
-        section, _, name = key.partition(".")
-        settings.setdefault(section, {})[name] = value
+    settings = loading.as_tree(checkpoint.config)
     score = checkpoint.evaluation and dataclasses.asdict(dataclasses.replace(checkpoint.evaluation, rewards={}))
     if score:
         score["limits"] = score.pop("requirements")

@@ -1,6 +1,5 @@
 """Opens a .dat file: migrates it, and checks that it is whole. Nothing in the file is imported or run."""
 
-import dataclasses
 import pickle
 import warnings
 import zipfile
@@ -11,10 +10,10 @@ import numpy as np
 import torch
 
 from hogwild.config import loading
-from hogwild.config.migrations import NewerVersion, migrate_model, migrate_settings
+from hogwild.config.migrations import check_version, migrate_model, migrate_settings
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ObservationCodec, PolicySpec, stored
-from hogwild.errors import UsageError, one_line
+from hogwild.errors import UsageError, refusing, within
 from hogwild.machine import usable_memory
 from hogwild.model import outline_policy
 from hogwild.nets.normalizer import Moments
@@ -38,17 +37,16 @@ def _moments_from_data(data: dict[str, Any], ranged_size: int = 0) -> Moments:
 
 def _policy_from_data(data: dict[str, Any], config: Config) -> PolicyState:
     spaces = stored.rebuild(data["observation_space"]), stored.rebuild(data["action_space"])
-    ranged_size = ObservationCodec.configured(spaces[0], config.env, config.facts).vector_size
+    ranged_size = ObservationCodec(spaces[0], config).vector_size
     statistics = _moments_from_data(data["observations"], ranged_size), _moments_from_data(data["returns"])
     spec = PolicySpec([str(agent) for agent in data["agents"]], *spaces)
     return PolicyState(spec, dict(data["weights"]), *statistics, dict(data["optimizer"]), dict(data["learner"]))
 
 
 def _check_weights(policy: PolicyState, config: Config) -> None:
-    expected = {
-        name: (item.shape, item.dtype) for name, item in outline_policy(policy.spec, config).state_dict().items()
-    }
-    if {name: (tensor.shape, tensor.dtype) for name, tensor in policy.weights.items()} != expected:
+    both = outline_policy(policy.spec, config).state_dict(), policy.weights
+    expected, found = ({name: (item.shape, item.dtype) for name, item in own.items()} for own in both)
+    if found != expected:
         raise ValueError("its weights do not match its settings")
     size = sum(tensor.numel() for tensor in policy.weights.values())
     if any(tensor.shape != (1 if name == "step" else size,) for name, tensor in policy.optimizer.items()):
@@ -57,15 +55,15 @@ def _check_weights(policy: PolicyState, config: Config) -> None:
 
 def check_consistent(checkpoint: Checkpoint) -> None:
     """The numbers must be finite and fit the network that the settings describe."""
+    config = checkpoint.config
     if not checkpoint.policies:
         raise ValueError("it holds no policy")
     for policy in checkpoint.policies.values():
         if not all(tensor.is_contiguous() for tensor in (*policy.weights.values(), *policy.optimizer.values())):
             raise ValueError("its tensors claim more values than they hold")
-        if not checkpoint.config.network.own_code:  # the user's own is checked once they have passed its code
-            _check_weights(policy, checkpoint.config)
-        config = checkpoint.config
-        codec = ObservationCodec.configured(policy.spec.observation_space, config.env, config.facts)
+        if not config.network.own_code:  # the user's own is checked once they have passed its code
+            _check_weights(policy, config)
+        codec = ObservationCodec(policy.spec.observation_space, config)
         widths = (codec.measured, codec.vector_size), (3 if config.centres_rewards else 1, 0)
         for moments, (width, ranged) in zip((policy.observations, policy.returns), widths, strict=True):
             shapes = moments.mean.shape, moments.var.shape, moments.ranges.shape
@@ -109,26 +107,20 @@ def read_data(path: Path) -> dict[str, Any]:
     return data
 
 
-def _record(kind: Any, data: dict[str, Any]) -> Any:
-    for name in data.keys() - {item.name for item in dataclasses.fields(kind)}:
-        raise loading.UnknownSetting(f"Unknown field {name!r}.")
-    return kind(**data)
-
-
 def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
     if not isinstance(data.get("format"), str) or data["format"] != FORMAT:
         raise UsageError(f"{path} is not a hogwild model.")
-    try:
-        version, data = data.get("version"), migrate_model(data, path)
-        facts = loading.flatten({"facts": data["facts"]})
-        settings = migrate_settings(loading.flatten(data["settings"], strict=False) | facts, version)
+    check_version(version := data.get("version"), path)
+    with refusing(f"{path} is damaged"), within(path):
+        data = migrate_model(data)
+        settings = migrate_settings(loading.flatten(data["settings"] | {"facts": data["facts"]}, strict=False), version)
         config, score = loading.build(settings), dict(data["evaluation"] or {})
         requirements = score.pop("limits", {})
         checkpoint = Checkpoint(
             config,
             {name: _policy_from_data(policy, config) for name, policy in data["policies"].items()},
-            _record(Counters, data["counters"]),
-            _record(Evaluation, score | {"requirements": requirements}) if score else None,
+            Counters(**data["counters"]),
+            Evaluation(**score, requirements=requirements) if score else None,
             min(max(0.0, float(data["progress"])), 1.0),
             min(max(0.0, float(data["spent"])), 1.0),
             {str(name): dict(state) for name, state in data["extensions"].items()},
@@ -136,14 +128,6 @@ def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
             {str(name): Outliers(*map(float, both)) for name, both in data["outliers"].items()},
         )
         check_consistent(checkpoint)
-    except NewerVersion:
-        raise
-    except loading.UnknownSetting as error:
-        unknown = str(error).partition(" Did you")[0]
-        raise NewerVersion(f"{path} was written by a newer hogwild. {unknown} Upgrade hogwild.") from None
-    except Exception as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else one_line(error).rstrip(".")
-        raise UsageError(f"{path} is damaged: {reason}.") from None
     return checkpoint
 
 

@@ -153,15 +153,14 @@ class RunFolder:
         content = checkpoint.to_bytes(state)
         spare = self.path / ".previous.dat.partial"
         try:
-            if self._latest_is_sound and self.latest.exists():
+            if keeps := self._latest_is_sound and self.latest.exists():
                 try:
                     spare.hardlink_to(self.latest)
                 except OSError:
                     shutil.copyfile(self.latest, spare)
-                write_atomically(self.latest, content)
+            write_atomically(self.latest, content)
+            if keeps:
                 spare.replace(self.previous)
-            else:
-                write_atomically(self.latest, content)
         finally:
             spare.unlink(missing_ok=True)
         self._latest_is_sound = True
@@ -204,13 +203,8 @@ class RunFolder:
         self._reserve.replace(self.summary)
 
     def read_summary(self) -> Result | None:
-        try:
-            known = {item.name for item in dataclasses.fields(Result)}
-            data: dict[str, Any] = {
-                key: value for key, value in json.loads(self.summary.read_bytes()).items() if key in known
-            }
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+            data = json.loads(self.summary.read_bytes())
             # The folder may have been moved since.
-            data.update(run_dir=self.path, best_model=self.path / Path(data["best_model"]).name)
-            return Result(**data)
-        except (OSError, ValueError, TypeError, KeyError, AttributeError):
-            return None
+            return Result(**data | {"run_dir": self.path, "best_model": self.path / Path(data["best_model"]).name})
+        return None

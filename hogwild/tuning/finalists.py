@@ -1,12 +1,11 @@
 """Trains a study's best trials and its defaults again, on fresh seeds, and scores them."""
 
-import itertools
 from pathlib import Path
 from typing import Any
 
 from hogwild.reporting.console import Console
 from hogwild.storage.run_folder import Result, RunFolder
-from hogwild.tuning.report import Finalist, seeds_to_decide
+from hogwild.tuning.report import Finalist
 from hogwild.tuning.runs import StudyRuns
 
 FINALISTS = 3
@@ -35,11 +34,7 @@ def _train_afresh(runs: StudyRuns, finalists: list[Finalist], seeds: int, folder
 def confirm(runs: StudyRuns, done: list[Any], seeds: int, folder: Path, console: Console) -> list[Finalist]:
     """The best trial is mostly the luckiest, so only fresh runs count."""
     best = sorted((trial for trial in done if trial.number), key=lambda trial: -trial.value)[:FINALISTS]
-    defaults, challengers = Finalist(0, {}), [Finalist(trial.number, trial.user_attrs["settings"]) for trial in best]
+    finalists = [Finalist(0, {}), *(Finalist(trial.number, trial.user_attrs["settings"]) for trial in best)]
     console.say(f"Training the defaults and the best {len(best)} again, on {seeds} fresh seeds each.")
-    _train_afresh(runs, [defaults, *challengers], seeds, folder)
-    needed = [seeds_to_decide(item.values, defaults.values, len(challengers)) for item in challengers]
-    if (more := max(needed, default=0)) > seeds and not (defaults.missing or runs.signals):
-        console.say(f"So few scores cannot tell a lead from luck. Going on to {more} seeds.")
-        _train_afresh(runs, [defaults, *itertools.compress(challengers, needed)], more, folder)
-    return [defaults, *challengers]
+    _train_afresh(runs, finalists, seeds, folder)
+    return finalists

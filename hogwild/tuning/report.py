@@ -1,6 +1,5 @@
 """What a study leaves: its verdict, best.yaml, best.dat, summary.json and report.md."""
 
-import itertools
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,14 +67,6 @@ def beats(challenger: list[float], defaults: list[float], challengers: int) -> b
     return bool(test.pvalue < LEVEL / 2 / challengers)  # one side's share, split among the challengers
 
 
-def seeds_to_decide(challenger: list[float], defaults: list[float], challengers: int) -> int:
-    """How many seeds a challenger that has won on every one needs for the permutation test. 0 if it needs no more."""
-    if not (challenger and defaults and min(challenger) > max(defaults)) or beats(challenger, defaults, challengers):
-        return 0
-    enough = next(count for count in itertools.count(2) if math.comb(2 * count, count) * LEVEL / 2 > challengers)
-    return enough if _needs_exact_test(challenger, defaults) else 0
-
-
 def _draw_trials(trials: list[Any]) -> bytes:
     scored = [trial for trial in trials if trial.value is not None]
     levels = {"the defaults": scored[0].value} if scored and not scored[0].number else {}
@@ -110,6 +101,7 @@ def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, tas
             verdict += " Repeat the command to try the runs without a score again."
         if best is not defaults:
             verdict += f" best.yaml holds trial {best.number}, whose higher mean of {best} may be luck."
+            verdict += " To find out, repeat the command with more --confirm-seeds."
     model = max(best.scores, key=best.scores.__getitem__) / "best.dat"
     states = [trial.state.name.lower() for trial in trials]
     summary = {

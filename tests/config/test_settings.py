@@ -8,9 +8,8 @@ from helpers import ROOT, awkward, custom
 from hogwild import Trainer, UsageError
 from hogwild.cli import arguments
 from hogwild.config import loading
-from hogwild.config.flags import FLAGS
 from hogwild.config.preset_matching import packaged
-from hogwild.config.schema import KEYS
+from hogwild.config.schema import FLAGS, KEYS
 from hogwild.paths import env_file_name
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request

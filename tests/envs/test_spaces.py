@@ -3,6 +3,7 @@ import pytest
 from gymnasium import spaces
 from more_envs import Everything
 
+from hogwild.config import loading
 from hogwild.envs.spaces import ActionCodec, ObservationCodec
 from hogwild.envs.spaces.stored import describe, rebuild
 
@@ -47,7 +48,7 @@ def test_uneven_bounds_are_reached_and_missing_ones_are_not_invented():
 
 def test_observations_are_laid_out_with_measurements_first():
     space = spaces.Dict(a=spaces.Discrete(3, start=-1), b=spaces.MultiBinary(2), c=spaces.Box(-9, 9, (1, 2)))
-    codec = ObservationCodec(space, False, 84)
+    codec = ObservationCodec(space, loading.build())
     encoded = codec.encode([{"a": 1, "b": [1, 0], "c": [[7, np.inf]]}])
     np.testing.assert_array_equal(encoded, [[7, np.nan, 0, 0, 1, 1, 0]])
     assert codec.measured == 2
@@ -59,5 +60,7 @@ def test_images_turn_grey_and_shrink_by_averaging(channels_first):
     image[:8, :, 1] = 255
     image[8:, ::2] = 255
     image = image.transpose(2, 0, 1) if channels_first else image
-    encoded = ObservationCodec(spaces.Box(0, 255, image.shape, np.uint8), True, 4).encode([image])
+    encoded = ObservationCodec(
+        spaces.Box(0, 255, image.shape, np.uint8), loading.build({"env.grayscale": True, "env.resize": 4})
+    ).encode([image])
     np.testing.assert_allclose(encoded, [[0.587] * 8 + [0.5] * 8], rtol=1e-5)

@@ -28,7 +28,7 @@ RAW = {"env.normalize_obs": False, "env.normalize_reward": False, "agent.gamma":
 
 
 def new_buffer(rows, space=None):
-    codecs = ObservationCodec(space or spaces.Box(0, 1e4, (1,)), False, 84), ActionCodec(spaces.Discrete(2))
+    codecs = ObservationCodec(space or spaces.Box(0, 1e4, (1,)), loading.build()), ActionCodec(spaces.Discrete(2))
     return ReplayBuffer({name: np.zeros(*kind) for name, kind in buffer_layout(*codecs, 1, rows).items()})
 
 

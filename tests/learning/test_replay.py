@@ -102,7 +102,7 @@ def test_a_relabelled_step_pays_and_ends_as_the_real_one_would(wrap, paid):
     specs = {"": PolicySpec(["agent_0"], env.observation_space, env.action_space)}
     config = loading.build({"collector.num_envs": 1, "replay.size": 4000, "facts.info_shapes": {"effort": []}})
     restore_buffers(PATH, specs, config, None)
-    buffer, codec = open_buffers(PATH, specs, config)[""], ObservationCodec(env.observation_space, False, 84)
+    buffer, codec = open_buffers(PATH, specs, config)[""], ObservationCodec(env.observation_space, loading.build())
     seen = env.reset(seed=0)[0]
     for _ in range(3000):
         after, reward, *ends, info = env.step(action := random.uniform(-1, 1, 2))

@@ -106,7 +106,9 @@ def test_planes_of_any_number_are_an_image_whose_zeros_stay_zeros():
 def test_a_model_that_read_planes_as_a_vector_still_does():
     config = plan_new(Request({"env.id": custom("Planes")})).config
     space, older = spaces.Box(0, 1, (8, 8, 6), bool), dataclasses.replace(config.facts, reads_planes=False)
-    sizes = [ObservationCodec.configured(space, config.env, facts).vector_size for facts in (older, config.facts)]
+    sizes = [
+        ObservationCodec(space, dataclasses.replace(config, facts=facts)).vector_size for facts in (older, config.facts)
+    ]
     assert sizes == [384, 0]
 
 

@@ -20,7 +20,7 @@ Shape = tuple[int, int]
 
 
 def policy_codecs(spec: PolicySpec, config: Config) -> tuple[ObservationCodec, ActionCodec]:
-    return ObservationCodec.configured(spec.observation_space, config.env, config.facts), ActionCodec(spec.action_space)
+    return ObservationCodec(spec.observation_space, config), ActionCodec(spec.action_space)
 
 
 def _shape(config: Config) -> Shape:

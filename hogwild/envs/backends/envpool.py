@@ -9,7 +9,7 @@ import numpy as np
 from hogwild.config.schema import Config
 from hogwild.envs.batch import BatchEnv, Step, Watch
 from hogwild.envs.sources import EnvSource
-from hogwild.errors import UsageError, refusing
+from hogwild.errors import UnusableEnvironment, refusing
 
 
 class EnvPoolBatch(BatchEnv):
@@ -20,7 +20,7 @@ class EnvPoolBatch(BatchEnv):
         self.source, self.everyone = source, np.ones(copies, bool)
 
     def reset(self, copies: Sequence[int], seeds: Sequence[int] | None = None) -> np.ndarray:
-        self.first = self.first or make_pool(self.source, list(seeds or ()))
+        self.first = self.first or make_pool(self.source, list(seeds or ()), *self.spaces.values())
         with self.watch:
             return self._update(copies, self.first.reset(np.array(copies))[0], reset=True)
 
@@ -45,17 +45,16 @@ class EnvPoolBatch(BatchEnv):
         )
 
 
-def make_pool(source: EnvSource, seeds: list[int]) -> Any:
+def make_pool(source: EnvSource, seeds: list[int], spaces: tuple[Any, Any]) -> Any:
     import envpool
 
-    if source.id not in envpool.list_all_envs():
-        raise UsageError(f"EnvPool does not have {source.id}. Use --env-backend gymnasium.")
     limit = source.spec and source.spec.max_episode_steps
     options = {"max_episode_steps": limit} if limit else {}
-    refusal = refusing("EnvPool refuses env.kwargs, so use --env-backend gymnasium", TypeError)
+    refusal = refusing(f"Use --env-backend gymnasium. EnvPool cannot make {source.id}", refusal=UnusableEnvironment)
     with refusal, warnings.catch_warnings(action="ignore"):  # its spaces warn of their own precision
         pool = envpool.make_gymnasium(
             source.id, num_envs=len(seeds), num_threads=1, seed=seeds, **options | source.kwargs
         )
-        _ = pool.observation_space, pool.action_space
+        if (pool.observation_space.shape, pool.action_space.shape) != tuple(space.shape for space in spaces):
+            raise ValueError("it has other spaces there")
     return pool

@@ -1,12 +1,13 @@
 """From observations to the flat vectors that a policy reads."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from hogwild.config.schema import EnvConfig, TaskFacts
+from hogwild.config.schema import Config
 from hogwild.envs.spaces.images import ImageFormat
 from hogwild.envs.spaces.parts import (
     LARGEST_VALUE,
@@ -31,9 +32,9 @@ class ObservationPart(NamedTuple):
     leaf: Leaf
     columns: slice
     image: ImageFormat | None
-    one_hot: tuple[np.ndarray, np.ndarray] | None = None
+    one_hot: tuple[np.ndarray, np.ndarray] | None
     """For each column, the element that it stands for, and the value of that element which sets it."""
-    gains: np.ndarray | float = 1.0
+    gains: np.ndarray | float
     """What each of those columns reads when it is set."""
 
     @property
@@ -59,59 +60,43 @@ class ObservationCodec:
     Only the first `measured` columns are standardised; the others already lie in [0, 1].
     """
 
-    def __init__(self, space: spaces.Space, grayscale: bool, longest_side: int, facts: TaskFacts | None = None) -> None:
-        facts = facts or TaskFacts()
-
-        def planes(leaf: Leaf) -> bool:
-            return facts.reads_planes and is_planes(leaf)
-
-        self.space = space
+    def __init__(self, space: spaces.Space, config: Config) -> None:
+        env, facts, found = config.env, config.facts, dict(leaves(space, "observation space"))
+        planes = {route for route, leaf in found.items() if facts.reads_planes and is_planes(leaf)}
+        images = planes | {route for route, leaf in found.items() if is_image(leaf)}
+        self.space, self.routes = space, list(found)
+        """The routes are in the space's own order."""
         self.parts: list[ObservationPart] = []
         self.size = self.measured = self.vector_size = 0
-        self.strict = True
-        """Whether a choice outside its space is refused. Otherwise none of its one-hot columns is set."""
-        self.mask: slice | None = None
-        """The columns of the action mask."""
-        self.scales_images = False
-        """Whether each image is standardised as a whole. All columns then have statistics."""
-        found = list(leaves(space, "observation space"))
-        self.routes = [route for route, _ in found]
-        """In the space's own order."""
-        for route, leaf in sorted(
-            found, key=lambda item: (is_image(item[1]) or planes(item[1]), not isinstance(item[1], spaces.Box))
-        ):
-            image, one_hot, width = None, None, size_of(leaf)
-            if isinstance(leaf, spaces.Box) and (is_image(leaf) or planes(leaf)):
+        for route in sorted(found, key=lambda route: (route in images, not isinstance(found[route], spaces.Box))):
+            leaf: Any = found[route]
+            image, one_hot, width, gains = None, None, size_of(leaf), 1.0
+            if route in images:
                 peak = facts.image_peaks.get(route_name("observation", route))
-                image = ImageFormat(leaf, grayscale, longest_side, peak, planes(leaf))
-                width = int(np.prod(image.shape))
+                image = ImageFormat(leaf, env.grayscale, env.resize, peak, route in planes)
+                width = math.prod(image.shape)
             elif isinstance(leaf, spaces.Box):
                 self.measured += width
             elif not isinstance(leaf, spaces.MultiBinary):
                 counts, starts = categories(leaf)
                 elements, options = options_of(counts)
                 one_hot, width = (elements, options + starts[elements]), len(options)
-            self.parts.append(ObservationPart(route, leaf, slice(self.size, self.size + width), image, one_hot))
+                # One input in hundreds would barely move a layer whose weights expect them all.
+                gains = np.maximum(np.sqrt(counts[elements]) / 2, 1) if env.scale_one_hot else 1
+            self.parts.append(ObservationPart(route, leaf, slice(self.size, self.size + width), image, one_hot, gains))
             self.size += width
             self.vector_size += 0 if image else width
         if not self.size:
             raise UsageError("The observation space is empty. Give it at least one value.")
 
-    @classmethod
-    def configured(cls, space: spaces.Space, config: EnvConfig, facts: TaskFacts) -> "ObservationCodec":
-        codec = cls(space, config.grayscale, config.resize, facts)
-        for index, part in enumerate(codec.parts):
-            if part.one_hot and config.scale_one_hot:
-                # One input in hundreds would barely move a layer whose weights expect them all.
-                gains = np.maximum(np.sqrt(categories(part.leaf)[0]) / 2, 1)[part.one_hot[0]]
-                codec.parts[index] = part._replace(gains=gains)
-        if facts.mask_source:
-            codec.mask = next((part.columns for part in codec.parts if part.route == (MASK,)), None)
-        if config.normalize_images and not codec.vector_size:
-            codec.measured = codec.size
-        elif config.scale_images and codec.vector_size < codec.size and not config.keep_obs:
-            codec.measured, codec.scales_images = codec.size, True
-        return codec
+        self.strict = True
+        """Whether a choice outside its space is refused. Otherwise none of its one-hot columns is set."""
+        self.mask = next((part.columns for part in self.parts if facts.mask_source and part.route == (MASK,)), None)
+        """The columns of the action mask."""
+        by_pixel = env.normalize_images and not self.vector_size
+        self.scales_images = bool(images and env.scale_images and not (by_pixel or env.keep_obs))
+        """Whether each image is standardised as a whole. All columns then have statistics."""
+        self.measured = self.size if by_pixel or self.scales_images else self.measured
 
     @property
     def zero_share(self) -> float:

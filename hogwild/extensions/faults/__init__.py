@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hogwild.config.declaring import SWITCH, setting
+from hogwild.config.declaring import setting
 
 
 @dataclass
@@ -12,5 +12,4 @@ class Settings:
         "Train under random faults: actuator gain, and sensor offset, noise and delay",
         key="env.robust",
         flag="robust",
-        options=SWITCH,
     )

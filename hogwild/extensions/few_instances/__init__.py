@@ -12,6 +12,5 @@ class Settings:
         "The most copies of the environment that are ever open at once, over all processes",
         COPIES,
         key="collector.max_instances",
-        flag="max-instances",
-        options={"metavar": "N"},
+        flag="max-instances N",
     )

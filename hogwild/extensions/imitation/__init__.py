@@ -12,8 +12,7 @@ class Settings:
         "Learn from this rule or `.dat` file first. It is also the baseline.",
         PATH,
         key="imitation.teacher",
-        flag="teacher",
-        options={"metavar": "RULE"},
+        flag="teacher RULE",
     )
     gamma: float | None = setting(
         None, "A3C: the discount while the policy is near its teacher", FRACTION, key="imitation.gamma"
@@ -23,8 +22,7 @@ class Settings:
         "Learn from this log first: a CSV or NPZ file, or a Minari data set",
         PATH,
         key="demos.path",
-        flag="demos",
-        options={"metavar": "LOG"},
+        flag="demos LOG",
     )
     observations: list[str] = setting(
         [], "The CSV's columns that hold the observation, in its order", PATH, key="demos.observations"

@@ -12,8 +12,7 @@ class Settings:
         "Limits on numbers in each step's `info`, such as `amps<=12` or `sum(cost)<=25`",
         PATH,
         key="limits.rules",
-        flag="limit",
-        options={"action": "append", "metavar": "LIMIT"},
+        flag="limit LIMIT",
     )
     share: float = setting(
         0.99, "The share of episodes that must keep a limit on every step", between(0.01, 0.9999), key="limits.share"
@@ -23,8 +22,7 @@ class Settings:
         "The most that an action may change in a step, in the mean",
         POSITIVE,
         key="limits.smooth",
-        flag="smooth",
-        options={"metavar": "CHANGE"},
+        flag="smooth CHANGE",
     )
 
     def is_on(self) -> bool:

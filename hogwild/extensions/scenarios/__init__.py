@@ -17,8 +17,7 @@ class Settings:
         "What a scenario reveals of its changes",
         one_of("notify-none", "notify-change", "notify-full"),
         key="scenario.notify",
-        flag="notify",
-        options={"metavar": "LEVEL"},
+        flag="notify LEVEL",
     )
     parameters: dict[str, Any] = setting(
         {}, "What changes and how; filled in from the scenario", key="scenario.parameters"

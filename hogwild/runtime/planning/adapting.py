@@ -36,7 +36,7 @@ def _adapt_a3c(found: Choices, config: Config, task: Task, size: tuple[str, str]
 def adapt(found: Choices, config: Config, task: Task) -> None:
     """`config` holds the presets that fit by name."""
     found.named = packaged(config.algo, config.env_id, task.pixels, config.network.model)
-    codecs = [ObservationCodec(spec.observation_space, False, 4) for spec in task.specs.values()]
+    codecs = [ObservationCodec(spec.observation_space, config) for spec in task.specs.values()]
     if any(part.one_hot for codec in codecs for part in codec.parts) and not config.network.encoder:
         found.choose("env.scale_one_hot", True, "an observation is one of several choices")
     if config.algorithm.local_updates:

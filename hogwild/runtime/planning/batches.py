@@ -15,9 +15,9 @@ COPIES_KEYS = {"collector.num_envs", "collector.total_envs"}
 FEWEST_COPIES, MOST_REUSE = 2, 16
 
 
-def fit_slow_steps(found: Choices, config: Config, seconds: float) -> None:
+def fit_slow_steps(found: Choices, config: Config, task: Task) -> None:
     """The dearer a step, the sooner it is learnt from, and the more often."""
-    times = 2 ** round(math.log2(max(seconds / CHEAP_STEP_SECONDS, 1)))
+    times = 2 ** round(math.log2(max(task.step_seconds / CHEAP_STEP_SECONDS, 1)))
     if times == 1 or not config.algorithm.local_updates:
         return
     layer = {
@@ -28,7 +28,7 @@ def fit_slow_steps(found: Choices, config: Config, seconds: float) -> None:
         "eval.average_frames": config.eval.average_frames // (4 * times),
         "eval.step_share": 0.1,
     }
-    found.require(layer, f"a step takes {1000 * seconds:.2g} ms", config)
+    found.require(layer, f"a step takes {1000 * task.step_seconds:.2g} ms", config)
 
 
 def fit_batch(found: Choices, config: Config, task: Task) -> None:

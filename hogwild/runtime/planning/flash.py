@@ -1,5 +1,6 @@
 """Fits a network into a chip's flash."""
 
+import bisect
 import copy
 
 import numpy as np
@@ -40,8 +41,7 @@ def fit_flash(found: Choices, config: Config, task: Task, is_stored: bool) -> No
     def narrowed(share: float) -> Config:
         trial = copy.deepcopy(config)
         for key in (key for key in WIDTHS if key not in found.given or (is_stored and not found.has_weights)):
-            widths = np.ceil(share * np.array(config.get(key))).astype(int).tolist()
-            setattr(trial.network, key.partition(".")[2], widths)
+            trial.set(key, np.ceil(share * np.array(config.get(key))).astype(int).tolist())
         return trial
 
     if _flash(config, task) <= most:
@@ -49,14 +49,12 @@ def fit_flash(found: Choices, config: Config, task: Task, is_stored: bool) -> No
     if is_stored and found.has_weights:
         found.reasons["flash"] = f"the layers that it had, which now take {_flash(config, task):,} bytes of flash"
         return
-    fitting, too_wide = 1e-6, 1.0
-    if (least := _flash(narrowed(fitting), task)) > most:
+    shares = np.linspace(1e-6, 1, 512)
+    if not (fitting := bisect.bisect(shares, most, key=lambda share: _flash(narrowed(share), task))):
         remedy = " To distil a model into a smaller one, pass it as --teacher." * bool(config.training.load)
+        least = _flash(narrowed(shares[0]), task)
         raise UsageError(f"--max-bytes is {most:,}, and with these settings the header needs {least:,}.{remedy}")
-    for _ in range(9):
-        middle = (fitting + too_wide) / 2
-        fitting, too_wide = (middle, too_wide) if _flash(narrowed(middle), task) <= most else (fitting, middle)
-    config.network = network = narrowed(fitting).network
+    config.network = network = narrowed(shares[fitting - 1]).network
     widths = network.hidden_sizes + [network.hidden_size] * network.recurrent
     found.reasons["flash"] = (
         f"layers of {', '.join(map(str, widths))}, which take {_flash(config, task):,} bytes of flash"

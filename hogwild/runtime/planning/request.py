@@ -1,8 +1,7 @@
 """What the user asked for."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +21,19 @@ class Request:
     """What the user asked for. `layer` holds only the settings that they gave."""
 
     layer: Layer
-    factory: Callable[..., Any] | None = None
     policy_mapping: Callable[[str], str] | None = None
     placement: Placement = field(default_factory=Placement)
     objects: dict[str, Sequence[Any]] = field(default_factory=dict)
-    """By key, the wrappers, encoder, rules and validation task as Python gave them: objects, or their names."""
+    """By key, the environment, wrappers, encoder and rules as Python gave them: objects, or their names."""
     callbacks: Sequence[Callback] = ()
     copies: dict[str, Path] = field(default_factory=dict)
     """By key, where a resumed run keeps the models that are its rules."""
 
     def __post_init__(self) -> None:
-        self.layer, self.objects = loading.combine(self.layer), loading.combine(self.objects)
+        self.layer = loading.combine(self.layer)
+
+    def _factory(self, key: str) -> Any:
+        return next(filter(callable, self.objects.get(key, ())), None)
 
     def _code(self, key: str, names: list[str]) -> list[Code]:
         role, given = key.rpartition(".")[2].removesuffix("s"), self.objects.get(key) or names
@@ -53,7 +54,7 @@ class Request:
         self.learner = self._code("learner", [config.learner])[0] if config.learner else None
         config.extensions, config.learner = list(map(str, self.own_extensions)), self.learner and str(self.learner)  # type: ignore[assignment]
         env.kwargs = env.kwargs | {role: str(code) for role, code in formula_code(env.id, env.kwargs).items()}
-        source = EnvSource(absolute_id(config.env_id), env.kwargs, self.factory, None, wrappers, opponent)
+        source = EnvSource(absolute_id(config.env_id), env.kwargs, self._factory("env.id"), None, wrappers, opponent)
         if config.eval.baseline:
             source.baseline = self.rule("eval.baseline", config, source)
         config.facts.baseline, source.extensions = config.eval.baseline, built_in_extensions(config)
@@ -61,12 +62,10 @@ class Request:
             extension.bind(self, source)
         if config.validates:
             config.eval.env = config.eval.env and absolute_id(config.eval.env)
-            (factory,), scored = self.objects.get("eval.env", [None]), config.for_scoring().env
-            source.validation = dataclasses.replace(
-                source, id=config.eval.env or source.id, kwargs=scored.kwargs, spec=None
+            source.validation = replace(
+                source, id=config.eval.env or source.id, kwargs=config.for_scoring().env.kwargs, spec=None
             )
-            if config.eval.env:
-                source.validation.factory = factory if callable(factory) else None
+            source.validation.factory = self._factory("eval.env" if config.eval.env else "env.id")
         return source
 
     def rule(self, key: str, config: Config, source: EnvSource) -> Code | None:

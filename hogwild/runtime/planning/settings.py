@@ -7,8 +7,8 @@ from hogwild.config.algorithms import REGISTRY, users_of
 from hogwild.config.derived import GIVEN
 from hogwild.config.prerequisites import PREREQUISITES
 from hogwild.config.preset_matching import packaged
-from hogwild.config.renamed import RETIRED, label
-from hogwild.config.schema import KEYS, Config, Layer
+from hogwild.config.renamed import RETIRED
+from hogwild.config.schema import Config, Layer, default_of
 from hogwild.errors import UsageError
 from hogwild.runtime.planning.choices import Choices
 
@@ -27,20 +27,6 @@ def sized_for_machine(presets: Layer, decided: Layer, room: int) -> Layer:
     return loading.combine(presets, scaled, decided, {"collector.workers": workers})
 
 
-def ignored_settings(config: Config, layer: Layer) -> list[str]:
-    """A warning for each given setting that this algorithm has no use for. A saved config gives all their defaults."""
-    usual = packaged(config.algo, config.env_id, False)
-    retired = [
-        f"{key} is ignored, since its mechanism has gone." for key in RETIRED if layer.get(key) and GIVEN not in layer
-    ]
-    return retired + [
-        f"{config.algo} ignores {key}, which is for {', '.join(users)}."
-        for key in layer
-        if config.algo not in (users := users_of(key))
-        and config.get(key) not in (KEYS[key].default, usual.get(key, KEYS[key].default))
-    ]
-
-
 def _idle_settings(config: Config, keys: Collection[str]) -> dict[str, str]:
     """Those of these keys that adjust something which is switched off, each with what it needs."""
     usual = packaged(config.algo, config.env.id or "", False)
@@ -53,9 +39,17 @@ def _idle_settings(config: Config, keys: Collection[str]) -> dict[str, str]:
     }
 
 
-def refuse_idle_settings(config: Config, keys: Collection[str]) -> None:
-    for key, needed in _idle_settings(config, keys).items():
-        raise UsageError(f"{label(key)} would do nothing in this run. It needs {needed}.")
+def check_given(config: Config, layer: Layer) -> list[str]:
+    """Refuses a setting that would do nothing. Returns a warning for each that is another algorithm's, or retired."""
+    saved, usual = GIVEN in layer, packaged(config.algo, config.env_id, False)
+    for key, needed in _idle_settings(config, () if saved else layer).items():
+        raise UsageError(f"{key} would do nothing in this run. It needs {needed}.")
+    retired = [f"{key} is ignored, since its mechanism has gone." for key in RETIRED if layer.get(key) and not saved]
+    return retired + [
+        f"{config.algo} ignores {key}, which is for {', '.join(users)}."
+        for key in layer
+        if config.algo not in (users := users_of(key)) and config.get(key) not in (default_of(key), usual.get(key))
+    ]
 
 
 def for_one_of(layer: Layer, algos: Collection[str]) -> Layer:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hogwild.config.renamed import label
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.envs.sources import absolute_id, names_code
 from hogwild.envs.spaces import LARGEST_VALUE
@@ -24,17 +23,14 @@ from hogwild.storage.checkpoint import Checkpoint, PolicyState
 def refuse_changes(config: Config, saved: Config, keys: tuple[str, ...], owner: str) -> None:
     for key in keys:
         if config.get(key) not in (saved.get(key), None):
-            had = f"{key}={saved.get(key)}{label(key).removeprefix(key)}"
+            had = f"{key}={saved.get(key)}"
             raise UsageError(f"{owner} has {had}, which cannot become {config.get(key)}.")
 
 
-def check_model_fits(model: Checkpoint, task: Task, name: object, env_id: str) -> None:
-    check_fit(model.specs, spaces_by_agent(task.specs), name, env_id)
+def check_model_fits(model: Checkpoint, task: Task, config: Config, name: object) -> None:
+    check_fit(model.specs, spaces_by_agent(task.specs), name, config.env_id)
     if any(key not in task.specs or spec.agents != task.specs[key].agents for key, spec in model.specs.items()):
         raise UsageError(f"{name} assigns agents to policies differently from this run.")
-
-
-def check_encoder(model: Checkpoint, config: Config, name: object) -> None:
     if bool(saved := model.config.network.encoder) != bool(config.network.encoder):
         raise UsageError(
             f"{name} has the encoder {saved}. Pass it with --encoder." if saved else f"{name} has a built-in encoder."
