@@ -18,7 +18,7 @@ from hogwild.envs.catalog import TRANSFERS_TO_GYMNASIUM, suite_of
 from hogwild.envs.seats import OneSeat
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
-from hogwild.envs.spaces.fit import spaces_by_agent
+from hogwild.envs.spaces.stored import spaces_by_agent
 from hogwild.envs.turns import Turns
 from hogwild.envs.varying import Varied, read_variations
 from hogwild.envs.wrappers import TimeLimit

@@ -114,7 +114,7 @@ def built_in_extensions(config: Config) -> list[Extension]:
     """Those that these settings ask for. One is on if a setting of its own has changed, or if its `is_on` says so."""
     found = []
     for module in extension_modules():
-        settings = config.section(module.Settings)
+        settings = config.section(module)
         if settings.is_on() if hasattr(settings, "is_on") else settings != module.Settings():
             code = importlib.import_module(f"{module.__name__}.extension").__name__
             found += [kind(settings) for kind in Extension.__subclasses__() if kind.__module__ == code]

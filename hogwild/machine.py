@@ -2,13 +2,14 @@
 
 import contextlib
 import gc
+import itertools
 import math
 import os
 from collections.abc import Iterator, MutableMapping
 from pathlib import Path
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-CGROUP_ROOT = Path("/sys/fs/cgroup")
+CGROUP_ROOT, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def limit_threads(environment: MutableMapping[str, str]) -> None:
@@ -22,35 +23,36 @@ def limit_threads(environment: MutableMapping[str, str]) -> None:
     environment.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 
-def _cgroup_files(root: Path, membership: Path, controller: str, name: str) -> Iterator[Path]:
-    """A limit may be set on this process's control group or on any group above it."""
+def _cgroup_limits(root: Path, membership: Path, *names: str) -> Iterator[list[int]]:
+    """The numbers in these files of one controller, for this process's control group and for each group above it."""
     groups = {Path()}
     with contextlib.suppress(OSError):
         for line in membership.read_text().splitlines():
             group = Path(line.split(":", 2)[-1].lstrip("/"))
             groups.update([group, *group.parents])
-    return (file for group in groups if (file := root / controller / group / name).is_file())
+    for group, controller in itertools.product(groups, ("", names[0].partition(".")[0])):  # for v2, and for v1
+        with contextlib.suppress(OSError, ValueError):  # "max" is no limit
+            yield [int(word) for name in names for word in (root / controller / group / name).read_text().split()]
 
 
-def usable_cores(root: Path = CGROUP_ROOT, membership: Path = Path("/proc/self/cgroup")) -> int:
-    """The cores that affinity and the cgroup quota (v1 or v2) allow."""
+def usable_cores(root: Path = CGROUP_ROOT, membership: Path = MEMBERSHIP) -> int:
+    """The cores that affinity and the cgroup's quota allow."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = [file.read_text().split() for file in _cgroup_files(root, membership, "", "cpu.max")]
-    for file in _cgroup_files(root, membership, "cpu", "cpu.cfs_quota_us"):
-        quotas.append([file.read_text().strip(), file.with_name("cpu.cfs_period_us").read_text()])
-    return min([cores, *(math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit())])
+    quotas = [
+        *_cgroup_limits(root, membership, "cpu.max"),
+        *_cgroup_limits(root, membership, "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    ]
+    return min([cores, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
 
 
-def usable_memory(root: Path = CGROUP_ROOT, membership: Path = Path("/proc/self/cgroup")) -> int:
+def usable_memory(root: Path = CGROUP_ROOT, membership: Path = MEMBERSHIP) -> int:
     """The machine's memory or the cgroup's limit, in bytes."""
     import psutil
 
-    files = [
-        *_cgroup_files(root, membership, "", "memory.max"),
-        *_cgroup_files(root, membership, "memory", "memory.limit_in_bytes"),
-    ]
-    limits = [int(text) for file in files if (text := file.read_text().strip()).isdigit()]
-    return min([psutil.virtual_memory().total, *limits])
+    names = "memory.max", "memory.limit_in_bytes"
+    return min(
+        [psutil.virtual_memory().total, *(size for name in names for (size,) in _cgroup_limits(root, membership, name))]
+    )
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import operator
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -36,13 +36,9 @@ def _rows(observation: Any, codec: ObservationCodec) -> tuple[list[Any], bool]:
     sample = np.asarray(pick(observation, part.route[1:] if codec.mask else part.route))
     if sample.ndim <= len(shape_of(part.leaf)):
         return [observation], False
-
-    def row(item: Any, index: int) -> Any:
-        if isinstance(item, Mapping):
-            return {key: row(child, index) for key, child in item.items()}
-        return tuple(row(child, index) for child in item) if isinstance(item, tuple) and part.route else item[index]
-
-    return [row(observation, index) for index in range(len(sample))], True
+    return [
+        each_array(operator.itemgetter(row), observation if part.route else sample) for row in range(len(sample))
+    ], True
 
 
 class Player:

@@ -64,7 +64,7 @@ def collect(worker: Worker, statistics: dict[str, Statistics], controls: Control
         return Experience()
     if not worker.envs:
         worker.reopen_envs(collector)
-    if cells.env_calls_size:
+    if worker.shared.env_calls.versions.max() > worker.env_calls.version:
         worker.env_calls.catch_up(collector.envs)
     if cells.warm[worker.job.index]:
         experience = collector.collect(statistics, controls, worker.config.collector.num_steps, randomly=False)

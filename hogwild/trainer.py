@@ -8,16 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hogwild.cluster.placement import RayPlacement
+from hogwild.cluster.launcher import ClusterPool
 from hogwild.config import loading
-from hogwild.config.schema import FLAGS, KEYS, Layer
+from hogwild.config.flags import FLAGS
+from hogwild.config.schema import KEYS, Layer
 from hogwild.envs.user_code import Code, Named, code_name, env_name
 from hogwild.envs.varying import as_variations
 from hogwild.errors import RunFailed, UsageError, suggestion
 from hogwild.machine import usable_cores
 from hogwild.reporting.callbacks import Callback
-from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.request import Request
+from hogwild.runtime.process import CheckProcess
 from hogwild.runtime.run import run_request
 from hogwild.runtime.spawning import forking
 from hogwild.storage.run_folder import Result
@@ -52,7 +53,7 @@ def execute(request: Request, resume: bool, fork: bool = False) -> Result:
     request = with_own_algorithm(request)
     given = loading.build(request.layer)
     if given.cluster.address:
-        return run_request(dataclasses.replace(request, placement=RayPlacement()), resume)
+        return run_request(dataclasses.replace(request, pool=ClusterPool), resume)
     children = (given.collector.workers or usable_cores()) + 1 + given.dedicated_learner
     with forking(min(children, MAX_SPARES)) if fork else contextlib.nullcontext():
         return run_request(request, resume)
@@ -62,7 +63,7 @@ def _named(key: str, given: Any) -> str | None:
     return env_name(given) if key in ("env.id", "eval.env") else code_name(given)
 
 
-def _read_keywords(keywords: dict[str, Any]) -> tuple[Layer, dict[str, Sequence[Any]]]:
+def _read_keywords(keywords: dict[str, Any]) -> tuple[Layer, dict[str, Any]]:
     """The settings that they give, and by key the objects among those."""
     layer, objects = Layer(), {}
     if callable(keywords.get("algo")):

@@ -214,7 +214,7 @@ class Bench:
 
     def evaluator(self):
         """The real one, which writes ./best.dat."""
-        source = Request({}, self.plan.source.factory).bind(self.config)
+        source = Request({}, objects={"env.id": [self.plan.source.factory]}).bind(self.config)
         job = dataclasses.replace(self.job, index=self.config.ranks, life=0, source=source)
         return Evaluator(job, self.shared, self.messages.append)
 
@@ -252,7 +252,7 @@ def saved(env, settings=None):
 def opened(env, settings=None, copies=1):
     """The environments that give scores. `env` is an id or a function."""
     config = loading.build({"env.id": "<factory>:make" if callable(env) else env} | (settings or {}))
-    source = Request({}, env if callable(env) else None).bind(config)
+    source = Request({}, objects={"env.id": [env]}).bind(config)
     return scoring_envs(source, config, copies, source.extensions)
 
 

@@ -101,11 +101,11 @@ def whole_runs_are_spread(cluster, _):
 def rounds_go_on_without_a_pending_actor(cluster, _):
     import ray
 
-    from hogwild.cluster import launcher, placement
+    from hogwild.cluster import launcher
 
     ray.init(cluster.address)
     # Another job takes a CPU after ours has counted it.
-    placement.check_resources, launcher.PENDING_SECONDS = lambda config: 2, 10
+    launcher.ClusterPool.room, launcher.PATIENCE_SECONDS = staticmethod(lambda config: 2), 10
     other = ray.remote(num_cpus=1)(type("Other", (), {"ready": lambda self: True})).remote()
     assert ray.get(other.ready.remote())
     with contextlib.redirect_stderr(io.StringIO()) as warnings:

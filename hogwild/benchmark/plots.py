@@ -13,7 +13,10 @@ def pictures(logs: dict[str, list[RunLog]], task: str, threshold: float | None) 
     def panel(curve: Callable[[RunLog], Any], xlabel: str = "steps", **options: Any) -> Panel:
         return Panel({name: list(map(curve, own)) for name, own in logs.items()}, xlabel=xlabel, **options)
 
-    options = {"levels": {} if threshold is None else {"solved at": threshold}, "ylabel": "episode reward"}
+    options: dict[str, Any] = {
+        "levels": {} if threshold is None else {"solved at": threshold},
+        "ylabel": "episode reward",
+    }
     rewards = [
         panel(lambda log: log.rewards, **options),
         panel(lambda log: [point[1:] for point in log.rewards], "seconds", **options),
@@ -32,8 +35,8 @@ def pictures(logs: dict[str, list[RunLog]], task: str, threshold: float | None) 
             )
             actions.setdefault(item.name, blank).curves[name] = [list(zip(item.values, item.shares, strict=True))]
     shown = [*actions.values()] or [Panel({}, title="No actions were recorded")]
-    for item in shown:
-        item.curves = {name: item.curves.get(name, []) for name in logs}  # so that each keeps its colour
+    for shares in shown:
+        shares.curves = {name: shares.curves.get(name, []) for name in logs}  # so that each keeps its colour
     return {
         "reward_curves": draw(rewards, f"{task}: greedy reward, mean and range over seeds"),
         "loss_curves": draw(losses, f"{task}: each algorithm's own losses, mean and range over seeds"),

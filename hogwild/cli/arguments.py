@@ -3,13 +3,13 @@
 import argparse
 import functools
 import re
-import typing
 from importlib import metadata
 from typing import Any, NoReturn
 
 from hogwild.config import loading
 from hogwild.config.algorithms import FOR_ANY_TASK
-from hogwild.config.schema import FLAGS, KEYS, Layer, default_of
+from hogwild.config.flags import FLAGS, USAGES
+from hogwild.config.schema import KEYS, Layer
 from hogwild.config.values import parse_env_kwargs, parse_value, read_typed
 from hogwild.errors import UsageError, suggestion
 from hogwild.paths import user_path
@@ -61,17 +61,16 @@ class Parser(argparse.ArgumentParser):
 
 
 def _help(key: str) -> str:
-    text, rule, default = KEYS[key].metadata["meaning"].replace("`", ""), KEYS[key].metadata["rule"], default_of(key)
-    if rule and rule.choices:
-        text += f": {', '.join(rule.choices)}"
-    if default not in (None, False, {}, []):
+    text, choices, default = KEYS[key].meaning.replace("`", ""), KEYS[key].choices, KEYS[key].default
+    text += f": {', '.join(choices)}" * bool(choices)
+    if default:
         text += f". Default: {' '.join(map(str, default)) if isinstance(default, list) else default}"
     return f"{text} [{key}]"
 
 
 def _add_flag(parser: Any, name: str, destination: str | None = None) -> None:
     declared = KEYS[key := FLAGS[name]]
-    value = declared.metadata["flag"].partition(" ")[2] or name.rpartition("-")[2].upper()
+    value = next(usage for usage in USAGES if USAGES[usage] == key).partition(" ")[2] or name.rpartition("-")[2].upper()
     options: dict[str, Any] = {"metavar": value.strip("[]")}
     if declared.type is bool:
         options = {"action": argparse.BooleanOptionalAction}
@@ -79,7 +78,7 @@ def _add_flag(parser: Any, name: str, destination: str | None = None) -> None:
         options["action"] = "append"
     elif key.endswith("kwargs"):
         options = {"nargs": "+", "action": "extend", "metavar": "K=V"}
-    elif typing.get_origin(declared.type) is list:
+    elif isinstance(declared.default, list):
         options["nargs"] = "+"
     elif value.startswith("["):
         options |= {"nargs": "?", "const": "auto"}

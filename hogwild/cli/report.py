@@ -28,7 +28,7 @@ def _about(playback: Playback) -> dict[str, Any]:
         "bytes": len(content),
         "flash_bytes": None
         if model.config.network.own_code
-        else flash_bytes(Program(*model.policies.values(), model.config)),
+        else flash_bytes(Program(next(iter(model.policies.values())), model.config)),
         "steps": model.counters.steps,
         "algo": model.config.algo,
         "robust": model.config.get("env.robust", False),

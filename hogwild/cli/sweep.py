@@ -8,7 +8,6 @@ from pathlib import Path
 
 from hogwild.cli.arguments import assignment_layer
 from hogwild.config import loading
-from hogwild.config.declaring import PATH
 from hogwild.config.schema import ALGORITHMS, KEYS, Layer
 from hogwild.config.values import split_sweep
 from hogwild.envs.sources import absolute_id
@@ -29,9 +28,7 @@ MAX_MEMBERS = 1000
 
 def _members(flags: Layer, assignments: list[tuple[str, str]]) -> list[tuple[str, Layer]]:
     # A flag is a short name for a key, so --seed 1,2 lists values too.
-    is_text = {
-        key for key, item in KEYS.items() if item.type in (str, str | None) and item.metadata["rule"] in (None, PATH)
-    }
+    is_text = {key for key, item in KEYS.items() if item.type in (str, str | None) and not item.choices}
     listed = [
         (key, value) for key, value in flags.items() if key not in is_text and isinstance(value, str) and "," in value
     ]
@@ -131,8 +128,8 @@ def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int
     for index, ((label, layer), path) in enumerate(zip(members, _folders(folder, members), strict=True)):
         layer["run_dir"] = str(path)
         rows.append([" ".join(label.split()) or "-", "not run" if index in configs else "failed", *"---", str(path)])
-    for error in problems:
-        console.error(str(error))
+    for problem in problems:
+        console.error(str(problem))
     members, runnable = [members[index] for index in configs], [rows[index] for index in configs]
     address, exit_code = first.cluster.address, int(bool(problems))
     outcomes = _run_on_cluster(address, members, resume, console) if address else _run_here(members, resume, console)

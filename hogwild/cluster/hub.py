@@ -45,7 +45,7 @@ class Link(threading.Thread):
         self.hub, self.actor, self.machine, self.rank, self.workers = hub, actor, machine, rank, workers
         self.shared, self.cells, self.config = hub.shared, hub.shared.cells, hub.job.config
         hub.job = self.job = replace(hub.job, node=hub.job.node + 1)
-        self.started, self.calls_sent = time.monotonic(), 0
+        self.started = time.monotonic()
         self.recent_return: float | None = None
         self.error: Exception | None = None
 
@@ -62,17 +62,13 @@ class Link(threading.Thread):
         shared, cells = self.shared, self.cells
         warm = all(policy.statistics()["returns"].count for policy in shared.policies.values())
         hold_at = 0 if cells.confirming else min(cells.hold_at, cells.callbacks_at)
-        calls = shared.env_calls.since(self.calls_sent)
-        self.calls_sent += len(calls)
         boards = {
             name: item.read() for name, item in all_boards(shared).items() if first or name not in ("learner", "worker")
         }
         arrays = copy_arrays(shared, "phase", "saved_", "rare_size", "buffer.") | (
             optimizer_arrays(shared) if first else {}
         )
-        return Order(
-            shared.frames, shared.seconds, hold_at, warm, calls, boards, arrays, copy_arrays(shared, "weights")
-        )
+        return Order(shared.frames, shared.seconds, hold_at, warm, boards, arrays, copy_arrays(shared, "weights"))
 
     def _note(self, report: Report) -> None:
         self.hub.messages += report.messages

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from hogwild.cluster.connection import PATIENCE_SECONDS, Machine, machines, pinned_to, ray_api
+from hogwild.cluster.connection import PATIENCE_SECONDS, Machine, connected, machines, pinned_to, ray_api
 from hogwild.cluster.hub import Hub, Link
 from hogwild.cluster.node import Node
 from hogwild.config.schema import Config
@@ -48,12 +48,14 @@ def check_resources(config: Config) -> int:
 class ClusterPool(ProcessPool):
     """The evaluator, and a synchronous algorithm's learner, stay on this machine as in any run."""
 
-    def __init__(self, job: Job, shared: SharedState, deliver: Callable[[object], None], elastic: bool) -> None:
+    connected, room = staticmethod(connected), staticmethod(check_resources)
+
+    def __init__(self, job: Job, shared: SharedState, deliver: Callable[[object], None]) -> None:
         self.config = config = job.config
         self.synchronous = config.algorithm.shared_batch
         super().__init__(job, shared, deliver, [0, config.ranks] if self.synchronous else [config.ranks])
         self.hub, self.ray = Hub(job, shared), ray_api()
-        self.limit = math.inf if elastic and not self.synchronous else config.workers
+        self.limit = math.inf if job.elastic and not self.synchronous else config.workers
         self.losses: Counter[str] = Counter()
         self.avoided_until: dict[str, float] = {}
         self.survey_at, self.patient_until, self.no_workers = 0.0, time.monotonic() + PATIENCE_SECONDS, False

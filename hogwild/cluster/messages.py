@@ -31,9 +31,10 @@ def optimizer_arrays(shared: SharedState) -> Arrays:
 
 
 def all_boards(shared: SharedState) -> dict[Any, Board]:
-    """The extensions' states by owner, and the statistics by policy and kind."""
+    """The extensions' states by owner, the statistics by policy and kind, and the callbacks' calls."""
     policies = shared.policies.items()
-    return {(name, kind): board for name, policy in policies for kind, board in policy.boards.items()} | shared.boards
+    statistics = {(name, kind): board for name, policy in policies for kind, board in policy.boards.items()}
+    return {"env_calls": shared.env_calls} | statistics | shared.boards
 
 
 @dataclass
@@ -44,8 +45,6 @@ class Order:
     seconds: float
     hold_at: float
     warm: bool
-    env_calls: bytes
-    """Those that the node does not have yet."""
     boards: dict[Any, bytes]
     arrays: Arrays
     weights: Arrays

@@ -53,7 +53,6 @@ class Node:
         shared = self.shared
         set_arrays(shared, order.arrays)
         shared.cells.origin = time.monotonic() - order.seconds
-        shared.env_calls.append(order.env_calls)
         for name, board in all_boards(shared).items():
             if name in order.boards and order.boards[name] != board.read():
                 board.post(order.boards[name])

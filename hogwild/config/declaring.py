@@ -1,51 +1,66 @@
 """What it takes to declare a setting and its flag. The schema uses this, and so does each extension."""
 
+import copy
 import functools
 import importlib
-from collections.abc import Callable
-from dataclasses import field
+import inspect
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
-from typing import Any, NamedTuple
+from types import ModuleType, UnionType
+from typing import Annotated, Any, Literal, Union, dataclass_transform, get_args, get_origin, get_type_hints
 
-
-class Rule(NamedTuple):
-    wording: str
-    holds: Callable[[Any], bool]
-    choices: tuple[str, ...] = ()
-
-
-def between(low: float, high: float) -> Rule:
-    return Rule(f"between {low:,} and {high:,}", lambda value: low <= value <= high)
-
-
-def one_of(*choices: str) -> Rule:
-    return Rule(f"one of {', '.join(choices)}", lambda value: value in choices, choices)
-
+from pydantic import ConfigDict, Field, TypeAdapter
 
 # Of anything that nests: settings, spaces, layers, and the objects that a user's code reaches.
 MAX_DEPTH = 32
 
-POSITIVE = Rule("above 0", lambda value: value > 0)
-NOT_NEGATIVE = Rule("0 or more", lambda value: value >= 0)
-FRACTION = between(0, 1)
-DECAY = Rule("at least 0 and below 1", lambda value: 0 <= value < 1)
-FRAMES = between(1, 10**15)
-WIDTH = between(1, 65_536)
-EPISODES = between(1, 100_000)
-COPIES = between(1, 16_777_216)
-PATH = Rule("a path", lambda value: bool(value) and "\0" not in value)
+
+def between(low: float, high: float) -> Any:
+    return Field(ge=low, le=high)
 
 
-def setting(default: Any, meaning: str, rule: Rule | None = None, **more: Any) -> Any:
-    """Declare a key. A list's rule applies to each item, and no rule applies to null.
+Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, between(0, 1)]
+Decay = Annotated[float, Field(ge=0, lt=1)]
+Frames = Annotated[int, between(1, 10**15)]
+Width = Annotated[int, between(1, 65_536)]
+Episodes = Annotated[int, between(1, 100_000)]
+Copies = Annotated[int, between(1, 16_777_216)]
+Name = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+"""Of a file, or of the user's code."""
 
-    A `flag` is its short name, and then any name for its value. An extension also gives the `key`.
-    """
-    metadata = {"meaning": meaning, "rule": rule} | more
-    if isinstance(default, list | dict):
-        return field(default_factory=default.copy, metadata=metadata)
-    return field(default=default, metadata=metadata)
+
+@dataclass_transform()
+def section(kind: Any) -> Any:
+    """Makes a group of settings a dataclass, in which each instance has its own copy of a default."""
+    for name in kind.__annotations__:
+        setattr(kind, name, field(default_factory=functools.partial(copy.deepcopy, getattr(kind, name))))
+    return dataclass(kind)
+
+
+class Declared:
+    """One setting. Its annotation gives its type and range, and the docstring under it gives its meaning."""
+
+    def __init__(self, owner: type, name: str) -> None:
+        self.owner, self.name, self.annotation = owner, name, owner.__annotations__[name]
+        self.type, self.default = _types(owner)[name], owner.__dataclass_fields__[name].default_factory()  # type: ignore[attr-defined]
+        kind = get_args(self.type)[0] if get_origin(self.type) in (Union, UnionType) else self.type
+        self.choices = get_args(kind) if get_origin(kind) is Literal else ()
+        if self.choices:
+            self.type = str if kind is self.type else str | None
+
+    @functools.cached_property
+    def adapter(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.annotation, config=ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False))
+
+    @property
+    def meaning(self) -> str:
+        return re.findall(rf'(?s)\n    {self.name}: .*?"""(.*?)\.?"""', inspect.getsource(self.owner))[0]
+
+
+_types = functools.cache(get_type_hints)
 
 
 @functools.cache

@@ -1,15 +1,13 @@
 """Reads settings from presets, files and the command line, and layers them into a Config."""
 
 import copy
-import functools
 import os
-import typing
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from hogwild.config.declaring import MAX_DEPTH, extension_modules
 from hogwild.config.migrations import VERSION, check_version, migrate_settings
@@ -37,7 +35,7 @@ SECTIONS = {key.partition(".")[0] for key in FIELDS if "." in key}
 
 SAVED_SECTIONS = ("env", "collector", "agent", "optimizer", "training", "eval", "multi_agent", "output")
 MAIN_KEYS = {"env": "env.id", "demos": "demos.path", "limits": "limits.rules"}  # what a group's name alone sets
-MAPPINGS = [key for key, item in FIELDS.items() if typing.get_origin(item.type) is dict]
+MAPPINGS = [key for key, item in FIELDS.items() if isinstance(item.default, dict)]
 MAPPINGS += [old for old, new in RENAMED.items() if new in MAPPINGS]
 
 
@@ -162,32 +160,28 @@ def _plain(value: Any, depth: int = 0) -> Any:
     return value
 
 
-@functools.cache
-def _adapter(declared: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(declared, config=ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False))
-
-
 def _convert(key: str, given: Any) -> Any:
-    declared: Any = FIELDS[key].type
-    rule = FIELDS[key].metadata["rule"]
+    declared = FIELDS[key]
     try:
         value = _plain(given)
-        if value is False and rule and "off" in rule.choices:  # as other YAML readers give it
+        if value is False and "off" in declared.choices:  # as other YAML readers give it
             return "off"
-        if isinstance(value, str) and declared in (str, str | None):
-            choices = {spelling(choice): choice for choice in (rule.choices if rule else ())}
-            return choices.get(spelling(unicodedata.normalize("NFKC", value).strip(" .")), value)
-        if isinstance(value, str):
+        if isinstance(value, str) and declared.type in (str, str | None):
+            typed = spelling(unicodedata.normalize("NFKC", value).strip(" ."))
+            value = next((choice for choice in declared.choices if spelling(choice) == typed), value)
+        elif isinstance(value, str):
             value = parse_value(key, value)
-        if isinstance(value, bool) and declared is not bool:
+        if isinstance(value, bool) and declared.type is not bool:
             raise ValueError("it is not a switch")
-        if typing.get_origin(declared) is list and not isinstance(value, list):
+        if isinstance(declared.default, list) and not isinstance(value, list):
             value = [value]
-        return _adapter(declared).validate_python(value)
+        return declared.adapter.validate_python(value)
     except UsageError:
         raise
     except ValueError as error:
-        reason = error.errors()[0]["msg"].partition(",")[0].lower() if isinstance(error, ValidationError) else error
+        reason = (
+            error.errors()[0]["msg"].replace("Input should", "it must") if isinstance(error, ValidationError) else error
+        )
         raise UsageError(f"{key} cannot be {given!r:.100}: {reason}.") from None
 
 

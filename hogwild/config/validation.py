@@ -1,17 +1,12 @@
-"""Refuses settings that are out of range, or that do not go together."""
+"""Refuses settings that do not go together."""
 
 from hogwild.config.algorithms import REGISTRY
 from hogwild.config.declaring import MAX_DEPTH
-from hogwild.config.schema import FIELDS, Config
+from hogwild.config.schema import Config
 from hogwild.errors import UsageError
 
 
 def validate(config: Config) -> None:
-    for key, declaration in FIELDS.items():
-        value, rule = config.get(key), declaration.metadata["rule"]
-        for item in value if isinstance(value, list) else [value]:
-            if item is not None and rule and not rule.holds(item):
-                raise UsageError(f"{key} must be {rule.wording}, not {item!r}.")
     if len(config.optimizer.betas) != 2:
         raise UsageError(f"optimizer.betas must be two numbers, not {config.optimizer.betas}.")
     if max(len(config.network.hidden_sizes), len(config.network.value_sizes)) > MAX_DEPTH:

@@ -66,7 +66,7 @@ def _number(name: str, text: str, whole: bool) -> Any:
 
 def read_typed(name: str, text: str, declared: Any) -> Any:
     """Text that is no value of the declared type is returned as it is, for the schema to refuse."""
-    kinds = typing.get_args(declared) if isinstance(declared, types.UnionType) else (declared,)
+    kinds = typing.get_args(declared) if typing.get_origin(declared) in (typing.Union, types.UnionType) else (declared,)
     kind, bare = kinds[0], text.strip()
     if kind is str:
         return None if len(kinds) > 1 and text in ("null", "Null", "NULL", "None") else text

@@ -11,7 +11,7 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import LARGEST_VALUE, ActionCodec, ObservationCodec, PolicySpec
-from hogwild.envs.spaces.fit import spaces_by_agent
+from hogwild.envs.spaces.stored import spaces_by_agent
 from hogwild.errors import UnusableEnvironment
 
 FAILURE = "is_failure"

@@ -1,10 +1,11 @@
-"""Brings the several conventions of batched simulators to one: Gymnasium's, with NumPy arrays."""
+"""Hides how batched simulators differ: in their library, their arrays, and where they keep their copies."""
 
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from hogwild.envs.spaces import MASK
 
@@ -13,10 +14,13 @@ def is_batched(env: Any) -> bool:
     return hasattr(env, "num_envs") and (hasattr(env, "single_action_space") or hasattr(env, "step_wait"))
 
 
-def each_array(function: Callable[[Any], Any], item: Any) -> Any:
-    if isinstance(item, Mapping):
-        return {key: each_array(function, value) for key, value in item.items()}
-    return tuple(each_array(function, value) for value in item) if isinstance(item, tuple) else function(item)
+def each_array(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """For values that are nested alike."""
+    if isinstance(first, Mapping):
+        return {key: each_array(function, first[key], *(other[key] for other in others)) for key in first}
+    if isinstance(first, tuple):
+        return tuple(each_array(function, *parts) for parts in zip(first, *others, strict=True))
+    return function(first, *others)
 
 
 def to_numpy(array: Any) -> np.ndarray:
@@ -54,14 +58,6 @@ def with_final(info: dict[str, Any], ended: np.ndarray) -> dict[str, Any]:
     return merged
 
 
-def stacked(items: list[Any]) -> Any:
-    if isinstance(items[0], Mapping):
-        return {key: stacked([item[key] for item in items]) for key in items[0]}
-    if isinstance(items[0], tuple):
-        return tuple(stacked(list(parts)) for parts in zip(*items, strict=True))
-    return np.stack([to_numpy(item) for item in items])
-
-
 class FromStableBaselines:
     """A `VecEnv` as a `VectorEnv` that resets in the step that ends an episode."""
 
@@ -71,7 +67,7 @@ class FromStableBaselines:
         # Its wrappers have a list of their own, which stays empty.
         self.inner = getattr(env, "unwrapped", env)
 
-    def reset(self, seed: int) -> tuple[Any, Any]:
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         self.env.seed(seed)
         return self.env.reset(), self.inner.reset_infos
 
@@ -84,3 +80,37 @@ class FromStableBaselines:
             }
             truncated[row], info["final_obs"] = info.get("TimeLimit.truncated"), info.pop("terminal_observation", None)
         return observations, rewards, to_numpy(ended).astype(bool) & ~truncated, truncated, infos
+
+
+def _holder(batch: Any) -> Any:
+    return getattr(batch, "unwrapped", batch)
+
+
+def copies_have(batch: Any, name: str) -> bool:
+    """Asking a copy in another process for what it lacks would end that process."""
+    if isinstance(holder := _holder(batch), SyncVectorEnv | AsyncVectorEnv):
+        return all(holder.call("has_wrapper_attr", name))
+    if hasattr(holder, "env_method") and (hasattr(holder, "envs") or hasattr(holder, "remotes")):
+        return all(holder.env_method("has_wrapper_attr", name))
+    return False
+
+
+def call_copies(batch: Any, name: str, *arguments: Any, **keywords: Any) -> list[Any]:
+    holder = _holder(batch)
+    return list((holder.env_method if hasattr(holder, "env_method") else holder.call)(name, *arguments, **keywords))
+
+
+def keep_info_exact(batch: Any) -> None:
+    """Gymnasium takes the type of a key in `info` from the first copy. After a 0 there, a later 0.9 would read as 0."""
+    if not isinstance(holder := _holder(batch), SyncVectorEnv | AsyncVectorEnv):
+        return
+    add_info = holder._add_info
+
+    def add_widening(infos: dict[str, Any], own: dict[str, Any], copy: int) -> dict[str, Any]:
+        for key, value in own.items():
+            column = infos.get(key)
+            if isinstance(column, np.ndarray) and isinstance(value, int | float | np.number | np.ndarray):
+                infos[key] = column.astype(np.result_type(column, np.asarray(value)), copy=False)
+        return add_info(infos, own, copy)
+
+    vars(holder)["_add_info"] = add_widening

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hogwild.envs.spaces import PolicySpec
-from hogwild.envs.spaces.fit import same_spaces
+from hogwild.envs.spaces.stored import same_spaces
 from hogwild.errors import UsageError
 
 DEFAULT_POLICY = "default"

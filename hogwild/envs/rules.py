@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from hogwild.envs.batch import BatchEnv
 from hogwild.envs.spaces import ActionCodec, stored
 from hogwild.envs.spaces.parts import ROUNDING
 from hogwild.envs.user_code import Code, check_arguments
@@ -49,9 +50,9 @@ class Rule:
         """Its action as one row, certain to be legal. The rule gets a copy, and so cannot change the simulator."""
         seen = observation.copy() if isinstance(observation, np.ndarray) else copy.deepcopy(observation)
         action = self._call(self.choose, seen, *[mask] * getattr(self.instance, "takes_action_mask", False))
-        codec, values = self.codec, np.nan
+        codec, values = self.codec, np.array(np.nan)
         with contextlib.suppress(LookupError, TypeError, ValueError):
-            values = np.nan if isinstance(action, str) else codec.join(action)
+            values = values if isinstance(action, str) else codec.join(action)
         inside = np.minimum(np.maximum(np.where(self.whole, np.rint(values), values), codec.low), codec.high)
         if not ((values == inside).all() or np.allclose(values, inside, ROUNDING, ROUNDING)):
             clip = " Clip it, as the policy's is." * bool(codec.continuous and action is not None)
@@ -65,3 +66,31 @@ class Rule:
 
     def __call__(self, observation: Any, mask: np.ndarray | None = None) -> Any:
         return self.codec.split(self.values(observation, mask))[0]
+
+
+class RulePlayer:
+    """Each slot has an instance of the rule, which sees what the environment gave. Without a rule, play is random."""
+
+    def __init__(self, rule: Callable[..., Any] | None, seed: int) -> None:
+        self.rule, self.random = rule, np.random.default_rng([seed, 1])
+        self.rules: dict[int, Rule] = {}
+
+    def begin(self, envs: BatchEnv) -> None:
+        self.envs = envs
+
+    def reset(self, starting: np.ndarray) -> None:
+        for slot in np.flatnonzero(starting).tolist() if self.rule else ():
+            assert self.rule
+            if slot not in self.rules:
+                self.rules[slot] = Rule(self.rule, self.envs.codecs[slot % len(self.envs.agents)][1].space)
+            self.rules[slot].reset()
+
+    def act(self, observations: np.ndarray, playing: np.ndarray) -> np.ndarray:
+        if not self.rule:
+            return self.envs.random_actions(self.random)
+        actions = self.envs.blank_actions()
+        for slot in np.flatnonzero(playing).tolist():
+            rule = self.rules[slot]
+            with self.envs.watch:
+                actions[slot, : rule.codec.size] = rule.values(*self.envs.shown(slot))
+        return actions

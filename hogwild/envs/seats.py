@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.envs.batch import BatchEnv, Step
-from hogwild.envs.rule_player import RulePlayer
+from hogwild.envs.rules import RulePlayer
 from hogwild.envs.wrappers import Wrapper
 
 

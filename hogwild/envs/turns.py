@@ -10,7 +10,7 @@ from hogwild.envs.adapters import encodable
 from hogwild.envs.masks import find_mask, read_mask
 from hogwild.envs.rules import Rule
 from hogwild.envs.spaces import MASK, ActionCodec, PolicySpec
-from hogwild.envs.spaces.fit import same_spaces
+from hogwild.envs.spaces.stored import same_spaces
 from hogwild.errors import UsageError
 
 Player = Callable[[Any, np.ndarray | None], Any]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hogwild.environment import scoring_envs
 from hogwild.envs.batch import BatchEnv, Watch
-from hogwild.envs.rule_player import RulePlayer
+from hogwild.envs.rules import RulePlayer
 from hogwild.evaluation.play import Episode, Plays, play
 from hogwild.player_util import ModelPlayer
 from hogwild.shared.process import Process

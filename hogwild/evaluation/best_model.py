@@ -4,12 +4,35 @@ import dataclasses
 from collections import deque
 
 from hogwild.evaluation.evaluating import Evaluating
+from hogwild.evaluation.goals import Verdict
 from hogwild.evaluation.play import Episode
-from hogwild.evaluation.requirements import score_with_requirements
 from hogwild.shared.messages import Notice
 from hogwild.storage import checkpoint, reading
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.storage.score import CLEAR_LEAD, LEAST_EPISODES, MOST_EPISODES, Estimate, Evaluation, compare
+from hogwild.storage.score import (
+    CLEAR_LEAD,
+    LEAST_EPISODES,
+    MOST_EPISODES,
+    SOUND_EPISODES,
+    Estimate,
+    Evaluation,
+    compare,
+)
+
+
+def score_with_requirements(
+    evaluator: Evaluating, snapshot: Checkpoint, played: list[Episode], last: bool
+) -> Evaluation:
+    """Plays on until all are confirmed, one is missed, or no more can be afforded."""
+    episodes, most = list(played), evaluator.episodes_for_requirements() / (1 if last else 2)
+    if not episodes:
+        evaluator.play(snapshot, evaluator.fresh_seeds(LEAST_EPISODES), episodes)
+    while not (score := evaluator.score(episodes)).confirmed:
+        count = int(min(len(episodes) / 2 + SOUND_EPISODES, most - len(episodes), evaluator.episodes_in_time()))
+        if count < 1 or any(goal.judge(episodes) == Verdict.MISSED for goal in evaluator.requirements):
+            break
+        evaluator.play(snapshot, evaluator.fresh_seeds(count), episodes)
+    return score
 
 
 class BestModel:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hogwild.envs.rule_player import RulePlayer
+from hogwild.envs.rules import RulePlayer
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.arena import Arena
 from hogwild.evaluation.goals import LEVEL, MOST_TIMES, Goal

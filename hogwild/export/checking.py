@@ -45,7 +45,7 @@ def _observations(program: Program) -> Iterator[Any]:
     codec.space.seed(0)
 
     def draw(part: ObservationPart) -> Any:
-        value = part.leaf.sample()
+        value: Any = part.leaf.sample()
         if part.is_measurement:
             value.flat = random.normal(moments.mean[part.columns], np.sqrt(moments.var[part.columns]))
         if part.columns == codec.mask:

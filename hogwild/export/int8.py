@@ -5,8 +5,7 @@ import dataclasses
 import numpy as np
 import torch
 
-from hogwild.envs.batch import Step
-from hogwild.export.graph import Vector
+from hogwild.export.graph import Step, Vector
 from hogwild.export.program import Program
 from hogwild.storage.checkpoint import Checkpoint
 

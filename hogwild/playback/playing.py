@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hogwild.envs.batch import BatchEnv, Step
-from hogwild.envs.rule_player import RulePlayer
+from hogwild.envs.rules import RulePlayer
 from hogwild.envs.sources import EnvSource
-from hogwild.envs.spaces.fit import check_fit
+from hogwild.envs.spaces.stored import check_fit
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import Code
 from hogwild.envs.wrappers import Wrapper

@@ -65,7 +65,7 @@ class PlayRequest:
     @property
     def layer(self) -> Layer:
         """The settings that it gives."""
-        given = {"env.id": env_name(self.env), "scenario.name": self.scenario, "scenario.notify": self.notify}
+        given: Layer = {"env.id": env_name(self.env), "scenario.name": self.scenario, "scenario.notify": self.notify}
         given |= {"limits.rules": self.limit, "limits.smooth": self.smooth, "env.vary": as_variations(self.vary)}
         given |= {"collector.max_frames_per_traj": self.max_episode_length, "training.gpu_ids": [self.gpu_id]}
         return loading.expanded({key: value for key, value in given.items() if value or value == 0})
@@ -98,7 +98,7 @@ class PlayRequest:
 
     def unnamed_code(self, saved: Config) -> list[str]:
         """The flags of the code that a model names, and that only the user can have imported."""
-        given = saved.network.code | {"wrapper": self.wrappers, "opponent": self.opponent}
+        given: Layer = saved.network.code | {"wrapper": self.wrappers, "opponent": self.opponent}
         given["env"] = self.env or not names_code(self.layer.get("env.id", ":"))
         given["env-kwargs"] = formula_code(saved.env.id, saved.env.kwargs).keys() <= self.env_kwargs.keys()
         return [flag for flag, _ in named_code(saved) if not given.get(flag)]

@@ -16,8 +16,8 @@ from hogwild.playback.playing import Playback
 from hogwild.playback.request import PlayRequest
 from hogwild.playback.varying import sweep
 from hogwild.player import Player
-from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.planning.rules import Given
+from hogwild.runtime.process import CheckProcess
 
 
 def _baseline_episodes(playback: Playback, one_copy: bool) -> list[Episode]:

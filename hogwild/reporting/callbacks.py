@@ -9,7 +9,7 @@ from typing import Any
 
 import cloudpickle
 
-from hogwild.errors import UsageError
+from hogwild.errors import refusing
 from hogwild.reporting.sinks import Sink
 from hogwild.shared.state import Phase, SharedState
 from hogwild.storage.metrics import Record
@@ -31,10 +31,9 @@ class Event:
 
     def call_envs(self, method: str, /, *arguments: Any, **keywords: Any) -> None:
         """Call a method of every training environment before its next rollout, and of all that are made later."""
-        try:
-            self._shared.env_calls.append(cloudpickle.dumps((method, arguments, keywords)))
-        except OverflowError as error:
-            raise UsageError(f"call_envs keeps every call for replacement workers, and {error}.") from None
+        board = self._shared.env_calls
+        with refusing("call_envs keeps every call for replacement workers", OverflowError):
+            board.post(board.read() + cloudpickle.dumps((method, arguments, keywords)))
 
 
 Callback = Callable[[Event], object]
@@ -48,8 +47,8 @@ class Callbacks(Sink):
         self.callbacks, self.shared, self.calls = callbacks, shared, calls
         with contextlib.suppress(FileNotFoundError):
             if shared.cells.resumes:
-                shared.env_calls.append(calls.read_bytes())
-        self.written = len(shared.env_calls)
+                shared.env_calls.post(calls.read_bytes())
+        self.written = shared.env_calls.versions.max()
         self.error: str | None = None
 
     def write(self, record: Record) -> None:
@@ -61,8 +60,8 @@ class Callbacks(Sink):
                 callback(Event(kind, record["steps"], dict(record), self.shared))
         except (Exception, SystemExit):
             self.error = f"A callback raised an error:\n{traceback.format_exc().rstrip()}"
-        if (size := len(self.shared.env_calls)) > self.written:
-            write_atomically(self.calls, self.shared.env_calls.since(0))
-            self.written = size
+        if (version := self.shared.env_calls.versions.max()) > self.written:
+            write_atomically(self.calls, self.shared.env_calls.read())
+            self.written = version
 
     def close(self, exit_code: int) -> None: ...

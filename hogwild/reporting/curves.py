@@ -112,8 +112,8 @@ def _panel(groups: Groups, runs: list[LoggedRun], key: str, one_task: bool) -> P
             if known := [value for value in values if value is not None and value > SPOILT_SCORE / 1e6]:
                 panel.levels[name] = float(np.mean(known))
     for name, own in groups.items() if key == "eval/reward_sum" else ():
-        best = [(run.latest.get("eval/best_steps"), run.latest.get("eval/best_reward", SPOILT_SCORE)) for run in own]
-        panel.stars[name] = [point for point in best if point[0] is not None and point[1] > SPOILT_SCORE]
+        best = [(run.latest.get("eval/best_steps", 0), run.latest.get("eval/best_reward", SPOILT_SCORE)) for run in own]
+        panel.stars[name] = [point for point in best if point[1] > SPOILT_SCORE]
     if key in list(PANELS)[:3]:
         _framed(panel)
     return panel

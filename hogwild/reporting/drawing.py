@@ -60,7 +60,7 @@ class Panel:
 def _band(axes: Axes, curves: list[Curve], style: str, colour: str) -> None:
     """The mean over seeds and their range, where all of them have data."""
     sound = ([(point[0], point[-1]) for point in curve if point[-1] > SPOILT_SCORE / 1e6] for curve in curves)
-    columns = [list(zip(*curve, strict=True)) for curve in sound if curve]
+    columns: list[Any] = [list(zip(*curve, strict=True)) for curve in sound if curve]
     if len(columns) > 1 and (first := max(x[0] for x, _ in columns)) < (last := min(x[-1] for x, _ in columns)):
         grid = np.linspace(first, last, 200)
         values = np.array([np.interp(grid, x, y) for x, y in columns])

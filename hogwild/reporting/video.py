@@ -21,8 +21,7 @@ def _start(path: Path, frame: np.ndarray, rate: float) -> Generator[None, np.nda
     if path.suffix == ".gif":
         filters = ["-filter_complex", GIF_FILTER.format(rate=min(rate, GIF_RATE))]
         options = {"codec": "gif", "pix_fmt_out": "pal8", "macro_block_size": 1, "output_params": filters}
-    size = (frame.shape[1], frame.shape[0])
-    writer = imageio_ffmpeg.write_frames(str(path), size, fps=rate, ffmpeg_log_level="error", **options)
+    writer = imageio_ffmpeg.write_frames(str(path), frame.shape[1::-1], fps=rate, ffmpeg_log_level="error", **options)
     writer.send(None)
     return writer
 

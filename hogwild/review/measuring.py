@@ -75,7 +75,7 @@ class Review:
         played, wrappers = [], dict[str, Any]()
         for side in self.playback.sides:
             self.progress(f"{what}: the {side}")
-            keep = functools.partial(wrappers.setdefault, side)
+            keep: Any = functools.partial(wrappers.setdefault, side)
             played.append(list(self.playback.episodes(side, lambda envs: keep(wrap(envs)), seeds)))  # noqa: B023
         return played, wrappers
 

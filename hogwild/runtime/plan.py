@@ -15,22 +15,20 @@ from hogwild.environment import choose_backend
 from hogwild.envs.backends.envpool import make_pool
 from hogwild.envs.checks.fingerprint import run_fingerprint
 from hogwild.envs.sources import EnvSource
-from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
+from hogwild.envs.spaces.stored import check_fit, spaces_by_agent
 from hogwild.envs.varying import read_variations
 from hogwild.errors import UsageError, require
 from hogwild.extension import built_in_extensions
 from hogwild.runtime import resources
-from hogwild.runtime.check_process import CheckProcess
-from hogwild.runtime.planning.adapting import adapt
-from hogwild.runtime.planning.batches import fit_batch, fit_long_episodes, fit_slow_steps
-from hogwild.runtime.planning.choices import Choices
+from hogwild.runtime.planning.adapting import adapt, fit_batch, fit_long_episodes, fit_slow_steps
 from hogwild.runtime.planning.flash import fit_flash
-from hogwild.runtime.planning.planning import Planning
+from hogwild.runtime.planning.planning import Choices, Planning
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.rules import model_of
 from hogwild.runtime.planning.settings import check_algorithm, check_given, presets_for, sized_for_machine
 from hogwild.runtime.planning.start import check_model_fits, first_state, load_model, refuse_changes
 from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, CREATION_PATIENCE, Task, inspect_task
+from hogwild.runtime.process import CheckProcess
 from hogwild.runtime.resume import carried_over
 from hogwild.storage.checkpoint import Checkpoint
 
@@ -182,7 +180,7 @@ def plan_new(request: Request) -> Plan:
     decided = (
         loading.combine(loaded.inherited, request.layer) if loaded else request.layer | {"facts.mask_source": None}
     )
-    named, room, found = loading.build(decided), request.placement.room(given), Choices(decided, bool(loaded))
+    named, room, found = loading.build(decided), request.pool.room(given), Choices(decided, bool(loaded))
 
     def settings(pixels: bool) -> Config:
         return loading.build(sized_for_machine(presets_for(named, pixels, found), decided, room))
@@ -226,7 +224,7 @@ def _prepared(plan: Plan, task: Task) -> Plan:
 def plan_resume(request: Request, saved: Config, state: Checkpoint) -> Plan:
     """`saved` holds the run's settings, with the user's changes."""
     collector, earlier, name = saved.collector, state.config, f"The run in {saved.run_dir}"
-    elastic, room = collector.workers is None, request.placement.room(saved)
+    elastic, room = collector.workers is None, request.pool.room(saved)
     collector.workers = collector.workers or worker_scaling.default_workers(saved, room)
     if (collector.num_steps, collector.total_envs) == (earlier.collector.num_steps, earlier.collector.total_envs):
         kept = worker_scaling.keep_batch(saved, saved.workers, earlier.workers * earlier.num_envs, request.layer)

@@ -1,11 +1,15 @@
 """Keeps a run's processes alive: notices deaths and hangs, replaces, and gives up on faults that recur."""
 
+import contextlib
 import dataclasses
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from multiprocessing.connection import wait
+from typing import Any
 
+from hogwild.config.schema import Config
+from hogwild.machine import usable_cores
 from hogwild.runtime.preflight import CREATION_PATIENCE
 from hogwild.runtime.process import Child
 from hogwild.runtime.spawning import discard_spares
@@ -44,6 +48,16 @@ class ProcessSlot:
 
 
 class ProcessPool:
+    """On the one machine that the command runs on. `cluster` has another kind."""
+
+    connected: Any = contextlib.nullcontext
+    """Is given the cluster's address, and is entered for as long as a pool may be needed."""
+
+    @staticmethod
+    def room(config: Config) -> int:
+        """How many workers there is a core for."""
+        return usable_cores()
+
     def __init__(
         self, job: Job, shared: SharedState, deliver: Callable[[object], None], indices: Iterable[int] | None = None
     ) -> None:

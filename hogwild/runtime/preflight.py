@@ -37,9 +37,9 @@ from hogwild.envs.spaces import (
     check_size,
     code_peaks,
     has_images,
-    stored,
 )
 from hogwild.envs.spaces.signals import declared_signals
+from hogwild.envs.spaces.stored import describe, rebuild
 from hogwild.envs.turns import Turns
 from hogwild.errors import UsageError, one_line
 
@@ -154,7 +154,7 @@ def opened_envs(
         yield envs
 
 
-def _find_mask(envs: BatchEnv, config: Config) -> str | None:
+def _find_mask(envs: BatchEnv, config: Config) -> Any:
     """Where the environment shows its legal actions at a reset."""
     with tried(config):
         envs.reset([0], [0])
@@ -203,13 +203,15 @@ def inspect_task(
         found = seeks and any(actions.choices for _, actions in envs.codecs) and _find_mask(envs, config)
         task = None if found else _inspect(envs, source, config, mapping)
     if not task:
-        config.facts.mask_source = str(found)
+        config.facts.mask_source = found or None
         return inspect_task(source, config, mapping)  # whose environments now heed their masks
     if task.facts.batched:
         config.facts.batched = True
         task.facts.batch_size = _check_batch(source, config)
-    for spec in task.specs.values():
-        spec.observation_space, spec.action_space = map(stored.plain, (spec.observation_space, spec.action_space))
+    for spec in task.specs.values():  # in Gymnasium's own classes, which need none of the user's code
+        spec.observation_space, spec.action_space = map(
+            rebuild, map(describe, (spec.observation_space, spec.action_space))
+        )
     return task
 
 

@@ -1,17 +1,60 @@
-"""The supervisor's handle on one worker, or on the evaluator."""
+"""Handles on child processes: on a worker or the evaluator, and on one that tries the user's code out."""
 
 import contextlib
+import os
+import pickle
+import signal
 import socket
+import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from typing import Any, Self
 
 import cloudpickle
+import psutil
 
-from hogwild.runtime.child import Ended, socket_of
-from hogwild.runtime.spawning import Spawned, spawn
+from hogwild.errors import UsageError, refusing
+from hogwild.runtime.child import CHECKER, Ended, socket_of
+from hogwild.runtime.spawning import spawn
+from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
+
+
+class Spawned:
+    """A child process, its connection, and any simulator that it has started."""
+
+    def __init__(self, process: psutil.Process, connection: Connection) -> None:
+        self.process, self.connection = process, connection
+        self.descendants: set[psutil.Process] = set()
+
+    @property
+    def alive(self) -> bool:
+        try:
+            self.process.wait(0)
+        except (psutil.TimeoutExpired, subprocess.TimeoutExpired):
+            return True
+        return False
+
+    def cause_of_death(self) -> str:
+        if (code := self.process.wait() or 0) >= 0:
+            return f"exited with status {code}"
+        return f"was killed by {getattr(code, 'name', f'signal {-code}')}"
+
+    def note_descendants(self) -> None:
+        """A dead child could not be asked for them."""
+        with contextlib.suppress(psutil.Error):
+            self.descendants = set(filter(psutil.Process.is_running, self.descendants))
+            self.descendants.update(self.process.children(recursive=True))
+
+    def kill(self) -> None:
+        self.note_descendants()
+        for process in (self.process, *self.descendants):
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        self.process.wait()
 
 
 class Child(Spawned):
@@ -45,4 +88,45 @@ class Child(Spawned):
     def close(self) -> None:
         self.kill()
         self._sender.join()
+        self.connection.close()
+
+
+def pack(item: object) -> bytes:
+    with refusing("The environment factory, a wrapper or the encoder cannot be sent to other processes"):
+        return cloudpickle.dumps(item)
+
+
+class CheckProcess(Spawned):
+    """Calls functions in one child. Leaving the `with` block ends it, and every process that it started."""
+
+    def __init__(self, subject: str) -> None:
+        super().__init__(*spawn(CHECKER))
+        self.subject = subject
+
+    def __call__(self, function: Callable[..., Any], *arguments: Any, seconds: float = float("inf")) -> Any:
+        request = pack((function, arguments))
+        try:
+            self.connection.send_bytes(request)
+            # Counted and not timed, so that time spent suspended is not taken for a hang.
+            while not self.connection.poll(POLL_SECONDS):
+                self.note_descendants()
+                if not self.alive:
+                    raise EOFError
+                if (seconds := seconds - POLL_SECONDS) < 0:
+                    raise UsageError(f"{self.subject} hung when it was tried out. Raise --step-timeout if it is slow.")
+            result, error = pickle.loads(self.connection.recv_bytes())
+        except (EOFError, OSError):
+            raise UsageError(f"The process that tried {self.subject} out {self.cause_of_death()}.") from None
+        if error:
+            raise error
+        return result
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.note_descendants()
+        with contextlib.suppress(OSError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.kill()
         self.connection.close()

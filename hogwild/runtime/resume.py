@@ -6,7 +6,8 @@ from pathlib import Path
 
 from hogwild.config import loading
 from hogwild.config.derived import GIVEN, given_keys
-from hogwild.config.schema import ARCHITECTURE_KEYS, FLAGS, Config, Layer
+from hogwild.config.flags import FLAGS
+from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.envs.checks.fingerprint import run_fingerprint, same_code
 from hogwild.envs.sources import named_code, training_code
 from hogwild.envs.task_id import TaskId

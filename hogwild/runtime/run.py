@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 from pathlib import Path
 
@@ -16,10 +17,10 @@ from hogwild.paths import prepare_log, user_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import announce
 from hogwild.reporting.sinks import JsonLines
-from hogwild.runtime.check_process import pack
 from hogwild.runtime.plan import Plan, plan_new, plan_resume
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.rules import model_of
+from hogwild.runtime.process import pack
 from hogwild.runtime.resume import aims_higher, finished_result, resumed_config, task_change, withdraw_stale_claims
 from hogwild.runtime.signals import catching_signals
 from hogwild.runtime.supervisor import Supervisor
@@ -86,7 +87,7 @@ def _launch(
         shared = SharedState(memory, specs, config)
         restore(shared, plan.start)
         job = Job(config, plan.source, specs, folder.best, log_path, memory, resumes=plan.start.counters.resumes)
-        job.own_extensions, job.learner = request.own_extensions, request.learner
+        job.own_extensions, job.learner, job.elastic = request.own_extensions, request.learner, plan.elastic
         if plan.start.counters.resumes and folder.env_calls.exists():
             job.old_calls = folder.env_calls.stat().st_size
         with refusing(f"Cannot write to {folder.path}", OSError):
@@ -106,7 +107,7 @@ def _launch(
                 folder,
                 console,
                 signals,
-                lambda deliver: request.placement.make_pool(job, shared, deliver, plan.elastic),
+                functools.partial(request.pool, job, shared),
                 request.callbacks,
             )
         if config.output.link_latest:
@@ -131,7 +132,7 @@ def run_request(request: Request, resume: bool) -> Result:
         )
     with contextlib.ExitStack() as cleanup:
         if not (resume and folder and folder.has_run):
-            cleanup.enter_context(request.placement.connected(given))
+            cleanup.enter_context(request.pool.connected(given.cluster.address))
             return _launch(plan_new(request), request, folder, console, cleanup)
         cleanup.enter_context(folder.locked())
         state, warning = folder.load_latest()
@@ -147,5 +148,5 @@ def run_request(request: Request, resume: bool) -> Result:
             console.say("This run is complete, so there is nothing to do.")
             announce(result, console)
             return result
-        cleanup.enter_context(request.placement.connected(config))
+        cleanup.enter_context(request.pool.connected(config.cluster.address))
         return _launch(plan_resume(request, config, state), request, folder, console, cleanup)

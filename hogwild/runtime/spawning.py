@@ -28,40 +28,6 @@ BOOTSTRAP = (
 )
 
 
-class Spawned:
-    """A child process, its connection, and any simulator that it has started."""
-
-    def __init__(self, process: psutil.Process, connection: Connection) -> None:
-        self.process, self.connection = process, connection
-        self.descendants: set[psutil.Process] = set()
-
-    @property
-    def alive(self) -> bool:
-        try:
-            self.process.wait(0)
-        except (psutil.TimeoutExpired, subprocess.TimeoutExpired):
-            return True
-        return False
-
-    def cause_of_death(self) -> str:
-        if (code := self.process.wait() or 0) >= 0:
-            return f"exited with status {code}"
-        return f"was killed by {getattr(code, 'name', f'signal {-code}')}"
-
-    def note_descendants(self) -> None:
-        """A dead child could not be asked for them."""
-        with contextlib.suppress(psutil.Error):
-            self.descendants = set(filter(psutil.Process.is_running, self.descendants))
-            self.descendants.update(self.process.children(recursive=True))
-
-    def kill(self) -> None:
-        self.note_descendants()
-        for process in (self.process, *self.descendants):
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        self.process.wait()
-
-
 Started = tuple[psutil.Process, Connection]
 _spares: list[Started] = []
 _may_fork = False
@@ -99,9 +65,10 @@ def _fork(title: str) -> Started:
 
 def discard_spares() -> None:
     while _spares:
-        spare = Spawned(*_spares.pop())
-        spare.connection.close()
-        spare.kill()
+        process, connection = _spares.pop()
+        connection.close()
+        process.kill()
+        process.wait()
 
 
 @contextlib.contextmanager

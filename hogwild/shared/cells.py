@@ -65,22 +65,3 @@ class Board:
             if (message := self.copies[self.versions.argmax()].read()) is not None:
                 return message
         return b""
-
-
-class AppendLog:
-    """Bytes that one writer adds to, and any process reads."""
-
-    def __init__(self, cells: np.ndarray, size: np.ndarray) -> None:
-        self.cells, self.size = cells, size
-
-    def __len__(self) -> int:
-        return int(self.size[0])
-
-    def append(self, content: bytes) -> None:
-        if (end := len(self) + len(content)) > len(self.cells):
-            raise OverflowError(f"the limit of {len(self.cells):,} bytes in all is reached")
-        self.cells[len(self) : end] = np.frombuffer(content, np.uint8)
-        self.size[0] = end
-
-    def since(self, start: int) -> bytes:
-        return self.cells[start : len(self)].tobytes()

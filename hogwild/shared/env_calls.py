@@ -2,30 +2,27 @@
 
 import io
 import pickle
-from collections.abc import Callable
 
 from hogwild.envs.batch import BatchEnv
 from hogwild.errors import one_line
-from hogwild.shared.job import Job
 from hogwild.shared.messages import Notice
-from hogwild.shared.state import SharedState
+from hogwild.shared.process import Process
 
 
 class EnvCalls:
-    """A replacement makes all of them before its first episode."""
+    """New environments get a new one, which makes all the calls before their first episode."""
 
-    def __init__(self, job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
-        self.log, self.old_bytes, self.send, self.done_bytes = shared.env_calls, job.old_calls, send, 0
-
-    def start_over(self) -> None:
-        """For new environments."""
-        self.done_bytes = 0
+    def __init__(self, process: Process) -> None:
+        self.board, self.old_bytes, self.send = process.shared.env_calls, process.job.old_calls, process.send
+        self.version = self.done_bytes = 0
 
     def catch_up(self, envs: BatchEnv) -> None:
-        content, first = self.log.since(self.done_bytes), self.done_bytes
-        calls, self.done_bytes = io.BytesIO(content), first + len(content)
+        self.version, content = self.board.versions.max(), self.board.read()
+        calls = io.BytesIO(content)
+        calls.seek(self.done_bytes)
+        self.done_bytes = len(content)
         while calls.tell() < len(content):
-            old, call = first + calls.tell() < self.old_bytes, None
+            old, call = calls.tell() < self.old_bytes, None
             try:
                 envs.call(*(call := pickle.load(calls)))
             except Exception as error:
@@ -35,4 +32,4 @@ class EnvCalls:
                 text = f"A call that a callback made before the resume fails, and is left out: {one_line(error)}"
                 self.send(Notice(text, warning=True, once=True))
                 if call is None:
-                    calls.seek(self.old_bytes - first)
+                    calls.seek(self.old_bytes)

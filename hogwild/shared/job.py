@@ -26,6 +26,8 @@ class Job:
     resumes: int = 0
     node: int = 0
     """On a cluster, a number that no other group of workers gets."""
+    elastic: bool = False
+    """Whether every CPU of a cluster is to be used, however many it comes to have."""
     old_calls: int = 0
     """The bytes of the callbacks' calls that were made before this start of the run."""
     own_extensions: list[Code] = field(default_factory=list)

@@ -30,7 +30,6 @@ SCALARS = {
     "saved_spent": "float64",
     "frames_elsewhere": "int64",  # on a cluster's node, the frames of all the others
     "callbacks_at": "float64",  # the frames at which training waits for the callbacks
-    "env_calls_size": "int64",
     # Of whoever merges the statistics.
     "rare_size": "float64",
     # The single learner's.
@@ -90,7 +89,7 @@ def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
     layout["heartbeats"] = ((processes, 8), "int64")
     layout["nonfinite"] = ((processes, len(NONFINITE_KINDS)), "int64")
     # The supervisor's: the ranks whose node is lost, and what callbacks have asked of the environments.
-    layout |= {"absent": ((ranks,), "int64"), "env_calls": ((USERS_BYTES,), "uint8")}
+    layout |= {"absent": ((ranks,), "int64"), "env_calls": ((2, message_size(USERS_BYTES)), "uint8")}
     # The evaluator's: the episodes that a confirmation has played, and those that it needs.
     layout["confirmed"] = ((2,), "int64")
     state_bytes = USERS_BYTES if config.extensions or config.learner else SPARE_BYTES

@@ -21,7 +21,7 @@ from hogwild.envs.checks.probes import FEW_COPIES_REMEDY
 from hogwild.envs.spaces import PolicySpec
 from hogwild.model import outline_policy
 from hogwild.nets.normalizer import Moments, Statistics, rare_size
-from hogwild.shared.cells import AppendLog, Board, Mailbox
+from hogwild.shared.cells import Board, Mailbox
 from hogwild.shared.layout import NONFINITE_KINDS, STATE_OWNERS, outlier_names, run_layout
 from hogwild.shared_optim import moment_names
 from hogwild.storage.checkpoint import Checkpoint, Counters, PolicyState
@@ -114,7 +114,7 @@ class SharedState:
     def __init__(self, descriptor: int, specs: dict[str, PolicySpec], config: Config) -> None:
         self.config, arrays = config, block.attach(descriptor, run_layout(specs, config))
         self.cells: Any = Cells(arrays)
-        self.env_calls = AppendLog(arrays["env_calls"], arrays["env_calls_size"].reshape(1))
+        self.env_calls = Board(arrays["env_calls"])
         self.boards = dict(zip(STATE_OWNERS, map(Board, arrays["states"]), strict=True))
         self.outlier_names = outlier_names(config)
         self.scheduled, self.schedules_noise = config.scheduled, config.algorithm.local_updates

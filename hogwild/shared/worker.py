@@ -52,7 +52,7 @@ class Worker(Process):
 
         self.store = create_store(shared, job.index, job.device)
         self.envs: BatchEnv | None = None
-        self.env_calls, self.helper = EnvCalls(job, shared, send), Helper(self, self.store.heartbeat)
+        self.helper = Helper(self, self.store.heartbeat)
         self.sums: dict[str, tuple[float, int]] = {}
         """The total and the count of each metric since the last report."""
         self.sent_at = time.monotonic()
@@ -133,7 +133,7 @@ class Worker(Process):
         seed_globals(derive_seed(seed, envs.copies))
         if self.buffers and config.facts.info_shapes:
             envs.envs = KeptInfos(envs.envs)
-        self.env_calls.start_over()
+        self.env_calls = EnvCalls(self)
         self.env_calls.catch_up(envs)
         for name, actor in collector.actors.items():
             actor.slots = envs.slots_of(job.specs[name].agents)

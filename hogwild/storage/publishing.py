@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from hogwild.envs.checks.fingerprint import same_code
-from hogwild.envs.spaces.fit import fits
+from hogwild.envs.spaces.stored import misfit, spaces_by_agent
 from hogwild.envs.task_id import TaskId
 from hogwild.paths import env_file_name, set_aside
 from hogwild.storage import checkpoint, reading, score
@@ -36,7 +36,7 @@ def _comparable(model: Checkpoint, incumbent: Checkpoint) -> bool:
     one_encoder = model.config.network.encoder == incumbent.config.network.encoder
     unchanged = same_code(model.config.facts.fingerprint, incumbent.config.facts.fingerprint, encoder=one_encoder)
     same_variant = TaskId.of(model.config).variant == TaskId.of(incumbent.config).variant
-    return same_variant and unchanged and fits(incumbent.specs, model.specs)
+    return same_variant and unchanged and not misfit(incumbent.specs, spaces_by_agent(model.specs))
 
 
 def _reason_to_keep(model: Checkpoint, incumbent: Checkpoint | None) -> str | None:

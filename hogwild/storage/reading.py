@@ -110,7 +110,7 @@ def read_data(path: Path) -> dict[str, Any]:
 def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
     if not isinstance(data.get("format"), str) or data["format"] != FORMAT:
         raise UsageError(f"{path} is not a hogwild model.")
-    check_version(version := data.get("version"), path)
+    check_version(version := data.get("version", 0), path)
     with refusing(f"{path} is damaged"), within(path):
         data = migrate_model(data)
         settings = migrate_settings(loading.flatten(data["settings"] | {"facts": data["facts"]}, strict=False), version)

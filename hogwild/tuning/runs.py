@@ -1,11 +1,15 @@
 """Trains a study's runs, side by side here or on a cluster."""
 
+import contextlib
 import itertools
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
+from hogwild.cluster.connection import connected, machines
+from hogwild.cluster.spread import spread
 from hogwild.config.schema import Config, Layer
 from hogwild.config.worker_scaling import TUNED_WORKERS
 from hogwild.machine import usable_cores
@@ -33,28 +37,19 @@ class StudyRuns:
             self.given | {"collector.workers": self.workers, "output.record_seconds": 1.0} | settings | {"seed": seed}
         )
 
-    def train(self, runs: list[tuple[Layer, Path]], hopeless: Callable[[], bool] = lambda: False) -> None:
+    def train(self, layer: Layer, folder: Path, hopeless: Callable[[], bool] = lambda: False) -> None:
         if self.address:
-            from hogwild.cluster.spread import spread
-
-            list(spread(self.address, runs, self.signals))
+            list(spread(self.address, [(layer, folder)], self.signals))
             return
+        gpu = self.gpus.get()
+        if not self.signals:
+            command = launch.training_command(layer | {"training.gpu_ids": [gpu]}, folder)
+            launch.run_command(command, folder, lambda: self.signals or hopeless())
+        self.gpus.put(gpu)
 
-        def train_one(run: tuple[Layer, Path]) -> None:
-            layer, folder = run
-            gpu = self.gpus.get()
-            if not self.signals:
-                command = launch.training_command(layer | {"training.gpu_ids": [gpu]}, folder)
-                launch.run_command(command, folder, lambda: self.signals or hopeless())
-            self.gpus.put(gpu)
-
-        with ThreadPoolExecutor(self.side_by_side()) as pool:
-            list(pool.map(train_one, runs))
-
-    def side_by_side(self) -> int:
-        if not self.address:
-            return max(usable_cores() // self.workers, 1)
-        from hogwild.cluster.connection import connected, machines
-
-        with connected(self.address):
-            return max(sum(machine.cpus // self.workers for machine in machines()), 1)
+    def each(self, function: Callable[[Any], None], items: Iterable[Any]) -> None:
+        """Side by side, as far as there are cores for the runs that the function trains."""
+        with connected(self.address) if self.address else contextlib.nullcontext():
+            room = sum(machine.cpus // self.workers for machine in machines()) if self.address else self.gpus.qsize()
+            with ThreadPoolExecutor(max(room, 1)) as pool:
+                list(pool.map(function, items))

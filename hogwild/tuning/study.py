@@ -1,14 +1,11 @@
 """Runs a study: asks Optuna for trials, tells it how they did, and hands the best to the final."""
 
 import functools
-import math
 import re
 import sqlite3
 import threading
 import time
 import warnings
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +24,7 @@ from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.signals import catching_signals
 from hogwild.seeds import Stream, derive_seed
-from hogwild.storage.metrics import read_records
+from hogwild.storage.metrics import read_records, series
 from hogwild.storage.run_folder import RunFolder
 from hogwild.tuning.finalists import confirm
 from hogwild.tuning.report import Finalist, write_report
@@ -66,7 +63,8 @@ class Tuner:
             raise UsageError(f"{self.folder} already holds {taken[0]}, which is no study's. Choose another --outdir.")
         with claim.locked(), catching_signals() as self.runs.signals, warnings.catch_warnings(action="ignore"):
             self._open_study()
-            self._search()
+            unfinished = self.study.get_trials(states=[TrialState.RUNNING])
+            self.runs.each(self._run_trial, unfinished + [None] * (self.trials - len(self.study.trials)))
             done, signals = self.study.get_trials(states=[TrialState.COMPLETE]), self.runs.signals
             finalists = [] if signals else confirm(self.runs, done, self.confirm_seeds, self.folder, self.console)
             if signals:
@@ -111,65 +109,39 @@ class Tuner:
         trial.set_user_attr("settings", {key: item.suggest(trial, key, self.config.get(key)) for key, item in space})
         return trial
 
-    def _watch(self, trial: Any, folder: Path) -> Callable[[], bool]:
+    def _is_hopeless(self, trial: Any, folder: Path) -> bool:
         """Reports a trial's training return at each tenth of its budget, and says whether to prune it."""
-        frames, seconds = self.config.collector.total_frames or math.inf, self.config.training.max_seconds or math.inf
-        stage, due, pruned = 0, 0.0, False
+        if isinstance(trial, FrozenTrial) or not (folder / "metrics.jsonl").exists():
+            return False
+        time.sleep(1)
+        points = reversed(series(read_records(folder / "metrics.jsonl"), "train/reward_mean"))
+        firsts = {
+            int(STAGES * max(self.config.shares_spent(steps, seconds))): value for steps, seconds, value in points
+        }
+        with self.lock:
+            for stage in sorted(firsts.keys() & range(1, STAGES - 1)):
+                trial.report(firsts[stage], stage)
+            return bool(trial.number and trial.should_prune())
 
-        def hopeless() -> bool:
-            nonlocal stage, due, pruned
-            if time.monotonic() < due or not (folder / "metrics.jsonl").exists() or isinstance(trial, FrozenTrial):
-                return pruned
-            due = time.monotonic() + 1
-            for record in read_records(folder / "metrics.jsonl"):
-                reached = int(STAGES * max(record["steps"] / frames, record["seconds"] / seconds))
-                if "train/reward_mean" in record and stage < reached < STAGES - 1:
-                    with self.lock:
-                        trial.report(record["train/reward_mean"], stage := reached)
-                        pruned = trial.number > 0 and trial.should_prune()
-            return pruned
-
-        return hopeless
-
-    def _next(self, unfinished: list[FrozenTrial]) -> Any:
+    def _run_trial(self, unfinished: FrozenTrial | None) -> None:
         with self.lock:
             if self.runs.signals:
-                return None
-            if unfinished:
-                return unfinished.pop()
-            return self._ask() if len(self.study.trials) < self.trials else None
-
-    def _run_trials(self, trials: list[Any]) -> None:
-        runs = [
-            (self.runs.layer(t.user_attrs.get("settings", {}), 0, t.number), self.folder / f"trials/{t.number}")
-            for t in trials
-        ]
-        self.runs.train(runs, self._watch(trials[0], runs[0][1]))
-        for trial, (_, folder) in zip(trials, runs, strict=True) if not self.runs.signals else ():
-            result = RunFolder(folder).read_summary()
-            RunFolder(folder).discard_replay()
-            with self.lock:
-                if result and result.status == "interrupted":
-                    self.study.tell(trial.number, state=TrialState.PRUNED)
-                    outcome = f"pruned after {result.steps:,} steps"
-                elif result and result.status != "failed" and result.best_reward is not None:
-                    self.study.tell(trial.number, result.score)
-                    outcome = result.score_words
-                else:
-                    self.study.tell(trial.number, state=TrialState.FAIL)
-                    outcome = f"failed: {launch.last_words(folder)}"
-                self.console.say(
-                    f"Trial {trial.number}: {outcome} with {Finalist.words(trial.user_attrs.get('settings', {}))}"
-                )
-
-    def _search(self) -> None:
-        unfinished, count = list(self.study.get_trials(states=[TrialState.RUNNING])), self.runs.side_by_side()
-
-        def work(batch: int) -> None:
-            while trials := [trial for _ in range(batch) if (trial := self._next(unfinished))]:
-                self._run_trials(trials)
-
-        if self.runs.address:
-            return work(count)
-        with ThreadPoolExecutor(count) as pool:
-            list(pool.map(work, [1] * count))
+                return
+            trial = unfinished or self._ask()
+        settings, folder = trial.user_attrs.get("settings", {}), self.folder / f"trials/{trial.number}"
+        self.runs.train(self.runs.layer(settings, 0, trial.number), folder, lambda: self._is_hopeless(trial, folder))
+        if self.runs.signals:
+            return
+        result = RunFolder(folder).read_summary()
+        RunFolder(folder).discard_replay()
+        with self.lock:
+            if result and result.status == "interrupted":
+                self.study.tell(trial.number, state=TrialState.PRUNED)
+                outcome = f"pruned after {result.steps:,} steps"
+            elif result and result.status != "failed" and result.score is not None:
+                self.study.tell(trial.number, result.score)
+                outcome = result.score_words
+            else:
+                self.study.tell(trial.number, state=TrialState.FAIL)
+                outcome = f"failed: {launch.last_words(folder)}"
+            self.console.say(f"Trial {trial.number}: {outcome} with {Finalist.words(settings)}")

@@ -13,7 +13,7 @@ def test_a_sweep_survives_failed_members_and_resumes(cli):
     code, output, error = cli(*words, "seed=1,2", "agent.lr=-1,3e-4")
     table = [line.split() for line in output.splitlines()[-4:]]
     assert code == 1
-    assert "agent.lr must be above 0" in error
+    assert "it must be greater than 0" in error
     assert [row[:3] for row in table[:2]] == [
         ["seed=1", "agent.lr=-1", "failed"],
         ["seed=1", "agent.lr=3e-4", "finished"],

@@ -8,8 +8,9 @@ from helpers import ROOT, awkward, custom
 from hogwild import Trainer, UsageError
 from hogwild.cli import arguments
 from hogwild.config import loading
+from hogwild.config.flags import FLAGS
 from hogwild.config.preset_matching import packaged
-from hogwild.config.schema import FLAGS, KEYS
+from hogwild.config.schema import KEYS
 from hogwild.paths import env_file_name
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
@@ -154,19 +155,19 @@ def test_a_bad_file_is_refused(refused, content, cause):
         (("--env", custom("Relay"), "multi_agent.policies.*=all"), "different spaces"),
         (("--env", custom("Relay"), "multi_agent.policies.stayer=a"), "gives sprinter no policy"),
         (("--env", awkward("Match"), "--stop-when-solved"), "--solved-reward"),
-        (("--env", awkward("Match"), "--env-backend", "envpool"), "EnvPool does not have"),
+        (("--env", awkward("Match"), "--env-backend", "envpool"), "EnvPool cannot make"),
         ((*CARTPOLE, "--env-kwargs", "mass=3"), "mass"),
         ((*CARTPOLE, "agent.gama=0.9"), "Did you mean agent.gamma?"),
         ((*CARTPOLE, "lr=0.1"), "Did you mean agent.lr?"),
         ((*CARTPOLE, "--wrokers", "2"), "Did you mean --workers?"),
-        ((*CARTPOLE, "--gamma", "1.5"), "between 0 and 1"),
+        ((*CARTPOLE, "--gamma", "1.5"), "less than or equal to 1"),
         ((*CARTPOLE, "--lr", "nan"), "finite"),
         ((*CARTPOLE, "--lr", "fast"), "agent.lr"),
         ((*CARTPOLE, "--workers", "0"), "collector.workers"),
         ((*CARTPOLE, "--timesteps", "1.5"), "collector.total_frames"),
-        ((*CARTPOLE, "--algo", "trpo"), "a3c, a2c, a2c_v2, ppo"),
+        ((*CARTPOLE, "--algo", "trpo"), "'a3c', 'a2c', 'a2c_v2', 'ppo'"),
         ((*CARTPOLE, "--betas", "0.9"), "two numbers"),
-        ((*CARTPOLE, "agent.hidden_sizes=[[1]]"), "agent.hidden_sizes"),
+        ((*CARTPOLE, "agent.hidden_sizes=[[1]]"), "network.hidden_sizes"),
         ((*CARTPOLE, "--gpu-ids", "0", "63"), "GPU 63"),
         ((*CARTPOLE, "--hidden-size", "65536"), "GiB of memory"),
         ((*CARTPOLE, "--num-envs", "4096", "--num-steps", "1000000"), "GiB of memory"),
@@ -201,7 +202,7 @@ def test_an_id_becomes_one_harmless_file_name(env_id):
 
 def test_the_docs_list_every_key_and_flag():
     page = (ROOT / "docs" / "settings.md").read_text()
-    assert [key for key, item in KEYS.items() if f"`{key}`" not in page or item.metadata["meaning"] not in page] == []
+    assert [key for key, item in KEYS.items() if f"`{key}`" not in page or item.meaning not in page] == []
     assert [flag for flag in FLAGS if f"{flag}`" not in page] == []
 
 
@@ -213,5 +214,5 @@ def test_no_python_file_names_an_environment():
 
 def test_the_help_is_grouped_and_gives_choices_defaults_and_examples():
     text = " ".join(arguments.training_parser().format_help().split())
-    for expected in ("When to stop:", "a3c, a2c, a2c_v2, ppo, sac, dqn. Default: a3c", "examples: hogwild --env"):
+    for expected in ("optimizer:", "a3c, a2c, a2c_v2, ppo, sac, dqn. Default: a3c", "examples: hogwild --env"):
         assert expected in text

@@ -18,7 +18,7 @@ from hogwild.runtime.planning.request import Request
 
 
 def planned(make):
-    return plan_new(Request({"env.id": "<factory>:make", "collector.workers": 1}, make)).config
+    return plan_new(Request({"env.id": "<factory>:make", "collector.workers": 1}, objects={"env.id": [make]})).config
 
 
 def normalised(frozen=False):

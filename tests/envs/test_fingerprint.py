@@ -32,7 +32,7 @@ def config_of(text, run=False):
     if run:
         names["Shop"]()
     config = loading.build({"env.id": "<factory>:Shop", "agent.encoder": "<factory>:Network"})
-    request = Request({}, names["Shop"], objects={"agent.encoder": [names["Network"]]})
+    request = Request({}, objects={"env.id": [names["Shop"]], "network.encoder": [names["Network"]]})
     config.facts.fingerprint = run_fingerprint(request.bind(config), config)
     return config
 

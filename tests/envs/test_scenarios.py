@@ -9,7 +9,7 @@ from helpers import FIXTURES, ROOT
 
 from hogwild import Trainer
 from hogwild.config import loading
-from hogwild.extensions.scenarios import Settings
+from hogwild.extensions import scenarios
 from hogwild.extensions.scenarios.scenario import (
     REVEALED,
     ScenarioEnv,
@@ -36,7 +36,7 @@ parameters:
 
 def scenario_of(name, notify="notify-none"):
     config = loading.build(read_scenario(name), {"scenario.notify": notify})
-    return gym.make(config.env.id), config.section(Settings)
+    return gym.make(config.env.id), config.section(scenarios)
 
 
 @pytest.mark.parametrize("name", packaged_scenarios())
@@ -112,7 +112,7 @@ def test_a_bad_scenario_is_refused(refused, old, new, cause):
 
 def test_an_unknown_scenario_or_level_is_refused(refused):
     assert "Did you mean cartpole?" in refused("eval", CARTPOLE, "--scenario", "cartpol")
-    assert "notify-none, notify-change" in refused("eval", CARTPOLE, "--scenario", "cartpole", "--notify", "loud")
+    assert "'notify-none', 'notify-change'" in refused("eval", CARTPOLE, "--scenario", "cartpole", "--notify", "loud")
     assert "does not fit FrozenLake-v1" in refused("eval", CARTPOLE, "--scenario", "frozenlake")
     assert "needs a --scenario" in refused("--env", "CartPole-v1", "--notify", "notify-full")
 

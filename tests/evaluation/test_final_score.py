@@ -13,6 +13,7 @@ from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
 from hogwild.shared.messages import FinalScore
 from hogwild.storage import reading
+from hogwild.storage.score import Evaluation
 
 
 def test_the_closing_score_is_of_episodes_that_did_not_choose_the_model(cli):
@@ -66,7 +67,7 @@ def findings(greedy, training, final, ended=True, looked_at=1000):
     for kind, mean in (("random", 0), ("train", training)):
         record |= {f"{kind}/reward_mean": mean, f"{kind}/reward_std": 1, f"{kind}/episodes": 20}
     config = loading.build({"collector.total_frames": 1000})
-    final = final and FinalScore(final[0], 1, None, 20, 0, final[1])
+    final = final and FinalScore(Evaluation(final[0], 1, 20), None, final[1])
     return {finding["name"] for finding in diagnose([record], config, Path("run"), ended, final)}
 
 

@@ -94,9 +94,9 @@ def test_a_variant_that_an_older_release_published_gives_way(cli):
     checkpoint.save(scored(500, kwargs={"sutton_barto_reward": True}), Path("trained_models/CartPole-v1.dat"))
     result = json.loads(cli("eval", "--env", "CartPole-v1", "--num-episodes", 1, "--json")[1])
     assert (result["task"], result["mean_reward"] > 0) == ("CartPole-v1", True)
-    path, _, moved_to = publish(scored(10))
-    assert (path.name, reading.load(moved_to).evaluation.mean) == ("CartPole-v1.dat", 500)
-    assert "sutton_barto_reward" in moved_to.name
+    assert publish(scored(10)).endswith("Published as trained_models/CartPole-v1.dat.")
+    (moved_to,) = Path("trained_models").glob("*sutton_barto_reward*")
+    assert reading.load(moved_to).evaluation.mean == 500
 
 
 def test_two_environments_of_one_name_keep_a_model_each():
@@ -112,8 +112,8 @@ def test_a_shipped_model_is_never_overwritten_and_git_sees_no_change():
         shutil.copy(ROOT / name, name)
     subprocess.run("git init -q && git add -f .", shell=True, check=True)
     before = subprocess.check_output(["git", "status", "--porcelain"])
-    path, reason, _ = publish(scored(501))
-    assert (reason, path) == (None, model_store.find_model("trained_models", TaskId("CartPole-v1")))
+    told, path = publish(scored(501)), model_store.find_model("trained_models", TaskId("CartPole-v1"))
+    assert told == f"Published as {path}."
     assert subprocess.check_output(["git", "status", "--porcelain"]) == before
     assert reading.load(path).evaluation.mean == 501
 
@@ -217,7 +217,7 @@ def test_a_synchronous_batch_is_the_same_on_any_machine(algo, monkeypatch):
     monkeypatch.setattr("hogwild.runtime.resources.check_memory", lambda *_: None)
     batches = set()
     for cores in (1, 2, 3, 12, 64):
-        monkeypatch.setattr("hogwild.runtime.placement.usable_cores", lambda cores=cores: cores)
+        monkeypatch.setattr("hogwild.runtime.pool.usable_cores", lambda cores=cores: cores)
         config = plan_new(Request({"env.id": "CartPole-v1", "algo": algo})).config
         batches.add((config.workers * config.num_envs, config.collector.num_steps))
     assert batches == {(16, 64 if algo == "ppo" else 8)}

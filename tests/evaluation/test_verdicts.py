@@ -12,7 +12,7 @@ from test_evaluator import judge, scripted
 
 from hogwild import Agent, Trainer
 from hogwild.algorithms.collector import OutlierWatch
-from hogwild.envs.rule_player import RulePlayer
+from hogwild.envs.rules import RulePlayer
 from hogwild.evaluation.play import Episode, play, score
 from hogwild.evaluation.summary import against_baseline
 from hogwild.nets.normalizer import SIZE_BINS, count_sizes, rare_size
@@ -205,7 +205,10 @@ class Unlucky(traps.Insurance):
     ("make", "deterministic"), [(traps.Offer, True), (Unlucky, False), (lambda: gym.make("CartPole-v1"), False)]
 )
 def test_a_task_is_deterministic_only_if_it_draws_nothing(make, deterministic):
-    assert plan_new(Request({"env.id": "<factory>:make"}, make)).config.facts.deterministic == deterministic
+    assert (
+        plan_new(Request({"env.id": "<factory>:make"}, objects={"env.id": [make]})).config.facts.deterministic
+        == deterministic
+    )
 
 
 def test_an_input_that_never_varied_does_not_count_in_the_model_or_its_exports():

@@ -10,9 +10,10 @@ from helpers import FIXTURES, Bench, custom, plant
 from hogwild.config import loading
 from hogwild.envs.spaces import ObservationCodec
 from hogwild.runtime.plan import plan_new
-from hogwild.runtime.planning.batches import fit_slow_steps
-from hogwild.runtime.planning.choices import Choices
+from hogwild.runtime.planning.adapting import fit_slow_steps
+from hogwild.runtime.planning.planning import Choices
 from hogwild.runtime.planning.request import Request
+from hogwild.runtime.preflight import Task
 
 
 def chosen(env, settings=None):
@@ -115,6 +116,6 @@ def test_a_model_that_read_planes_as_a_vector_still_does():
 @pytest.mark.parametrize(("seconds", "expected"), [(0.002, (16, 2)), (0.008, (4, 8)), (0.5, (2, 16))])
 def test_dearer_steps_get_fewer_copies_and_more_reuse(seconds, expected):
     config, found = loading.build({"collector.num_envs": 16, "agent.reuse": 2}), Choices({})
-    fit_slow_steps(found, config, seconds)
+    fit_slow_steps(found, config, Task({}, config.facts, step_seconds=seconds))
     chosen = loading.build(loading.as_layer(config), found.layer)
     assert (chosen.num_envs, chosen.agent.reuse) == expected

@@ -93,7 +93,7 @@ def test_the_fallback_is_announced(old_run, cli):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (("--resume", "run", "--hidden-size", 9), "agent.hidden_size"),
+        (("--resume", "run", "--hidden-size", 9), "network.hidden_size"),
         (("--resume", "run", "--algo", "ppo"), "algo=a3c"),
         (("--resume", "run", "--env", "Acrobot-v1"), "trains CartPole-v1"),
         (("--run-dir", "run", "--env", "CartPole-v1"), "already holds a run"),

@@ -16,9 +16,9 @@ from hogwild.config import loading
 from hogwild.config.worker_scaling import default_workers
 from hogwild.reporting.curves import LoggedRun
 from hogwild.runtime import spawning
-from hogwild.runtime.check_process import CheckProcess
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
+from hogwild.runtime.process import CheckProcess
 
 
 @pytest.mark.parametrize("fork", [False, True])
@@ -29,7 +29,7 @@ def test_the_checks_leave_nothing_in_the_users_process(fork, monkeypatch):
         return __import__("gymnasium").make("CartPole-v1")
 
     monkeypatch.setattr(spawning, "_may_fork", fork and sys.platform == "linux")
-    plan_new(Request({"env.id": "<factory>:make"}, make))
+    plan_new(Request({"env.id": "<factory>:make"}, objects={"env.id": [make]}))
     assert socket.getdefaulttimeout() is None
     helper = int(Path("helper").read_text())
     assert (

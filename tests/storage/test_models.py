@@ -88,8 +88,8 @@ def edited(change):
         (lambda: torch.save(torch.zeros(1), "bad.dat"), "not a hogwild model"),
         (lambda: shutil.copy(CLASSIC, "bad.dat"), "obs_rms_bad.pkl"),
         (lambda: edited(lambda data: data.update(version=99)), "newer format version 99"),
-        (lambda: edited(lambda data: data["counters"].update(warps=9)), "newer hogwild"),
-        (lambda: edited(lambda data: data.pop("policies")), "'policies' is missing"),
+        (lambda: edited(lambda data: data["counters"].update(warps=9)), "warps"),
+        (lambda: edited(lambda data: data.pop("policies")), "damaged: KeyError: 'policies'"),
         (lambda: edited(lambda data: data["settings"]["agent"].update(hidden_size=65536)), "do not match"),
         (lambda: edited(lambda data: data["policies"]["default"]["weights"]["lstm.bias_ih"].fill_(np.nan)), "NaN"),
     ],
@@ -106,7 +106,7 @@ def test_a_bad_file_gets_one_line(refused, spoil, cause):
 def test_a_model_must_fit_its_environment(refused):
     assert "does not fit Acrobot-v1" in refused("eval", CARTPOLE, "--env", "Acrobot-v1")
     assert "does not fit Pendulum-v1" in refused("--load", CARTPOLE, "--env", "Pendulum-v1")
-    assert "agent.hidden_size" in refused("--load", CARTPOLE, "--hidden-size", 9)
+    assert "network.hidden_size" in refused("--load", CARTPOLE, "--hidden-size", 9)
     assert "do not fit" in refused("--env", "Acrobot-v1", "--load-rms-data", CARTPOLE)
 
 

@@ -130,7 +130,7 @@ def test_buffers_are_discarded(cli):
 def test_runs_are_spread_evenly_over_the_gpus(monkeypatch):
     monkeypatch.setattr("hogwild.tuning.runs.usable_cores", lambda: 12)
     runs = StudyRuns({}, loading.build({"training.gpu_ids": [0, 1, 2]}))
-    assert [runs.gpus.get() for _ in range(runs.side_by_side())] == [0, 1, 2] * 2
+    assert [runs.gpus.get() for _ in range(6)] == [0, 1, 2] * 2
 
 
 def test_a_studys_folder_may_have_any_name():

@@ -9,7 +9,7 @@ import numpy as np
 
 from hogwild.envs.backends.copies import MAX_INFO_NUMBERS
 from hogwild.envs.batch import BatchEnv, Step
-from hogwild.envs.inner_copies import call_copies, copies_have
+from hogwild.envs.batch_kinds import call_copies, copies_have
 from hogwild.envs.masks import attribute
 from hogwild.envs.spaces import MASK, ObservationCodec
 from hogwild.envs.wrappers import Wrapper

@@ -18,13 +18,14 @@ from hogwild.envs.batch import FAILURE, BatchEnv, Step, Watch
 from hogwild.envs.batch_kinds import (
     FromStableBaselines,
     by_key,
+    call_copies,
     converter_like,
+    copies_have,
     each_array,
-    stacked,
+    keep_info_exact,
     to_numpy,
     with_final,
 )
-from hogwild.envs.inner_copies import call_copies, copies_have, keep_info_exact
 from hogwild.envs.masks import attribute, find_mask, masked_space, read_masks, with_mask
 from hogwild.envs.spaces import LARGEST_VALUE, MASK, ActionCodec, leaves, pick, shape_of, size_of
 from hogwild.errors import UnusableEnvironment
@@ -153,7 +154,11 @@ class VectorBatch(BatchEnv):
         """What the copies see and are told now, and the encoded last observations of those that `ended`."""
         rows, given = np.flatnonzero(ended), info.get("final_obs") if self.mode == "samestep" else observations
         if isinstance(given, list) or getattr(given, "dtype", None) == object:  # noqa: E721
-            given = None if given[rows[0]] is None else stacked([given[row] for row in rows])
+            given = (
+                None
+                if given[rows[0]] is None
+                else each_array(lambda *own: np.stack([*map(to_numpy, own)]), *(given[row] for row in rows))
+            )
         elif given is not None:
             given = each_array(lambda array: to_numpy(array)[rows], given)
         if given is None and truncated.any():

@@ -7,9 +7,8 @@ import numpy as np
 
 from hogwild.envs.backends.vector import UNDECLARED_RESETS
 from hogwild.envs.batch import BatchEnv
-from hogwild.envs.batch_kinds import is_batched
+from hogwild.envs.batch_kinds import call_copies, copies_have, is_batched
 from hogwild.envs.checks.probes import LONG_PLAY_SECONDS, LONG_PLAY_STEPS, random_play, trace
-from hogwild.envs.inner_copies import call_copies, copies_have
 from hogwild.errors import UsageError
 
 # Of the copies, and of the resets.

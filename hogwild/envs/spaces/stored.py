@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hogwild.envs.spaces import is_image, leaves, shape_of
+from hogwild.envs.spaces import PolicySpec, is_image, leaves, shape_of
 from hogwild.envs.spaces.parts import MAX_SPACE_VALUES
+from hogwild.errors import UsageError
 
 
 def _compact(bound: np.ndarray) -> Any:
@@ -71,10 +72,28 @@ def summarise(space: spaces.Space) -> str:
     return " ".join(repr(space).split())[:100]
 
 
-def plain(space: spaces.Space) -> spaces.Space:
-    """The same space in Gymnasium's own classes, which a process can read without importing the user's code."""
-    if isinstance(space, spaces.Dict):
-        return spaces.Dict([(key, plain(child)) for key, child in space.items()])
-    if isinstance(space, spaces.Tuple):
-        return spaces.Tuple([plain(child) for child in space])
-    return space if type(space).__module__.startswith("gymnasium.") else rebuild(describe(space))
+def same_spaces(spec: PolicySpec, observation_space: Any, action_space: Any) -> bool:
+    same_observations = interchangeable(spec.observation_space, observation_space, bounds_matter=False)
+    return same_observations and interchangeable(spec.action_space, action_space, bounds_matter=True)
+
+
+def misfit(specs: dict[str, PolicySpec], env_spaces: dict[str, Any]) -> str | None:
+    """Why a model cannot play these agents, if it cannot."""
+    owners = {agent: spec for spec in specs.values() for agent in spec.agents}
+    if owners.keys() != env_spaces.keys():
+        return f"it plays {', '.join(owners)}, not {', '.join(env_spaces)}"
+    for agent, spec in owners.items():
+        if not same_spaces(spec, *env_spaces[agent]):
+            return "it maps {} to {}, not {} to {}".format(
+                *map(summarise, (spec.observation_space, spec.action_space, *env_spaces[agent]))
+            )
+    return None
+
+
+def check_fit(specs: dict[str, PolicySpec], env_spaces: dict[str, Any], model: object, env_id: str) -> None:
+    if reason := misfit(specs, env_spaces):
+        raise UsageError(f"{model} does not fit {env_id}: {reason}.")
+
+
+def spaces_by_agent(specs: dict[str, PolicySpec]) -> dict[str, Any]:
+    return {agent: (spec.observation_space, spec.action_space) for spec in specs.values() for agent in spec.agents}

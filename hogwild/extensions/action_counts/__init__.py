@@ -1,12 +1,13 @@
 """Counts the actions that each snapshot takes, for the benchmark's report."""
 
-from dataclasses import dataclass
+from hogwild.config.declaring import (
+    section,
+)
 
-from hogwild.config.declaring import setting
+GROUP = "eval"
 
 
-@dataclass
+@section
 class Settings:
-    records: bool = setting(
-        False, "Write each evaluation's action counts to `actions.jsonl`", key="eval.record_actions"
-    )
+    record_actions: bool = False
+    """Write each evaluation's action counts to `actions.jsonl`."""

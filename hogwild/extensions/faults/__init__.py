@@ -1,15 +1,14 @@
 """Faults in a plant's actuators and sensors, which `report` injects and `--robust` trains under."""
 
-from dataclasses import dataclass
+from hogwild.config.declaring import (
+    section,
+)
 
-from hogwild.config.declaring import setting
+GROUP = "env"
+FLAGS = {"robust": "env.robust"}
 
 
-@dataclass
+@section
 class Settings:
-    robust: bool = setting(
-        False,
-        "Train under random faults: actuator gain, and sensor offset, noise and delay",
-        key="env.robust",
-        flag="robust",
-    )
+    robust: bool = False
+    """Train under random faults: actuator gain, and sensor offset, noise and delay."""

@@ -1,16 +1,15 @@
 """For a rig or a licence that allows only a few copies of the environment at once."""
 
-from dataclasses import dataclass
+from hogwild.config.declaring import (
+    Copies,
+    section,
+)
 
-from hogwild.config.declaring import COPIES, setting
+GROUP = "collector"
+FLAGS = {"max-instances N": "collector.max_instances"}
 
 
-@dataclass
+@section
 class Settings:
-    most: int | None = setting(
-        None,
-        "The most copies of the environment that are ever open at once, over all processes",
-        COPIES,
-        key="collector.max_instances",
-        flag="max-instances N",
-    )
+    max_instances: Copies | None = None
+    """The most copies of the environment that are ever open at once, over all processes."""

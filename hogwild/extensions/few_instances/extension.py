@@ -24,7 +24,7 @@ class FewInstances(Extension):
         self.locks: list[int] = []
 
     def plan(self, planning: Any) -> None:
-        found, config, most = planning.found, planning.settings(), self.settings.most
+        found, config, most = planning.found, planning.settings(), self.settings.max_instances
         assert most
         if config.cluster.address:
             raise UsageError("--max-instances is for one machine, and cannot be used with Ray.")
@@ -39,7 +39,7 @@ class FewInstances(Extension):
         planning.use_fewer_copies(workers, envs, f"only {counted(most, 'instance')} may be open")
 
     def prepare(self, plan: Any) -> None:
-        config, most = self.config, self.settings.most or 0
+        config, most = self.config, self.settings.max_instances or 0
         needed = config.workers * (1 if config.facts.batched else config.num_envs * config.multi_agent.copies)
         if needed > most:
             raise UsageError(f"These workers would open {needed:,} copies, and --max-instances is {most:,}. Use fewer.")

@@ -1,8 +1,8 @@
 """What a log's columns and arrays mean, going by their names."""
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -89,42 +89,37 @@ def _by_keys(names: dict[int, str], part: str, space: spaces.Space) -> list[int 
     return found
 
 
-def _by_signal(name: str, header: list[str], names: dict[int, str]) -> int | None:
-    """The column with this signal's name, which is taken out of `names`. T and t may be two signals."""
-    alike = [column for column in names if names[column] == plain_name(name)]
-    exact = [column for column in alike if re.match(rf"{re.escape(name)}(\s|\(|\[|$)", header[column])]
-    if len(columns := exact or alike) != 1:
-        return None
-    del names[columns[0]]
-    return columns[0]
+def _called(name: str, header: list[str]) -> list[int]:
+    """The columns that are most like this name. T and t may be two signals."""
+    alike = [column for column, text in enumerate(header) if plain_name(text) == plain_name(name)]
+    tests = rf"{re.escape(name)}$", rf"(?i){re.escape(name)}$", rf"{re.escape(name)}[\s(\[]", ""
+    return next(filter(None, ([column for column in alike if re.match(test, header[column])] for test in tests)), [])
 
 
-def _as_given(path: object, header: list[str], listed: list[str]) -> list[int | None]:
-    names = [name.casefold() for name in header]
-
-    def find(name: str) -> int:
-        columns = [i for i, known in enumerate(names) if known == name.strip().casefold()]
-        columns = columns or [i for i, known in enumerate(names) if plain_name(known) == plain_name(name)]
-        if len(columns) != 1:
-            hint = "" if columns else suggestion(name, header)
-            raise UsageError(f"{path} has {len(columns) or 'no'} columns named {name!r}.{hint}")
-        return columns[0]
-
-    return [find(name) for text in listed for name in ([text] if text.casefold() in names else text.split(","))]
+def _as_given(path: object, header: list[str], listed: list[str]) -> Iterator[int]:
+    for name in (
+        name for text in listed for name in ([text] if text.lower() in map(str.lower, header) else text.split(","))
+    ):
+        if len(columns := _called(name.strip(), header)) != 1:
+            raise UsageError(
+                f"{path} has {len(columns) or 'no'} columns named {name!r}.{suggestion(name, header) * (not columns)}"
+            )
+        yield columns[0]
 
 
 def assign_columns(
     path: object, header: list[str], texts: set[int], config: Settings, parts: Spaces, signals: Signals
 ) -> dict[str, list[int]]:
     """By role. Values that no name claims take the remaining columns in order. `texts` hold no numbers."""
-    given = {part: _as_given(path, header, getattr(config, part)) for part in parts}
     names = {i: plain_name(name) or name for i, name in enumerate(header) if name and not name.startswith("Unnamed:")}
-    names = {i: name for i, name in names.items() if not any(i in columns for columns in given.values())}
-    named = {part: given[part] or [_by_signal(name, header, names) for name in signals[part]] for part in parts}
-    found = {}
+    found: dict[str, Any] = {}
+    for part in parts:
+        free = [text * (column in names) for column, text in enumerate(header)]
+        by_signal = (own[0] if len(own := _called(name, free)) == 1 else None for name in signals[part])
+        found[part] = [*_as_given(path, header, getattr(config, part))] or [*by_signal]
+        names = {column: name for column, name in names.items() if column not in found[part]}
     for part, space in parts.items():
-        found[part] = named[part] if any(column is not None for column in named[part]) else _by_keys(names, part, space)
-    for part, space in parts.items():
+        found[part] = found[part] if set(found[part]) - {None} else _by_keys(names, part, space)
         if len(found[part]) != width(space):
             raise UsageError(f"demos.{part} names {len(found[part])} columns, and the task needs {width(space)}.")
     for column, name in list(names.items()):

@@ -23,7 +23,7 @@ from hogwild.envs.spaces import (
 from hogwild.envs.spaces.actions import nest
 from hogwild.envs.spaces.parts import bounds_of
 from hogwild.errors import UsageError, refusing, require
-from hogwild.extensions.imitation import Settings
+from hogwild.extensions import imitation
 from hogwild.extensions.imitation.demos import Demos
 from hogwild.extensions.imitation.log_columns import Log, Spaces, check_size, plain_name, role_of, width
 from hogwild.extensions.imitation.log_csv import read_csv
@@ -136,7 +136,7 @@ def read_demos(config: Config, spec: PolicySpec) -> Demos:
             is_npz = path.suffix.lower() == ".npz"
             names = {"observations": config.facts.observation_names, "actions": config.facts.action_names}
             signals = {part: own * (len(own) == width(parts[part])) for part, own in names.items()}
-            settings = config.section(Settings)
+            settings = config.section(imitation)
             log = _read_npz(path, parts, roles) if is_npz else read_csv(path, settings, parts, signals, roles)
         demos = _encode(log, parts, *codecs)
     counts = f"{counted(len(demos.starts), 'row')} in {counted(int(demos.starts.sum()), 'episode')}"

@@ -11,7 +11,7 @@ import torch
 from hogwild.config.schema import Config
 from hogwild.envs.batch import BatchEnv, Step
 from hogwild.envs.checks.probes import LONG_PLAY_SECONDS, LONG_PLAY_STEPS
-from hogwild.envs.rule_player import RulePlayer
+from hogwild.envs.rules import RulePlayer
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError

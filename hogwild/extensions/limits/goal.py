@@ -35,7 +35,7 @@ class KeptLimit(Goal):
     def __init__(self, limit: Limit) -> None:
         self.limit, self.name = limit, limit.text
         # A mean needs as many as the usual share, so that any outcome of one episode in a hundred will be among them.
-        self.least_episodes = least_episodes(limit.share or Settings.share)
+        self.least_episodes = least_episodes(limit.share or Settings().share)
 
     def values(self, episodes: Sequence[Episode]) -> np.ndarray:
         return np.array([episode.measures[self.name] for episode in episodes], float)

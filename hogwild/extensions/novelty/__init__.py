@@ -1,12 +1,14 @@
 """A bonus for observations that are seldom seen."""
 
-from dataclasses import dataclass
+from hogwild.config.declaring import (
+    NotNegative,
+    section,
+)
 
-from hogwild.config.declaring import NOT_NEGATIVE, setting
+GROUP = "shaping"
 
 
-@dataclass
+@section
 class Settings:
-    weight: float = setting(
-        0.0, "A bonus for observations seldom seen, which fades with progress", NOT_NEGATIVE, key="shaping.novelty"
-    )
+    novelty: NotNegative = 0.0
+    """A bonus for observations seldom seen, which fades with progress."""

@@ -20,7 +20,7 @@ class Novelty(Extension):
         self.counts: np.ndarray | None = None
 
     def adjust(self, controls: Controls) -> None:
-        self.weight = self.settings.weight * (1 - controls.progress) ** 3
+        self.weight = self.settings.novelty * (1 - controls.progress) ** 3
 
     def change_scaled_rewards(self, steps: Steps) -> None:
         """The bonus is centred, so that it pays nothing for merely going on."""

@@ -1,30 +1,26 @@
 """Environments whose physics change during an episode, run by the ns-gym package."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from hogwild.config.declaring import one_of, setting
+from hogwild.config.declaring import (
+    section,
+)
 from hogwild.errors import UsageError
 
+GROUP = "scenario"
+FLAGS = {"scenario": "scenario.name", "notify LEVEL": "scenario.notify"}
 
-@dataclass
+
+@section
 class Settings:
-    name: str | None = setting(
-        None, "A non-stationary scenario: a packaged name or a YAML file", key="scenario.name", flag="scenario"
-    )
-    notify: str = setting(
-        "notify-none",
-        "What a scenario reveals of its changes",
-        one_of("notify-none", "notify-change", "notify-full"),
-        key="scenario.notify",
-        flag="notify LEVEL",
-    )
-    parameters: dict[str, Any] = setting(
-        {}, "What changes and how; filled in from the scenario", key="scenario.parameters"
-    )
-    options: dict[str, Any] = setting(
-        {}, "Arguments for ns-gym's wrapper; filled in from the scenario", key="scenario.options"
-    )
+    name: str | None = None
+    """A non-stationary scenario: a packaged name or a YAML file."""
+    notify: Literal["notify-none", "notify-change", "notify-full"] = "notify-none"
+    """What a scenario reveals of its changes."""
+    parameters: dict[str, Any] = {}
+    """What changes and how; filled in from the scenario."""
+    options: dict[str, Any] = {}
+    """Arguments for ns-gym's wrapper; filled in from the scenario."""
 
     def is_on(self) -> bool:
         if self.notify != "notify-none" and not self.parameters:

@@ -40,7 +40,7 @@ class Search(Extension):
             self.retire()
         elif self.blanks:
             # The policy gradient is only right for noise that is drawn anew at each step.
-            controls.held_steps, controls.moves_actor = self.settings.steps, False
+            controls.held_steps, controls.moves_actor = self.settings.hold_noise, False
 
     def after_update(self, experience: Experience) -> None:
         if experience.steps:

@@ -1,15 +1,17 @@
 """In a turn-based game, the policy trains against itself."""
 
-from dataclasses import dataclass
+from hogwild.config.declaring import (
+    Fraction,
+    section,
+)
 
-from hogwild.config.declaring import FRACTION, setting
+GROUP = "env"
 
 
-@dataclass
+@section
 class Settings:
-    share: float = setting(
-        0.75, "The share of training games that the policy plays against itself", FRACTION, key="env.self_play"
-    )
+    self_play: Fraction = 0.75
+    """The share of training games that the policy plays against itself."""
 
     def is_on(self) -> bool:
-        return self.share > 0
+        return self.self_play > 0

@@ -26,7 +26,7 @@ class SelfPlay(Extension):
 
     def new_player(self) -> Player | None:
         actor = next(iter(self.process.actors.values()))
-        if actor.random.random() >= self.settings.share or not hasattr(actor, "normalizer"):
+        if actor.random.random() >= self.settings.self_play or not hasattr(actor, "normalizer"):
             return None
         policy = actor.policy
         inputs, state = np.zeros((1, policy.input_size), np.float32), np.zeros((2, 1, policy.state_size), np.float32)

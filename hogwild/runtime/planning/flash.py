@@ -10,7 +10,7 @@ from hogwild.errors import UsageError
 from hogwild.export.c_header import flash_bytes
 from hogwild.export.program import Program
 from hogwild.model import new_policy
-from hogwild.runtime.planning.choices import Choices
+from hogwild.runtime.planning.planning import Choices
 from hogwild.runtime.preflight import Task
 from hogwild.storage.checkpoint import PolicyState
 

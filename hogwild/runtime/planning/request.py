@@ -12,8 +12,8 @@ from hogwild.envs.user_code import Code
 from hogwild.errors import UsageError
 from hogwild.extension import built_in_extensions
 from hogwild.reporting.callbacks import Callback
-from hogwild.runtime.placement import Placement
 from hogwild.runtime.planning.rules import find_rule
+from hogwild.runtime.pool import ProcessPool
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Request:
 
     layer: Layer
     policy_mapping: Callable[[str], str] | None = None
-    placement: Placement = field(default_factory=Placement)
+    pool: type[ProcessPool] = ProcessPool
     objects: dict[str, Sequence[Any]] = field(default_factory=dict)
     """By key, the environment, wrappers, encoder and rules as Python gave them: objects, or their names."""
     callbacks: Sequence[Callback] = ()

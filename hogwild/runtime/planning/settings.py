@@ -10,7 +10,7 @@ from hogwild.config.preset_matching import packaged
 from hogwild.config.renamed import RETIRED
 from hogwild.config.schema import Config, Layer, default_of
 from hogwild.errors import UsageError
-from hogwild.runtime.planning.choices import Choices
+from hogwild.runtime.planning.planning import Choices
 
 
 def presets_for(decided: Config, pixels: bool, found: Choices) -> Layer:

@@ -9,7 +9,7 @@ import numpy as np
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.envs.sources import absolute_id, names_code
 from hogwild.envs.spaces import LARGEST_VALUE
-from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
+from hogwild.envs.spaces.stored import check_fit, spaces_by_agent
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.model import new_policy, restore_policy
