@@ -7,6 +7,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -26,16 +27,29 @@ def size_of(layout: Layout) -> int:
     return sum(_extent(*kind) for kind in layout.values())
 
 
+def grouped(prefix: str, layout: Layout) -> Layout:
+    return {prefix + name: kind for name, kind in layout.items()}
+
+
+def group(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    """Those that were `grouped` under this prefix, by their own names."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def reserve(file: IO[bytes], size: int) -> None:
+    """Claims the space now. A page that turned out to be missing later would kill its user with SIGBUS."""
+    file.truncate(size)
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(file.fileno(), 0, size)
+
+
 def allocate(layout: Layout) -> int:
     """Reserve zeroed memory and return its descriptor. It has no name, so no crash can leave it behind."""
     folder = "/dev/shm" if Path("/dev/shm").is_dir() else tempfile.gettempdir()
     size = size_of(layout)
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
-            file.truncate(size)
-            # Claimed now: a page that turned out to be missing later would kill its user with SIGBUS.
-            if hasattr(os, "posix_fallocate"):
-                os.posix_fallocate(file.fileno(), 0, size)
+            reserve(file, size)
             return os.dup(file.fileno())
     except OSError as error:
         free = format_bytes(shutil.disk_usage(folder).free)

@@ -14,13 +14,13 @@ from hogwild.reporting.console import Console
 
 
 def _dispatch(words: list[str], own_process: bool) -> int:
-    from hogwild.cli import arguments, benchmark, plot, train, tune
+    from hogwild.cli import arguments, commands
 
     command = words[0] if words else ""
-    if command in (others := {"benchmark": benchmark.run, "plot": plot.run, "tune": tune.run}):
-        return others[command](words[1:])
+    if command in ("benchmark", "plot", "tune"):
+        return getattr(commands, command)(words[1:])
     if command not in arguments.MODEL_COMMANDS:
-        return train.run(words[1:] if command == "train" else words, own_process)
+        return commands.train(words[1:] if command == "train" else words, own_process)
     parsed = arguments.model_parser(command).parse_args(words[1:], argparse.Namespace(words=words))
 
     with quick_imports():

@@ -35,19 +35,19 @@ class SharedOptimizer:
 
     def step(self, gradient: Tensor, lr: float) -> None:
         steps = int(self.state["step"].add_(1))
-        self._update(gradient, lr, steps, 1 - 2 / steps if self.long_memory else 0, self.scratch)
+        self._update(gradient, lr, steps, 1 - 2 / steps if self.long_memory else 0)
         if steps % CLEARING_STEPS == 0:
             for name in self.state.keys() - {"step"}:
                 torch.ops.aten.hardshrink.out(self.state[name], NEGLIGIBLE, out=self.state[name])
 
-    def _update(self, gradient: Tensor, lr: float, steps: int, least_decay: float, scratch: Tensor) -> None:
+    def _update(self, gradient: Tensor, lr: float, steps: int, least_decay: float) -> None:
         raise NotImplementedError
 
 
 class SharedAdam(SharedOptimizer):
     """Adam, and AMSGrad, by torch's rule. `amsgrad_mix` below 1 blends the second moment with its maximum."""
 
-    def _update(self, gradient: Tensor, lr: float, steps: int, least_decay: float, scratch: Tensor) -> None:
+    def _update(self, gradient: Tensor, lr: float, steps: int, least_decay: float) -> None:
         beta1, usual_beta2 = self.config.betas
         beta2 = max(usual_beta2, least_decay)
         first = self.state["exp_avg"].lerp_(gradient, 1 - beta1)
@@ -55,12 +55,12 @@ class SharedAdam(SharedOptimizer):
         if self.config.amsgrad:
             peak = self.state["max_exp_avg_sq"]
             torch.maximum(peak, second, out=peak)
-            second = torch.lerp(second, peak, self.config.amsgrad_mix, out=scratch)
+            second = torch.lerp(second, peak, self.config.amsgrad_mix, out=self.scratch)
 
         # Both moments began at 0, so at first they are too small by these factors.
         first_bias, second_bias = 1 - beta1**steps, math.sqrt(1 - usual_beta2**steps)
-        divisor = torch.sqrt(second, out=scratch).add_(self.config.eps * second_bias)
-        direction = torch.div(first, divisor, out=scratch)
+        divisor = torch.sqrt(second, out=self.scratch).add_(self.config.eps * second_bias)
+        direction = torch.div(first, divisor, out=self.scratch)
         if beta1**2 < beta2:  # alone, Adam never passes this bound, but a race between the two moments could
             bound = (1 - beta1) / math.sqrt((1 - beta2) * (1 - beta1**2 / beta2))
             direction.clamp_(-bound, bound)
@@ -70,10 +70,10 @@ class SharedAdam(SharedOptimizer):
 class SharedRMSprop(SharedOptimizer):
     """RMSprop by torch's rule, without momentum."""
 
-    def _update(self, gradient: Tensor, lr: float, steps: int, least_decay: float, scratch: Tensor) -> None:
+    def _update(self, gradient: Tensor, lr: float, steps: int, least_decay: float) -> None:
         alpha = max(self.config.alpha, least_decay)
         second = self.state["square_avg"].mul_(alpha).addcmul_(gradient, gradient, value=1 - alpha)
-        direction = torch.div(gradient, torch.sqrt(second, out=scratch).add_(self.config.eps), out=scratch)
+        direction = torch.div(gradient, torch.sqrt(second, out=self.scratch).add_(self.config.eps), out=self.scratch)
         # As in Adam: only a write lost to a race could pass this bound.
         self.weights.add_(direction.clamp_(-((1 - alpha) ** -0.5), (1 - alpha) ** -0.5), alpha=-lr)
 

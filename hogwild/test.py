@@ -50,8 +50,7 @@ class Evaluator(Evaluating):
             has_time = self.shared.cells.phase < Phase.OUT_OF_TIME
             if has_time and not (self.random_play or self.best.solved or self.job.life):
                 self.measure_random_play()
-            for extension in self.extensions:
-                extension.while_waiting()
+            self.while_waiting()
             if self.owned["evaluator"]:
                 self.shared.schedule_next_hold()
         # If an environment keeps killing this process, its last episodes must not be tried for ever.

@@ -11,6 +11,7 @@ from hogwild.algorithms.algorithm import Controls, Metrics
 from hogwild.algorithms.collector import Collector, Experience
 from hogwild.model import own_torch_settings
 from hogwild.nets.normalizer import Statistics
+from hogwild.seeds import Stream, derive_seed
 from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
 from hogwild.shared.messages import SQUARED_REWARD, Tally
@@ -63,7 +64,7 @@ def collect(worker: Worker, statistics: dict[str, Statistics], controls: Control
     if not collector:
         return Experience()
     if not worker.envs:
-        worker.reopen_envs(collector)
+        worker.open_envs(collector, derive_seed(worker.job.seed(Stream.ENVIRONMENTS), worker.shared.frames))
     if worker.shared.env_calls.versions.max() > worker.env_calls.version:
         worker.env_calls.catch_up(collector.envs)
     if cells.warm[worker.job.index]:

@@ -5,7 +5,6 @@ import dataclasses
 import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from hogwild.cluster.launcher import ClusterPool
@@ -123,11 +122,8 @@ class Trainer:
         callbacks: Sequence[Callback] = (),
         **keywords: Any,
     ) -> None:
-        layers = [loading.read_file(loading.preset_path(config_name))] if config_name else []
-        if config is not None:
-            layers.append(loading.read_tree(config) if isinstance(config, Mapping) else loading.read_file(Path(config)))
         given, objects = _read_keywords(keywords | {"env": env})
-        layers.append(given)
+        layers = [*loading.named_layers(config_name, config), given]
         if isinstance(policy_mapping, Mapping):
             layers.append({"multi_agent.policies": dict(policy_mapping)})
         if resume and resume is not True:

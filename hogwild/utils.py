@@ -66,8 +66,12 @@ def write_output(path: Path, content: bytes) -> None:
         write_atomically(path, content)
 
 
+def json_bytes(data: Any) -> bytes:
+    return json.dumps(data, indent=2, default=str).encode() + b"\n"
+
+
 def write_json(path: Path, data: Any) -> None:
-    write_output(path, json.dumps(data, indent=2, default=str).encode() + b"\n")
+    write_output(path, json_bytes(data))
 
 
 def open_episode_log(path: Path) -> Any:

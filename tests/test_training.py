@@ -38,7 +38,8 @@ def test_the_launcher_solves_cartpole_and_writes_everything():
     assert (result["status"], result["restarts"], result["best_reward"]) == ("solved", 0, best.evaluation.mean)
     assert best.evaluation.episodes >= 100
     assert build(read_file(folder / "config.yaml")) == best.config
-    assert Path("trained_models/CartPole-v1.dat").read_bytes() == checkpoint.to_bytes(best)
+    checkpoint.save(best, Path("again.dat"))
+    assert Path("trained_models/CartPole-v1.dat").read_bytes() == Path("again.dat").read_bytes()
     statistics = json.loads(Path("rms_data/obs_rms_CartPole-v1.json").read_text())["policies"]["default"]
     assert statistics["mean"] == best.policies["default"].observations.mean.tolist()
 

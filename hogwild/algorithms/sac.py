@@ -9,10 +9,10 @@ from torch import Tensor
 from hogwild.algorithms.algorithm import Metrics
 from hogwild.algorithms.off_policy import OffPolicy, value_metrics
 from hogwild.algorithms.replay.transitions import Transitions
-from hogwild.nets import squashed
-from hogwild.nets.squashed import HALF_LOG_TWO_PI
+from hogwild.nets.distributions import HALF_LOG_TWO_PI, Distribution
 
 ACTOR_EVERY = 2
+LOG_STD_RANGE = (-5.0, 1.0)
 
 
 class SAC(OffPolicy):
@@ -27,7 +27,10 @@ class SAC(OffPolicy):
 
     def _sample(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Actions and their log probabilities, both differentiable."""
-        return squashed.sample(self.policy.actor(self.policy.encoder(inputs)), self.policy.actor.has_bounds)
+        policy = Distribution(self.policy.actor, self.policy.actor(self.policy.encoder(inputs)))
+        policy.log_std = policy.log_std.clamp(*LOG_STD_RANGE)
+        sample = policy.mean + policy.log_std.exp() * torch.randn_like(policy.mean)
+        return policy.head.squash(sample), policy.log_prob(sample)
 
     def loss(self, batch: Transitions) -> tuple[Tensor, Metrics]:
         with self.engine.learning():  # this loss calls the policy's parts itself

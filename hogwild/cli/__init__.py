@@ -1,1 +1,1 @@
-"""The command line. One file for each command."""
+"""The command line: its grammar, and what each command does with it."""

@@ -230,9 +230,7 @@ def split_assignments(parser: Parser, words: list[str]) -> tuple[list[str], list
 
 def flag_layer(arguments: argparse.Namespace) -> Layer:
     """The settings from --config-name, --config and the flags, in that order."""
-    layers = [loading.read_file(loading.preset_path(arguments.config_name))] if arguments.config_name else []
-    if arguments.config:
-        layers.append(loading.read_file(user_path(arguments.config)))
+    layers = loading.named_layers(arguments.config_name, arguments.config)
     for key, value in vars(arguments).items():
         if key not in KEYS or value is None:
             continue
@@ -255,6 +253,6 @@ def parse(parser: Parser, words: list[str]) -> tuple[argparse.Namespace, Layer, 
     return parsed, flag_layer(parsed), assignments
 
 
-def assignment_layer(assignments: list[tuple[str, str]]) -> Layer:
+def with_assignments(flags: Layer, assignments: list[tuple[str, str]]) -> Layer:
     layers = (loading.flatten({key: parse_value(loading.spelling(key), text)}) for key, text in assignments)
-    return loading.combine(*layers)
+    return loading.override(flags, *layers)

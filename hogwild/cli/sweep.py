@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from hogwild.cli.arguments import assignment_layer
+from hogwild.cli.arguments import with_assignments
 from hogwild.config import loading
 from hogwild.config.schema import ALGORITHMS, KEYS, Layer
 from hogwild.config.values import split_sweep
@@ -41,7 +41,7 @@ def _members(flags: Layer, assignments: list[tuple[str, str]]) -> list[tuple[str
     for values in itertools.product(*lists.values()):
         chosen = list(zip(lists, values, strict=True))
         label = " ".join(f"{key}={value}" for key, value in chosen if len(lists[key]) > 1)
-        members.append((label, loading.override(flags, assignment_layer(chosen))))
+        members.append((label, with_assignments(flags, chosen)))
     algos = {str(layer.get("algo")) for _, layer in members} & set(ALGORITHMS)
     return [(label, for_one_of(layer, algos) if len(algos) > 1 else layer) for label, layer in members]
 

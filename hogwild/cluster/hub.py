@@ -104,7 +104,7 @@ class Link(threading.Thread):
             metrics["exchange_bytes"] = sum(2 * array.nbytes for array in order.weights.values())
             metrics |= {"staleness": staleness} if fresh else {}
             if report.counts["frames"]:
-                hub.messages.append(Tally({f"cluster/{name}": (value, 1) for name, value in metrics.items()}))
+                hub.messages.append(Tally.of("cluster", metrics))
 
     def _collect_rounds(self) -> None:
         """Synchronous algorithms: has the node collect each round that the learner opens."""

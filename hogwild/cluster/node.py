@@ -79,7 +79,7 @@ class Node:
             # Added, not assigned, to keep what the workers have learnt while the message was away.
             shared.cells.arrays[name] += weights - self.sent_weights[name]
         if self.counted:
-            self.messages.append(Tally({"cluster/round_trip_seconds": (time.monotonic() - self.sent_at, 1)}))
+            self.messages.append(Tally.of("cluster", {"round_trip_seconds": time.monotonic() - self.sent_at}))
         else:
             shared.cells.warm = order.warm
         shared.cells.frames_elsewhere = order.frames - sent_frames

@@ -17,6 +17,7 @@ from hogwild.config.validation import validate
 from hogwild.config.values import parse_value
 from hogwild.config.yaml_text import dump_yaml, is_yaml_name, read_mapping, read_scalar
 from hogwild.errors import UsageError, suggestion, within
+from hogwild.paths import user_path
 
 PRESETS = Path(__file__).parent / "presets"
 CODE_KEYS = {
@@ -135,6 +136,14 @@ def read_file(path: Path, depth: int = 0) -> Layer:
     return override(read_file(path.parent / parent if is_file else preset_path(str(parent)), depth + 1), layer)
 
 
+def named_layers(preset: str | None, config: Any) -> list[Layer]:
+    """A packaged preset, and over it a config, which is a file's name or a mapping."""
+    layers = [read_file(preset_path(preset))] if preset else []
+    if config is not None:
+        layers.append(read_tree(config) if isinstance(config, Mapping) else read_file(user_path(config)))
+    return layers
+
+
 def preset_path(name: str) -> Path:
     known = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
     stem = name.lower().removesuffix(".yaml").replace("-", "_")
@@ -180,7 +189,9 @@ def _convert(key: str, given: Any) -> Any:
         raise
     except ValueError as error:
         reason = (
-            error.errors()[0]["msg"].replace("Input should", "it must") if isinstance(error, ValidationError) else error
+            error.errors()[0]["msg"].replace("Input should", "it must").replace("List should", "it must")
+            if isinstance(error, ValidationError)
+            else error
         )
         raise UsageError(f"{key} cannot be {given!r:.100}: {reason}.") from None
 

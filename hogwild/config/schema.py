@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
+from pydantic import Field
+
 from hogwild.config.algorithms import REGISTRY, Algorithm
 from hogwild.config.declaring import (
     Copies,
@@ -19,6 +21,7 @@ from hogwild.config.declaring import (
     NotNegative,
     Positive,
     Width,
+    Widths,
     between,
     extension_modules,
     section,
@@ -154,9 +157,9 @@ class NetworkConfig:
     """The recurrent cell's width."""
     skip_connection: bool = False
     """The heads read the encoder's features too, beside the recurrent cell's."""
-    hidden_sizes: list[Width] = [64, 64]
+    hidden_sizes: Widths = [64, 64]
     """Widths of the encoder's dense layers."""
-    value_sizes: list[Width] = [64]
+    value_sizes: Widths = [64]
     """Widths of the value head's hidden layers."""
     separate_critic: bool = False
     """Give the value head an encoder of its own."""
@@ -283,7 +286,7 @@ class OptimizerConfig:
     """Adam: divide by the running maximum of the second moment."""
     amsgrad_mix: Fraction = 1.0
     """AMSGrad: the maximum's share, against the second moment itself."""
-    betas: list[Decay] = [0.9, 0.999]
+    betas: Annotated[list[Decay], Field(min_length=2, max_length=2)] = [0.9, 0.999]
     """Adam: the decay of the two moments."""
     alpha: Decay = 0.99
     """RMSprop: the decay of the second moment."""
@@ -525,9 +528,17 @@ class Config:
             raise UsageError("No environment is named. Pass --env with a Gymnasium id, or with FILE.py:CLASS.")
         return self.env.id
 
+    @property
+    def most_frames(self) -> float:
+        return self.collector.total_frames or math.inf
+
+    @property
+    def most_seconds(self) -> float:
+        return self.training.max_seconds or math.inf
+
     def shares_spent(self, frames: float, seconds: float) -> tuple[float, float]:
         """Of the budget in frames and of that in seconds. Each is 0 if there is none."""
-        return frames / (self.collector.total_frames or math.inf), seconds / (self.training.max_seconds or math.inf)
+        return frames / self.most_frames, seconds / self.most_seconds
 
     def get(self, key: str, default: Any = None) -> Any:
         """`default` is for the key of an extension that is not installed."""

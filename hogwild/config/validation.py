@@ -1,16 +1,11 @@
 """Refuses settings that do not go together."""
 
 from hogwild.config.algorithms import REGISTRY
-from hogwild.config.declaring import MAX_DEPTH
 from hogwild.config.schema import Config
 from hogwild.errors import UsageError
 
 
 def validate(config: Config) -> None:
-    if len(config.optimizer.betas) != 2:
-        raise UsageError(f"optimizer.betas must be two numbers, not {config.optimizer.betas}.")
-    if max(len(config.network.hidden_sizes), len(config.network.value_sizes)) > MAX_DEPTH:
-        raise UsageError(f"network.hidden_sizes and network.value_sizes may list at most {MAX_DEPTH} layers each.")
     gpu_ids = config.training.gpu_ids
     if not gpu_ids or (-1 in gpu_ids and len(gpu_ids) > 1):
         raise UsageError(f"training.gpu_ids must be GPU numbers, or -1 alone for the CPU, not {gpu_ids}.")

@@ -10,12 +10,18 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.schema import Config
-from hogwild.envs.spaces import LARGEST_VALUE, ActionCodec, ObservationCodec, PolicySpec
+from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
 from hogwild.envs.spaces.stored import spaces_by_agent
 from hogwild.errors import UnusableEnvironment
 
 FAILURE = "is_failure"
 """The key in `info` by which an environment says that an episode has ended in failure."""
+
+
+def close_env(env: Any) -> None:
+    """A home-made one may have nothing to close."""
+    if hasattr(env, "close"):
+        env.close()
 
 
 class Watch:
@@ -94,16 +100,17 @@ class BatchEnv:
         self.observations = np.zeros((self.slots, max(codec.size for codec, _ in codecs)))
         return codecs
 
-    def _usable(self, rewards: np.ndarray) -> np.ndarray:
-        if not abs(rewards).max() <= LARGEST_VALUE:
-            bad = ~(abs(rewards) <= LARGEST_VALUE)
-            rewards[bad] = -np.inf
-            self.bad_rewards += int(bad.sum())
-        return rewards
-
     def slots_of(self, agents: Sequence[str]) -> slice | np.ndarray:
         chosen = np.tile([agent in agents for agent in self.agents], self.copies)
         return slice(None) if chosen.all() else np.flatnonzero(chosen)
+
+    def slots_in(self, copies: Sequence[int]) -> np.ndarray:
+        """Marks the slots of these copies."""
+        return np.isin(np.arange(self.slots) // len(self.agents), copies)
+
+    def stepping(self, active: np.ndarray | None) -> np.ndarray:
+        """Marks the slots that a step of the `active` copies asks for an action."""
+        return self.playing if active is None else self.playing & active.repeat(len(self.agents))
 
     def blank_actions(self) -> np.ndarray:
         return np.zeros((self.slots, max(actions.size for _, actions in self.codecs)))
@@ -153,4 +160,4 @@ class BatchEnv:
         return self.first.render()
 
     def close(self) -> None:
-        getattr(self.first, "close", lambda: None)()
+        close_env(self.first)

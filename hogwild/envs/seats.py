@@ -21,9 +21,9 @@ class OneSeat(Wrapper):
     def reset(self, copies: Sequence[int], seeds: Sequence[int] | None = None) -> np.ndarray:
         observations, seats = self.envs.reset(copies, seeds), len(self.agents)
         self.scored.reshape(-1, seats)[copies] = np.arange(seats) == np.array(seeds)[:, None] % seats
-        self.opponent.reset(np.isin(np.arange(self.slots) // seats, copies))
+        self.opponent.reset(self.slots_in(copies))
         return observations
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
-        theirs = self.playing & ~self.scored & (True if active is None else active.repeat(len(self.agents)))
+        theirs = self.stepping(active) & ~self.scored
         return self.envs.step(np.where(theirs[:, None], self.opponent.act(self.observations, theirs), actions), active)

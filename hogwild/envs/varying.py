@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.values import parse_env_kwargs, read_typed, split_values
+from hogwild.envs.batch import close_env
 from hogwild.envs.masks import attribute
 from hogwild.errors import UnusableEnvironment, UsageError
 
@@ -110,11 +111,8 @@ class Varied:
             attribute(self.current, name)(*arguments, **keywords)
         return self.current.reset(seed=int(self.random.integers(2**31)) if seed is None else seed)
 
-    def render(self) -> Any:
-        return self.current.render()
-
     def close(self) -> None:
-        getattr(self.current, "close", lambda: None)()
+        close_env(self.current)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.current, name)

@@ -37,9 +37,10 @@ class TimeLimit(Wrapper):
         due = self.envs.lengths >= self.most_frames
         if not due.any():
             return step
-        due &= ~step.over if active is None else ~step.over & active
+        running = ~step.over if active is None else ~step.over & active
+        due &= running
         if due.any() and not self.can_pause:  # its copies can only be reset together
-            due = ~step.over if active is None else ~step.over & active
+            due = running
         step.cut, step.over = due, step.over | due
         step.truncated = step.truncated | (due.repeat(len(self.agents)) & step.acted & ~step.terminated)
         return step
@@ -70,9 +71,7 @@ class FrameSkip(Wrapper):
                 break
             more = self.envs.step(actions, None if active.all() else active)
             step = Step(
-                np.where(more.acted[:, None], more.observations, step.observations)
-                if not active.all()
-                else more.observations,
+                np.where(more.acted[:, None], more.observations, step.observations),
                 step.rewards + more.rewards,
                 step.terminated | more.terminated,
                 step.truncated | more.truncated,

@@ -18,7 +18,7 @@ USUAL_BATCH = 256
 class Arena:
     def __init__(self, process: Process, watch: Watch) -> None:
         self.job, self.shared, self.watch = process.job.for_scoring(), process.shared, watch
-        self.config, self.extensions = self.job.config, process.extensions
+        self.config, self.process = self.job.config, process
         self.index, facts = self.job.index, self.config.facts
         self.copies = min(self.config.eval.num_envs or self.config.num_envs, SOUND_EPISODES)
         if facts.batched:
@@ -33,18 +33,15 @@ class Arena:
 
     def open(self) -> BatchEnv:
         if not self.envs:
-            for extension in self.extensions:
-                extension.before_opening_envs()
-            self.envs = scoring_envs(self.job.source, self.config, self.copies, self.extensions, self.watch)
+            self.process.before_opening_envs()
+            self.envs = scoring_envs(self.job.source, self.config, self.copies, self.process.extensions, self.watch)
             self.envs.encode_for(self.job.specs, self.config)
         return self.envs
 
     def close(self) -> None:
         envs, self.envs = self.envs, None
         if envs:
-            envs.close()
-            for extension in self.extensions:
-                extension.after_closing_envs()
+            self.process.close(envs)
 
     def play_with(self, player: Plays, seeds: Sequence[int]) -> Iterator[Episode]:
         envs, cells = self.open(), self.shared.cells

@@ -12,7 +12,7 @@ from hogwild.envs.rules import RulePlayer
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.arena import Arena
 from hogwild.evaluation.goals import LEVEL, MOST_TIMES, Goal
-from hogwild.evaluation.play import Episode, info_means, score
+from hogwild.evaluation.play import Episode, baselines, info_means, score
 from hogwild.machine import usable_cores
 from hogwild.seeds import Stream
 from hogwild.shared.cells import POLL_SECONDS
@@ -167,8 +167,7 @@ class Evaluating(Process):
             frames += episodes[-1].length
         played = self.random_play = score(episodes)
         figures = {"reward_mean": played.mean, "reward_std": played.std, "episodes": played.episodes}
-        figures["failure_share"] = played.failures / played.episodes
-        self.send(Tally({f"random/{name}": (value, 1) for name, value in figures.items()}))
+        self.send(Tally.of("random", figures | {"failure_share": played.failures / played.episodes}))
 
     def report(
         self,
@@ -199,6 +198,6 @@ class Evaluating(Process):
             if own:
                 metrics[f"{name}/reward_sum"] = float(np.mean(own))
         if score.lead:
-            self.baseline_rewards += [episode.baseline.reward for episode in episodes if episode.baseline]
+            self.baseline_rewards += [episode.reward for episode in baselines(episodes)]
             metrics["lead"], more["baseline/reward_mean"] = score.lead[0], float(np.mean(self.baseline_rewards))
         self.send(Evaluated(score, {f"eval/{key}": value for key, value in metrics.items()} | more))

@@ -8,11 +8,12 @@ at most `level`, however often it is looked at (Ville's inequality; see Waudby-S
 import enum
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from hogwild.evaluation.play import Episode, score
+from hogwild.evaluation.play import Episode, baselines, leads, score
 from hogwild.storage.score import NO_OUTLIERS, Evaluation, Outliers
 
 LEVEL = 0.05
@@ -91,12 +92,15 @@ class Goal:
         return Verdict.MISSED if self.is_missed(episodes) else Verdict.UNDECIDED
 
 
+@dataclass
 class Threshold(Goal):
     """The mean return is at least `reward`."""
 
-    def __init__(self, reward: float, least_episodes: int, outliers: Outliers, lowest: float) -> None:
-        """`lowest` is a return that is taken to be possible beside the outliers."""
-        self.reward, self.least_episodes, self.outliers, self.lowest = reward, least_episodes, outliers, lowest
+    reward: float
+    least_episodes: int = 1
+    outliers: Outliers = NO_OUTLIERS
+    lowest: float = math.inf
+    """A return that is taken to be possible beside the outliers."""
 
     def margins(self, episodes: Sequence[Episode]) -> np.ndarray:
         return np.array([episode.reward - self.reward for episode in episodes])
@@ -110,17 +114,18 @@ class Threshold(Goal):
         return bool(played.spoilt or played.gains_by_failing)
 
 
+@dataclass
 class Lead(Goal):
     """The mean return is above the baseline's on the same seeds."""
 
-    def __init__(self, least_episodes: int, outliers: Outliers) -> None:
-        self.least_episodes, self.outliers = least_episodes, outliers
+    least_episodes: int = 1
+    outliers: Outliers = NO_OUTLIERS
 
     def _scores(self, episodes: Sequence[Episode]) -> tuple[Evaluation, Evaluation]:
-        return score(episodes), score([episode.baseline for episode in episodes if episode.baseline])
+        return score(episodes), score(baselines(episodes))
 
     def margins(self, episodes: Sequence[Episode]) -> np.ndarray:
-        return np.array([episode.reward - episode.baseline.reward for episode in episodes if episode.baseline])
+        return np.array(leads(episodes))
 
     def worst_margin(self, episodes: Sequence[Episode]) -> float:
         ours, theirs = self._scores(episodes)

@@ -63,7 +63,7 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
             copies = np.flatnonzero(~active)[: len(waiting)].tolist()
             own_seeds = [waiting.popleft() for _ in copies]
             observations = envs.reset(copies, own_seeds)
-            starting = np.isin(np.arange(envs.slots) // agents, copies)
+            starting = envs.slots_in(copies)
             active[copies], totals[starting], spoilt[starting], failed[starting] = True, 0, False, False
             for copy, seed in zip(copies, own_seeds, strict=True):
                 own = slice(copy * agents, (copy + 1) * agents)
@@ -71,7 +71,7 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
                 episodes[copy] = Episode(seed, start, decision_seconds=-thinking)
             player.reset(starting)
 
-        began, playing = time.perf_counter(), envs.playing & active.repeat(agents)
+        began, playing = time.perf_counter(), envs.stepping(active)
         actions = player.act(observations, playing & envs.scored)
         thinking += time.perf_counter() - began
         step = envs.step(actions, None if active.all() else active)
@@ -101,6 +101,16 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
             yield episode
 
 
+def baselines(episodes: Sequence[Episode]) -> list[Episode]:
+    """What the baseline played on the same seeds."""
+    return [episode.baseline for episode in episodes if episode.baseline]
+
+
+def leads(episodes: Sequence[Episode]) -> list[float]:
+    """On the baseline, seed by seed."""
+    return [episode.reward - episode.baseline.reward for episode in episodes if episode.baseline]
+
+
 def score(episodes: Sequence[Episode]) -> Evaluation:
     evaluation = Evaluation.of([item.reward for item in episodes], [item.finite_reward for item in episodes])
     evaluation.capped = sum(episode.cut for episode in episodes)
@@ -109,9 +119,8 @@ def score(episodes: Sequence[Episode]) -> Evaluation:
     evaluation.rewards = {(episode.seed, episode.start): episode.reward for episode in episodes}
     if failed := [episode.reward for episode in episodes if episode.failed]:
         evaluation.failures, evaluation.failed_mean = len(failed), float(np.mean(failed))
-    leads = [episode.reward - episode.baseline.reward for episode in episodes if episode.baseline]
-    if leads and not evaluation.spoilt and max(leads) < -SPOILT_SCORE / 2:
-        lead = Evaluation.of(leads)
+    if (ahead := leads(episodes)) and not evaluation.spoilt and max(ahead) < -SPOILT_SCORE / 2:
+        lead = Evaluation.of(ahead)
         evaluation.lead = [lead.mean, lead.std, lead.episodes]
     return evaluation
 

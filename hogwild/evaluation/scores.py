@@ -12,15 +12,11 @@ def mean_interval(scores: Sequence[float]) -> tuple[float, float] | None:
     return estimate.interval if estimate and estimate.error else None
 
 
-def _trimmed_mean(scores: Any, axis: int = -1) -> Any:
+def interquartile_mean(scores: Any, axis: int = -1) -> Any:
+    """The mean after dropping the lowest and the highest floor(n / 4) scores."""
     from scipy import stats  # which takes half a second to import
 
     return stats.trim_mean(scores, 0.25, axis)
-
-
-def interquartile_mean(scores: Sequence[float]) -> float:
-    """The mean after dropping the lowest and the highest floor(n / 4) scores."""
-    return float(_trimmed_mean(scores))
 
 
 def bootstrap_interval(scores: Sequence[float]) -> tuple[float, float]:
@@ -29,5 +25,5 @@ def bootstrap_interval(scores: Sequence[float]) -> tuple[float, float]:
 
     if len(scores) == 1:
         return scores[0], scores[0]
-    low, high = stats.bootstrap([scores], _trimmed_mean, method="percentile", rng=0).confidence_interval
+    low, high = stats.bootstrap([scores], interquartile_mean, method="percentile", rng=0).confidence_interval
     return float(low), float(high)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.evaluation.goals import LEVEL, Goal, Lead, Verdict, fails_more
-from hogwild.evaluation.play import Episode, info_means, score
+from hogwild.evaluation.play import Episode, baselines, info_means, score
 from hogwild.evaluation.scores import interquartile_mean
 from hogwild.storage.score import NO_OUTLIERS, RETURN, Outliers, difference
 from hogwild.utils import SPOILT_SCORE
@@ -47,7 +47,7 @@ def against_baseline(
     name: object, episodes: Sequence[Episode], requirements: Sequence[Goal], outliers: Mapping[str, Outliers]
 ) -> dict[str, Any]:
     """The baseline's scores, and the model's lead with a 95% interval. They are `paired` if each seed began alike."""
-    theirs, rare = [episode.baseline for episode in episodes if episode.baseline], outliers.get(RETURN, NO_OUTLIERS)
+    theirs, rare = baselines(episodes), outliers.get(RETURN, NO_OUTLIERS)
     first, second = score(episodes), score(theirs)
     report = {"name": str(name or "random")} | summarise(theirs, requirements)
     report["paired"] = first.rewards.keys() == second.rewards.keys()

@@ -10,11 +10,11 @@ from torch.nn import functional
 
 from hogwild.config.schema import NetworkConfig
 from hogwild.envs.spaces import ActionCodec
-from hogwild.nets.squashed import HALF_LOG_TWO_PI, log_slope
 
 # The variance at which a Gaussian's entropy is zero.
 LEAST_VARIANCE = 1 / (math.tau * math.e)
 IMPOSSIBLE = -1e9
+HALF_LOG_TWO_PI = math.log(math.sqrt(math.tau))
 
 
 def _library(values: Any) -> Any:
@@ -211,6 +211,11 @@ class Distribution:
         if self.head.choices:
             terms.append((self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(-1))
         return _total(terms)
+
+
+def log_slope(values: Tensor, bounded: Tensor) -> Tensor:
+    """log(1 - tanh(x)^2), in a form that does not underflow."""
+    return 2 * (math.log(2) - values - functional.softplus(-2 * values)) * bounded
 
 
 def _total(terms: list[Tensor]) -> Tensor:

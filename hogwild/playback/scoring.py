@@ -1,16 +1,14 @@
 """Scores a model, and a baseline beside it."""
 
 import contextlib
-import dataclasses
 import json
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from hogwild.envs.user_code import Named
+from hogwild.envs.user_code import Named, check_arguments
 from hogwild.envs.varying import read_variations
-from hogwild.errors import UsageError, suggestion
 from hogwild.evaluation.play import Episode
 from hogwild.playback.playing import Playback
 from hogwild.playback.request import PlayRequest
@@ -58,7 +56,5 @@ def evaluate(
     baseline  "random", a rule, another model, or the name of either
     options   eval's flags, with underscores: num_episodes, seed, env_kwargs, wrappers, encoder and so on
     """
-    known = [item.name for item in dataclasses.fields(PlayRequest)]
-    for name in options.keys() - known:
-        raise UsageError(f"evaluate has no argument {name!r}.{suggestion(name, known)}")
+    check_arguments(PlayRequest, options, "evaluate")
     return json.loads(json.dumps(score_model(PlayRequest(model, env, baseline, **options)), default=repr))

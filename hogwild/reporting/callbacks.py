@@ -63,5 +63,3 @@ class Callbacks(Sink):
         if (version := self.shared.env_calls.versions.max()) > self.written:
             write_atomically(self.calls, self.shared.env_calls.read())
             self.written = version
-
-    def close(self, exit_code: int) -> None: ...

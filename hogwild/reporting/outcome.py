@@ -28,27 +28,26 @@ def publish(best: Checkpoint, config: Config, console: Console) -> None:
 
 def account(folder: RunFolder, state: Checkpoint, best: Checkpoint | None) -> Result:
     """The result of a run that reached its end. Only the score inside best.dat can make it solved."""
-    counters, evaluation = state.counters, best.evaluation if best else None
-    return Result(
-        status="solved" if evaluation and evaluation.solved else "finished",
+    counters = state.counters
+    result = Result(
+        status="finished",
         steps=counters.steps,
         seconds=round(counters.seconds, 3),
         steps_per_second=round(counters.steps / max(counters.seconds, 1e-9), 1),
-        best_reward=evaluation.mean if evaluation else None,
+        best_reward=None,
         restarts=counters.restarts,
         run_dir=folder.path,
         best_model=folder.best if best else folder.latest,
-        best_episodes=evaluation.episodes if evaluation else None,
-        best_capped=evaluation.capped if evaluation else 0,
         nonfinite=counters.nonfinite,
         eval_steps=counters.eval_steps,
         task=str(TaskId.of((best or state).config)),
-        # The episodes that chose a model confirm nothing.
-        limits={
-            name: report | {"confirmed": bool(evaluation and evaluation.solved)}
-            for name, report in (evaluation.requirements.items() if evaluation else ())
-        },
     )
+    if best and (score := best.evaluation):
+        result.status = "solved" if score.solved else "finished"
+        result.best_reward, result.best_episodes, result.best_capped = score.mean, score.episodes, score.capped
+        # The episodes that chose a model confirm nothing.
+        result.limits = {name: report | {"confirmed": score.solved} for name, report in score.requirements.items()}
+    return result
 
 
 def next_steps(result: Result, config: Config) -> list[str]:

@@ -30,19 +30,12 @@ NONFINITE_HANDLING = {
 
 
 class Recorder:
-    def __init__(
-        self,
-        folder: RunFolder,
-        shared: SharedState,
-        console: Console,
-        start: Checkpoint,
-        callbacks: Sequence[Callback] = (),
-    ) -> None:
+    def __init__(self, folder: RunFolder, shared: SharedState, console: Console, callbacks: Sequence[Callback]) -> None:
         self.shared, self.console, self.config = shared, console, shared.config
         self.callbacks = Callbacks(callbacks, shared, folder.env_calls)
         self.sinks: list[Sink] = [JsonLines(folder.metrics), self.callbacks]
         if self.config.output.tensorboard:
-            self.sinks.append(TensorBoard(folder.tensorboard, start))
+            self.sinks.append(TensorBoard(folder.tensorboard, shared.snapshot()))
         if self.config.wandb.enabled:
             try:
                 self.sinks.append(WeightsAndBiases(folder.path, self.config))
@@ -52,7 +45,7 @@ class Recorder:
         self.folder, self.diagnosed_at = folder, time.monotonic()
         self.records: list[Record] = []
         with contextlib.suppress(UsageError):
-            self.records = of_last_task(read_records(folder.metrics)) if start.counters.resumes else []
+            self.records = of_last_task(read_records(folder.metrics)) if shared.cells.resumes else []
         self.totals: defaultdict[str, Any] = defaultdict(lambda: np.zeros(2))
         """The sum and the count of each metric since the last record."""
         self.recorded = (shared.frames, shared.seconds)
@@ -138,7 +131,7 @@ class Recorder:
 
     def _progress(self) -> str:
         steps, seconds, latest = self.shared.frames, self.shared.seconds, self.latest
-        rate, left = latest.get("train/steps_per_second"), (self.config.training.max_seconds or math.inf) - seconds
+        rate, left = latest.get("train/steps_per_second"), self.config.most_seconds - seconds
         if rate and self.config.collector.total_frames:
             left = min(left, (self.config.collector.total_frames - steps) / rate)
         parts = [format_duration(seconds), f"{steps:,} steps", self._pause() or f"{rate or 0:,.0f} steps/s"]

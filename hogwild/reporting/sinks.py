@@ -21,33 +21,24 @@ HISTOGRAM_SECONDS = 60
 class Sink:
     name = ""
 
-    def write(self, record: Record) -> None:
-        raise NotImplementedError
+    def write(self, record: Record) -> None: ...
 
     def saved(self, state: Checkpoint, last: bool) -> None:
         """Called with each checkpoint."""
 
-    def close(self, exit_code: int) -> None:
-        raise NotImplementedError
+    def close(self, exit_code: int) -> None: ...
 
 
 class JsonLines(Sink):
     def __init__(self, path: Path) -> None:
-        self.name = path.name
-        self.file = path.open("a+b", buffering=0)
-        # A run that was killed may have left half a line.
-        size = self.file.seek(0, os.SEEK_END)
-        tail = os.pread(self.file.fileno(), 2**16, max(size - 2**16, 0))
-        self.file.truncate(size - len(tail) + tail.rfind(b"\n") + 1)
+        self.name, self.path = path.name, path
 
     def write(self, record: Record) -> None:
-        line, size = json.dumps(record, allow_nan=False).encode() + b"\n", self.file.seek(0, os.SEEK_END)
-        if self.file.write(line) != len(line):
-            self.file.truncate(size)
-            raise OSError("the disk is full")
-
-    def close(self, exit_code: int) -> None:
-        self.file.close()
+        """It first drops any half line, which a kill or a full disk may have left."""
+        with self.path.open("a+b") as file:
+            start = file.seek(max(file.tell() - 2**16, 0))
+            file.truncate(start + file.read().rfind(b"\n") + 1)
+            file.write(json.dumps(record, allow_nan=False).encode() + b"\n")
 
 
 class TensorBoard(Sink):

@@ -284,7 +284,7 @@ def _long_episode(envs: BatchEnv, source: EnvSource, config: Config) -> int | No
     limit = min(filter(None, (declared_limit(envs.first), config.collector.max_frames_per_traj)), default=math.inf)
     if limit <= LONG_EPISODE_FRAMES or not source.is_users:
         return None
-    most = min(limit, config.collector.total_frames or math.inf, LONGEST_PROBED_FRAMES)
+    most = min(limit, config.most_frames, LONGEST_PROBED_FRAMES)
     frames = probes.episode_frames(envs.backend, LONG_EPISODE_FRAMES, most)
     if frames is None and envs.lengths[0] >= limit:
         frames = int(envs.lengths[0])

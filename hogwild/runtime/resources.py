@@ -1,7 +1,5 @@
 """Checks, before any process starts, that the machine has what a run will need."""
 
-import contextlib
-import math
 import resource
 
 import psutil
@@ -12,7 +10,7 @@ from hogwild.algorithms.a3c import kept_rollouts
 from hogwild.algorithms.replay.file import replay_layout
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
-from hogwild.errors import UsageError
+from hogwild.errors import UsageError, refusing
 from hogwild.machine import usable_memory
 from hogwild.model import outline_policy
 from hogwild.shared.layout import rollout_layout, run_layout
@@ -60,12 +58,7 @@ def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
 def check_descriptors(config: Config) -> None:
     needed = psutil.Process().num_fds() + config.ranks + 1 + SPARE_DESCRIPTORS
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if needed <= (math.inf if soft == resource.RLIM_INFINITY else soft):
-        return
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
-        return
-    raise UsageError(
-        f"This run needs {needed} file descriptors, and the limit on open files is {hard}. "
-        "Raise it (ulimit -n), or lower --workers."
-    )
+    if 0 <= soft < needed:
+        words = f"This run needs {needed} file descriptors, and the limit on open files is {hard}. "
+        with refusing(f"{words}Raise it (ulimit -n), or lower --workers", (ValueError, OSError)):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))

@@ -1,7 +1,6 @@
 """What of a saved run still holds when it is resumed."""
 
 import dataclasses
-import math
 from pathlib import Path
 
 from hogwild.config import loading
@@ -35,10 +34,10 @@ def finished_result(folder: RunFolder, config: Config, state: Checkpoint) -> Res
             raise UsageError(f"The run in {folder.path} was solved at a lower threshold. Use --load to aim higher.")
         return summary if ended_well else None
     steps, seconds = (summary.steps, summary.seconds) if summary else (0, 0)
-    limit = config.training.max_seconds or math.inf
+    limit = config.most_seconds
     if limit <= (state.config.training.max_seconds or 0):
         limit *= 1 - SCORE_SHARE  # it may have stopped early, to leave time for its final score
-    spent = steps >= (config.collector.total_frames or math.inf) or seconds >= limit
+    spent = steps >= config.most_frames or seconds >= limit
     return summary if spent and ended_well else None
 
 

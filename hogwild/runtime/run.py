@@ -29,7 +29,6 @@ from hogwild.shared.layout import run_layout
 from hogwild.shared.restoring import restore
 from hogwild.shared.state import SharedState
 from hogwild.storage import checkpoint
-from hogwild.storage.checkpoint import Counters
 from hogwild.storage.metrics import TASK_CHANGED
 from hogwild.storage.run_folder import Result, RunFolder
 
@@ -55,13 +54,6 @@ def _describe(plan: Plan, folder: RunFolder) -> str:
         text += f"\nChose {'; '.join(plan.choices)}. training.adapt=false turns that off."
     bounded = config.collector.total_frames or config.training.max_seconds or config.eval.stop_when_solved
     return text if bounded else f"{text}\nNo budget is set, so this runs until Ctrl-C."
-
-
-def _mark_new_task(folder: RunFolder, counters: Counters) -> None:
-    """So that neither the diagnosis nor a plot mixes the scores of two tasks."""
-    log = JsonLines(folder.metrics)
-    log.write({"steps": counters.steps, "seconds": round(counters.seconds, 3), TASK_CHANGED: 1})
-    log.close(0)
 
 
 def _launch(
@@ -96,20 +88,15 @@ def _launch(
                 if model := model_of(rule):
                     checkpoint.save(model, folder.rule_models[key])
             if task_change(plan.resumed, config) or task_change(folder.load_best(), config):
-                _mark_new_task(folder, plan.start.counters)
+                # So that neither the diagnosis nor a plot mixes the scores of two tasks.
+                JsonLines(folder.metrics).write({"steps": shared.frames, "seconds": shared.seconds, TASK_CHANGED: 1})
             same_task = plan.start.counters.steps > 0 and not task_change(plan.resumed, config, encoder=False)
             before = plan.resumed.config if plan.resumed and same_task else None
             if config.algorithm.replay and (loss := restore_buffers(job.replay_path, specs, config, before)):
                 console.warn(loss)
             withdraw_stale_claims(folder, config, console)
-            supervisor = Supervisor(
-                shared,
-                folder,
-                console,
-                signals,
-                functools.partial(request.pool, job, shared),
-                request.callbacks,
-            )
+            pool = functools.partial(request.pool, job, shared)
+            supervisor = Supervisor(shared, folder, console, signals, pool, request.callbacks)
         if config.output.link_latest:
             folder.link_as_latest()
         for text in plan.warnings:

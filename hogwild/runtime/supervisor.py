@@ -31,12 +31,12 @@ class Supervisor:
         console: Console,
         signals: list[int],
         make_pool: Callable[[Callable[[object], None]], ProcessPool],
-        callbacks: Sequence[Callback] = (),
+        callbacks: Sequence[Callback],
     ) -> None:
         """`make_pool` is given where to deliver the children's messages."""
         self.config, self.shared, self.folder = shared.config, shared, folder
         self.console, self.signals = console, signals
-        self.recorder = Recorder(folder, shared, console, shared.snapshot(), callbacks)
+        self.recorder = Recorder(folder, shared, console, callbacks)
         self.pool = make_pool(self._receive)
         self.save_at, self.give_up_at = 0.0, math.inf
         self.final: FinalScore | None = None
@@ -81,7 +81,7 @@ class Supervisor:
 
     def _is_out_of_time(self) -> bool:
         """Whether training must end now, for the last evaluation to end in time."""
-        limit = self.config.training.max_seconds or math.inf
+        limit = self.config.most_seconds
         early = max(self.shared.cells.closing_seconds - LAST_LOOK_SECONDS / 2, 0)
         return self.shared.seconds >= limit - min(early, SCORE_SHARE * limit)
 
@@ -124,7 +124,7 @@ class Supervisor:
     def _why_no_score(self, interrupted: bool) -> str:
         if interrupted:
             return "There is no score: the run was stopped before a greedy episode had ended."
-        if self.shared.seconds < (self.config.training.max_seconds or math.inf):
+        if self.shared.seconds < self.config.most_seconds:
             return f"There is no score: {self.folder.best} could not be saved."
         return (
             f"There is no score: no greedy episode ended within --max-seconds and {LAST_LOOK_SECONDS:g} s more. "

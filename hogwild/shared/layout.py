@@ -3,7 +3,7 @@
 from typing import Any
 
 from hogwild.algorithms import BUILT_IN
-from hogwild.block import Layout, size_of
+from hogwild.block import Layout, grouped, size_of
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
 from hogwild.extension import built_in_extensions
@@ -70,8 +70,7 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
         layout[f"new_{kind}"] = ((config.ranks, message_size(len(moments.pack()))), "uint8")
     if config.algorithm.shared_batch:
         slots = config.workers * config.num_envs * len(spec.agents)
-        rollout = rollout_layout(policy, config.collector.num_steps, slots)
-        layout |= {f"rollout.{name}": kind for name, kind in rollout.items()}
+        layout |= grouped("rollout.", rollout_layout(policy, config.collector.num_steps, slots))
     return layout
 
 
@@ -97,7 +96,7 @@ def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
     model_bytes = SPARE_BYTES
     for index, spec in enumerate(specs.values()):
         own = policy_layout(spec, config)
-        layout |= {f"{index}/{name}": kind for name, kind in own.items()}
+        layout |= grouped(f"{index}/", own)
         model_bytes += size_of({key: own[key] for key in own if key.startswith(("weights", "buffer", "observations"))})
     # The snapshot that workers are to help confirm, and each one's episodes.
     layout["lent_model"] = ((message_size(model_bytes * config.eval.stop_when_solved),), "uint8")

@@ -15,6 +15,10 @@ class Tally:
 
     sums: dict[str, tuple[float, int]]
 
+    @classmethod
+    def of(cls, group: str, metrics: dict[str, float]) -> "Tally":
+        return cls({f"{group}/{name}": (value, 1) for name, value in metrics.items()})
+
 
 @dataclass
 class Evaluated:
@@ -37,12 +41,10 @@ class FinalScore:
     def summary(self) -> dict[str, Any]:
         """As summary.json has it."""
         score = self.score
-        figures = {
+        return {
             "mean_reward": score.mean,
             "std_reward": score.std,
             "interval": self.interval and list(self.interval),
-        }
-        return figures | {
             "episodes": score.episodes,
             "capped_episodes": score.capped,
             "steps": self.steps,

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import torch
-
+from hogwild.envs.batch import BatchEnv
 from hogwild.errors import UnusableEnvironment, refusing
 from hogwild.extension import Extension
 from hogwild.shared.job import Job
 from hogwild.shared.state import SharedState
+from hogwild.storage.checkpoint import storable
 
 
 class Process:
@@ -33,6 +32,20 @@ class Process:
         self.versions: list[int] = []
         self.pull_states()
 
+    def before_opening_envs(self) -> None:
+        for extension in self.extensions:
+            extension.before_opening_envs()
+
+    def while_waiting(self) -> None:
+        for extension in self.extensions:
+            extension.while_waiting()
+
+    def close(self, envs: BatchEnv | None) -> None:
+        if envs:
+            envs.close()
+        for extension in self.extensions:
+            extension.after_closing_envs()
+
     def pull_states(self) -> None:
         """Gives each extension its state, if another process has posted a new one."""
         versions = [int(board.versions.max()) for board in self.shared.boards.values()]
@@ -47,19 +60,4 @@ class Process:
         for board, owners in self.owned.items():
             if states := {name: state for name, owner in owners.items() if (state := owner.state_dict())}:
                 with refusing(f"The state_dict of {', '.join(states)} cannot be saved", refusal=UnusableEnvironment):
-                    self.shared.post_states(board, _storable(states))
-
-
-def _storable(value: Any) -> Any:
-    """A model file holds only plain data and tensors, so NumPy's arrays become tensors."""
-    if isinstance(value, dict):
-        return {_storable(key): _storable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(_storable, value))
-    if isinstance(value, np.ndarray | np.generic):
-        return torch.tensor(value) if value.ndim else value.item()
-    if isinstance(value, torch.Tensor):
-        return value.detach().cpu()
-    if value is None or type(value) in (bool, int, float, str, bytes):
-        return value
-    raise TypeError(f"it holds a {type(value).__name__}, which is neither plain data nor a tensor")
+                    self.shared.post_states(board, storable(states))

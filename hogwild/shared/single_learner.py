@@ -1,6 +1,5 @@
 """The stores of algorithms with one learner: in rounds for A2C and PPO, and through a replay buffer for SAC and DQN."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -103,7 +102,7 @@ class SynchronousStore(SingleLearnerStore):
             rollouts = {name: Rollout(*map(np.copy, rollout)) for name, rollout in rollouts.items()}
         shared.cells.consumed = current
         shared.cells.warm[:] = True
-        if self.overlap and shared.frames + self.frames < (shared.config.collector.total_frames or math.inf):
+        if self.overlap and shared.frames + self.frames < shared.config.most_frames:
             self.cells.round += 1
             # The collectors take the weights before this update begins, so they are exactly one rollout behind.
             self.wait(lambda: self._reached(shared.cells.pulled, current + 1))

@@ -70,13 +70,13 @@ class SharedPolicy:
         # A tensor that an encoder uses twice is held once, and saved under both names.
         held = {id(item): name for name, item in (*outline.named_parameters(), *outline.named_buffers())}
         self.saved_names = {name: held[id(item)] for name, item in outline.state_dict(keep_vars=True).items()}
-        self.learner = {key.partition(".")[2]: array for key, array in arrays.items() if key.startswith("learner.")}
+        self.learner = block.group(arrays, "learner.")
         self.optimizer = {name: arrays[name] for name in ("step", *moment_names(config.optimizer))}
         self.boards = {kind: Board(arrays[kind]) for kind in ("observations", "returns")}
         self.mailboxes = {kind: [Mailbox(row) for row in arrays[f"new_{kind}"]] for kind in self.boards}
         self.rollout = None
         if config.algorithm.shared_batch:
-            self.rollout = Rollout(*(arrays[f"rollout.{name}"] for name in Rollout._fields))
+            self.rollout = Rollout(**block.group(arrays, "rollout."))
 
     def statistics(self) -> Statistics:
         return {kind: Moments.unpack(board.read()) for kind, board in self.boards.items()}
@@ -118,11 +118,11 @@ class SharedState:
         self.boards = dict(zip(STATE_OWNERS, map(Board, arrays["states"]), strict=True))
         self.outlier_names = outlier_names(config)
         self.scheduled, self.schedules_noise = config.scheduled, config.algorithm.local_updates
-        self.policies = {}
-        for index, (name, spec) in enumerate(specs.items()):
-            prefix = f"{index}/"
-            own = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
-            self.policies[name] = SharedPolicy(own, spec, config)
+        self.most_frames, self.most_seconds = config.most_frames, config.most_seconds
+        self.policies = {
+            name: SharedPolicy(block.group(arrays, f"{index}/"), spec, config)
+            for index, (name, spec) in enumerate(specs.items())
+        }
 
     @property
     def frames(self) -> int:
@@ -135,11 +135,11 @@ class SharedState:
     @property
     def seconds_left(self) -> float:
         """Until the evaluator is stopped."""
-        return (self.config.training.max_seconds or math.inf) + LAST_LOOK_SECONDS - self.seconds
+        return self.most_seconds + LAST_LOOK_SECONDS - self.seconds
 
     @property
     def budget_spent(self) -> bool:
-        return self.frames >= (self.config.collector.total_frames or math.inf)
+        return self.frames >= self.most_frames
 
     @property
     def held(self) -> bool:
@@ -158,8 +158,8 @@ class SharedState:
     def controls(self) -> Controls:
         """As the schedules have them now. Neither progress nor the share spent goes back when a run is resumed."""
         agent, frames = self.config.agent, self.frames
-        frames_spent = frames / (self.config.collector.total_frames or math.inf)
-        seconds_spent = self.seconds / (self.config.training.max_seconds or math.inf)
+        frames_spent = frames / self.most_frames
+        seconds_spent = self.seconds / self.most_seconds
         spent = min(max(frames_spent, seconds_spent, self.cells.saved_spent), 1.0)
 
         progress = frames / agent.lr_decay_frames if agent.lr_decay_frames else frames_spent or seconds_spent

@@ -87,12 +87,10 @@ class Worker(Process):
 
     def _env_for_rewards(self) -> Any:
         """Where copies are scarce, it is closed again, since it is never stepped."""
-        for extension in self.extensions:
-            extension.before_opening_envs()
+        self.before_opening_envs()
         self.envs = real_envs(self.job.source, self.config, 1, self.extensions, self.store.heartbeat)
         env = self.envs.first
-        for extension in self.extensions:
-            extension.while_waiting()
+        self.while_waiting()
         return env
 
     def _make_collector(self) -> Collector:
@@ -123,8 +121,7 @@ class Worker(Process):
 
     def open_envs(self, collector: Collector, seed: int, check: bool = False) -> None:
         job, config = self.job, self.config
-        for extension in self.extensions:
-            extension.before_opening_envs()
+        self.before_opening_envs()
         self.envs = envs = training_envs(job.source, config, job.specs, self.extensions, self.store.heartbeat)
         if check and job.source.is_users and probes.share_state(envs, seed_globals):
             raise UnusableEnvironment(
@@ -142,12 +139,6 @@ class Worker(Process):
         # 31 bits, because home-made environments often hand their seed to numpy.random.seed.
         collector.start(envs, [derive_seed(seed, index) >> 32 for index in range(envs.copies)])
 
-    def reopen_envs(self, collector: Collector) -> None:
-        self.open_envs(collector, derive_seed(self.job.seed(Stream.ENVIRONMENTS), self.shared.frames))
-
     def close_envs(self) -> None:
         envs, self.envs = self.envs, None
-        if envs:
-            envs.close()
-        for extension in self.extensions:
-            extension.after_closing_envs()
+        self.close(envs)

@@ -1,6 +1,5 @@
 """The .dat file: one atomic, versioned format that holds only tensors and plain data."""
 
-import dataclasses
 import io
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import Space
 from torch import Tensor
 
-from hogwild.config import loading
+from hogwild.config.loading import as_tree
 from hogwild.config.migrations import VERSION
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec, stored
@@ -67,22 +67,23 @@ class Checkpoint:
         return {name: policy.spec for name, policy in self.policies.items()}
 
 
-def _moments_to_data(moments: Moments) -> dict[str, Any]:
-    arrays = {name: torch.tensor(getattr(moments, name)) for name in ("mean", "var", "ranges")}
-    return {"count": float(moments.count), "ranged": float(moments.ranged)} | arrays
-
-
-def _policy_to_data(policy: PolicyState) -> dict[str, Any]:
-    return {
-        "agents": policy.spec.agents,
-        "observation_space": stored.describe(policy.spec.observation_space),
-        "action_space": stored.describe(policy.spec.action_space),
-        "weights": policy.weights,
-        "observations": _moments_to_data(policy.observations),
-        "returns": _moments_to_data(policy.returns),
-        "optimizer": policy.optimizer,
-        "learner": policy.learner,
-    }
+def storable(value: Any) -> Any:
+    """A model file holds only plain data and tensors."""
+    if isinstance(value, Moments | Counters):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {storable(key): storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(storable, value))
+    if isinstance(value, np.ndarray | np.generic):
+        return torch.tensor(value) if value.ndim else value.item()
+    if isinstance(value, Tensor):
+        return value.detach().cpu()
+    if isinstance(value, Space):
+        return stored.describe(value)
+    if value is None or type(value) in (bool, int, float, str, bytes):
+        return value
+    raise TypeError(f"it holds a {type(value).__name__}, which is neither plain data nor a tensor")
 
 
 def require_finite(checkpoint: Checkpoint) -> None:
@@ -93,31 +94,14 @@ def require_finite(checkpoint: Checkpoint) -> None:
             raise FloatingPointError("the model holds NaN or infinity")
 
 
-def to_bytes(checkpoint: Checkpoint) -> bytes:
-    require_finite(checkpoint)
-    settings = loading.as_tree(checkpoint.config)
-    score = checkpoint.evaluation and dataclasses.asdict(dataclasses.replace(checkpoint.evaluation, rewards={}))
-    if score:
-        score["limits"] = score.pop("requirements")
-        del score["rewards"]
-    data = {
-        "format": FORMAT,
-        "version": VERSION,
-        "facts": settings.pop("facts"),
-        "settings": settings,
-        "counters": dataclasses.asdict(checkpoint.counters),
-        "progress": checkpoint.progress,
-        "spent": checkpoint.spent,
-        "extensions": checkpoint.extensions,
-        "reward_sizes": checkpoint.reward_sizes,
-        "outliers": {name: list(both) for name, both in checkpoint.outliers.items()},
-        "evaluation": score,
-        "policies": {name: _policy_to_data(policy) for name, policy in checkpoint.policies.items()},
-    }
-    buffer = io.BytesIO()
-    torch.save(data, buffer)
-    return buffer.getvalue()
-
-
 def save(checkpoint: Checkpoint, path: Path) -> None:
-    write_atomically(path, to_bytes(checkpoint))
+    require_finite(checkpoint)
+    data = vars(checkpoint) | {"format": FORMAT, "version": VERSION}
+    data["settings"] = as_tree(data.pop("config"))
+    data["facts"] = data["settings"].pop("facts")
+    if checkpoint.evaluation:
+        data["evaluation"] = score = vars(checkpoint.evaluation) | {"rewards": {}}
+        score["limits"] = score.pop("requirements")
+    data["policies"] = {name: vars(item) | vars(item.spec) | {"spec": None} for name, item in data["policies"].items()}
+    torch.save(storable(data), content := io.BytesIO())
+    write_atomically(path, content.getvalue())

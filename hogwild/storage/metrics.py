@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hogwild.errors import UsageError
+from hogwild.errors import refusing
 
 Record = dict[str, Any]
 TASK_CHANGED = "task_changed"
@@ -20,10 +20,10 @@ def read_records(path: Path, live: bool = True) -> list[Record]:
     """With `live`, a last line that is not complete yet is left out."""
     content, records = path.read_bytes(), []
     for number, line in enumerate((content[: content.rfind(b"\n") + 1] if live else content).splitlines(), 1):
-        try:
-            records += [{"steps": json.loads(line)["steps"]} | json.loads(line)] if line.strip() else []
-        except (ValueError, KeyError, TypeError):
-            raise UsageError(f"{path} is damaged at line {number}.") from None
+        with refusing(f"{path} is damaged at line {number}"):
+            if line.strip():
+                records.append(record := json.loads(line))
+                float(record["steps"])
     return records
 
 

@@ -52,10 +52,10 @@ def _reason_to_keep(model: Checkpoint, incumbent: Checkpoint | None) -> str | No
 
 def _write(model: Checkpoint, path: Path) -> None:
     checkpoint.save(model, path)
-    policies = {
-        name: {"count": moments.count, "mean": moments.mean.tolist(), "var": moments.var.tolist()}
-        for name, moments in ((name, policy.observations) for name, policy in model.policies.items())
-    }
+    policies = {}
+    for name, policy in model.policies.items():
+        seen = policy.observations
+        policies[name] = {"count": seen.count, "mean": seen.mean.tolist(), "var": seen.var.tolist()}
     write_json(statistics_path(path, ".json"), {"env": env_file_name(model.config.env_id), "policies": policies})
 
 

@@ -6,7 +6,6 @@ import fcntl
 import itertools
 import json
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from hogwild.errors import UsageError, refusing
 from hogwild.paths import env_file_name, user_path
 from hogwild.storage import checkpoint, reading
 from hogwild.storage.checkpoint import Checkpoint
-from hogwild.utils import format_cut, format_score, write_atomically
+from hogwild.utils import format_cut, format_score, json_bytes, write_atomically
 
 # Claimed when a run starts, so that its summary can be written to a full disk.
 RESERVE_BYTES = 32_768
@@ -79,10 +78,6 @@ class Result:
         return 1 if self.status == "failed" else 128 + self.signal if self.signal else 0
 
 
-def _summary_json(result: Result) -> bytes:
-    return json.dumps(dataclasses.asdict(result), indent=2, default=str).encode() + b"\n"
-
-
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = user_path(path).absolute()
@@ -99,10 +94,10 @@ class RunFolder:
     @classmethod
     def new(cls, env_id: str, algo: str, parent: Path = RUNS) -> "RunFolder":
         stem = f"{env_file_name(env_id)}_{algo}_{time.strftime('%Y%m%d-%H%M%S')}"
-        for attempt in itertools.count(1):
-            path = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
-            with refusing(f"Cannot create the run folder {path}", OSError):
-                parent.mkdir(parents=True, exist_ok=True)
+        with refusing(f"Cannot create a run folder in {parent}", OSError):
+            parent.mkdir(parents=True, exist_ok=True)
+            for attempt in itertools.count(1):
+                path = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
                 with contextlib.suppress(FileExistsError):
                     path.mkdir()
                     break
@@ -150,19 +145,10 @@ class RunFolder:
 
     def save_latest(self, state: Checkpoint) -> None:
         """Replace latest.dat and keep the old one as previous.dat. At no moment is either missing or partial."""
-        content = checkpoint.to_bytes(state)
-        spare = self.path / ".previous.dat.partial"
-        try:
-            if keeps := self._latest_is_sound and self.latest.exists():
-                try:
-                    spare.hardlink_to(self.latest)
-                except OSError:
-                    shutil.copyfile(self.latest, spare)
-            write_atomically(self.latest, content)
-            if keeps:
-                spare.replace(self.previous)
-        finally:
-            spare.unlink(missing_ok=True)
+        older = self._latest_is_sound and self.latest.exists() and self.latest.read_bytes()
+        checkpoint.save(state, self.latest)
+        if older:
+            write_atomically(self.previous, older)
         self._latest_is_sound = True
 
     def load_latest(self) -> tuple[Checkpoint, str | None]:
@@ -189,11 +175,10 @@ class RunFolder:
 
     def write_summary(self, result: Result) -> None:
         """Into the file that was reserved, since space that was freed for it could be taken at once."""
-        content = _summary_json(result)
-        if len(content) > RESERVE_BYTES and result.error:
-            content = _summary_json(
-                dataclasses.replace(result, error=f"{result.error[:1000]}\n...\n{result.error[-1000:]}")
-            )
+        summary = dataclasses.asdict(result)
+        if len(error := result.error or "") > RESERVE_BYTES / 4:
+            summary["error"] = f"{error[:1000]}\n...\n{error[-1000:]}"
+        content = json_bytes(summary)
         if not self._reserve.exists():
             return write_atomically(self.summary, content)
         with self._reserve.open("r+b") as file:

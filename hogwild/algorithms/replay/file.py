@@ -1,7 +1,6 @@
 """The replay buffers' memory. It is a file in the run folder that every process maps, so it outlasts any of them."""
 
 import math
-import os
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +25,7 @@ def policy_codecs(spec: PolicySpec, config: Config) -> tuple[ObservationCodec, A
 def _shape(config: Config) -> Shape:
     envs = config.workers * config.num_envs
     # Twice the budget, since an episode's end takes a row and one worker may outrun another.
-    budget = 2 * ((config.collector.total_frames or math.inf) + config.env.warmup_steps)
+    budget = 2 * (config.most_frames + config.env.warmup_steps)
     return envs, math.ceil(min(config.replay.size, budget) / envs) + MARGIN
 
 
@@ -37,7 +36,7 @@ def replay_layout(specs: dict[str, PolicySpec], config: Config, shape: Shape | N
         extras = sum(sum(extension.replayed.values()) for extension in built_in_extensions(config))
         numbers = info_size(config.facts.info_shapes) + extras
         own = buffer_layout(*policy_codecs(spec, config), envs * len(spec.agents), rows, numbers)
-        layout |= {f"{index}/{name}": kind for name, kind in own.items()}
+        layout |= block.grouped(f"{index}/", own)
     return layout
 
 
@@ -61,7 +60,7 @@ def open_buffers(path: Path, specs: dict[str, PolicySpec], config: Config) -> di
         arrays = block.attach(file.fileno(), _stored_layout(path, specs, config) or replay_layout(specs, config))
     buffers = {}
     for index, (name, spec) in enumerate(specs.items()):
-        own = {key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{index}/")}
+        own = block.group(arrays, f"{index}/")
         levels = image_levels(policy_codecs(spec, config)[0], own["images"].dtype) if "checksums" in own else 255
         buffers[name] = ReplayBuffer(own, levels)
     return buffers
@@ -84,9 +83,7 @@ def _rewrite(path: Path, specs: dict[str, PolicySpec], config: Config, old: dict
     try:
         with draft.open("wb") as file:
             file.write(np.array(_shape(config), np.int64).tobytes())
-            file.truncate(size)
-            if hasattr(os, "posix_fallocate"):  # or a full disk would kill a worker later, with SIGBUS
-                os.posix_fallocate(file.fileno(), 0, size)
+            block.reserve(file, size)
         buffers = open_buffers(draft, specs, config)
         for name, buffer in old.items():
             share_out(buffer, buffers[name])

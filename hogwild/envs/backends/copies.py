@@ -11,7 +11,7 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.adapters import as_reward, encodable, refuse_batch, unpack_reset, unpack_step
-from hogwild.envs.batch import FAILURE, BatchEnv, Step, Watch
+from hogwild.envs.batch import FAILURE, BatchEnv, Step, Watch, close_env
 from hogwild.envs.masks import attribute, masked_space, shown_mask, with_mask
 from hogwild.envs.spaces import LARGEST_VALUE, MASK, ActionCodec
 from hogwild.errors import UnusableEnvironment
@@ -24,6 +24,15 @@ def as_number(value: Any) -> float:
     if getattr(value, "size", None) == 1 or getattr(value, "shape", None) in ((), (1,)):
         value = value.item()
     return float(value) if isinstance(value, numbers.Real) and abs(value) <= LARGEST_VALUE else math.nan  # type: ignore[operator]
+
+
+def usable_rewards(envs: BatchEnv, rewards: np.ndarray) -> np.ndarray:
+    """Any that is not a usable number is counted, and becomes minus infinity."""
+    if not abs(rewards).max() <= LARGEST_VALUE:
+        bad = ~(abs(rewards) <= LARGEST_VALUE)
+        rewards[bad] = -np.inf
+        envs.bad_rewards += int(bad.sum())
+    return rewards
 
 
 class Copies(BatchEnv):
@@ -94,7 +103,9 @@ class Copies(BatchEnv):
         self.lengths += acted
         rewards, terminated, truncated = map(np.array, zip(*results, strict=True))
         over = terminated | truncated
-        step = Step(self._encode(rows, over), self._usable(rewards), terminated, truncated & ~terminated, acted, over)
+        step = Step(
+            self._encode(rows, over), usable_rewards(self, rewards), terminated, truncated & ~terminated, acted, over
+        )
         if over.any():
             step.failed = over & (self.read(FAILURE) > 0)
         return step
@@ -130,4 +141,4 @@ class Copies(BatchEnv):
 
     def close(self) -> None:
         while self.opened:
-            getattr(self.opened.pop(), "close", lambda: None)()
+            close_env(self.opened.pop())

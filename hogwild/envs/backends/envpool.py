@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.config.schema import Config
+from hogwild.envs.backends.copies import usable_rewards
 from hogwild.envs.batch import BatchEnv, Step, Watch
 from hogwild.envs.sources import EnvSource
 from hogwild.errors import UnusableEnvironment, refusing
@@ -41,7 +42,12 @@ class EnvPoolBatch(BatchEnv):
         self.frames += len(seen)
         acted, observations = self.everyone if active is None else active, self._update(rows, seen, reset=False)
         return Step(
-            observations, self._usable(rewards), terminated, truncated & ~terminated, acted, terminated | truncated
+            observations,
+            usable_rewards(self, rewards),
+            terminated,
+            truncated & ~terminated,
+            acted,
+            terminated | truncated,
         )
 
 

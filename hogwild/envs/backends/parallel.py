@@ -8,8 +8,8 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.adapters import as_reward, encodable, refuse_batch, unpack_reset, unpack_step
-from hogwild.envs.backends.copies import Copies
-from hogwild.envs.batch import FAILURE, Step, Watch
+from hogwild.envs.backends.copies import Copies, usable_rewards
+from hogwild.envs.batch import FAILURE, Step, Watch, close_env
 from hogwild.envs.masks import find_mask, shown_mask
 
 
@@ -50,7 +50,7 @@ class AgentCopies:
 
     def close(self) -> None:
         for env in self.agent_copies:
-            getattr(env, "close", lambda: None)()
+            close_env(env)
 
 
 class Parallel(Copies):
@@ -104,7 +104,7 @@ class Parallel(Copies):
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         count, active = len(self.keys), self.everyone if active is None else active
         moves = [codec.split(actions[agent::count]) for agent, (_, codec) in enumerate(self.codecs)]
-        acted, rewards, slots = self.playing & active.repeat(count), np.zeros(self.slots), []
+        acted, rewards, slots = self.stepping(active), np.zeros(self.slots), []
         was_present, terminated, truncated = self.present.copy(), np.zeros_like(acted), np.zeros_like(acted)
         for index in np.flatnonzero(active).tolist():
             env, own = self.opened[index], list(enumerate(self.keys, index * count))
@@ -125,4 +125,4 @@ class Parallel(Copies):
         ended = acted & ~self.playing
         truncated &= ended & ~terminated
         observations, failed = self._encode(slots, ~self.present), ended & (self.read(FAILURE) > 0)
-        return Step(observations, self._usable(rewards), ended & ~truncated, truncated, acted, over, failed)
+        return Step(observations, usable_rewards(self, rewards), ended & ~truncated, truncated, acted, over, failed)

@@ -13,7 +13,7 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.adapters import encodable
-from hogwild.envs.backends.copies import MAX_INFO_NUMBERS
+from hogwild.envs.backends.copies import MAX_INFO_NUMBERS, usable_rewards
 from hogwild.envs.batch import FAILURE, BatchEnv, Step, Watch
 from hogwild.envs.batch_kinds import (
     FromStableBaselines,
@@ -129,7 +129,11 @@ class VectorBatch(BatchEnv):
         if not self.declares_mode and ((terminated | (rewards != 0))[~acted].any() or "final_obs" in info):
             raise UnusableEnvironment(UNDECLARED_RESETS)
         truncated = self._rows(result[3], "truncated", bool) & ~terminated
-        rewards, ended, finals = self._usable(np.where(acted, rewards, 0)), (terminated | truncated) & acted, None
+        rewards, ended, finals = (
+            usable_rewards(self, np.where(acted, rewards, 0)),
+            (terminated | truncated) & acted,
+            None,
+        )
         if self.mode == "nextstep":
             self.playing = ~ended
         elif ended.any():

@@ -45,4 +45,3 @@ class ActionCounts(Extension):
             found += count_actions(ActionCodec(spec.action_space), taken, name if len(job.specs) > 1 else "action")
         log = JsonLines(job.best_path.with_name("actions.jsonl"))
         log.write({"steps": self.process.judged_steps, "actions": list(map(dataclasses.asdict, found))})
-        log.close(0)

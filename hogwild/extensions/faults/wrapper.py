@@ -47,7 +47,7 @@ class Faults(Wrapper):
 
     def reset(self, copies: Sequence[int], seeds: Sequence[int] | None = None) -> np.ndarray:
         observations = self.envs.reset(copies, seeds)
-        starting = np.isin(np.arange(self.slots) // len(self.agents), copies)
+        starting = self.slots_in(copies)
         self.random = np.random.default_rng([seeds[0], 4]) if seeds else self.random
         self.begin(starting)
         self.history[:, starting] = observations[starting, : self.sensed.shape[1]]
@@ -64,7 +64,7 @@ class Faults(Wrapper):
             rows = slice(agent, None, len(self.agents))
             sent[rows, : codec.continuous] = self.actuate(actions[rows], codec, rows)
         step = self.envs.step(sent, active)
-        moved = step.acted | self.playing & (True if active is None else active.repeat(len(self.agents)))
+        moved = step.acted | self.stepping(active)
         newest = step.observations[None, :, : self.sensed.shape[1]]
         self.history[:, moved] = np.concatenate([newest, self.history[:-1]])[:, moved]
         self.history[:, moved & ~step.acted] = newest[:, moved & ~step.acted]  # an episode begins there

@@ -9,7 +9,7 @@ from hogwild.algorithms.collector import Experience
 from hogwild.algorithms.replay.transitions import TransitionSampler
 from hogwild.envs.batch import BatchEnv
 from hogwild.errors import UsageError
-from hogwild.evaluation.play import Episode, score
+from hogwild.evaluation.play import Episode, baselines, leads, score
 from hogwild.extension import Extension
 from hogwild.extensions.imitation import Settings
 from hogwild.extensions.imitation.demos import Demos
@@ -155,9 +155,9 @@ class Imitation(Extension):
     def after_evaluation(self, episodes: list[Episode]) -> dict[str, float]:
         before, evaluator = self.standing, self.process
         if self.teacher and self.config.facts.baseline == str(self.teacher) and before != Standing.FAR_AHEAD:
-            self.teacher_episodes += [episode.baseline for episode in episodes if episode.baseline]
+            self.teacher_episodes += baselines(episodes)
             if not (played := score(episodes)).gains_by_failing and played.lead:
-                self.recent_leads += [item.reward - item.baseline.reward for item in episodes if item.baseline]
+                self.recent_leads += leads(episodes)
             self.standing = self._standing().value
         self.adjust(controls := evaluator.shared.controls())
         # Any model that has learnt from rewards replaces one that has only imitated.

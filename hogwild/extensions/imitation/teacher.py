@@ -30,14 +30,14 @@ class Labelled(Wrapper):
         super().__init__(envs)
         self.teacher, self.wanted = RulePlayer(rule, 0), False
         self.teacher.begin(envs.backend)  # so it sees the true state, whatever a wrapper shows the policy
-        self.labelled = np.arange(envs.slots) < LABELLED_COPIES * len(envs.agents)
+        self.labelled = envs.slots_in(range(LABELLED_COPIES))
         self.begun = np.zeros(envs.slots, bool)
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
         if not self.wanted:
             self.begun[:] = False
             return self.envs.step(actions, active)
-        asked = self.labelled & self.playing & (True if active is None else active.repeat(len(self.agents)))
+        asked = self.labelled & self.stepping(active)
         self.teacher.reset(asked & ((self.lengths == 0).repeat(len(self.agents)) | ~self.begun))
         self.begun |= asked
         labels = self.teacher.act(self.observations, asked)

@@ -11,7 +11,7 @@ from hogwild.extension import Extension
 from hogwild.extensions.search import Settings
 
 # The search ends once this many rollouts have told something, or after this share of the run.
-MOST_FINDS, MOST_PROGRESS = 16, 0.25
+MOST_FINDS, MOST_PROGRESS = 48, 0.25
 
 
 def tells_something(steps: Steps) -> bool:
@@ -36,7 +36,7 @@ class Search(Extension):
         # A model that is loaded, or any other extension, gives the policy something else to learn from.
         config = self.config
         needless = config.training.load or len(self.process.extensions) > 1 or not config.algorithm.local_updates
-        if needless or controls.progress > MOST_PROGRESS or self.finds >= min(max(self.blanks, 1), MOST_FINDS):
+        if needless or controls.progress > MOST_PROGRESS or self.finds > min(3 * self.blanks, MOST_FINDS):
             self.retire()
         elif self.blanks:
             # The policy gradient is only right for noise that is drawn anew at each step.

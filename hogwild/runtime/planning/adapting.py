@@ -82,7 +82,7 @@ def fit_batch(found: Choices, config: Config, task: Task) -> None:
     usual, steps = USUAL_BATCH, config.collector.num_steps
     copies = task.facts.batch_size or config.num_envs
     if not (task.facts.batch_size or found.given.keys() & COPIES_KEYS):
-        affordable = (config.collector.total_frames or math.inf) / (LEAST_ROLLOUTS * steps)
+        affordable = config.most_frames / (LEAST_ROLLOUTS * steps)
         copies = int(min(copies, max(affordable, LEAST_COPIES)))
     elif copies > usual:
         steps = max(round(steps * math.sqrt(usual / copies)), LEAST_STEPS)
@@ -95,8 +95,8 @@ def fit_batch(found: Choices, config: Config, task: Task) -> None:
 
 def fit_long_episodes(found: Choices, config: Config, frames: int) -> None:
     """Copies all start at an episode's beginning, so each must have the steps to reach its end."""
-    seconds = config.training.max_seconds or math.inf
-    budget = min(config.collector.total_frames or math.inf, SURE_FRAMES_A_SECOND * seconds * config.workers)
+    seconds = config.most_seconds
+    budget = min(config.most_frames, SURE_FRAMES_A_SECOND * seconds * config.workers)
     envs = max(budget / frames / config.workers, 1)
     if envs < config.num_envs and not found.given.keys() & COPIES_KEYS:
         found.require({"collector.num_envs": int(envs)}, f"an episode takes {frames:,} frames")
