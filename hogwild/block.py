@@ -61,7 +61,9 @@ def allocate(layout: Layout) -> int:
 
 
 def attach(descriptor: int, layout: Layout) -> dict[str, np.ndarray]:
-    memory, arrays, offset = mmap.mmap(descriptor, size_of(layout)), {}, 0
+    memory = mmap.mmap(descriptor, size_of(layout))
+    arrays = {}
+    offset = 0
     for name, (shape, dtype) in layout.items():
         arrays[name] = np.frombuffer(memory, dtype, math.prod(shape), offset).reshape(shape)
         offset += _extent(shape, dtype)

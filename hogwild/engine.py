@@ -17,7 +17,8 @@ class Engine:
     """This one calls the torch module, so it runs any network on any device. The kernel's is faster."""
 
     def __init__(self, policy: Policy, config: Config, device: str) -> None:
-        self.policy, self.device = policy.to(device), device
+        self.policy = policy.to(device)
+        self.device = device
         self.parameters = list(policy.parameters())
         self.weights = flatten_parameters(policy)
         self.gradient = torch.zeros_like(self.weights)
@@ -49,12 +50,6 @@ class Engine:
             run = self.module if torch.is_grad_enabled() else self.policy
             outputs, values, after = run(inputs.flatten(0, 1), state, starts)
         return outputs.unflatten(0, starts.shape), values.view(starts.shape), after
-
-    def forward_steps(self, inputs: np.ndarray) -> tuple[Tensor, Tensor]:
-        """For a policy without a memory: from inputs [B, D], the outputs [B, P] and the values [B]."""
-        state, starts = np.zeros((2, len(inputs), 0), np.float32), np.zeros((1, len(inputs)), bool)
-        outputs, values, _ = self.forward(*map(self.tensor, (inputs[None], state, starts)))
-        return outputs[0], values[0]
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:

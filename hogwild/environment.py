@@ -18,7 +18,7 @@ from hogwild.envs.catalog import TRANSFERS_TO_GYMNASIUM, suite_of
 from hogwild.envs.seats import OneSeat
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces import PolicySpec
-from hogwild.envs.spaces.stored import spaces_by_agent
+from hogwild.envs.spaces.fit import spaces_by_agent
 from hogwild.envs.turns import Turns
 from hogwild.envs.varying import Varied, read_variations
 from hogwild.envs.wrappers import TimeLimit
@@ -70,7 +70,8 @@ def real_envs(
         elif source.opponent and not hasattr(env, "possible_agents"):
             raise UsageError(f"--opponent is for games, and {source.id} is not one.")
         for wrapper in source.wrappers:
-            if (env := wrapper(env)) is None:
+            env = wrapper(env)
+            if env is None:
                 raise UsageError(f"The wrapper {wrapper} returned nothing. It must return the environment.")
         return env
 
@@ -83,7 +84,8 @@ def real_envs(
     def as_agents(env: Any) -> AgentCopies:
         return AgentCopies([env, *(make() for _ in range(config.multi_agent.copies - 1))])
 
-    first, several = make(), config.multi_agent.copies > 1
+    first = make()
+    several = config.multi_agent.copies > 1
     if several and (is_batched(first) or hasattr(first, "possible_agents")):
         raise UsageError(f"multi_agent.copies is for single Gymnasium environments, and {source.id} is not one.")
     if is_batched(first):

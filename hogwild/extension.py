@@ -105,10 +105,6 @@ class Extension:
     def prepare(self, plan: Any) -> None:
         """Sees the finished `Plan`, and may change the state that the run starts from."""
 
-    def shared_arrays(self, weights: int) -> dict[str, int]:
-        """The sizes of vectors that all workers share and that are saved, given a policy's number of weights."""
-        return {}
-
 
 def built_in_extensions(config: Config) -> list[Extension]:
     """Those that these settings ask for. One is on if a setting of its own has changed, or if its `is_on` says so."""

@@ -46,7 +46,8 @@ class Policy(nn.Module):
     @own_torch_settings()
     def __init__(self, spec: PolicySpec, config: Config) -> None:
         super().__init__()
-        network, self.stack = config.network, config.env.frame_stack
+        network = config.network
+        self.stack = config.env.frame_stack
         self.observations = ObservationCodec(spec.observation_space, config)
         self.actions = ActionCodec(spec.action_space)
         plain = network.model != "CONV" and not (network.encoder or config.algorithm.replay)
@@ -73,7 +74,8 @@ class Policy(nn.Module):
         self.critic_encoder = encoder() if separate else None
         if self.critic_encoder:
             features = self.critic_encoder.features + features * network.recurrent
-        self.critic, self.twins = nn.Sequential(), None
+        self.critic = nn.Sequential()
+        self.twins = None
         if judges_actions:
             self.twins = TwinCritics(features if separate else self.input_size, self.actions.size, network)
         else:
@@ -102,17 +104,20 @@ class Policy(nn.Module):
 
     def masks(self, inputs: Any) -> Any:
         """The legal choices [..., C] that inputs [..., D] show, in NumPy or torch. None without masks."""
-        if (columns := self.observations.mask) is None:
+        columns = self.observations.mask
+        if columns is None:
             return None
         return inputs[..., -self.observations.size :][..., columns] > 0
 
     def head(self, inputs: Tensor, features: Tensor) -> Tensor:
         """The action head's outputs, in which an illegal choice is impossible."""
-        outputs, first = self.actor(features), 2 * self.actor.continuous
+        outputs = self.actor(features)
+        first = 2 * self.actor.continuous
         if self.rows:
             logits = SLOT_WEIGHT * outputs[..., first:] + self.rows.scores(inputs, features)
             outputs = torch.cat([outputs[..., :first], logits], -1) if first else logits
-        if (legal := self.masks(inputs)) is None:
+        legal = self.masks(inputs)
+        if legal is None:
             return outputs
         return torch.cat([outputs[..., :first], torch.where(legal, outputs[..., first:], IMPOSSIBLE)], -1)
 
@@ -123,7 +128,8 @@ class Policy(nn.Module):
 
     def random_actions(self, random: np.random.Generator, inputs: np.ndarray) -> np.ndarray:
         """Uniform over the legal choices, and over the part of each action's range that its gain covers."""
-        actions, count = self.actions.sample(random, len(inputs), self.masks(inputs)), self.actions.continuous
+        actions = self.actions.sample(random, len(inputs), self.masks(inputs))
+        count = self.actions.continuous
         actions[:, :count] += (self.actor.gains() - 1) * (actions[:, :count] - self.actions.origin)
         return actions
 
@@ -190,7 +196,8 @@ def restore_policy(spec: PolicySpec, config: Config, weights: dict[str, Tensor])
     with torch.random.fork_rng(devices=[]):
         policy = Policy(spec, config)
     shapes = [{name: item.shape for name, item in tensors.items()} for tensors in (policy.state_dict(), weights)]
-    for role, name in config.network.own_code.items() if shapes[0] != shapes[1] else ():
-        raise UsageError(f"The model's weights do not fit the {role} {name}. Has its code changed?")
+    if shapes[0] != shapes[1]:
+        for role, name in config.network.own_code.items():
+            raise UsageError(f"The model's weights do not fit the {role} {name}. Has its code changed?")
     policy.load_state_dict(weights)
     return policy.requires_grad_(False)

@@ -47,8 +47,10 @@ def env_file_name(env_id: str) -> str:
 @file_errors("write to")
 def prepare_log(folder: str | Path, env_id: str, suffix: str) -> Path:
     """Finds out now, not hours from now, that an episode log cannot be written."""
-    (folder := user_path(folder).absolute()).mkdir(parents=True, exist_ok=True)
-    (path := folder / f"{env_file_name(env_id)}_{suffix}").open("a").close()
+    folder = user_path(folder).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{env_file_name(env_id)}_{suffix}"
+    path.open("a").close()
     return path
 
 

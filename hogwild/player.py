@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from hogwild.envs.batch_kinds import each_array
-from hogwild.envs.fallback import Fallback
 from hogwild.envs.masks import find_mask, read_mask, with_mask
+from hogwild.envs.rules import Fallback
 from hogwild.envs.spaces import MASK, ObservationCodec, pick, shape_of
 from hogwild.envs.user_code import Code, Named
 from hogwild.errors import UsageError
@@ -64,7 +64,8 @@ class Player:
         if fallback and not self.has_range:
             warnings.warn(f"{NO_RANGE} The fallback acts only on a bad input.", stacklevel=3)
         self._fallback = Fallback(fallback, next(iter(model.specs.values())).action_space) if fallback else None
-        self._random, self._warned = np.random.default_rng(), set[str]()
+        self._random = np.random.default_rng()
+        self._warned = set[str]()
         self._predicted_without_state = False
         self.reset()
 
@@ -119,7 +120,8 @@ class Player:
         statuses = self._ranges[agent].statuses(encoded)
         self._status = max(self._status, int(statuses.max()))
         if statuses.max() == BAD_INPUT and not self._fallback:
-            bad, measured = encoded[statuses == BAD_INPUT], self.policies[agent].policy.observations.measured
+            bad = encoded[statuses == BAD_INPUT]
+            measured = self.policies[agent].policy.observations.measured
             if (np.isnan(bad[:, :measured]).all(1) & ~np.nan_to_num(bad).any(1)).any():
                 raise UsageError("Every value of the observation is NaN or infinite, so there is nothing to act on.")
             self._warn_once("An observation holds NaN or infinity. Such values read as their mean.")
@@ -139,8 +141,10 @@ class Player:
 
         def choose(agent: str, encoded: np.ndarray) -> Any:
             self._judge(agent, encoded)
-            greedy, memory = self.policies[agent], self._memories[agent]
-            policy, codec = greedy.policy, greedy.policy.actions
+            greedy = self.policies[agent]
+            memory = self._memories[agent]
+            policy = greedy.policy
+            codec = greedy.policy.actions
             (own,) = codec.decode(greedy.decide(encoded, memory))
             if not self._fallback:
                 return own
@@ -167,7 +171,8 @@ class Player:
         if self._fallback:
             raise UsageError("predict keeps no memory for a fallback. Use act.")
         greedy = self.policies[agent := self.agents[0]]
-        policy, (rows, batched) = greedy.policy, _rows(observation, greedy.policy.observations)
+        policy = greedy.policy
+        (rows, batched) = _rows(observation, greedy.policy.observations)
         masks = [None] * len(rows) if action_masks is None else action_masks if batched else [action_masks]
         if len(masks) != len(rows):
             raise UsageError(f"There are {len(rows)} observations, but {len(masks)} action masks.")
@@ -188,7 +193,8 @@ class Player:
         starts = np.broadcast_to(np.ravel(False if episode_start is None else episode_start).astype(bool), len(rows))
         memory = tuple(part * ~starts[:, None] for part in state or greedy.blank_memory(len(rows)))
         greedy.random = None if deterministic else self._random
-        values, greedy.random = policy.actions.to_units(greedy.decide(encoded, memory)), None
+        values = policy.actions.to_units(greedy.decide(encoded, memory))
+        greedy.random = None
         actions = policy.actions.batch(values)
         return actions if batched else each_array(operator.itemgetter(0), actions), memory
 
@@ -196,7 +202,9 @@ class Player:
         """The critic's estimate of the discounted return, in the environment's units. It changes no state."""
 
         def estimate(agent: str, encoded: np.ndarray) -> float:
-            greedy, (hidden, cell, inputs, *_), config = self.policies[agent], self._memories[agent], self.model.config
+            greedy = self.policies[agent]
+            (hidden, cell, inputs, *_) = self._memories[agent]
+            config = self.model.config
             returns = next(saved.returns for saved in self.model.policies.values() if agent in saved.spec.agents)
             inputs = greedy.policy.with_frame(inputs, greedy.normalizer(encoded))
             scaled = float(greedy.engine.values(inputs, np.stack([hidden, cell]))[0])

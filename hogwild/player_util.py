@@ -17,7 +17,8 @@ Memory = tuple[np.ndarray, ...]
 
 class GreedyPolicy:
     def __init__(self, saved: PolicyState, config: Config, device: str = "cpu") -> None:
-        self.config, self.policy = config, restore_policy(saved.spec, config, saved.weights)
+        self.config = config
+        self.policy = restore_policy(saved.spec, config, saved.weights)
         self.engine = create_engine(self.policy, config, device)
         self.widths = (
             self.policy.state_size,
@@ -41,7 +42,8 @@ class GreedyPolicy:
 
     def decide(self, encoded: np.ndarray, memory: Memory, playing: np.ndarray | bool = True) -> np.ndarray:
         """Call this on every frame, since it holds actions by itself. It changes the memory in place."""
-        policy, (hidden, cell, inputs, held, left) = self.policy, memory
+        policy = self.policy
+        (hidden, cell, inputs, held, left) = memory
         if self.config.env.frame_skip > 1 and (masks := policy.masks(encoded)) is not None:
             left[~policy.actions.allowed(policy.actions.to_units(held), masks)] = 0
         due = (left[:, 0] == 0) & playing
@@ -52,7 +54,8 @@ class GreedyPolicy:
             outputs, (hidden[rows], cell[rows]) = self.engine.act(seen, state, np.zeros(len(seen), bool))
             held[rows] = actions = policy.actor.choose(outputs, self.random)
             policy.recall(seen, actions)
-            inputs[rows], left[rows] = seen, self.config.env.frame_skip
+            inputs[rows] = seen
+            left[rows] = self.config.env.frame_skip
         left[:, 0] -= playing
         return held
 
@@ -72,7 +75,8 @@ class ModelPlayer:
             policy.load(model.policies[name])
 
     def begin(self, envs: BatchEnv) -> None:
-        self.envs, self.actions = envs, envs.blank_actions()
+        self.envs = envs
+        self.actions = envs.blank_actions()
         self.slots = {name: envs.slots_of(saved.spec.agents) for name, saved in self.model.policies.items()}
         self.memories = {
             name: self.policies[name].blank_memory(len(self.actions[own])) for name, own in self.slots.items()
@@ -86,7 +90,8 @@ class ModelPlayer:
 
     def act(self, observations: np.ndarray, playing: np.ndarray) -> np.ndarray:
         for name, greedy in self.policies.items():
-            own, codec = self.slots[name], greedy.policy.actions
+            own = self.slots[name]
+            codec = greedy.policy.actions
             encoded = observations[own, : greedy.policy.observations.size]
             self.bad_observations += int(np.count_nonzero(np.isnan(encoded.sum(1)) & playing[own]))
             actions = greedy.decide(encoded, self.memories[name], playing[own])

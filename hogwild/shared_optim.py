@@ -5,10 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from hogwild.config.schema import OptimizerConfig
+from hogwild.config.groups import OptimizerConfig
 
 # An unused weight's moments would decay into denormal numbers, on which a processor is a hundred times slower.
-NEGLIGIBLE, CLEARING_STEPS = 1e-30, 16
+NEGLIGIBLE = 1e-30
+CLEARING_STEPS = 16
 
 
 def flatten_parameters(module: nn.Module) -> Tensor:
@@ -28,7 +29,9 @@ class SharedOptimizer:
     """Updates flat weights in place. `state` holds "step" and the moments; any of it may be shared memory."""
 
     def __init__(self, weights: Tensor, config: OptimizerConfig, state: dict[str, Tensor]) -> None:
-        self.weights, self.config, self.state = weights, config, state
+        self.weights = weights
+        self.config = config
+        self.state = state
         self.scratch = torch.empty_like(weights)
         self.long_memory = False
         """Whether the second moment spans the run, so that a rare gradient keeps its weight (Reddi et al., 2018)."""
@@ -58,7 +61,8 @@ class SharedAdam(SharedOptimizer):
             second = torch.lerp(second, peak, self.config.amsgrad_mix, out=self.scratch)
 
         # Both moments began at 0, so at first they are too small by these factors.
-        first_bias, second_bias = 1 - beta1**steps, math.sqrt(1 - usual_beta2**steps)
+        first_bias = 1 - beta1**steps
+        second_bias = math.sqrt(1 - usual_beta2**steps)
         divisor = torch.sqrt(second, out=self.scratch).add_(self.config.eps * second_bias)
         direction = torch.div(first, divisor, out=self.scratch)
         if beta1**2 < beta2:  # alone, Adam never passes this bound, but a race between the two moments could

@@ -17,7 +17,8 @@ from hogwild.shared.state import Phase, SharedState, Stopped
 from hogwild.storage.checkpoint import Checkpoint
 
 # A run is promising once it has come this far from its worst score towards the threshold. Looks then come more often.
-PROMISING, PROMISING_BOOST = 0.8, 4
+PROMISING = 0.8
+PROMISING_BOOST = 4
 # A look is taken to cost at least this, so that cheap ones do not come all the time.
 LEAST_LOOK_SECONDS = 0.02
 
@@ -58,7 +59,8 @@ class Evaluator(Evaluating):
 
     def sync(self) -> tuple[Checkpoint, bool]:
         """Waits until a look is due, and freezes the weights and the statistics. Also says if they are the last."""
-        began, cells = time.monotonic(), self.shared.cells
+        began = time.monotonic()
+        cells = self.shared.cells
         while cells.phase == Phase.TRAINING and not self._is_due(time.monotonic() - began):
             if self.averager.error:
                 raise self.averager.error
@@ -74,7 +76,9 @@ class Evaluator(Evaluating):
 
     def _is_due(self, rested: float) -> bool:
         """The evaluator leaves most of the cores, and of a slow simulator's steps, to training."""
-        shared, settings, frames = self.shared, self.settings, self.shared.frames
+        shared = self.shared
+        settings = self.settings
+        frames = self.shared.frames
         if shared.budget_spent:  # the last weights get the fuller, final evaluation
             return False
         if settings.interval_frames:
@@ -91,7 +95,8 @@ class Evaluator(Evaluating):
         return is_stale or (spent <= settings.step_share * frames and (has_rested or self.config.facts.slow_steps))
 
     def _is_promising(self) -> bool:
-        threshold, recent = self.settings.solved_reward, self.shared.recent_return
+        threshold = self.settings.solved_reward
+        recent = self.shared.recent_return
         if threshold is None or not self.confirmation or self.best.solved:
             return False
         worst = min(self.worst, threshold)
@@ -100,7 +105,9 @@ class Evaluator(Evaluating):
     def look(self, snapshot: Checkpoint) -> list[Episode]:
         """Every snapshot plays a few fresh episodes. The first shows how many more can be afforded."""
         episodes: list[Episode] = []
-        began, first_seed, count = time.monotonic(), self.next_seed, self.settings.episodes
+        began = time.monotonic()
+        first_seed = self.next_seed
+        count = self.settings.episodes
         with contextlib.suppress(Stopped):
             self.play_fresh(snapshot, 1 if self.arena.open().can_pause else count, episodes)
             if not self.requirements:
@@ -113,10 +120,14 @@ class Evaluator(Evaluating):
 
     def judge(self, snapshot: Checkpoint, last: bool) -> None:
         """After its look, a snapshot may be confirmed as solved, or challenge the best."""
-        self.judged_steps, cells = snapshot.counters.steps, self.shared.cells
-        if not (episodes := self.look(snapshot)):
+        self.judged_steps = snapshot.counters.steps
+        cells = self.shared.cells
+        episodes = self.look(snapshot)
+        if not episodes:
             return self.heartbeat.check()
-        look, metrics, solving = self.score(episodes), dict[str, float](), list[Episode]()
+        look = self.score(episodes)
+        metrics = dict[str, float]()
+        solving = list[Episode]()
         self.latest_mean = look.mean
         try:
             for extension in self.extensions:

@@ -60,7 +60,8 @@ def current_controls(worker: Worker) -> Controls:
 
 
 def collect(worker: Worker, statistics: dict[str, Statistics], controls: Controls) -> Experience:
-    collector, cells = worker.collector, worker.shared.cells
+    collector = worker.collector
+    cells = worker.shared.cells
     if not collector:
         return Experience()
     if not worker.envs:
@@ -87,15 +88,18 @@ def learn(worker: Worker, rollouts: dict[str, Any], experience: Experience, cont
     if not worker.useless_rollouts:
         frames = worker.config.collector.num_steps * worker.config.env.frame_skip
         worker.shared.cells.healthy_frames[worker.job.index] += frames
-    for extension in worker.extensions if rollouts or experience.steps else ():
-        record(worker, extension.after_update(experience) or {}, "train/")
+    if rollouts or experience.steps:
+        for extension in worker.extensions:
+            record(worker, extension.after_update(experience) or {}, "train/")
     if worker.repeatable:  # what other workers see must not depend on the clock
         worker.post_states()
 
 
 def update(worker: Worker, name: str, rollout: Any) -> int:
     """The algorithm says what the batches are, and what their loss is. Returns the number of updates made."""
-    algorithm, replica, updates = worker.algorithms[name], worker.store.replicas[name], 0
+    algorithm = worker.algorithms[name]
+    replica = worker.store.replicas[name]
+    updates = 0
     prefix = "train/" if len(worker.algorithms) == 1 else f"train/{name}/"
     for number, batch in enumerate(algorithm.batches(rollout)):
         if number:
@@ -126,7 +130,8 @@ def record(worker: Worker, metrics: Metrics, prefix: str = "") -> None:
 
 
 def record_episodes(worker: Worker, collector: Collector, experience: Experience) -> None:
-    cells, rank = worker.shared.cells, worker.job.index
+    cells = worker.shared.cells
+    rank = worker.job.index
     for name, returns in experience.returns.items():
         worker.algorithms[name].env_seconds = collector.env_seconds
         if returns:
@@ -144,4 +149,5 @@ def send_report(worker: Worker) -> None:
     if worker.extensions or worker.job.learner:
         worker.post_states()
     worker.send(Tally(worker.sums))
-    worker.sums, worker.sent_at = {}, time.monotonic()
+    worker.sums = {}
+    worker.sent_at = time.monotonic()

@@ -64,7 +64,8 @@ def _named(key: str, given: Any) -> str | None:
 
 def _read_keywords(keywords: dict[str, Any]) -> tuple[Layer, dict[str, Any]]:
     """The settings that they give, and by key the objects among those."""
-    layer, objects = Layer(), {}
+    layer = Layer()
+    objects = {}
     if callable(keywords.get("algo")):
         keywords |= {"learner": keywords["algo"], "algo": built_in_name(keywords["algo"])}
     if hasattr(encoder := keywords.get("encoder"), "state_dict") and not isinstance(encoder, type):
@@ -78,7 +79,8 @@ def _read_keywords(keywords: dict[str, Any]) -> tuple[Layer, dict[str, Any]]:
             key = None
         if key and value is None:
             continue
-        if (key := key or name) in loading.CODE_KEYS and value is not None:
+        key = key or name
+        if key in loading.CODE_KEYS and value is not None:
             objects[key] = value if isinstance(value, list | tuple) else [value]
             names = [_named(key, item) for item in objects[key]]
             value = names if KEYS[key].type == list[str] else names[0]

@@ -3,7 +3,7 @@ import pytest
 import torch
 from helpers import Bench, awkward
 
-from hogwild.config.schema import OptimizerConfig
+from hogwild.config.groups import OptimizerConfig
 from hogwild.shared.stores import Replica
 from hogwild.shared_optim import OPTIMIZERS, moment_names
 

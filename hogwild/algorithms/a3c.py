@@ -15,7 +15,9 @@ from hogwild.nets.distributions import Distribution
 from hogwild.utils import MIB
 
 # Older rollouts than these were played by too different a policy, and scaled by other statistics.
-KEPT_ROLLOUTS, KEPT_BYTES, LEAST_ROLLOUTS = 48, 64 * MIB, 4
+KEPT_ROLLOUTS = 48
+KEPT_BYTES = 64 * MIB
+LEAST_ROLLOUTS = 4
 
 
 class Batch(NamedTuple):

@@ -70,8 +70,12 @@ class Algorithm:
     def __init__(
         self, engine: Engine, optimizer: SharedOptimizer, arrays: dict[str, np.ndarray], config: Config
     ) -> None:
-        self.engine, self.policy, self.tensor = engine, engine.policy, engine.tensor
-        self.optimizer, self.arrays, self.config = optimizer, arrays, config
+        self.engine = engine
+        self.policy = engine.policy
+        self.tensor = engine.tensor
+        self.optimizer = optimizer
+        self.arrays = arrays
+        self.config = config
         self.env_seconds = 0.0
         """What this worker has spent in its environments."""
 

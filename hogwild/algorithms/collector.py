@@ -68,13 +68,17 @@ class OutlierWatch:
     """Looks for outcomes that lie FENCE interquartile ranges from those around them. It keeps them in a shared cell."""
 
     def __init__(self, cell: np.ndarray, of_steps: bool) -> None:
-        self.cell, self.of_steps, self.block = cell, of_steps, np.zeros(0)
+        self.cell = cell
+        self.of_steps = of_steps
+        self.block = np.zeros(0)
 
     def add(self, outcomes: np.ndarray) -> None:
         self.block = np.append(self.block, outcomes[np.abs(outcomes) < LARGEST_VALUE])
-        if (count := len(self.block)) < SOUND_EPISODES:
+        count = len(self.block)
+        if count < SOUND_EPISODES:
             return
-        values, self.block = np.sort(self.block), np.zeros(0)
+        values = np.sort(self.block)
+        self.block = np.zeros(0)
         median = values[count // 2]
         fence = FENCE * (values[3 * count // 4] - values[count // 4]) + 1e-6 * abs(median)
         low = values[0] if values[0] < median - fence else math.inf
@@ -88,10 +92,11 @@ class OutlierWatch:
 class Actor:
     """Acts for the slots of one policy, and turns their steps into a rollout."""
 
-    def __init__(
-        self, algorithm: Algorithm, slots: Any, count: int, config: Config, seed: int, relabelled: bool
-    ) -> None:
-        self.algorithm, self.policy, self.slots, self.config = algorithm, algorithm.policy, slots, config
+    def __init__(self, algorithm: Algorithm, count: int, config: Config, seed: int, relabelled: bool) -> None:
+        self.algorithm = algorithm
+        self.policy = algorithm.policy
+        self.slots: Any = None
+        self.config = config
         self.random = np.random.default_rng(seed)
         self.scaler = RewardScaler(config.env, count, relabelled)
         self.keeps_activations = config.algorithm.local_updates
@@ -101,14 +106,16 @@ class Actor:
         """For each slot, the sum and the number of its recent rewards."""
 
     def begin(self, statistics: Statistics) -> None:
-        self.statistics, self.first_state = statistics, self.state
+        self.statistics = statistics
+        self.first_state = self.state
         self.normalizer = Normalizer(statistics["observations"], self.policy, self.config.env)
         self.decisions: list[tuple[np.ndarray, ...]] = []
         self.memories: list[tuple[np.ndarray, np.ndarray]] = []
 
     def act(self, observations: np.ndarray, starts: np.ndarray, randomly: bool) -> np.ndarray:
         """Returns actions in the environment's units."""
-        policy, starts = self.policy, starts[self.slots]
+        policy = self.policy
+        starts = starts[self.slots]
         seen = observations[self.slots, : policy.observations.size]
         earlier = self.inputs * ~starts[:, None] if starts.any() else self.inputs
         inputs = policy.with_frame(earlier, self.normalizer(seen))
@@ -122,7 +129,8 @@ class Actor:
         self.inputs = inputs.copy() if policy.recalled else inputs
         policy.recall(self.inputs, actions)
         if randomly:  # the statistics are not yet known, so nothing that was seen may be remembered
-            self.inputs, self.state = 0 * self.inputs, np.zeros_like(self.state)
+            self.inputs = 0 * self.inputs
+            self.state = np.zeros_like(self.state)
         self.memories.append((self.inputs, self.state))
         return policy.actions.to_units(actions)
 
@@ -132,7 +140,8 @@ class Actor:
         seen, inputs, outputs, samples, actions, starts = map(np.array, zip(*self.decisions, strict=True))
         following = [step.observations[self.slots, : seen.shape[2]] for step in steps]
         extras = {name: np.array([step.extras[name][self.slots] for step in steps]) for name in steps[0].extras}
-        acted, rewards = own["acted"], own["rewards"]
+        acted = own["acted"]
+        rewards = own["rewards"]
         valid = acted & ~np.isnan(seen).any(2) if np.isnan(seen.sum()) else acted
         # A step that a slot sat out counts as an ending, so that nothing is carried across it.
         endings = own["terminated"] | ~acted, own["truncated"], own["restarted"]
@@ -154,7 +163,8 @@ class Actor:
         wanted[-1] = ~steps.terminated[-1]
         values = np.zeros(wanted.shape, np.float32)
         for t in np.flatnonzero(wanted.any(1)):
-            rows, (inputs, state) = wanted[t], self.memories[t]
+            rows = wanted[t]
+            (inputs, state) = self.memories[t]
             inputs = self.policy.with_frame(inputs[rows], self.normalizer(steps.next_observations[t][rows]))
             values[t, rows] = self.algorithm.engine.values(inputs, state[:, rows])
         return values
@@ -169,7 +179,9 @@ class Collector:
         extensions: Sequence[Extension],
         destinations: dict[str, Callable[[Steps], None]],
     ) -> None:
-        self.actors, self.extensions, self.destinations = actors, extensions, destinations
+        self.actors = actors
+        self.extensions = extensions
+        self.destinations = destinations
         self.config = config = next(iter(actors.values())).config
         self.env_seconds = 0.0
         self.watches: dict[str, tuple[OutlierWatch, OutlierWatch]] = {}
@@ -186,12 +198,14 @@ class Collector:
         for extension in self.extensions:
             envs = extension.wrap_training(envs)
         self.envs = FrameSkip(envs, self.config.env.frame_skip) if self.config.env.frame_skip > 1 else envs
-        self.most_frames, self.full_length = limited.most_frames, limited.most_frames[0]
+        self.most_frames = limited.most_frames
+        self.full_length = limited.most_frames[0]
         self.staggers = self.config.collector.stagger and envs.can_pause
         if self.staggers and self.config.facts.episode_frames:
             self._stagger(self.config.facts.episode_frames)
         self.observations = self.envs.reset(list(range(envs.copies)), seeds)
-        self.actions, self.starts = envs.blank_actions(), np.ones(envs.slots, bool)
+        self.actions = envs.blank_actions()
+        self.starts = np.ones(envs.slots, bool)
         self.totals: Any = 0
 
     def _stagger(self, frames: int) -> None:
@@ -201,8 +215,10 @@ class Collector:
 
     def collect(self, statistics: dict[str, Statistics], controls: Controls, count: int, randomly: bool) -> Experience:
         """`count` steps in each slot."""
-        envs, experience = self.envs, Experience()
-        frames, bad_rewards = envs.frames, envs.bad_rewards
+        envs = self.envs
+        experience = Experience()
+        frames = envs.frames
+        bad_rewards = envs.bad_rewards
         for name, actor in self.actors.items():
             actor.begin(statistics[name])
             actor.policy.actor.noise = controls.noise
@@ -215,7 +231,8 @@ class Collector:
                 self.actions[actor.slots, : actions.shape[1]] = actions
             began = time.perf_counter()
             steps.append(step := envs.step(self.actions))
-            self.observations, self.starts = step.observations, step.terminated | step.truncated | ~step.acted
+            self.observations = step.observations
+            self.starts = step.terminated | step.truncated | ~step.acted
             if self.starts.any():
                 restarted[t], whole[t] = self._end_episodes(step, experience)
                 failed[t] = False if step.failed is None else step.failed
@@ -227,12 +244,14 @@ class Collector:
         self._add_up_episodes(results, steps, controls)
         for name, actor in self.actors.items():
             self._finish(name, actor, results, steps, controls, experience)
-        experience.frames, experience.bad_rewards = envs.frames - frames, envs.bad_rewards - bad_rewards
+        experience.frames = envs.frames - frames
+        experience.bad_rewards = envs.bad_rewards - bad_rewards
         return experience
 
     def _end_episodes(self, step: Step, experience: Experience) -> tuple[np.ndarray, np.ndarray]:
         """Resets the copies that are over. Returns which slots were restarted early, and which may be reported."""
-        envs, agents = self.envs, len(self.starts) // len(step.over)
+        envs = self.envs
+        agents = len(self.starts) // len(step.over)
         # Under a tight limit only the short episodes would end by themselves, and those are no fair sample.
         whole = self.most_frames == self.full_length
         restarted = ~whole & (False if step.cut is None else step.cut)
@@ -249,16 +268,19 @@ class Collector:
 
     def _add_up_episodes(self, results: dict[str, np.ndarray], steps: list[Step], controls: Controls) -> None:
         """Adds each slot's `ages` and `returns` so far to the results, and looks for outliers."""
-        ended, acted = results["terminated"] | results["truncated"], results["acted"]
+        ended = results["terminated"] | results["truncated"]
+        acted = results["acted"]
         series = {"ages": acted, "rewards": results["rewards"]}
         series |= {name: np.array([step.extras[name] for step in steps]) for name in self.watches.keys() - series}
         values = np.stack(list(series.values()), 1)
-        totals, total = np.empty_like(values), self.totals
+        totals = np.empty_like(values)
+        total = self.totals
         for t in range(len(values)):
             totals[t] = total = total + values[t]
             total = np.where(ended[t], 0, total)
         self.totals = total
-        results["ages"], results["returns"] = totals[:, 0], totals[:, 1]
+        results["ages"] = totals[:, 0]
+        results["returns"] = totals[:, 1]
 
         if len(lengths := results["ages"][ended & ~results["restarted"]]):
             expected = int(lengths[0]) if self.common_length is None else self.common_length
@@ -305,9 +327,7 @@ class Collector:
         if not self.destinations:
             for extension in self.extensions:
                 extension.change_scaled_rewards(steps)
-            rewards, ends = (
-                steps.rewards.astype(np.float32),
-                (steps.starts, steps.terminated, steps.truncated, steps.valid),
-            )
+            rewards = steps.rewards.astype(np.float32)
+            ends = steps.starts, steps.terminated, steps.truncated, steps.valid
             arrays = inputs, samples.astype(np.float32), steps.outputs, rewards, actor.bootstraps(steps)
             experience.rollouts[name] = Rollout(*arrays, *ends, actor.first_state)

@@ -1,7 +1,6 @@
 """Returns, advantages and objectives, as pure functions."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 
@@ -30,25 +29,6 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
 
 def standardize(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return (values - values[mask].mean()) / (values[mask].std() or 1)
-
-
-def clipped_surrogate(ratio: Tensor, advantages: Tensor, epsilon: float) -> Tensor:
-    """PPO's loss for each sample: -min(ratio * A, clip(ratio, 1 - epsilon, 1 + epsilon) * A)."""
-    return -torch.minimum(ratio * advantages, ratio.clamp(1 - epsilon, 1 + epsilon) * advantages)
-
-
-def approximate_kl(log_ratio: Tensor) -> Tensor:
-    """ratio - 1 - log(ratio): never negative, and KL(old || new) on average over the old policy's actions."""
-    return log_ratio.expm1() - log_ratio
-
-
-def adapt_kl_coefficient(coefficient: float, kl: float, target: float) -> float:
-    """Double the penalty when the KL is over 1.5 times its target, and halve it when under by as much."""
-    if kl > 1.5 * target:
-        return min(coefficient * 2, 1e3)
-    if kl < target / 1.5:
-        return max(coefficient / 2, min(coefficient, 1e-6))
-    return coefficient
 
 
 def importance_weights(log_probs: np.ndarray, old_log_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,12 +12,14 @@ from hogwild.algorithms.algorithm import Algorithm, Metrics, Rollout
 from hogwild.nets.distributions import Distribution
 
 # Advantages are divided by their recent size plus this much. Smaller ones are mostly the critic's errors.
-ADVANTAGE_DECAY, LEAST_ADVANTAGE = 0.97, 0.02
+ADVANTAGE_DECAY = 0.97
+LEAST_ADVANTAGE = 0.02
 # A policy has begun to use an action once its mean varies by this share of its noise.
 USED_SHARE = 0.3
 # Noise that is too loud shows at once, and noise that is too faint never. So an action without bounds gets this
 # entropy bonus for the run's first updates.
-GROWTH, GROWING_UPDATES = 0.12, 240
+GROWTH = 0.12
+GROWING_UPDATES = 240
 AT_BOUND = 0.98
 
 
@@ -42,7 +44,8 @@ class OnPolicy(Algorithm):
     def explore(
         self, outputs: np.ndarray, inputs: np.ndarray, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        head, earlier = self.policy.actor, self.noise
+        head = self.policy.actor
+        earlier = self.noise
         self.noise = head.draw_noise(random, len(outputs))
         if self.controls.held_steps and len(earlier):
             keeps = random.random((len(earlier), 1)) > 1 / self.controls.held_steps
@@ -55,7 +58,8 @@ class OnPolicy(Algorithm):
 
         If an older policy played the rollout, `traces` say how far each step still shows what this one would get.
         """
-        agent, expected = self.config.agent, values.detach().cpu().numpy()
+        agent = self.config.agent
+        expected = values.detach().cpu().numpy()
         next_values = np.concatenate([expected[1:], rollout.bootstraps[-1:]])
         next_values = np.where(rollout.truncated, rollout.bootstraps, next_values)
         discounts = self.controls.gamma * ~rollout.terminated
@@ -87,15 +91,18 @@ class OnPolicy(Algorithm):
             size = math.sqrt(self.advantage_squares / self.advantage_weight) + LEAST_ADVANTAGE
             self.advantage_size = 1.0 if self.controls.rare_size else size
         if self.policy.actor.gain is not None:
-            outputs, count = rollout.outputs[rollout.valid].T.copy(), len(self.unused)
+            outputs = rollout.outputs[rollout.valid].T.copy()
+            count = len(self.unused)
             self.unused = outputs[:count].std(1) < USED_SHARE * np.exp(outputs[count : 2 * count, 0])
 
     def objective(
         self, policy: Distribution, policy_loss: Tensor, value_loss: Tensor, valid: Tensor
     ) -> tuple[Tensor, Metrics]:
         """policy_loss + value_coeff * value_loss - entropy_coeff * entropy, in the mean over the valid samples."""
-        self.distribution, self.valid = policy, valid
-        agent, controls = self.config.agent, self.controls
+        self.distribution = policy
+        self.valid = valid
+        agent = self.config.agent
+        controls = self.controls
         if controls.log_barrier and policy.head.choices:
             policy_loss = policy_loss.add(policy.log_barrier(), alpha=controls.log_barrier)
         if agent.bound_cost and policy.head.continuous:
@@ -108,7 +115,8 @@ class OnPolicy(Algorithm):
         return means @ self.tensor(np.array(weights, np.float32)), metrics
 
     def gradient(self, loss: Tensor) -> tuple[Tensor, float]:
-        gradient, head = self.engine.backward(loss), self.policy.actor
+        gradient = self.engine.backward(loss)
+        head = self.policy.actor
         if head.gain is not None:
             # An action's gain moves fast, and so only while the policy has found no use for that action.
             if self.optimizer.state["step"] < GROWING_UPDATES:
@@ -118,13 +126,15 @@ class OnPolicy(Algorithm):
 
     def noise_share(self) -> float:
         """A step that moves the mean action by more than its noise undoes what was learnt, so steps shrink with it."""
-        log_std, usual = self.policy.actor.log_std, self.config.agent.lr_noise
+        log_std = self.policy.actor.log_std
+        usual = self.config.agent.lr_noise
         return min(math.exp(log_std.data.mean()) / usual, 1) if usual and log_std is not None else 1
 
     @torch.no_grad()
     def summary(self, rollout: Rollout) -> Metrics:
         """`exploration` is the noise's deviation, or else the entropy's share of the most that choices can have."""
-        head, outputs = self.policy.actor, self.tensor(rollout.outputs[rollout.valid])
+        head = self.policy.actor
+        outputs = self.tensor(rollout.outputs[rollout.valid])
         policy = Distribution(head, outputs)
         metrics: Metrics = {"explained_variance": losses.explained_variance(*self.critic_fit)}
         if not head.continuous:

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hogwild.algorithms import losses
 from hogwild.algorithms.algorithm import Metrics, Rollout
 from hogwild.algorithms.losses import masked_mean
 from hogwild.algorithms.on_policy import OnPolicy
@@ -17,6 +16,25 @@ from hogwild.seeds import Stream, derive_seed
 
 # PPO trains an LSTM on pieces of episodes this long, each from the state that it started with.
 SEQUENCE_LENGTH = 16
+
+
+def clipped_surrogate(ratio: Tensor, advantages: Tensor, epsilon: float) -> Tensor:
+    """PPO's loss for each sample: -min(ratio * A, clip(ratio, 1 - epsilon, 1 + epsilon) * A)."""
+    return -torch.minimum(ratio * advantages, ratio.clamp(1 - epsilon, 1 + epsilon) * advantages)
+
+
+def approximate_kl(log_ratio: Tensor) -> Tensor:
+    """ratio - 1 - log(ratio): never negative, and KL(old || new) on average over the old policy's actions."""
+    return log_ratio.expm1() - log_ratio
+
+
+def adapt_kl_coefficient(coefficient: float, kl: float, target: float) -> float:
+    """Double the penalty when the KL is over 1.5 times its target, and halve it when under by as much."""
+    if kl > 1.5 * target:
+        return min(coefficient * 2, 1e3)
+    if kl < target / 1.5:
+        return max(coefficient / 2, min(coefficient, 1e-6))
+    return coefficient
 
 
 class Sequences(NamedTuple):
@@ -59,16 +77,17 @@ class PPO(OnPolicy):
         # The cap keeps one wildly improbable sample from overflowing the whole gradient.
         log_ratio = (policy.log_prob(batch.actions) - batch.old_log_probs).clamp(max=20)
         ratio = log_ratio.exp()
-        policy_loss = losses.clipped_surrogate(ratio, batch.advantages, epsilon)
+        policy_loss = clipped_surrogate(ratio, batch.advantages, epsilon)
         if coefficient := self.kl_coeff:
             policy_loss = policy_loss + coefficient * Distribution(self.policy.actor, batch.old_outputs).kl(policy)
         value_loss = 0.5 * (batch.returns - values).square()
         loss, metrics = self.objective(policy, policy_loss, value_loss, batch.valid)
-        self.kls.append(masked_mean(losses.approximate_kl(log_ratio.detach()), batch.valid).item())
+        self.kls.append(masked_mean(approximate_kl(log_ratio.detach()), batch.valid).item())
         return loss, metrics | {"clip_fraction": masked_mean((ratio.detach() - 1).abs() > epsilon, batch.valid)}
 
     def batches(self, rollout: Rollout) -> Iterator[Sequences]:
-        sequences, settings = self._cut(rollout), self.config.ppo
+        sequences = self._cut(rollout)
+        settings = self.config.ppo
         # Seeded by the update count, so that a restored learner shuffles as the original would have.
         shuffler = np.random.default_rng(derive_seed(self.config.seed, Stream.MINIBATCHES, self.updates))
         useful = np.flatnonzero(sequences.valid.sum(0).cpu().numpy())
@@ -80,7 +99,7 @@ class PPO(OnPolicy):
             if settings.target_kl and self.kl > 1.5 * settings.target_kl:
                 break
         if self.kl_coeff:
-            self.arrays["kl_coeff"][0] = losses.adapt_kl_coefficient(self.kl_coeff, self.kl, settings.kl_target)
+            self.arrays["kl_coeff"][0] = adapt_kl_coefficient(self.kl_coeff, self.kl, settings.kl_target)
 
     @property
     def kl(self) -> float:
@@ -97,7 +116,8 @@ class PPO(OnPolicy):
         )
         steps = len(inputs)
         length = math.ceil(steps / math.ceil(steps / SEQUENCE_LENGTH)) if self.policy.lstm else 1
-        first_states, values = [], []
+        first_states = []
+        values = []
         for begin in range(0, steps, stride := length if self.policy.lstm else SEQUENCE_LENGTH):
             first_states.append(state)
             piece = slice(begin, begin + stride)

@@ -37,8 +37,10 @@ class SAC(OffPolicy):
             return self._loss(batch)
 
     def _loss(self, batch: Transitions) -> tuple[Tensor, Metrics]:
-        policy, target = self.policy, self.target.policy
-        critics, target_critics = policy.twins, target.twins
+        policy = self.policy
+        target = self.target.policy
+        critics = policy.twins
+        target_critics = target.twins
         assert critics and target_critics
         inputs, taken, rewards, discounts, next_inputs = map(self.tensor, batch[:5])
         with torch.no_grad():

@@ -12,12 +12,14 @@ import torch
 from torch import Tensor
 
 # Rows are whitened in blocks of at most this many, and longer columns are left alone: the cost is cubic.
-MAX_ROWS, MAX_COLUMNS = 160, 512
+MAX_ROWS = 160
+MAX_COLUMNS = 512
 # Added to each eigenvalue, as a share of their mean, so that unseen directions are not blown up.
 DAMPING = 0.01
 DECAY = 0.95
 # Gradients between two updates of the means, and between two of their roots. Both are shorter at first.
-OBSERVE_EVERY, INVERT_EVERY = 4, 64
+OBSERVE_EVERY = 4
+INVERT_EVERY = 64
 
 
 def inverse_root(moments: np.ndarray) -> np.ndarray:
@@ -32,13 +34,15 @@ def inverse_root(moments: np.ndarray) -> np.ndarray:
 class _Layer:
     def __init__(self, start: int, rows: int, columns: int) -> None:
         height = max(size for size in range(1, MAX_ROWS + 1) if rows % size == 0)
-        self.span, self.shape = slice(start, start + rows * columns), (rows // height, height, columns)
+        self.span = slice(start, start + rows * columns)
+        self.shape = (rows // height, height, columns)
         self.left = np.zeros((rows // height, height, height), np.float32)
         self.right = np.zeros((columns, columns), np.float32)
 
     def whiten(self, gradient: np.ndarray, observe: bool, invert: bool) -> None:
         flat = gradient[self.span]
-        blocks, matrix = flat.reshape(self.shape), flat.reshape(-1, self.shape[2])
+        blocks = flat.reshape(self.shape)
+        matrix = flat.reshape(-1, self.shape[2])
         norm = math.sqrt(flat @ flat)
         if observe and norm:
             self.left = DECAY * self.left + (1 - DECAY) * (blocks @ blocks.swapaxes(1, 2))
@@ -54,7 +58,9 @@ class Whitener:
     """Private to one worker, and never saved: a few dozen gradients rebuild it."""
 
     def __init__(self, parameters: Iterable[Tensor]) -> None:
-        self.layers, self.count, start = [], 0, 0
+        self.layers = []
+        self.count = 0
+        start = 0
         for parameter in parameters:
             if parameter.dim() > 1 and len(parameter) > 1 and parameter[0].numel() <= MAX_COLUMNS:
                 self.layers.append(_Layer(start, *parameter.flatten(1).shape))

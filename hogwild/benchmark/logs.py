@@ -89,7 +89,8 @@ def _scalars(path: Path) -> list[tuple[str, int, float, float]]:
 
     events = list(EventFileLoader(str(path)).Load())
     # The loader stops silently at a bad record, so the records' own lengths are checked against the file's.
-    content, offset = path.read_bytes(), 0
+    content = path.read_bytes()
+    offset = 0
     for _ in events:
         offset += 16 + int.from_bytes(content[offset : offset + 8], "little")
     if offset != len(content):
@@ -109,7 +110,8 @@ def read_events(folder: Path, tags: dict[str, str], started: float, seconds: flo
     scalars = sorted((scalar for path in files for scalar in _scalars(path)), key=lambda scalar: scalar[2])
     series = {}
     for name, signed in tags.items():
-        tag, sign = signed.removeprefix("-"), -1 if signed.startswith("-") else 1
+        tag = signed.removeprefix("-")
+        sign = -1 if signed.startswith("-") else 1
         own = [Point(step, at - started, sign * value) for key, step, at, value in scalars if key == tag]
         series[name] = in_order([point for point in own if math.isfinite(point.value)])
         if not series[name] and name == ("eval_reward" if "eval_reward" in tags else "train_reward"):

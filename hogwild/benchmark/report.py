@@ -35,7 +35,8 @@ Row = dict[str, Any]
 def _mix(dimensions: list[Dimension]) -> str:
     parts = []
     for dimension in dimensions[:MIX_DIMENSIONS]:
-        values, shares = np.array(dimension.values), dimension.shares
+        values = np.array(dimension.values)
+        shares = dimension.shares
         if dimension.continuous:
             mean = values @ shares
             text = f"{mean:.2f} ± {np.sqrt((values - mean) ** 2 @ shares):.2f}"
@@ -64,10 +65,8 @@ def summarise(runs: list[Run], logs: list[RunLog], threshold: float | None) -> R
         if solves:
             row["steps_to_solve"], row["seconds_to_solve"], _ = np.median(solves, 0)
     if logs[0].actions:
-        row["action_mix"], row["seeds_collapsed"] = (
-            _mix(final_actions(logs)),
-            sum(collapsed(log.actions[-1]) for log in logs),
-        )
+        row["action_mix"] = _mix(final_actions(logs))
+        row["seeds_collapsed"] = sum(collapsed(log.actions[-1]) for log in logs)
     return row
 
 
@@ -88,14 +87,16 @@ def _results_line(row: Row) -> list[str]:
         solve = f"{row['seconds_to_solve']:.1f} s, {row['steps_to_solve']:,.0f} steps ({counted(solved, 'seed')})"
     warning = "COLLAPSED on {seeds_collapsed} of {seeds_finished}. ".format(**row) if row.get("seeds_collapsed") else ""
     runs = "{seeds_finished}/{seeds}, {status}".format(**row).removesuffix(", finished")
-    speed, mix = f"{row.get('steps_per_second', 0):,.0f}", warning + row.get("action_mix", "-")
+    speed = f"{row.get('steps_per_second', 0):,.0f}"
+    mix = warning + row.get("action_mix", "-")
     return [row["algorithm"], runs, best, final, iqm + f" ({low} to {high})" * ("iqm_low" in row), solve, speed, mix]
 
 
 def _run_line(run: Run, log: RunLog | None) -> list[Any]:
     if not log:
         return [run.name, run.seed, run.status, *"----", run.error or "It has not run to its end."]
-    flat, rewards = sum(map(collapsed, log.actions)), map(format_score, (log.best_reward, log.rewards[-1].value))
+    flat = sum(map(collapsed, log.actions))
+    rewards = map(format_score, (log.best_reward, log.rewards[-1].value))
     note = f"Collapsed onto one action at {flat} of {len(log.actions)} checkpoints." * bool(flat)
     return [run.name, run.seed, run.status, f"{log.steps:,}", f"{log.seconds:.1f}", *rewards, note]
 
@@ -120,7 +121,8 @@ def write_report(
     logs = {run.name: [log for other, log in results if log and other.name == run.name] for run, _ in results}
     rows = [summarise([run for run, _ in results if run.name == name], logs[name], threshold) for name in logs]
     header = ["Algorithm", "Runs", "Best reward", "Final reward", "IQM (95%)", "Time to solve", "Steps/s", "Action mix"]
-    table, task = markdown_table(header, list(map(_results_line, rows))), str(TaskId.of(config))
+    table = markdown_table(header, list(map(_results_line, rows)))
+    task = str(TaskId.of(config))
     solve = "The environment has no reward threshold; pass --solved-reward for a time to solve."
     if threshold is not None:
         solve = (

@@ -72,9 +72,13 @@ class Benchmark:
         layer |= {key: value for key, value in given.items() if value is not None}
         for key in OURS_TO_SET.keys() & layer.keys():
             raise UsageError(f"A benchmark sets {key} itself. Use {OURS_TO_SET[key]}.")
-        self.layer, self.outdir = loading.expanded(layer), user_path(outdir)
-        self.algos, self.seeds, self.trainers = algos, seeds, {trainer.name: trainer for trainer in trainers}
-        self.manifest, self.console = self.outdir / "benchmark.json", Console(bool(layer.get("output.quiet")))
+        self.layer = loading.expanded(layer)
+        self.outdir = user_path(outdir)
+        self.algos = algos
+        self.seeds = seeds
+        self.trainers = {trainer.name: trainer for trainer in trainers}
+        self.manifest = self.outdir / "benchmark.json"
+        self.console = Console(bool(layer.get("output.quiet")))
         self.runs: list[Run] = []
         self.threshold: float | None = None
         self.exit_code = 0
@@ -113,8 +117,10 @@ class Benchmark:
             saved = json.loads(self.manifest.read_bytes())
             if saved["version"] > VERSION:
                 raise ValueError("a newer hogwild wrote it")
-            self.runs, self.threshold = [Run(**run) for run in saved["runs"]], saved["threshold"]
-            earlier, wanted = loading.build(saved["settings"]), loading.build(saved["settings"], self.layer)
+            self.runs = [Run(**run) for run in saved["runs"]]
+            self.threshold = saved["threshold"]
+            earlier = loading.build(saved["settings"])
+            wanted = loading.build(saved["settings"], self.layer)
         for key in self.layer:
             if earlier.get(key) != wanted.get(key) and not key.startswith(("output.", "cluster.")):
                 raise UsageError(f"The runs in {self.outdir} have {key}={earlier.get(key)}. Choose another --outdir.")
@@ -144,7 +150,8 @@ class Benchmark:
         return chosen
 
     def _settings(self, run: Run) -> Layer:
-        config, common = loading.build(self.layer), loading.as_layer(loading.build())
+        config = loading.build(self.layer)
+        common = loading.build().as_layer()
         for algo in ALGORITHMS:
             common |= packaged(algo, config.env_id, False)
         evaluation = {
@@ -198,14 +205,16 @@ class Benchmark:
             if signals:
                 return
             self.console.say(f"Training {run.name}, seed {run.seed}")
-            command, run.started = self._command(run), time.time()
+            command = self._command(run)
+            run.started = time.time()
             code = launch.run_command(command, self._folder(run), lambda: signals)
             run.seconds = time.time() - run.started
             if not signals:
                 self._conclude(run, code)
 
     def _command(self, run: Run) -> list[str]:
-        folder, layer = self._folder(run), self._settings(run)
+        folder = self._folder(run)
+        layer = self._settings(run)
         if run.ours:
             return launch.training_command(layer, folder)
         # An external trainer cannot be resumed. Its earlier attempt is kept, but out of the way.
@@ -220,14 +229,16 @@ class Benchmark:
         return self.trainers[run.name].arguments({**values, **evaluation, "run_dir": folder.absolute()})
 
     def _conclude(self, run: Run, code: int) -> None:
-        run.status, run.error = "finished", None
+        run.status = "finished"
+        run.error = None
         try:
             if code:
                 raise UsageError(f"Exit status {code}: {launch.last_words(self._folder(run))}")
             run.read(self._folder(run))
             RunFolder(self._folder(run)).discard_replay()
         except UsageError as error:
-            run.status, run.error = "failed", str(error)
+            run.status = "failed"
+            run.error = str(error)
             self.console.warn(f"{run.name}, seed {run.seed} failed. {run.error}")
         self._save()
 

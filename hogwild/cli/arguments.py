@@ -42,7 +42,8 @@ EXAMPLES = {
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str, usage: str | None = None) -> None:
-        program, examples = f"hogwild {command}".removesuffix(" train"), f"examples:\n{EXAMPLES[command]}"
+        program = f"hogwild {command}".removesuffix(" train")
+        examples = f"examples:\n{EXAMPLES[command]}"
         formatter = argparse.RawDescriptionHelpFormatter
         super().__init__(program, usage, description, examples, formatter_class=formatter, allow_abbrev=False)
         self.flags = self._option_string_actions
@@ -61,7 +62,9 @@ class Parser(argparse.ArgumentParser):
 
 
 def _help(key: str) -> str:
-    text, choices, default = KEYS[key].meaning.replace("`", ""), KEYS[key].choices, KEYS[key].default
+    text = KEYS[key].meaning.replace("`", "")
+    choices = KEYS[key].choices
+    default = KEYS[key].default
     text += f": {', '.join(choices)}" * bool(choices)
     if default:
         text += f". Default: {' '.join(map(str, default)) if isinstance(default, list) else default}"
@@ -208,10 +211,12 @@ def split_assignments(parser: Parser, words: list[str]) -> tuple[list[str], list
     """Take out the key=value settings, which a flag with several values would otherwise swallow."""
     rest: list[str] = []
     assignments = []
-    flag, values = None, 0
+    flag = None
+    values = 0
     for word in words:
         if word.startswith("--"):
-            flag, values = parser.flags.get(word), 0
+            flag = parser.flags.get(word)
+            values = 0
         elif ASSIGNMENT.match(word):
             key, _, text = word.partition("=")
             is_setting = key in KEYS or ("." in key and key.partition(".")[0] in loading.SECTIONS)

@@ -78,7 +78,8 @@ def _score_lines(name: str, scores: dict[str, Any]) -> Iterator[str]:
 
 
 def _evaluate_one(arguments: argparse.Namespace, console: Console, scenario: str | None) -> dict[str, Any]:
-    request, folder = replace(play_request(arguments), scenario=scenario), arguments.results_dir
+    request = replace(play_request(arguments), scenario=scenario)
+    folder = arguments.results_dir
     summary = score_model(request, functools.partial(_episodes, arguments, console), arguments.render)
     lines = [*_score_lines(summary["task"], summary)]
     lines.append(f"  {status_line(summary)}{' The fallback acted on those.' * bool(arguments.fallback)}")
@@ -101,7 +102,8 @@ def evaluate(arguments: argparse.Namespace) -> None:
     if arguments.render and arguments.render.lower() not in BOOLEANS:  # `--render model.dat`
         if arguments.model:
             raise UsageError(f"--render takes true or false, not {arguments.render!r}.")
-        arguments.model, arguments.render = arguments.render, "true"
+        arguments.model = arguments.render
+        arguments.render = "true"
     arguments.render = bool(arguments.render) and BOOLEANS[arguments.render.lower()]
     if arguments.render:
         prepare_drawing(True)

@@ -49,9 +49,8 @@ def export(arguments: argparse.Namespace) -> None:
     wanted = {name: target for name in ("onnx", "c", "numpy", "fmu") if (target := getattr(arguments, name))}
     if not wanted:
         raise UsageError("Say what to write: --onnx policy.onnx, --c policy.h, --numpy policy.py or --fmu policy.fmu.")
-    model, path = (request := play_request(arguments)).open_model(
-        *["export", "--onnx", str(arguments.onnx)] * bool(arguments.onnx)
-    )
+    request = play_request(arguments)
+    model, path = request.open_model(*["export", "--onnx", str(arguments.onnx)] * bool(arguments.onnx))
     if len({target.resolve() for target in wanted.values()}) < len(wanted):
         raise UsageError("Two formats would be written to one file. Give each its own.")
     for name, target in wanted.items():

@@ -18,7 +18,9 @@ from hogwild.utils import write_output
 
 
 def play(arguments: argparse.Namespace) -> None:
-    console, film, traced = Console(), arguments.video, arguments.trace
+    console = Console()
+    film = arguments.video
+    traced = arguments.trace
     if film:
         check_suffix(film := film.absolute(), "--video", ".mp4", ".gif")
     if traced:
@@ -27,7 +29,8 @@ def play(arguments: argparse.Namespace) -> None:
         raise UsageError("play shows a --baseline only in a --trace.")
     mode = "rgb_array" if film else None if traced else "human"
     prepare_drawing(mode == "human")
-    playback, traces = Playback(play_request(arguments), "play"), dict[str, Trace]()
+    playback = Playback(play_request(arguments), "play")
+    traces = dict[str, Trace]()
     console.say(f"Model: {playback.path}")
 
     def wrap(side: str, envs: BatchEnv) -> BatchEnv:
@@ -47,7 +50,8 @@ def play(arguments: argparse.Namespace) -> None:
             ):
                 console.say(f"{playback.task if side == 'model' else 'Baseline'}, {episode_line(episode)}")
     if traced:
-        title, is_table = f"{playback.task.title}, seed {arguments.seed}", traced.suffix.lower() == ".csv"
+        title = f"{playback.task.title}, seed {arguments.seed}"
+        is_table = traced.suffix.lower() == ".csv"
         write_output(traced, trace_table(traces) if is_table else trace_picture(traces, title, traced.suffix))
         console.say(f"Trace: {arguments.trace}")
     if film:

@@ -21,7 +21,8 @@ from hogwild.utils import write_json, write_output
 
 
 def _about(playback: Playback) -> dict[str, Any]:
-    model, content = playback.model, playback.path.read_bytes()
+    model = playback.model
+    content = playback.path.read_bytes()
     return {
         "path": str(playback.path),
         "sha256": hashlib.sha256(content).hexdigest(),
@@ -37,12 +38,16 @@ def _about(playback: Playback) -> dict[str, Any]:
 
 def report(arguments: argparse.Namespace) -> None:
 
-    console, request, path = Console(), play_request(arguments), arguments.out.absolute()
+    console = Console()
+    request = play_request(arguments)
+    path = arguments.out.absolute()
     check_suffix(path, "--out", ".html", ".htm")
-    show, playback = console.progress if console.live else console.say, Playback(request, "report")
+    show = console.progress if console.live else console.say
+    playback = Playback(request, "report")
     review = Review(playback, show)
     check_target(playback.model, path)
-    about, (figures, traces) = _about(playback), review.run()
+    about = _about(playback)
+    (figures, traces) = review.run()
     if request.vary:
         show("Scoring each point of --vary")
         figures["vary"] = vary_table(replace(request, num_episodes=figures["no_fault"]["episodes"]), playback)

@@ -35,7 +35,8 @@ def _members(flags: Layer, assignments: list[tuple[str, str]]) -> list[tuple[str
     lists = {key: split_sweep(text) for key, text in (*listed, *assignments)}
     if len(lists.get("run_dir", [""])) > 1:
         raise UsageError("run_dir is the folder of the whole sweep, and cannot list several values.")
-    if (count := math.prod(map(len, lists.values()))) > MAX_MEMBERS:
+    count = math.prod(map(len, lists.values()))
+    if count > MAX_MEMBERS:
         raise UsageError(f"This sweep has {count:,} runs, and the limit is {MAX_MEMBERS:,}.")
     members = []
     for values in itertools.product(*lists.values()):
@@ -49,7 +50,8 @@ def _members(flags: Layer, assignments: list[tuple[str, str]]) -> list[tuple[str
 def _folders(folder: Path, members: list[tuple[str, Layer]]) -> list[Path]:
     """A member that has run before keeps its folder, however the lists have changed since."""
     earlier = {path.parent: loading.read_file(path) for path in sorted(folder.glob("[0-9]*_*/config.yaml"))}
-    layers, numbers = [layer for _, layer in members], itertools.count(len(list(folder.glob("[0-9]*_*"))) + 1)
+    layers = [layer for _, layer in members]
+    numbers = itertools.count(len(list(folder.glob("[0-9]*_*"))) + 1)
     # Only what tells runs apart counts, so that all of them may be given a longer budget.
     varied = {
         key
@@ -111,8 +113,10 @@ def _run_on_cluster(address: str, members: list[tuple[str, Layer]], resume: bool
 
 def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int:
     """Returns 0 if every member ended well, 1 if one failed, or the status of a stop signal."""
-    console, members = Console(), _members(flags, assignments)
-    configs, problems = {}, []
+    console = Console()
+    members = _members(flags, assignments)
+    configs = {}
+    problems = []
     for index, (_, layer) in enumerate(members):
         try:
             configs[index] = loading.build(layer)
@@ -130,8 +134,10 @@ def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int
         rows.append([" ".join(label.split()) or "-", "not run" if index in configs else "failed", *"---", str(path)])
     for problem in problems:
         console.error(str(problem))
-    members, runnable = [members[index] for index in configs], [rows[index] for index in configs]
-    address, exit_code = first.cluster.address, int(bool(problems))
+    members = [members[index] for index in configs]
+    runnable = [rows[index] for index in configs]
+    address = first.cluster.address
+    exit_code = int(bool(problems))
     outcomes = _run_on_cluster(address, members, resume, console) if address else _run_here(members, resume, console)
     for index, result in outcomes:
         runnable[index][1] = "failed"

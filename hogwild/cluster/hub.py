@@ -25,7 +25,9 @@ DROP_FACTOR = 2
 
 class Hub:
     def __init__(self, job: Job, shared: SharedState) -> None:
-        self.job, self.shared, self.outbox = job, shared, Outbox(shared, 0)
+        self.job = job
+        self.shared = shared
+        self.outbox = Outbox(shared, 0)
         self.parcel = Parcel([job.source.id, *(code.id for code in workers_code(job))])
         self.links: list[Link] = []
         self.messages: deque[object] = deque()
@@ -42,8 +44,14 @@ class Link(threading.Thread):
 
     def __init__(self, hub: Hub, actor: Any, machine: str, rank: int, workers: int) -> None:
         super().__init__(daemon=True)
-        self.hub, self.actor, self.machine, self.rank, self.workers = hub, actor, machine, rank, workers
-        self.shared, self.cells, self.config = hub.shared, hub.shared.cells, hub.job.config
+        self.hub = hub
+        self.actor = actor
+        self.machine = machine
+        self.rank = rank
+        self.workers = workers
+        self.shared = hub.shared
+        self.cells = hub.shared.cells
+        self.config = hub.job.config
         hub.job = self.job = replace(hub.job, node=hub.job.node + 1)
         self.started = time.monotonic()
         self.recent_return: float | None = None
@@ -59,7 +67,8 @@ class Link(threading.Thread):
             self.error = error
 
     def _order(self, first: bool) -> Order:
-        shared, cells = self.shared, self.cells
+        shared = self.shared
+        cells = self.cells
         warm = all(policy.statistics()["returns"].count for policy in shared.policies.values())
         hold_at = 0 if cells.confirming else min(cells.hold_at, cells.callbacks_at)
         boards = {
@@ -77,19 +86,22 @@ class Link(threading.Thread):
         self.cells.restarts += report.counts["restarts"]
         self.cells.reward_sizes += report.counts["reward_sizes"]
         add_outliers(self.shared, report.outliers)
-        for owner, state in report.states.items() if self in self.hub.links[:1] else ():  # the oldest node's are saved
-            self.shared.boards[owner].post(state)
+        if self in self.hub.links[:1]:  # the oldest node's are saved
+            for owner, state in report.states.items():
+                self.shared.boards[owner].post(state)
         self.recent_return = report.recent_return
         if returns := [link.recent_return for link in self.hub.links if link.recent_return is not None]:
             self.cells.recent_return[-1] = np.mean(returns)
 
     def _share_updates(self) -> None:
         """A3C: adds the node's progress to the master weights, unless it is too stale."""
-        hub, report = self.hub, None
+        hub = self.hub
+        report = None
         while not (report and report.done):
             report = ray_api().get(self.actor.share_updates.remote(order := self._order(first=not report)))
             with hub.lock:
-                began, staleness = time.thread_time(), (self.shared.frames - order.frames) / self.config.rollout_frames
+                began = time.thread_time()
+                staleness = (self.shared.frames - order.frames) / self.config.rollout_frames
                 self._note(report)
                 if self.cells.phase != Phase.TRAINING:
                     continue
@@ -104,11 +116,13 @@ class Link(threading.Thread):
             metrics["exchange_bytes"] = sum(2 * array.nbytes for array in order.weights.values())
             metrics |= {"staleness": staleness} if fresh else {}
             if report.counts["frames"]:
-                hub.messages.append(Tally.of("cluster", metrics))
+                hub.messages.append(Tally({f"cluster/{name}": (value, 1) for name, value in metrics.items()}))
 
     def _collect_rounds(self) -> None:
         """Synchronous algorithms: has the node collect each round that the learner opens."""
-        cells, rank, report = self.cells, self.rank, None
+        cells = self.cells
+        rank = self.rank
+        report = None
         cells.absent[rank] = False
         while True:
             wait_until(lambda: cells.round > max(cells.consumed, cells.delivered[rank]) or not self.hub.training)

@@ -20,7 +20,8 @@ from hogwild.shared.state import SharedState
 
 def _capacity(machine: Machine, config: Config) -> int:
     """A worker cannot span two GPUs, so at 0.4 each, two GPUs hold four workers and not five."""
-    if not (share := config.cluster.gpus_per_worker):
+    share = config.cluster.gpus_per_worker
+    if not share:
         return machine.cpus
     whole, part = divmod(machine.gpus + 1e-9, 1)
     return min(machine.cpus, int(whole) * int(1 / share + 1e-9) + int(part / share))
@@ -48,17 +49,21 @@ def check_resources(config: Config) -> int:
 class ClusterPool(ProcessPool):
     """The evaluator, and a synchronous algorithm's learner, stay on this machine as in any run."""
 
-    connected, room = staticmethod(connected), staticmethod(check_resources)
+    connected = staticmethod(connected)
+    room = staticmethod(check_resources)
 
     def __init__(self, job: Job, shared: SharedState, deliver: Callable[[object], None]) -> None:
         self.config = config = job.config
         self.synchronous = config.algorithm.shared_batch
         super().__init__(job, shared, deliver, [0, config.ranks] if self.synchronous else [config.ranks])
-        self.hub, self.ray = Hub(job, shared), ray_api()
+        self.hub = Hub(job, shared)
+        self.ray = ray_api()
         self.limit = math.inf if job.elastic and not self.synchronous else config.workers
         self.losses: Counter[str] = Counter()
         self.avoided_until: dict[str, float] = {}
-        self.survey_at, self.patient_until, self.no_workers = 0.0, time.monotonic() + PATIENCE_SECONDS, False
+        self.survey_at = 0.0
+        self.patient_until = time.monotonic() + PATIENCE_SECONDS
+        self.no_workers = False
 
     @property
     def workers_done(self) -> bool:
@@ -67,7 +72,8 @@ class ClusterPool(ProcessPool):
     def poll(self, seconds: float = POLL_SECONDS) -> None:
         super().poll(seconds)
         self._read_messages()
-        now, cells = time.monotonic(), self.shared.cells
+        now = time.monotonic()
+        cells = self.shared.cells
         for link in self.hub.links.copy():
             if not link.is_alive():
                 self._dismiss_node(link)
@@ -87,9 +93,11 @@ class ClusterPool(ProcessPool):
     def _dismiss_node(self, link: Link) -> None:
         self.hub.links = [other for other in self.hub.links if other is not link]
         self.ray.kill(link.actor)
-        if not (error := link.error):
+        error = link.error
+        if not error:
             return
-        name, errors = link.machine[:8], self.ray.exceptions
+        name = link.machine[:8]
+        errors = self.ray.exceptions
         if isinstance(error, RecurringFault | UsageError):
             raise RecurringFault(f"On node {name}: {getattr(error, 'cause', error)}")
         self.shared.cells.absent[link.rank] = self.synchronous

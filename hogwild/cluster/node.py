@@ -33,7 +33,8 @@ EXCHANGE_SECONDS = 0.25
 class Node:
     def start(self, job: Job, parcel: Parcel, workers: int) -> None:
         self.config = config = job.config
-        config.collector.num_envs, config.collector.workers = config.num_envs, workers
+        config.collector.num_envs = config.num_envs
+        config.collector.workers = workers
         config.training.gpu_ids = own_gpus()
         self.folder = tempfile.TemporaryDirectory(prefix="hogwild-")
         moved = parcel.unpack(Path(self.folder.name))
@@ -47,7 +48,9 @@ class Node:
         self.messages: list[object] = []
         self.pool = ProcessPool(job, shared, self.messages.append, range(config.dedicated_learner, config.ranks))
         self.counted: Arrays = {}
-        self.sent_weights, self.sent_at, self.optimizer_due = copy_arrays(shared, "weights"), math.nan, 0.0
+        self.sent_weights = copy_arrays(shared, "weights")
+        self.sent_at = math.nan
+        self.optimizer_due = 0.0
 
     def _follow(self, order: Order) -> None:
         shared = self.shared
@@ -58,7 +61,9 @@ class Node:
                 board.post(order.boards[name])
 
     def _report(self) -> Report:
-        shared, experience, cells = self.shared, Experience(), self.shared.cells
+        shared = self.shared
+        experience = Experience()
+        cells = self.shared.cells
         for name, policy in shared.policies.items():
             waiting = {kind: policy.take_moments(kind) for kind in policy.boards}
             experience.moments[name] = {
@@ -66,20 +71,24 @@ class Node:
             }
         totals = copy_arrays(shared, "restarts", "reward_sizes") | {"nonfinite": cells.nonfinite.sum(0)}
         totals["frames"] = cells.frames.sum()
-        counts, self.counted = {name: total - self.counted.get(name, 0) for name, total in totals.items()}, totals
-        messages, self.messages[:] = self.messages.copy(), []
+        counts = {name: total - self.counted.get(name, 0) for name, total in totals.items()}
+        self.counted = totals
+        messages = self.messages.copy()
+        self.messages[:] = []
         states = {owner: state for owner in ("learner", "worker") if (state := shared.boards[owner].read())}
         return Report(experience, messages, counts, shared.recent_return, shared.outliers, states)
 
     def share_updates(self, order: Order) -> Report:
         """A3C. The workers may run only `max_staleness` rollouts each beyond this order."""
-        shared, config, sent_frames = self.shared, self.config, self.counted.get("frames", 0)
+        shared = self.shared
+        config = self.config
+        sent_frames = self.counted.get("frames", 0)
         self._follow(order)
         for name, weights in order.weights.items():
             # Added, not assigned, to keep what the workers have learnt while the message was away.
             shared.cells.arrays[name] += weights - self.sent_weights[name]
         if self.counted:
-            self.messages.append(Tally.of("cluster", {"round_trip_seconds": time.monotonic() - self.sent_at}))
+            self.messages.append(Tally({"cluster/round_trip_seconds": (time.monotonic() - self.sent_at, 1)}))
         else:
             shared.cells.warm = order.warm
         shared.cells.frames_elsewhere = order.frames - sent_frames
@@ -90,12 +99,11 @@ class Node:
         while time.monotonic() < deadline and shared.frames - order.frames < allowance / 2:
             self.pool.poll(0.01)
 
-        done, report = self.pool.workers_done, self._report()
-        report.done, report.arrays, self.sent_weights = (
-            done,
-            copy_arrays(shared, "buffer."),
-            copy_arrays(shared, "weights"),
-        )
+        done = self.pool.workers_done
+        report = self._report()
+        report.done = done
+        report.arrays = copy_arrays(shared, "buffer.")
+        self.sent_weights = copy_arrays(shared, "weights")
         report.changes = {name: weights - order.weights[name] for name, weights in self.sent_weights.items()}
         self.sent_at = time.monotonic()
         if done or self.sent_at >= self.optimizer_due:  # only checkpoints need the moments
@@ -105,7 +113,8 @@ class Node:
 
     def collect_round(self, order: Order) -> Report:
         """Synchronous algorithms. This stands in for the learner, towards one collector."""
-        shared, cells = self.shared, self.shared.cells
+        shared = self.shared
+        cells = self.shared.cells
         self._follow(order)
         set_arrays(shared, order.weights)
         cells.warm = order.warm
@@ -114,8 +123,9 @@ class Node:
             self.pool.poll(0.002)
         report = self._report()
         report.experience.frames = int(cells.delivered_frames[1])
-        for name, policy in shared.policies.items() if order.warm else ():
-            report.experience.rollouts[name] = Rollout(*map(np.copy, policy.rollout or ()))
+        if order.warm:
+            for name, policy in shared.policies.items():
+                report.experience.rollouts[name] = Rollout(*map(np.copy, policy.rollout or ()))
         return report
 
     def stop(self) -> None:

@@ -57,7 +57,8 @@ class Parcel:
         self.folders: dict[str, bytes] = {}
         for folder in filter(Path.is_dir, {*filter(None, map(_code_folder, names))}):
             files = list(_code_files(folder))
-            if (size := sum(file.stat().st_size for file in files)) > MAX_CODE_BYTES:
+            size = sum(file.stat().st_size for file in files)
+            if size > MAX_CODE_BYTES:
                 raise UsageError(
                     f"{folder} holds {format_bytes(size)} to send to each node. Give the code its own folder."
                 )

@@ -25,7 +25,8 @@ def _pack_run(folder: Path) -> bytes:
 def _train_here(layer: Layer, parcel: Parcel, earlier: bytes, home: str, origin: str) -> tuple[int, bytes]:
     """Runs on a node. `home` is where the run folder really lives, and `origin` where the command was typed."""
     with tempfile.TemporaryDirectory(prefix="hogwild-") as scratch:
-        moved, run = parcel.unpack(Path(scratch)), RunFolder(Path(scratch, "run"))
+        moved = parcel.unpack(Path(scratch))
+        run = RunFolder(Path(scratch, "run"))
         unpack(earlier, run.path)
         layer |= {key: relocated(layer[key], moved) for key in layer.keys() & loading.CODE_KEYS}
         command = launch.training_command(layer | {"training.gpu_ids": own_gpus()}, run.path)
@@ -53,7 +54,8 @@ def spread(address: str, members: list[tuple[Layer, Path]], signals: list[int]) 
         pending: dict[object, int] = {}
         try:
             for index, (layer, folder) in enumerate(members):
-                config, sizes = loading.build(layer), [machine.cpus for machine in machines() if machine.cpus]
+                config = loading.build(layer)
+                sizes = [machine.cpus for machine in machines() if machine.cpus]
                 if not pending:
                     check_resources(config)
                 workers = config.collector.workers or min(sizes)

@@ -45,8 +45,11 @@ class Declared:
     """One setting. Its annotation gives its type and range, and the docstring under it gives its meaning."""
 
     def __init__(self, owner: type, name: str) -> None:
-        self.owner, self.name, self.annotation = owner, name, owner.__annotations__[name]
-        self.type, self.default = _types(owner)[name], owner.__dataclass_fields__[name].default_factory()  # type: ignore[attr-defined]
+        self.owner = owner
+        self.name = name
+        self.annotation = owner.__annotations__[name]
+        self.type = _types(owner)[name]
+        self.default = owner.__dataclass_fields__[name].default_factory()  # type: ignore[attr-defined]
         kind = get_args(self.type)[0] if get_origin(self.type) in (Union, UnionType) else self.type
         self.choices = get_args(kind) if get_origin(kind) is Literal else ()
         if self.choices:

@@ -8,7 +8,9 @@ import zlib
 from hogwild.config import loading
 from hogwild.config.schema import KEYS, Config, Layer, default_of
 
-GIVEN, DERIVED, CHECKSUM = "facts.given", "facts.derived", "facts.checksum"
+GIVEN = "facts.given"
+DERIVED = "facts.derived"
+CHECKSUM = "facts.checksum"
 THRESHOLD = "eval.solved_reward"
 # Nothing is derived from the keys that begin so, and runs that differ only in them are one experiment.
 INCIDENTAL_KEYS = ("seed", "run_dir", "output", "wandb")
@@ -23,7 +25,8 @@ def _checksum(config: Config) -> int:
 def note_derived(config: Config) -> None:
     """Records which of a run's final settings are its own."""
     own = (key for key in KEYS if key not in config.facts.given and config.get(key) != default_of(key))
-    config.facts.derived, config.facts.checksum = {key: config.get(key) for key in own}, _checksum(config)
+    config.facts.derived = {key: config.get(key) for key in own}
+    config.facts.checksum = _checksum(config)
 
 
 def given_keys(layer: Layer) -> list[str]:
@@ -43,7 +46,8 @@ def to_derive_again(layer: Layer) -> Layer:
     """The settings of a new run. The threshold is always read anew, since the environment's code may have changed."""
     if GIVEN not in layer:
         return layer
-    given, unchanged = given_keys(layer), layer.get(CHECKSUM) == _checksum(loading.build(layer))
+    given = given_keys(layer)
+    unchanged = layer.get(CHECKSUM) == _checksum(loading.build(layer))
     # Older formats did not record all that they derived. Any other value of theirs counts as given.
     kept = layer.keys() - {THRESHOLD} if unchanged else set() if layer.get(CHECKSUM) else layer.keys() - layer[DERIVED]
     return {key: value for key, value in layer.items() if key in given or key in kept} | {GIVEN: given}

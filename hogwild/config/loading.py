@@ -1,7 +1,7 @@
 """Reads settings from presets, files and the command line, and layers them into a Config."""
 
-import copy
 import os
+import re
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
@@ -188,11 +188,8 @@ def _convert(key: str, given: Any) -> Any:
     except UsageError:
         raise
     except ValueError as error:
-        reason = (
-            error.errors()[0]["msg"].replace("Input should", "it must").replace("List should", "it must")
-            if isinstance(error, ValidationError)
-            else error
-        )
+        reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+        reason = re.sub(r"^\w+ should", "it must", reason).replace(" after validation", "")
         raise UsageError(f"{key} cannot be {given!r:.100}: {reason}.") from None
 
 
@@ -206,20 +203,8 @@ def build(*layers: Layer) -> Config:
     return config
 
 
-def as_layer(config: Config) -> Layer:
-    return {key: copy.deepcopy(config.get(key)) for key in FIELDS}
-
-
 def to_yaml(config: Config | Layer) -> str:
-    return dump_yaml({"version": VERSION} | as_tree(config) if isinstance(config, Config) else _plain(config))
-
-
-def as_tree(config: Config) -> dict[str, Any]:
-    tree: dict[str, Any] = {}
-    for key, value in as_layer(config).items():
-        section, _, name = key.rpartition(".")
-        (tree.setdefault(section, {}) if section else tree)[name] = value
-    return tree
+    return dump_yaml({"version": VERSION} | config.as_tree() if isinstance(config, Config) else _plain(config))
 
 
 def expanded(layer: Layer) -> Layer:

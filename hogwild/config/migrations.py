@@ -26,7 +26,8 @@ class NewerVersion(UsageError):
 
 def _spent(data: dict[str, Any], frames: int | None) -> tuple[float, float]:
     """The shares of these frames, and of the budget in seconds."""
-    counters, seconds = data["counters"], data["settings"]["training"].get("max_seconds")
+    counters = data["counters"]
+    seconds = data["settings"]["training"].get("max_seconds")
     return counters["steps"] / (frames or math.inf), counters["seconds"] / (seconds or math.inf)
 
 
@@ -75,17 +76,22 @@ def _add_extensions(data: dict[str, Any]) -> dict[str, Any]:
             variance = policy["observations"]["var"]
             variance[(variance > 0) & (variance <= OLD_VARIANCE_FLOOR)] = 0
     evaluation = data["evaluation"]
-    for name, limit in evaluation.get("limits", {}).items() if evaluation else ():
-        share, excess = (
-            limit["kept"] / limit["episodes"],
-            max(limit["excess_sum"] / limit["episodes"], 0) / limit["scale"],
-        )
-        missing = limit["share"] and limit["share"] - share
-        limit["shortfall"] = excess if missing is None else (missing + excess) * (missing > 0)
-        limit |= {"needed_share": limit["share"], "share": share, "least_share": 0.0, "kept": not limit["shortfall"]}
-        bound, sign = float(re.split("[<>]=?", name)[1]), 1 if "<" in name else -1
-        limit |= {"bound": bound, "worst": bound + sign * limit["worst_excess"], "confirmed": evaluation["solved"]}
-        limit["mean"] = bound + sign * limit["excess_sum"] / limit["episodes"]
+    if evaluation:
+        for name, limit in evaluation.get("limits", {}).items():
+            share = limit["kept"] / limit["episodes"]
+            excess = max(limit["excess_sum"] / limit["episodes"], 0) / limit["scale"]
+            missing = limit["share"] and limit["share"] - share
+            limit["shortfall"] = excess if missing is None else (missing + excess) * (missing > 0)
+            limit |= {
+                "needed_share": limit["share"],
+                "share": share,
+                "least_share": 0.0,
+                "kept": not limit["shortfall"],
+            }
+            bound = float(re.split("[<>]=?", name)[1])
+            sign = 1 if "<" in name else -1
+            limit |= {"bound": bound, "worst": bound + sign * limit["worst_excess"], "confirmed": evaluation["solved"]}
+            limit["mean"] = bound + sign * limit["excess_sum"] / limit["episodes"]
     counters = dict(data["counters"])
     counters["attempts"] = counters.pop("limit_attempts", 0)
     return data | {"extensions": data["trials"], "counters": counters}

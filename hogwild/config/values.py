@@ -20,7 +20,9 @@ MULTIPLES = dict.fromkeys("kK", 1000) | {"M": 1_000_000}
 
 def split_values(text: str) -> list[str]:
     """Split at commas outside brackets and quotes, so that [64,64],[128] is two values."""
-    values, depth, quote = [""], 0, ""
+    values = [""]
+    depth = 0
+    quote = ""
     for character in text:
         if quote or (character in "'\"" and (depth or values[-1][-1:] in ("", "="))):
             quote = "" if character == quote else quote or character
@@ -45,11 +47,14 @@ def split_sweep(text: str) -> list[str]:
 
 
 def _number(name: str, text: str, whole: bool) -> Any:
-    digits, factor = text, 1
+    digits = text
+    factor = 1
     if multiple := (MULTIPLES | {"m": 10**6} if whole else MULTIPLES).get(text[-1:]):
-        digits, factor = text[:-1].strip(), multiple
+        digits = text[:-1].strip()
+        factor = multiple
     if grouped := GROUPED.fullmatch(digits):
-        mark, bare = grouped["mark"], digits.replace(grouped["mark"], "")
+        mark = grouped["mark"]
+        bare = digits.replace(grouped["mark"], "")
         doubtful = mark in ",." and not (grouped["more"] or grouped["tail"])
         # A count has no decimal comma, and a fraction's point is a point. The other two cases are open.
         if doubtful and (mark == ".") == (whole and factor == 1):
@@ -67,7 +72,8 @@ def _number(name: str, text: str, whole: bool) -> Any:
 def read_typed(name: str, text: str, declared: Any) -> Any:
     """Text that is no value of the declared type is returned as it is, for the schema to refuse."""
     kinds = typing.get_args(declared) if typing.get_origin(declared) in (typing.Union, types.UnionType) else (declared,)
-    kind, bare = kinds[0], text.strip()
+    kind = kinds[0]
+    bare = text.strip()
     if kind is str:
         return None if len(kinds) > 1 and text in ("null", "Null", "NULL", "None") else text
     if len(kinds) > 1 and bare and bare.lower() in NULLS:
@@ -111,7 +117,8 @@ def _items(word: str) -> list[str]:
 
 def parse_env_kwargs(words: list[str] | None) -> dict[str, Any]:
     """name=value items: one to a word, or several with commas or semicolons between them."""
-    kwargs, words = {}, words or []
+    kwargs = {}
+    words = words or []
     for number, word in enumerate(words, 1):
         for item in _items(word.rstrip(",;") if number < len(words) else word):
             name, equals, text = item.partition("=")

@@ -29,9 +29,10 @@ def read_scalar(text: str) -> Any:
     """An unquoted value whose type nothing declares."""
     if text in ("", "~", "null", "Null", "NULL", "None"):
         return None
-    for convert in (int, functools.partial(int, base=0), float) if re.search(r"(?i)[0-9]|\.inf|\.nan", text) else ():
-        with contextlib.suppress(ValueError):
-            return convert(re.sub(r"(?i)\.(?=inf|nan)", "", text))
+    if re.search(r"(?i)[0-9]|\.inf|\.nan", text):
+        for convert in (int, functools.partial(int, base=0), float):
+            with contextlib.suppress(ValueError):
+                return convert(re.sub(r"(?i)\.(?=inf|nan)", "", text))
     return BOOLEANS.get(text.lower(), text)
 
 
@@ -45,7 +46,8 @@ class _Loader(yaml.SafeLoader):
         return UNQUOTED if unquoted else super().resolve(kind, value, implicit)
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), set()
+        node = super().compose_mapping_node(anchor)
+        seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(problem=f"found duplicate key {key.value}", problem_mark=key.start_mark)

@@ -34,7 +34,8 @@ def unpack_step(result: Any) -> Any:
 
 def refuse_batch(result: Any) -> None:
     for role, value in zip(("reward", "terminated", "truncated"), result[1:4], strict=True):
-        if (count := np.size(value) if not hasattr(value, "numel") else value.numel()) != 1:
+        count = np.size(value) if not hasattr(value, "numel") else value.numel()
+        if count != 1:
             raise UnusableEnvironment(
                 f"The environment's step returns {count:,} values for {role}, where one copy has one. "
                 "If it steps a batch of copies, make it a gymnasium.vector.VectorEnv."

@@ -11,7 +11,7 @@ import numpy as np
 
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
-from hogwild.envs.spaces.stored import spaces_by_agent
+from hogwild.envs.spaces.fit import spaces_by_agent
 from hogwild.errors import UnusableEnvironment
 
 FAILURE = "is_failure"
@@ -73,8 +73,12 @@ class BatchEnv:
 
     def __init__(self, spaces: dict[str, tuple[Any, Any]], copies: int, config: Config, watch: Watch) -> None:
         """`spaces` holds each agent's observation space and action space."""
-        self.spaces, self.agents, self.copies, self.watch = spaces, list(spaces), copies, watch
-        self.config, self.specs = config, dict[str, PolicySpec]()
+        self.spaces = spaces
+        self.agents = list(spaces)
+        self.copies = copies
+        self.watch = watch
+        self.config = config
+        self.specs = dict[str, PolicySpec]()
         self.backend = self
         """Through any wrappers, this is what steps the copies."""
         self.slots = copies * len(spaces)
@@ -89,7 +93,8 @@ class BatchEnv:
 
     def encode_for(self, specs: dict[str, PolicySpec], config: Config) -> None:
         """From the next reset on, observations are encoded as this model reads them."""
-        self.specs, self.config = specs, config
+        self.specs = specs
+        self.config = config
         vars(self).pop("codecs", None)
 
     @functools.cached_property

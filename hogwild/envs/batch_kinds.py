@@ -62,8 +62,10 @@ class FromStableBaselines:
     """A `VecEnv` as a `VectorEnv` that resets in the step that ends an episode."""
 
     def __init__(self, env: Any) -> None:
-        self.env, self.metadata = env, {"autoreset_mode": "SameStep"}
-        self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
+        self.env = env
+        self.metadata = {"autoreset_mode": "SameStep"}
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
         # Its wrappers have a list of their own, which stays empty.
         self.inner = getattr(env, "unwrapped", env)
 
@@ -78,7 +80,8 @@ class FromStableBaselines:
             info = infos[row] = infos[row] | {
                 key: item for key, item in self.inner.reset_infos[row].items() if key == MASK
             }
-            truncated[row], info["final_obs"] = info.get("TimeLimit.truncated"), info.pop("terminal_observation", None)
+            truncated[row] = info.get("TimeLimit.truncated")
+            info["final_obs"] = info.pop("terminal_observation", None)
         return observations, rewards, to_numpy(ended).astype(bool) & ~truncated, truncated, infos
 
 

@@ -43,8 +43,11 @@ class _Episode:
     """One call of `simulate`, in a thread. The thread and its caller never run at the same time."""
 
     def __init__(self, simulate: Simulate, seed: int) -> None:
-        self.actions, self.results, self.abandoned = queue.SimpleQueue[Any](), queue.SimpleQueue[Any](), False
-        self.action, self.was_told = None, False
+        self.actions = queue.SimpleQueue[Any]()
+        self.results = queue.SimpleQueue[Any]()
+        self.abandoned = False
+        self.action = None
+        self.was_told = False
         self.thread = threading.Thread(target=self._run, args=(simulate, seed), name="simulate", daemon=True)
         self.thread.start()
 
@@ -87,7 +90,9 @@ class _Episode:
 
 class LoopEnv(gym.Env):
     def __init__(self, simulate: Simulate, observation_space: gym.Space, action_space: gym.Space) -> None:
-        self.simulate, self.observation_space, self.action_space = simulate, observation_space, action_space
+        self.simulate = simulate
+        self.observation_space = observation_space
+        self.action_space = action_space
         self.episode: _Episode | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:

@@ -45,9 +45,11 @@ def read_masks(given: Any, actions: ActionCodec, over: np.ndarray) -> np.ndarray
         ) from None
     if values.shape[1] != (count := sum(actions.choices)):
         raise UnusableEnvironment(f"An action mask has {values.shape[1]} values, but {actions.space} needs {count}.")
-    if ((masks := values == 1) != values).any():
+    masks = values == 1
+    if (masks != values).any():
         raise UnusableEnvironment(f"An action mask must hold only 0 and 1, not {given!r:.100}.")
-    if (empty := ~np.logical_or.reduceat(masks, actions.first_choices, 1).all(1)).any():
+    empty = ~np.logical_or.reduceat(masks, actions.first_choices, 1).all(1)
+    if empty.any():
         if (empty & ~over).any():
             raise UnusableEnvironment(
                 "An action mask leaves no legal action. End the episode, or allow an idle action."

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hogwild.envs.spaces import PolicySpec
-from hogwild.envs.spaces.stored import same_spaces
+from hogwild.envs.spaces.fit import same_spaces
 from hogwild.errors import UsageError
 
 DEFAULT_POLICY = "default"
@@ -16,9 +16,10 @@ def assign_policies(
 ) -> dict[str, PolicySpec]:
     specs: dict[str, PolicySpec] = {}
     agents = list(env_spaces)
-    for pattern in mapping if isinstance(mapping, dict) else ():
-        if pattern not in agents and not fnmatch.filter(agents, pattern):
-            raise UsageError(f"multi_agent.policies names {pattern!r}, but the agents are {', '.join(agents)}.")
+    if isinstance(mapping, dict):
+        for pattern in mapping:
+            if pattern not in agents and not fnmatch.filter(agents, pattern):
+                raise UsageError(f"multi_agent.policies names {pattern!r}, but the agents are {', '.join(agents)}.")
     for agent, spaces in env_spaces.items():
         if callable(mapping):
             name = str(mapping(agent))

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hogwild.envs.batch import BatchEnv
-from hogwild.envs.spaces import ActionCodec, stored
+from hogwild.envs.spaces import ActionCodec
+from hogwild.envs.spaces.fit import summarise
 from hogwild.envs.spaces.parts import ROUNDING
 from hogwild.envs.user_code import Code, check_arguments
 from hogwild.errors import UnusableEnvironment, refusing
@@ -21,7 +21,8 @@ class Rule:
     """One instance of a rule, which plays for one agent in one copy of the environment and so may remember."""
 
     def __init__(self, given: Callable[..., Any], action_space: spaces.Space) -> None:
-        self.name, self.codec = getattr(given, "__name__", str(given)), ActionCodec(action_space)
+        self.name = getattr(given, "__name__", str(given))
+        self.codec = ActionCodec(action_space)
         self.whole = self.codec.whole | (np.arange(self.codec.size) >= self.codec.continuous)
         target, arguments = (given.load(), given.kwargs) if isinstance(given, Code) else (given, {})
         check_arguments(target, arguments, self.name)
@@ -50,13 +51,14 @@ class Rule:
         """Its action as one row, certain to be legal. The rule gets a copy, and so cannot change the simulator."""
         seen = observation.copy() if isinstance(observation, np.ndarray) else copy.deepcopy(observation)
         action = self._call(self.choose, seen, *[mask] * getattr(self.instance, "takes_action_mask", False))
-        codec, values = self.codec, np.array(np.nan)
+        codec = self.codec
+        values = np.array(np.nan)
         with contextlib.suppress(LookupError, TypeError, ValueError):
             values = values if isinstance(action, str) else codec.join(action)
         inside = np.minimum(np.maximum(np.where(self.whole, np.rint(values), values), codec.low), codec.high)
         if not ((values == inside).all() or np.allclose(values, inside, ROUNDING, ROUNDING)):
             clip = " Clip it, as the policy's is." * bool(codec.continuous and action is not None)
-            space = stored.summarise(codec.space)
+            space = summarise(codec.space)
             raise UnusableEnvironment(
                 f"The rule {self.name} chose {action!r:.100}, which is no action of {space}.{clip}"
             )
@@ -68,29 +70,39 @@ class Rule:
         return self.codec.split(self.values(observation, mask))[0]
 
 
-class RulePlayer:
-    """Each slot has an instance of the rule, which sees what the environment gave. Without a rule, play is random."""
+HANDOVER_STEPS = 10
 
-    def __init__(self, rule: Callable[..., Any] | None, seed: int) -> None:
-        self.rule, self.random = rule, np.random.default_rng([seed, 1])
-        self.rules: dict[int, Rule] = {}
 
-    def begin(self, envs: BatchEnv) -> None:
-        self.envs = envs
+class Fallback:
+    def __init__(self, rule: Callable[..., Any], action_space: spaces.Space) -> None:
+        self.rule = Rule(rule, action_space)
+        self.reset()
 
-    def reset(self, starting: np.ndarray) -> None:
-        for slot in np.flatnonzero(starting).tolist() if self.rule else ():
-            assert self.rule
-            if slot not in self.rules:
-                self.rules[slot] = Rule(self.rule, self.envs.codecs[slot % len(self.envs.agents)][1].space)
-            self.rules[slot].reset()
+    def reset(self) -> None:
+        self.rule.reset()
+        self.last: Any = None
+        """The rule's action, if it made the last decision."""
+        self.offset = np.zeros(0)
+        self.steps_left = 0
 
-    def act(self, observations: np.ndarray, playing: np.ndarray) -> np.ndarray:
-        if not self.rule:
-            return self.envs.random_actions(self.random)
-        actions = self.envs.blank_actions()
-        for slot in np.flatnonzero(playing).tolist():
-            rule = self.rules[slot]
-            with self.envs.watch:
-                actions[slot, : rule.codec.size] = rule.values(*self.envs.shown(slot))
-        return actions
+    def __call__(self, observation: Any, mask: np.ndarray | None, action: Any, in_range: bool) -> Any:
+        """`action` is the policy's. The rule is asked on every frame, since one with a memory counts on that."""
+        codec = self.rule.codec
+        try:
+            own = self.rule(observation, mask)
+        except UnusableEnvironment:
+            if not in_range:
+                raise
+            self.rule.reset()  # an earlier bad input may have spoilt its memory
+        if not in_range:
+            self.last = own
+            return own
+        if self.last is not None:  # the policy starts from where the rule left off, and that gap then closes
+            self.offset = codec.join(self.last) - codec.join(action)
+            self.steps_left = HANDOVER_STEPS
+            self.offset[:, codec.continuous :] = 0
+            self.last = None
+        self.steps_left = max(self.steps_left - 1, 0)
+        if not self.steps_left:
+            return action
+        return codec.decode(codec.from_units(codec.join(action) + self.offset * self.steps_left / HANDOVER_STEPS))[0]

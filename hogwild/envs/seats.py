@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hogwild.envs.batch import BatchEnv, Step
-from hogwild.envs.rules import RulePlayer
+from hogwild.envs.rule_player import RulePlayer
 from hogwild.envs.wrappers import Wrapper
 
 
@@ -15,11 +15,13 @@ class OneSeat(Wrapper):
 
     def __init__(self, envs: BatchEnv, opponent: Callable[..., Any] | None, seed: int) -> None:
         super().__init__(envs)
-        self.opponent, self.scored = RulePlayer(opponent, seed + 1), envs.scored.copy()
+        self.opponent = RulePlayer(opponent, seed + 1)
+        self.scored = envs.scored.copy()
         self.opponent.begin(envs)
 
     def reset(self, copies: Sequence[int], seeds: Sequence[int] | None = None) -> np.ndarray:
-        observations, seats = self.envs.reset(copies, seeds), len(self.agents)
+        observations = self.envs.reset(copies, seeds)
+        seats = len(self.agents)
         self.scored.reshape(-1, seats)[copies] = np.arange(seats) == np.array(seeds)[:, None] % seats
         self.opponent.reset(self.slots_in(copies))
         return observations

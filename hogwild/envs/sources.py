@@ -170,9 +170,11 @@ class EnvSource:
         """Those whose default is a whole number, and that are not declared to be floats."""
         if is_fmu(self.id):
             return {name for name, item in open_archive(self.id).settable.items() if not is_real(item)}
-        maker, registered = self._maker or self._locate(), {}
+        maker = self._maker or self._locate()
+        registered = {}
         if isinstance(maker, EnvSpec):
-            entry, registered = maker.entry_point or maker.vector_entry_point, maker.kwargs
+            entry = maker.entry_point or maker.vector_entry_point
+            registered = maker.kwargs
             maker = entry if callable(entry) else load_env_creator(str(entry))
         parameters = inspect.signature(maker).parameters
         defaults = {name: item.default for name, item in parameters.items()} | registered

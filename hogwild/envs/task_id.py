@@ -57,7 +57,8 @@ class TaskId:
 
     @property
     def file_stem(self) -> str:
-        parts, settings = [env_file_name(self.env_id)], self.kwargs | self.limits
+        parts = [env_file_name(self.env_id)]
+        settings = self.kwargs | self.limits
         if self.scenario:
             parts += [safe_name(self.scenario["name"] or "scenario")[:30], self.scenario["notify"]]
         if settings:

@@ -10,7 +10,7 @@ from hogwild.envs.adapters import encodable
 from hogwild.envs.masks import find_mask, read_mask
 from hogwild.envs.rules import Rule
 from hogwild.envs.spaces import MASK, ActionCodec, PolicySpec
-from hogwild.envs.spaces.stored import same_spaces
+from hogwild.envs.spaces.fit import same_spaces
 from hogwild.errors import UsageError
 
 Player = Callable[[Any, np.ndarray | None], Any]
@@ -21,14 +21,17 @@ class Turns(gym.Env):
     """Each episode, the policy takes a random seat. The others are played by `rule`, or else at random."""
 
     def __init__(self, game: Any, rule: Callable[[Any], Any] | None) -> None:
-        self.game, self.rule, self.metadata = game, rule, getattr(game, "metadata", {})
+        self.game = game
+        self.rule = rule
+        self.metadata = getattr(game, "metadata", {})
         pairs = [(encodable(game.observation_space(seat)), game.action_space(seat)) for seat in game.possible_agents]
         if not all(same_spaces(PolicySpec([], *pairs[0]), *pair) for pair in pairs):
             raise UsageError(
                 "The players of a turn-based game share one policy, so they need the same spaces. "
                 "If it has a parallel_env, use that."
             )
-        self.observation_space, self.action_space = game.observation_space(game.possible_agents[0]), pairs[0][1]
+        self.observation_space = game.observation_space(game.possible_agents[0])
+        self.action_space = pairs[0][1]
         self.actions = ActionCodec(self.action_space)
         self.rules = {seat: Rule(rule, self.action_space) for seat in game.possible_agents} if rule else {}
         self.new_player: Callable[[], Player | None] = lambda: None
@@ -68,7 +71,8 @@ class Turns(gym.Env):
         return {**holder, MASK: np.ones(sum(self.actions.choices), np.int8)} if has_mask else holder
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        before, self.before_first_move = self.before_first_move, None
+        before = self.before_first_move
+        self.before_first_move = None
         if before and (before[2] or before[3]):
             return before
         self.game.step(action)

@@ -82,7 +82,8 @@ def import_file(path: Path) -> ModuleType:
         raise UsageError(f"The file {path} does not exist.")
     path = path.resolve()
     _search_in(path.parent)
-    name, content = _module_name(path), path.read_bytes()
+    name = _module_name(path)
+    content = path.read_bytes()
     # In a notebook, the file may have been edited since an earlier run.
     if name not in sys.modules or _imported.get(name, content) != content:
         spec = importlib.util.spec_from_file_location(name, path)
@@ -123,8 +124,10 @@ class Code:
     @classmethod
     def of(cls, given: Named, role: str) -> "Code":
         """From an object, or from `module:Name k=v` or `file.py:Name k=v`."""
-        text, target = code_name(given), given if callable(given) else None
-        if not (match := NAMED.fullmatch(text.strip())):
+        text = code_name(given)
+        target = given if callable(given) else None
+        match = NAMED.fullmatch(text.strip())
+        if not match:
             raise UsageError(f"Name the {role} as module:Name or file.py:Name, not as {text!r}.")
         source = str(user_path(match["source"]).resolve()) if match["source"].endswith(".py") else match["source"]
         if source == FACTORY and not target:

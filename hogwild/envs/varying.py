@@ -14,7 +14,9 @@ from hogwild.envs.batch import close_env
 from hogwild.envs.masks import attribute
 from hogwild.errors import UnusableEnvironment, UsageError
 
-MAX_ARGUMENTS, MAX_VALUES, RANGE_POINTS = 8, 100, 5
+MAX_ARGUMENTS = 8
+MAX_VALUES = 100
+RANGE_POINTS = 5
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class Variation:
             raise UsageError(
                 f"--vary lists {len(items):,} values of {name}, and the most is {MAX_VALUES}. Use a range."
             )
-        if not (values := [parse_env_kwargs([f"x={item.strip()}"])["x"] for item in items if item.strip()]):
+        values = [parse_env_kwargs([f"x={item.strip()}"])["x"] for item in items if item.strip()]
+        if not values:
             raise complaint
         return cls(name, tuple(values), False)
 
@@ -91,7 +94,9 @@ class Varied:
     """`make` is given the arguments. A seed decides them too, so episodes on the same seed stay paired."""
 
     def __init__(self, make: Callable[[dict[str, Any]], Any], variations: Sequence[Variation]) -> None:
-        self.make, self.variations, self.random = make, variations, np.random.default_rng(0)
+        self.make = make
+        self.variations = variations
+        self.random = np.random.default_rng(0)
         self.current = make({item.name: item.middle for item in variations})
         self.calls_to_repeat: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = []
         """What callbacks have asked of it, which each new one is asked again."""
@@ -102,7 +107,8 @@ class Varied:
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self.random = self.random if seed is None else np.random.default_rng([seed, 2])
-        drawn, spaces = {item.name: item.draw(self.random) for item in self.variations}, self._spaces()
+        drawn = {item.name: item.draw(self.random) for item in self.variations}
+        spaces = self._spaces()
         self.close()
         self.current = self.make(drawn)
         if self._spaces() != spaces:

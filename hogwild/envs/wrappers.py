@@ -41,7 +41,8 @@ class TimeLimit(Wrapper):
         due &= running
         if due.any() and not self.can_pause:  # its copies can only be reset together
             due = running
-        step.cut, step.over = due, step.over | due
+        step.cut = due
+        step.over = step.over | due
         step.truncated = step.truncated | (due.repeat(len(self.agents)) & step.acted & ~step.terminated)
         return step
 

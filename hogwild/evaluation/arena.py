@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hogwild.environment import scoring_envs
 from hogwild.envs.batch import BatchEnv, Watch
-from hogwild.envs.rules import RulePlayer
+from hogwild.envs.rule_player import RulePlayer
 from hogwild.evaluation.play import Episode, Plays, play
 from hogwild.player_util import ModelPlayer
 from hogwild.shared.process import Process
@@ -17,9 +17,13 @@ USUAL_BATCH = 256
 
 class Arena:
     def __init__(self, process: Process, watch: Watch) -> None:
-        self.job, self.shared, self.watch = process.job.for_scoring(), process.shared, watch
-        self.config, self.process = self.job.config, process
-        self.index, facts = self.job.index, self.config.facts
+        self.job = process.job.for_scoring()
+        self.shared = process.shared
+        self.watch = watch
+        self.config = self.job.config
+        self.process = process
+        self.index = self.job.index
+        facts = self.config.facts
         self.copies = min(self.config.eval.num_envs or self.config.num_envs, SOUND_EPISODES)
         if facts.batched:
             self.copies = facts.batch_size or self.config.eval.num_envs or USUAL_BATCH
@@ -39,13 +43,16 @@ class Arena:
         return self.envs
 
     def close(self) -> None:
-        envs, self.envs = self.envs, None
+        envs = self.envs
+        self.envs = None
         if envs:
             self.process.close(envs)
 
     def play_with(self, player: Plays, seeds: Sequence[int]) -> Iterator[Episode]:
-        envs, cells = self.open(), self.shared.cells
-        bad_rewards, bad_observations = envs.bad_rewards, self.model_player.bad_observations
+        envs = self.open()
+        cells = self.shared.cells
+        bad_rewards = envs.bad_rewards
+        bad_observations = self.model_player.bad_observations
         try:
             for episode in play(player, envs, seeds):
                 cells.eval_frames[self.index] += episode.length
@@ -56,12 +63,15 @@ class Arena:
 
     def play(self, snapshot: Checkpoint, seeds: Sequence[int], with_baseline: bool = False) -> Iterator[Episode]:
         """Yields the episodes of one of this run's snapshots as they end."""
-        began, frames, theirs = time.monotonic(), 0, {}
+        began = time.monotonic()
+        frames = 0
+        theirs = {}
         if with_baseline and self.config.facts.baseline:
             theirs = {episode.seed: episode for episode in self.play_with(self.rule_player, seeds)}
         self.model_player.load(snapshot)
         for count, episode in enumerate(self.play_with(self.model_player, seeds), 1):
             episode.baseline = theirs.get(episode.seed)
             frames += episode.length
-            self.episode_frames, self.episode_seconds = frames / count, (time.monotonic() - began) / count
+            self.episode_frames = frames / count
+            self.episode_seconds = (time.monotonic() - began) / count
             yield episode

@@ -24,7 +24,8 @@ def score_with_requirements(
     evaluator: Evaluating, snapshot: Checkpoint, played: list[Episode], last: bool
 ) -> Evaluation:
     """Plays on until all are confirmed, one is missed, or no more can be afforded."""
-    episodes, most = list(played), evaluator.episodes_for_requirements() / (1 if last else 2)
+    episodes = list(played)
+    most = evaluator.episodes_for_requirements() / (1 if last else 2)
     if not episodes:
         evaluator.play(snapshot, evaluator.fresh_seeds(LEAST_EPISODES), episodes)
     while not (score := evaluator.score(episodes)).confirmed:
@@ -37,7 +38,9 @@ def score_with_requirements(
 
 class BestModel:
     def __init__(self, evaluator: Evaluating) -> None:
-        self.evaluator, self.arena, self.settings = evaluator, evaluator.arena, evaluator.config.eval
+        self.evaluator = evaluator
+        self.arena = evaluator.arena
+        self.settings = evaluator.config.eval
         # best.dat is the record, so a replacement or a resumed run goes on from it.
         self.model = self.leader = reading.load_if_sound(evaluator.job.best_path)
         """The leader is the last model that won outright. A later one that is within luck of it is saved instead."""
@@ -73,7 +76,8 @@ class BestModel:
         if self.model and self.score and not score.confirmed:
             self.unheard.append((self.model, self.score))
         self.save(snapshot, score)
-        self.leader, self.leader_episodes = snapshot, episodes
+        self.leader = snapshot
+        self.leader_episodes = episodes
 
     def lead(self, score: Evaluation, other: Evaluation, hopeful: bool = True) -> Estimate:
         return compare(score, other, self.evaluator.return_outliers, hopeful)
@@ -121,10 +125,13 @@ class BestModel:
     def _challenge(self, snapshot: Checkpoint, allowed: float, last: bool) -> None:
         """`allowed` is the number of episodes that both may play together."""
         assert self.leader and self.model
-        evaluator, episodes, theirs = self.evaluator, list[Episode](), self.leader_episodes
+        evaluator = self.evaluator
+        episodes = list[Episode]()
+        theirs = self.leader_episodes
         is_leader = self.leader.policies is snapshot.policies
         most = MOST_EPISODES if last and not is_leader else min(self.settings.screen_episodes, MOST_EPISODES)
-        known, lead = len(theirs), Estimate(0)
+        known = len(theirs)
+        lead = Estimate(0)
         while not (lead.settled and len(episodes) >= 2 * LEAST_EPISODES):
             in_time = len(episodes) + evaluator.episodes_in_time() / 2
             affordable = min(allowed, (allowed + known) / 2, in_time, most)
@@ -150,4 +157,5 @@ class BestModel:
         if (-score.shortfall, score.confirmed) >= (-self.score.shortfall, self.score.confirmed):
             self.save(snapshot, score)
             if lead.value >= 0 or is_safer:
-                self.leader, self.leader_episodes = snapshot, episodes
+                self.leader = snapshot
+                self.leader_episodes = episodes

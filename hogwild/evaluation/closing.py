@@ -12,7 +12,8 @@ from hogwild.storage.score import Evaluation, mean_of
 
 
 def close(evaluator: Evaluating, best: BestModel, confirmation: Confirmation | None, may_play: bool) -> None:
-    model, score = best.model, best.score
+    model = best.model
+    score = best.score
     if not (model and score):
         return
     if model.outliers != evaluator.outliers:  # whoever scores the file later must know of all that training met

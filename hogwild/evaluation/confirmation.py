@@ -21,8 +21,11 @@ HOPEFUL_TIMES = 1.8
 
 class Confirmation:
     def __init__(self, evaluator: Evaluating, best: BestModel) -> None:
-        self.evaluator, self.best = evaluator, best
-        self.arena, self.cells, self.config = evaluator.arena, evaluator.shared.cells, evaluator.arena.config
+        self.evaluator = evaluator
+        self.best = best
+        self.arena = evaluator.arena
+        self.cells = evaluator.shared.cells
+        self.config = evaluator.arena.config
         self.marginal_since = math.inf
         """The step at which a snapshot first seemed to pass."""
         self.solving_episodes: list[Episode] = []
@@ -34,8 +37,10 @@ class Confirmation:
 
     def goals(self, sample: list[Episode], patient: bool) -> list[Goal]:
         """Unless the test is `patient`, it supposes that any snapshot may still play as badly as the worst one did."""
-        evaluator, settings = self.evaluator, self.config.eval
-        outliers, least = evaluator.return_outliers, settings.solved_episodes
+        evaluator = self.evaluator
+        settings = self.config.eval
+        outliers = evaluator.return_outliers
+        least = settings.solved_episodes
         if settings.solved_reward is None:
             return [Lead(least, outliers), *evaluator.requirements]
         reward = settings.solved_reward
@@ -45,7 +50,8 @@ class Confirmation:
             return [Threshold(reward, least, outliers, evaluator.worst), *evaluator.requirements]
         # The threshold may be the highest score possible, and then it must do to reach that in every episode. A loss
         # is then a mere mistake, unless it is far larger than the lead on random play.
-        played, random = score(sample), evaluator.random_play
+        played = score(sample)
+        random = evaluator.random_play
         if random and not played.std and outliers.loss(played.mean) <= FENCE * (played.mean - random.mean):
             outliers = NO_OUTLIERS
         return [Threshold(reward, MOST_TIMES * least, outliers, math.inf), *evaluator.requirements]
@@ -63,7 +69,8 @@ class Confirmation:
 
     def solves(self, snapshot: Checkpoint, look: list[Episode], last: bool) -> bool:
         """An attempt that fails makes the next ones harder, so a few more episodes than the look's must agree first."""
-        screen, count = list(look), self.config.eval.screen_episodes
+        screen = list(look)
+        count = self.config.eval.screen_episodes
         while self.within_reach(snapshot, screen, last):
             if len(screen) >= count:
                 return self.confirm(snapshot, screen, last)
@@ -90,16 +97,21 @@ class Confirmation:
 
     def confirm(self, snapshot: Checkpoint, screen: list[Episode], last: bool) -> bool:
         """The `screen` chose this snapshot, so it flatters it, and only fresh episodes count."""
-        evaluator, level, most = self.evaluator, self.level, self._most_episodes(snapshot, screen, last)
+        evaluator = self.evaluator
+        level = self.level
+        most = self._most_episodes(snapshot, screen, last)
         self.cells.attempts += 1
         evaluator.send(Notice(f"Confirming the snapshot from step {snapshot.counters.steps:,} on fresh episodes."))
-        helpers, least = helper_count(self.arena), self.config.eval.solved_episodes
+        helpers = helper_count(self.arena)
+        least = self.config.eval.solved_episodes
         episodes: list[Episode] = []
-        needed, fair = max(self._needed([], screen, level), least), True
+        needed = max(self._needed([], screen, level), least)
+        fair = True
         while fair and len(episodes) < needed <= most:
             # A round may not be much longer than what has been played, since a verdict comes only at its end.
             count = int(min(max(needed - len(episodes), least / 10), max(len(episodes), 2 * least)))
-            seeds, owed = evaluator.fresh_seeds(count), len(episodes) + count
+            seeds = evaluator.fresh_seeds(count)
+            owed = len(episodes) + count
             if helpers is None:
                 played = self.arena.play(snapshot, seeds, with_baseline=True)
             else:

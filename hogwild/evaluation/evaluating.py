@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hogwild.envs.rules import RulePlayer
+from hogwild.envs.rule_player import RulePlayer
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.arena import Arena
 from hogwild.evaluation.goals import LEVEL, MOST_TIMES, Goal
@@ -27,7 +27,8 @@ from hogwild.utils import SPOILT_SCORE, format_duration, format_score, open_epis
 # For the running mean in the log, and for the scores of random play and of the saved model.
 MANY_EPISODES = 100
 # One score may cost this share of the frames trained, or this many if steps are not slow.
-SCORE_SHARE, CHEAP_FRAMES = 0.08, 5000
+SCORE_SHARE = 0.08
+CHEAP_FRAMES = 5000
 # What the last challenge and the closing score may cost stops growing here.
 MOST_CLOSING_FRAMES = 30_000
 
@@ -37,13 +38,15 @@ class Averager(threading.Thread):
 
     def __init__(self, shared: SharedState) -> None:
         super().__init__(daemon=True)
-        self.shared, self.horizon = shared, shared.config.eval.average_frames
+        self.shared = shared
+        self.horizon = shared.config.eval.average_frames
         self.averages = {name: policy.weights.copy() for name, policy in shared.policies.items() if self.horizon}
         self.merges = not shared.config.algorithm.repeatable  # or else the learner does, between its rounds
         self.error: Exception | None = None
 
     def run(self) -> None:
-        shared, averaged_at = self.shared, self.shared.frames
+        shared = self.shared
+        averaged_at = self.shared.frames
         try:
             while True:
                 if self.merges:
@@ -52,7 +55,8 @@ class Averager(threading.Thread):
                 frames = shared.frames
                 horizon = min(self.horizon, frames / 10)
                 if horizon and frames - averaged_at >= horizon / 20:
-                    share, averaged_at = -math.expm1((averaged_at - frames) / horizon), frames
+                    share = -math.expm1((averaged_at - frames) / horizon)
+                    averaged_at = frames
                     self.averages = {
                         name: average + share * (shared.policies[name].weights - average)
                         for name, average in self.averages.items()
@@ -79,7 +83,8 @@ class Evaluating(Process):
         self.requirements: list[Goal] = [goal for extension in self.extensions for goal in extension.requirements()]
         # Far above the seeds that people pass to `eval`, with room to count on within a signed 32-bit integer.
         self.next_seed = 2**30 + job.seed(Stream.EVALUATION) % 2**29
-        self.log, self.task = open_episode_log(job.log_path), str(TaskId.of(self.config))
+        self.log = open_episode_log(job.log_path)
+        self.task = str(TaskId.of(self.config))
         self.task_note = "" if self.task == self.arena.config.env_id else f", task {self.task}"
         self.recent: deque[float] = deque(maxlen=MANY_EPISODES)
         self.worst = math.inf
@@ -159,15 +164,19 @@ class Evaluating(Process):
 
     def measure_random_play(self) -> None:
         """What the diagnosis compares with. A further call adds as many episodes again."""
-        episodes, facts = self.random_episodes, self.arena.config.facts
-        player, first, frames = RulePlayer(None, self.config.seed + len(episodes)), len(episodes), 0
+        episodes = self.random_episodes
+        facts = self.arena.config.facts
+        player = RulePlayer(None, self.config.seed + len(episodes))
+        first = len(episodes)
+        frames = 0
         while len(episodes) < first + MANY_EPISODES and frames < (1 if facts.slow_steps else CHEAP_FRAMES / 2):
             count = MANY_EPISODES if facts.batched else 1
             episodes += self.arena.play_with(player, range(len(episodes), len(episodes) + count))
             frames += episodes[-1].length
         played = self.random_play = score(episodes)
         figures = {"reward_mean": played.mean, "reward_std": played.std, "episodes": played.episodes}
-        self.send(Tally.of("random", figures | {"failure_share": played.failures / played.episodes}))
+        figures["failure_share"] = played.failures / played.episodes
+        self.send(Tally({f"random/{name}": (value, 1) for name, value in figures.items()}))
 
     def report(
         self,
@@ -193,11 +202,15 @@ class Evaluating(Process):
             metrics["capped_episodes"] = score.capped
         if best and best.evaluation:
             metrics |= {"best_reward": best.evaluation.mean, "best_steps": best.counters.steps}
-        for name, spec in self.job.specs.items() if len(self.job.specs) > 1 else ():
-            own = [item.agent_rewards[agent] for item in episodes for agent in item.agent_rewards.keys() & spec.agents]
-            if own:
-                metrics[f"{name}/reward_sum"] = float(np.mean(own))
+        if len(self.job.specs) > 1:
+            for name, spec in self.job.specs.items():
+                own = [
+                    item.agent_rewards[agent] for item in episodes for agent in item.agent_rewards.keys() & spec.agents
+                ]
+                if own:
+                    metrics[f"{name}/reward_sum"] = float(np.mean(own))
         if score.lead:
             self.baseline_rewards += [episode.reward for episode in baselines(episodes)]
-            metrics["lead"], more["baseline/reward_mean"] = score.lead[0], float(np.mean(self.baseline_rewards))
+            metrics["lead"] = score.lead[0]
+            more["baseline/reward_mean"] = float(np.mean(self.baseline_rewards))
         self.send(Evaluated(score, {f"eval/{key}": value for key, value in metrics.items()} | more))

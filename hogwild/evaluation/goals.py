@@ -76,7 +76,8 @@ class Goal:
     def episodes_needed(self, episodes: Sequence[Episode], level: float, like: Sequence[Episode] = ()) -> float:
         """How many it takes in all to show that it is met, if the next ones are `like` those, or else like these."""
         like = like or episodes
-        margins, expected = self.margins(episodes), self.margins(like)
+        margins = self.margins(episodes)
+        expected = self.margins(like)
         if self.rules_out([*episodes, *like]):
             return math.inf
         worst = min(self.worst_margin(like), margins.min(initial=0), expected.min())

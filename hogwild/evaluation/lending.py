@@ -21,7 +21,8 @@ from hogwild.storage.score import SOUND_EPISODES
 
 def helper_count(arena: Arena) -> int | None:
     """How many workers are to play, or None if training goes on meanwhile."""
-    config, facts = arena.config, arena.config.facts
+    config = arena.config
+    facts = arena.config.facts
     if not config.eval.stop_when_solved or config.algorithm.repeatable:
         return None
     # A helper opens copies beside those that it trains on, and a simulator may not allow that.
@@ -33,7 +34,8 @@ def helper_count(arena: Arena) -> int | None:
 
 def play_together(arena: Arena, snapshot: Checkpoint, seeds: Sequence[int], helpers: int) -> Iterator[Episode]:
     """The evaluator's part. Training waits until this generator ends or is closed."""
-    shared, missing = arena.shared, set(seeds)
+    shared = arena.shared
+    missing = set(seeds)
     mailboxes = [Mailbox(row) for row in shared.cells.lent_episodes[:helpers]]
 
     def arrivals() -> Iterator[Episode]:
@@ -65,7 +67,9 @@ class Helper:
     """A worker's part. A replacement plays its share again, and the evaluator ignores what it already has."""
 
     def __init__(self, worker: Process, heartbeat: Heartbeat) -> None:
-        self.worker, self.cells, self.heartbeat = worker, worker.shared.cells, heartbeat
+        self.worker = worker
+        self.cells = worker.shared.cells
+        self.heartbeat = heartbeat
         self.arena: Arena | None = None
         self.played = 0
         """The first seed of the last confirmation that it helped with."""
@@ -75,8 +79,10 @@ class Helper:
         while name := self.cells.confirming:
             message = Mailbox(self.cells.lent_model).read() if name != self.played else None
             if message and (lent := torch.load(io.BytesIO(message), weights_only=False))[0][0] == name:
-                (seeds, players, policies), self.played = lent, name
-                if (own := self.worker.job.index + 1) < players:
+                (seeds, players, policies) = lent
+                self.played = name
+                own = self.worker.job.index + 1
+                if own < players:
                     self._play(seeds[own::players], Checkpoint(self.worker.config, policies))
             self.heartbeat.check()
             time.sleep(LONGEST_PAUSE)

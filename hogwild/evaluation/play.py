@@ -51,10 +51,13 @@ class Plays(Protocol):
 
 def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episode]:
     """Yields an episode for each seed, as it ends. Short ones end first, so only all of them are a fair sample."""
-    waiting, agents = deque(seeds), len(envs.agents)
+    waiting = deque(seeds)
+    agents = len(envs.agents)
     episodes: dict[int, Episode] = {}
     active = np.zeros(envs.copies, bool)
-    totals, spoilt, failed = np.zeros(envs.slots), np.zeros(envs.slots, bool), np.zeros(envs.slots, bool)
+    totals = np.zeros(envs.slots)
+    spoilt = np.zeros(envs.slots, bool)
+    failed = np.zeros(envs.slots, bool)
     player.begin(envs)
     thinking = 0.0
     while waiting or episodes:
@@ -64,18 +67,23 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
             own_seeds = [waiting.popleft() for _ in copies]
             observations = envs.reset(copies, own_seeds)
             starting = envs.slots_in(copies)
-            active[copies], totals[starting], spoilt[starting], failed[starting] = True, 0, False, False
+            active[copies] = True
+            totals[starting] = 0
+            spoilt[starting] = False
+            failed[starting] = False
             for copy, seed in zip(copies, own_seeds, strict=True):
                 own = slice(copy * agents, (copy + 1) * agents)
                 start = zlib.crc32(observations[own].tobytes()).to_bytes(4)
                 episodes[copy] = Episode(seed, start, decision_seconds=-thinking)
             player.reset(starting)
 
-        began, playing = time.perf_counter(), envs.stepping(active)
+        began = time.perf_counter()
+        playing = envs.stepping(active)
         actions = player.act(observations, playing & envs.scored)
         thinking += time.perf_counter() - began
         step = envs.step(actions, None if active.all() else active)
-        observations, finite = step.observations, np.isfinite(step.rewards)
+        observations = step.observations
+        finite = np.isfinite(step.rewards)
         totals += np.where(finite, step.rewards, 0)
         spoilt |= ~finite
         if step.failed is not None:
@@ -84,7 +92,8 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
         over = np.flatnonzero(step.over)
         numbers = envs.numbers(over) if len(over) else {}
         for row, copy in enumerate(over.tolist()):
-            episode, active[copy] = episodes.pop(copy), False
+            episode = episodes.pop(copy)
+            active[copy] = False
             slots = copy * agents + np.flatnonzero(envs.scored[copy * agents : (copy + 1) * agents])
             returns = np.where(spoilt[slots], SPOILT_SCORE, np.maximum(totals[slots], SPOILT_SCORE))
             episode.agent_rewards = {
@@ -92,9 +101,11 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
             }
             episode.finite_reward = float(totals[slots].mean())
             episode.reward = SPOILT_SCORE if (returns == SPOILT_SCORE).any() else episode.finite_reward
-            episode.length, episode.measures = int(envs.lengths[copy]), envs.measures(copy)
+            episode.length = int(envs.lengths[copy])
+            episode.measures = envs.measures(copy)
             episode.decision_seconds += thinking
-            episode.cut, episode.failed = step.cut is not None and bool(step.cut[copy]), bool(failed[slots].any())
+            episode.cut = step.cut is not None and bool(step.cut[copy])
+            episode.failed = bool(failed[slots].any())
             episode.terminated = bool(step.terminated[slots].all())
             episode.punished = bool((step.terminated[slots] & (step.rewards[slots] < 0)).all())
             episode.info = {key: float(values[row]) for key, values in numbers.items() if not math.isnan(values[row])}
@@ -118,8 +129,10 @@ def score(episodes: Sequence[Episode]) -> Evaluation:
     evaluation.length = sum(episode.length for episode in episodes) / len(episodes)
     evaluation.rewards = {(episode.seed, episode.start): episode.reward for episode in episodes}
     if failed := [episode.reward for episode in episodes if episode.failed]:
-        evaluation.failures, evaluation.failed_mean = len(failed), float(np.mean(failed))
-    if (ahead := leads(episodes)) and not evaluation.spoilt and max(ahead) < -SPOILT_SCORE / 2:
+        evaluation.failures = len(failed)
+        evaluation.failed_mean = float(np.mean(failed))
+    ahead = leads(episodes)
+    if ahead and not evaluation.spoilt and max(ahead) < -SPOILT_SCORE / 2:
         lead = Evaluation.of(ahead)
         evaluation.lead = [lead.mean, lead.std, lead.episodes]
     return evaluation

@@ -23,7 +23,8 @@ def _info_ranges(episodes: Sequence[Episode]) -> dict[str, list[float]]:
 
 
 def summarise(episodes: Sequence[Episode], requirements: Sequence[Goal] = ()) -> dict[str, Any]:
-    rewards, lowest = [episode.reward for episode in episodes], sorted(episodes, key=lambda episode: episode.reward)
+    rewards = [episode.reward for episode in episodes]
+    lowest = sorted(episodes, key=lambda episode: episode.reward)
     summary: dict[str, Any] = {
         "mean_reward": SPOILT_SCORE if SPOILT_SCORE in rewards else float(np.mean(rewards)),
         "std_reward": float(np.std(rewards)),
@@ -47,11 +48,14 @@ def against_baseline(
     name: object, episodes: Sequence[Episode], requirements: Sequence[Goal], outliers: Mapping[str, Outliers]
 ) -> dict[str, Any]:
     """The baseline's scores, and the model's lead with a 95% interval. They are `paired` if each seed began alike."""
-    theirs, rare = baselines(episodes), outliers.get(RETURN, NO_OUTLIERS)
-    first, second = score(episodes), score(theirs)
+    theirs = baselines(episodes)
+    rare = outliers.get(RETURN, NO_OUTLIERS)
+    first = score(episodes)
+    second = score(theirs)
     report = {"name": str(name or "random")} | summarise(theirs, requirements)
     report["paired"] = first.rewards.keys() == second.rewards.keys()
-    report["model_failures"], report["fails_more"] = first.failures, fails_more(first, second)
+    report["model_failures"] = first.failures
+    report["fails_more"] = fails_more(first, second)
     report["stops_early"] = sum(
         item.punished and item.length < item.baseline.length for item in episodes if item.baseline
     )

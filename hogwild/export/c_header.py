@@ -22,7 +22,9 @@ from hogwild.storage.checkpoint import Checkpoint
 
 LARGEST_FLOAT = np.finfo(np.float32).max
 # Measured on a Cortex-M4 with -O2, and rounded up. The first includes what it takes from the maths library.
-BASE_CODE_BYTES, LOGARITHM_BYTES, STEP_CODE_BYTES = 2400, 600, 70
+BASE_CODE_BYTES = 2400
+LOGARITHM_BYTES = 600
+STEP_CODE_BYTES = 70
 # The operations that work value by value. The others are in operations.h.
 EXPRESSIONS = {
     "add": "{0} + {1}",
@@ -106,7 +108,8 @@ def _place_results(program: Program) -> tuple[dict[str, int], int]:
 
 class Header:
     def __init__(self, program: Program, name: str) -> None:
-        self.program, self.name = program, name
+        self.program = program
+        self.name = name
         self.starts, scratch = _place_results(program)
         self.fields = {key: vector.size for key, vector in program.state.items()} | {"scratch": scratch}
         self.arrays = dict.fromkeys(self.starts, "scratch") | {key: f"state->{key}" for key in program.state}
@@ -138,15 +141,18 @@ class Header:
         yield f"return (int){self._value(program.status)};"
 
     def _constant(self, key: str, values: np.ndarray) -> str:
-        kind, words = "signed char", map(str, values)
+        kind = "signed char"
+        words = map(str, values)
         if values.dtype != np.int8:
             floats = values.astype(float).clip(-LARGEST_FLOAT, LARGEST_FLOAT).astype(np.float32)
-            kind, words = "float", map("{!s}f".format, floats)
+            kind = "float"
+            words = map("{!s}f".format, floats)
         rows = re.sub(r"(.{100,}?,) ", r"\1\n    ", ", ".join(words))
         return f"static const {kind} {self.name}_{key}[{len(values)}] = {{\n    {rows}\n}};"
 
     def _layout(self) -> Iterator[str]:
-        program, seen = self.program, signals(self.program, "observation")
+        program = self.program
+        seen = signals(self.program, "observation")
         for route, (_, size, start) in program.inputs.items():
             if size > MOST_LISTED:
                 yield f"observation[{start}] on: {size} values of {route_name('observation', route)}"
@@ -157,7 +163,9 @@ class Header:
         yield from [f"A frame is {seconds:g} s."] if (seconds := program.config.facts.step_seconds) else []
 
     def text(self, model: Checkpoint) -> str:
-        program, name, body = self.program, self.name, "\n    ".join(self._body())
+        program = self.program
+        name = self.name
+        body = "\n    ".join(self._body())
         _, *functions = Path(__file__).with_name("operations.h").read_text().replace("NAME", name).strip().split("\n\n")
         sizes = {"OBSERVATION": program.observation_size, "ACTION": program.action.size}
         sizes |= {"MASK": program.mask.size} if program.mask else {}
@@ -177,7 +185,8 @@ class Header:
 
 def compile_library(source: str, library: Path, *flags: str) -> None:
     command = ["cc", "-std=c99", "-shared", "-fPIC", *flags, "-x", "c", "-", "-o", str(library), "-lm"]
-    if (done := subprocess.run(command, input=source, capture_output=True, encoding="utf-8", check=False)).returncode:
+    done = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", check=False)
+    if done.returncode:
         raise UsageError(f"cc could not compile the export, so nothing was written: {done.stderr[:300]}")
 
 

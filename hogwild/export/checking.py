@@ -36,12 +36,11 @@ def act_arguments(program: Program, seen: Any) -> tuple[Any, ...]:
 
 def _observations(program: Program) -> Iterator[Any]:
     """Made up, but of the size that the policy was trained on."""
-    codec, moments, first_choices = (
-        program.policy.observations,
-        program.saved.observations,
-        program.policy.actions.first_choices,
-    )
-    random, parts = np.random.default_rng(0), {part.route: part for part in codec.parts}
+    codec = program.policy.observations
+    moments = program.saved.observations
+    first_choices = program.policy.actions.first_choices
+    random = np.random.default_rng(0)
+    parts = {part.route: part for part in codec.parts}
     codec.space.seed(0)
 
     def draw(part: ObservationPart) -> Any:
@@ -58,7 +57,9 @@ def _observations(program: Program) -> Iterator[Any]:
 
 def check(program: Program, exported: Callable[[Any], tuple[Any, int]]) -> None:
     """`exported` is given each observation of an episode, with any mask inside. It gives a flat action and status."""
-    saved, codec, wrong = program.saved, program.policy.actions, 0
+    saved = program.saved
+    codec = program.policy.actions
+    wrong = 0
     alone = replace(saved, spec=replace(saved.spec, agents=["agent_0"]))
     agent = Player(Checkpoint(program.config, {"": alone}))
     ranges = np.concatenate([2 * codec.radius[part.columns] for part in codec.parts])

@@ -40,7 +40,8 @@ def _description(model: Checkpoint, name: str, guid: str, inputs: list[Signal], 
         SubElement(root, "UnitDefinitions").extend(Element("Unit", name=unit) for unit in units)
     if seconds := model.config.facts.step_seconds:
         SubElement(root, "DefaultExperiment", stepSize=repr(seconds / STEPS_PER_DECISION))
-    variables, names = SubElement(root, "ModelVariables"), {"status"}
+    variables = SubElement(root, "ModelVariables")
+    names = {"status"}
 
     def port(name: str, causality: str, description: str) -> Element:
         number = str(len(variables))
@@ -74,17 +75,20 @@ def fmu_file(model: Checkpoint, program: Program, path: Path) -> Written:
     if not shutil.which("cc"):
         raise UsageError("--fmu builds a binary, and so needs a C compiler named cc.")
     masks = [Signal(f"{MASK}[{index}]", "", 0, 1, 1.0) for index in range(program.mask.size if program.mask else 0)]
-    inputs, name = signals(program, "observation") + masks, c_name(path)
+    inputs = signals(program, "observation") + masks
+    name = c_name(path)
     if len(inputs) > MOST_PORTS:
         raise UsageError(f"This policy has {len(inputs):,} inputs, and an FMU of ours at most {MOST_PORTS:,}. Use --c.")
     header = c_file(model, program, Path("policy.h")).content
-    period, starts = model.config.facts.step_seconds or 0, ", ".join(repr(signal.usual) for signal in inputs)
+    period = model.config.facts.step_seconds or 0
+    starts = ", ".join(repr(signal.usual) for signal in inputs)
     description = _description(model, name, hashlib.md5(header).hexdigest(), inputs, signals(program, "action"))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "fmu")
         binary = folder / "binaries" / fmpy.platform / f"{name}{fmpy.sharedLibraryExtension}"
         binary.parent.mkdir(parents=True)
-        (sources := folder / "sources").mkdir()
+        sources = folder / "sources"
+        sources.mkdir()
         (sources / "policy.h").write_bytes(header)
         (sources / "settings.h").write_text(SETTINGS.format(period=period, starts=starts, name=name))
         shutil.copy(Path(__file__).with_name("fmu.c"), sources)

@@ -55,7 +55,8 @@ def _action_layout(space: spaces.Space) -> Any:
 
 
 def numpy_file(model: Checkpoint, program: Program, path: Path) -> Written:
-    codec, constants = program.policy.actions, io.BytesIO()
+    codec = program.policy.actions
+    constants = io.BytesIO()
     np.savez_compressed(constants, **program.constants)  # type: ignore[arg-type]
     described = {name: vars(program)[name] for name in ("steps", "updates", "mask", "status", "action")}
     described["inputs"] = [(route[bool(program.mask) :], vector.size) for route, vector in program.inputs.items()]

@@ -100,7 +100,8 @@ def assemble(layout: Any, values: Any) -> Any:
 
 class Runner:
     def __init__(self, program: dict[str, Any], constants: Any) -> None:
-        self.program, self.table = program, operations(np)
+        self.program = program
+        self.table = operations(np)
         self.values = {name: array[None] for name, array in constants.items()}
         self.reset()
 
@@ -112,7 +113,9 @@ class Runner:
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The greedy action for a raw observation. Call it on every frame."""
-        program, values, parts = self.program, self.values, []
+        program = self.program
+        values = self.values
+        parts = []
         for route, size in program["inputs"]:
             value = observation
             for key in route:

@@ -26,7 +26,8 @@ from hogwild.storage.checkpoint import Checkpoint
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor, *sizes: int) -> Tensor:
     channels, height, width, rows, columns, *padding, stride = sizes
-    images, filters = x.reshape(-1, channels, height, width), weight.reshape(-1, channels, rows, columns)
+    images = x.reshape(-1, channels, height, width)
+    filters = weight.reshape(-1, channels, rows, columns)
     return torch.conv2d(images, filters, bias[0], stride, padding).flatten(1)
 
 
@@ -40,10 +41,12 @@ class Deployed(nn.Module):
 
     def __init__(self, program: Program) -> None:
         super().__init__()
-        self.program, self.policy = program, program.policy
+        self.program = program
+        self.policy = program.policy
 
     def forward(self, arguments: list[Tensor]) -> tuple[Tensor, ...]:
-        program, parts = self.program, self.policy.observations.parts
+        program = self.program
+        parts = self.policy.observations.parts
         given = {
             part.route: item.reshape(item.shape[0], -1).double() for part, item in zip(parts, arguments, strict=False)
         }
@@ -62,7 +65,9 @@ class Deployed(nn.Module):
 def _check(program: Program, graph: Any) -> None:
     from onnx.reference import ReferenceEvaluator
 
-    evaluator, codec, count = ReferenceEvaluator(graph), program.policy.observations, len(program.policy.actions.parts)
+    evaluator = ReferenceEvaluator(graph)
+    codec = program.policy.observations
+    count = len(program.policy.actions.parts)
     state = {name: np.zeros((1, size), np.float32) for name, size, _ in program.state.values()}
 
     def act(seen: Any) -> tuple[Any, int]:
@@ -95,7 +100,8 @@ def onnx_file(model: Checkpoint, program: Program, path: Path) -> Written:
         except torch.onnx.OnnxExporterError as error:
             cause = one_line(error.__cause__ or error)
             raise UsageError(f"ONNX cannot hold {model.config.network.encoder or 'this model'}: {cause}") from None
-        task, table = str(TaskId.of(model.config)), json.dumps(signal_table(program))
+        task = str(TaskId.of(model.config))
+        table = json.dumps(signal_table(program))
         exported.model.metadata_props.update(env=model.config.env_id, task=task, signals=table)
         for node in exported.model.graph:
             node.metadata_props.clear()  # stack traces, with the paths of this machine

@@ -22,7 +22,8 @@ class Program(Graph):
 
     def __init__(self, saved: PolicyState, config: Config) -> None:
         super().__init__()
-        self.saved, self.config = saved, config
+        self.saved = saved
+        self.config = config
         self.policy = policy = restore_policy(saved.spec, config, saved.weights)
         self.normalizer = Normalizer(saved.observations, policy, config.env)
         self.range = InputRange(saved.observations, policy.observations)
@@ -56,7 +57,8 @@ class Program(Graph):
     def _judge(self) -> Vector:
         statuses = []
         for part in self.policy.observations.parts:
-            x, columns = self._given(part), part.columns
+            x = self._given(part)
+            columns = part.columns
             ends = (-LARGEST_VALUE, LARGEST_VALUE) if part.image or part.one_hot else self.range.ends(columns)
             statuses.append(self.each("status", x, *ends))
             if part.one_hot:  # as many choices must be among those that training met as there are elements
@@ -79,11 +81,16 @@ class Program(Graph):
         return x
 
     def _standardise(self, part: ObservationPart) -> Vector:
-        x, mean, scale = self._given(part), self.normalizer.mean[part.columns], self.normalizer.scale[part.columns]
+        x = self._given(part)
+        mean = self.normalizer.mean[part.columns]
+        scale = self.normalizer.scale[part.columns]
         if image := part.image:
-            x, mean, scale = self._image(x, image), image.low + mean * image.span, scale / image.span
+            x = self._image(x, image)
+            mean = image.low + mean * image.span
+            scale = scale / image.span
         elif part.one_hot:
-            x, scale = self.one_hot(x, *part.one_hot), scale * part.gains
+            x = self.one_hot(x, *part.one_hot)
+            scale = scale * part.gains
         x = self.each("standardise", x, mean, scale, self.normalizer.clip)
         return self.each("squash", x, LINEAR_RANGE) if part.columns.start < self.normalizer.squashed else x
 
@@ -98,7 +105,9 @@ class Program(Graph):
         return inputs
 
     def _decide(self, inputs: Vector) -> Vector:
-        policy, codec, count = self.policy, self.policy.actions, self.policy.actions.continuous
+        policy = self.policy
+        codec = self.policy.actions
+        count = self.policy.actions.continuous
         if self.config.network.own_code.get("cell"):
             raise UsageError("A model with your own cell cannot be exported. Deploy it with hogwild.Agent.")
         outputs, *memory = record(self, policy, inputs, self._states("h", "c"))
@@ -117,7 +126,9 @@ class Program(Graph):
 
     def _hold(self, actions: Vector) -> Vector:
         """While frames are left and the held action is legal, the decision is dropped and the memory stays."""
-        codec, left, held = self.policy.actions, Vector("held", 1), Vector("held", actions.size, 1)
+        codec = self.policy.actions
+        left = Vector("held", 1)
+        held = Vector("held", actions.size, 1)
         holding = left
         if self.mask:
             legal = self.each("multiply", self.one_hot(held, *codec.options), self.mask)

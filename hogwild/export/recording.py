@@ -30,7 +30,8 @@ def holds_places(item: Any) -> bool:
 class Recording(TorchDispatchMode):
     def __init__(self, graph: Graph) -> None:
         super().__init__()
-        self.graph, self.vectors = graph, [graph.constant(0)]
+        self.graph = graph
+        self.vectors = [graph.constant(0)]
 
     def places(self, vector: Vector, *shape: int) -> Tensor:
         self.vectors.append(vector)
@@ -45,7 +46,8 @@ class Recording(TorchDispatchMode):
         return self.graph.join([self.vectors[run[0] // STRIDE].part(int(run[0] % STRIDE), len(run)) for run in runs])
 
     def __torch_dispatch__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
-        name, graph = function.overloadpacket.__name__, self.graph
+        name = function.overloadpacket.__name__
+        graph = self.graph
         operation = name.rstrip("_")
         if name == "scalar_tensor":
             return torch.tensor(arguments[0])
@@ -84,7 +86,8 @@ class Recording(TorchDispatchMode):
 
 def record(graph: Graph, policy: Policy, inputs: Vector, memory: list[Vector]) -> list[Vector]:
     """One step. Returns the action head's outputs, and what each part of the recurrent `memory` becomes."""
-    recording, policy = Recording(graph), copy.deepcopy(policy)
+    recording = Recording(graph)
+    policy = copy.deepcopy(policy)
     for module in policy.modules():
         if isinstance(module, torch.nn.Conv1d | torch.nn.Conv2d):  # which refuse inputs of another type
             module.double()

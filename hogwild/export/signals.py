@@ -34,9 +34,11 @@ class Signal(NamedTuple):
 
 def signals(program: Program, role: str) -> list[Signal]:
     """Of the "observation" or the "action", in the space's own order."""
-    facts, seen = program.config.facts, program.policy.observations
+    facts = program.config.facts
+    seen = program.policy.observations
     parts = {part.route: part for part in seen.parts}
-    codec, rows = program.policy.actions if role == "action" else seen, []
+    codec = program.policy.actions if role == "action" else seen
+    rows = []
     for part in codec.parts if role == "action" else map(parts.__getitem__, program.inputs):
         low, high = bounds_of(part.leaf)
         if getattr(part, "is_measurement", False):

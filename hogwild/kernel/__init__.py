@@ -44,11 +44,13 @@ def builds() -> dict[str, Path]:
 def library() -> ctypes.CDLL | None:
     """The fastest build. The variable HOGWILD_KERNEL may name another, or `off`."""
     found = builds()
-    if (path := found.get(os.environ.get("HOGWILD_KERNEL") or next(iter(found), ""))) is None:
+    path = found.get(os.environ.get("HOGWILD_KERNEL") or next(iter(found), ""))
+    if path is None:
         return None
     loaded = ctypes.CDLL(str(path))
     for name, arguments in SIGNATURES.items():
-        getattr(loaded, name).argtypes, getattr(loaded, name).restype = arguments, None
+        getattr(loaded, name).argtypes = arguments
+        getattr(loaded, name).restype = None
     return loaded
 
 

@@ -56,7 +56,8 @@ class Compiled:
         self.work_out_fixed = trace.function(list(trace.held), self.acting.fixed)
 
     def _remainder(self, wanted: list[fx.Node], fixed: set[fx.Node], in_numpy: bool = False) -> Remainder:
-        found, trace = self.found, self.trace
+        found = self.found
+        trace = self.trace
         ours = {node for node, array in found.arrays.items() if array is not found.inputs}
         state = found.state or fx.Graph().placeholder("unused")
         needed = trace.needed_for(wanted, ours | fixed | {state})

@@ -41,11 +41,14 @@ class KernelEngine(Engine):
         self.passes = self.taped_rows = 0
 
     def _workspace(self, purpose: object, rows: int) -> Workspace:
-        compiled, space = self.compiled, self.workspaces.get(purpose)
+        compiled = self.compiled
+        space = self.workspaces.get(purpose)
         if space is None or space.rows < rows:
             space = self.workspaces[purpose] = Workspace(compiled.found, rows, self.transposed)
         if self.version != self.weights._version:
-            self.version, self.taped_rows, self.passes = self.weights._version, 0, 0
+            self.version = self.weights._version
+            self.taped_rows = 0
+            self.passes = 0
             space.library.transpose_weights(space.address, len(space.layers))
             with torch.no_grad():
                 fixed = compiled.work_out_fixed(*compiled.trace.held.values())
@@ -54,11 +57,14 @@ class KernelEngine(Engine):
 
     def act(self, inputs: np.ndarray, state: np.ndarray, starts: np.ndarray, step: int | None = None) -> Any:
         """The activations of a rollout's steps are kept on a tape, which spares `forward` most of its work."""
-        slots, rest = len(inputs), self.compiled.acting
+        slots = len(inputs)
+        rest = self.compiled.acting
         if step is None:
-            space, first = self._workspace("aside", slots), 0
+            space = self._workspace("aside", slots)
+            first = 0
         else:
-            space, first = self._workspace("tape", self.rollout_steps * slots), step * slots
+            space = self._workspace("tape", self.rollout_steps * slots)
+            first = step * slots
             self.taped_rows = first + slots if first in (0, self.taped_rows) else 0
             if not step:
                 self.taped_state = state.copy()
@@ -83,19 +89,23 @@ class KernelEngine(Engine):
     def _is_taped(self, inputs: np.ndarray, state: np.ndarray, starts: np.ndarray) -> bool:
         if self.taped_rows != starts.size or len(starts) != self.rollout_steps or self.version != self.weights._version:
             return False
-        tape, rows = self.workspaces["tape"], slice(starts.size)
+        tape = self.workspaces["tape"]
+        rows = slice(starts.size)
         pairs = (tape.keep[rows], ~starts.ravel()), (self.taped_state, state), (tape.inputs[rows], inputs)
         return all(np.array_equal(kept.ravel(), given.ravel()) for kept, given in pairs)
 
     def forward(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         if inputs.requires_grad or state.requires_grad:
             return super().forward(inputs, state, starts)
-        (steps, slots), rest, learns = starts.shape, self.compiled.learning, torch.is_grad_enabled()
+        (steps, slots) = starts.shape
+        rest = self.compiled.learning
+        learns = torch.is_grad_enabled()
         inputs = inputs.flatten(0, 1)
         # A loss may make several passes with the same weights, and each needs its own activations.
         passes = self.passes * (self.version == self.weights._version) + learns
         if self._is_taped(inputs.numpy(), state.numpy(), starts.numpy()):
-            space, after = self.workspaces["tape"], self.taped_end.copy()
+            space = self.workspaces["tape"]
+            after = self.taped_end.copy()
             space.finish_forward(self.compiled.acting_layers, steps, slots)
             self.taped_rows *= not learns
         else:

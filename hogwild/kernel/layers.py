@@ -38,8 +38,10 @@ class Layers:
 
     def __init__(self, trace: Trace, example: list[Tensor], sparse_inputs: bool) -> None:
         """`example` holds the inputs, the state and the starts of a few steps. It shows the shape of each node."""
-        self.trace, self.sparse_inputs = trace, sparse_inputs
-        nodes, given = list(trace.graph.nodes), dict(zip(trace.arguments, example, strict=True)) | trace.held
+        self.trace = trace
+        self.sparse_inputs = sparse_inputs
+        nodes = list(trace.graph.nodes)
+        given = dict(zip(trace.arguments, example, strict=True)) | trace.held
         self.examples = dict(zip(nodes, trace.function(list(given), nodes)(*given.values()), strict=True))
         self.shapes = {node: item.shape[1:] for node, item in self.examples.items() if isinstance(item, Tensor)}
         """Each of one row."""
@@ -78,16 +80,19 @@ class Layers:
         self.arrays[layer.y] = layer.y
 
     def _add_product(self, node: fx.Node, x: Any, weight: Any = None, bias: Any = None, *options: Any) -> None:
-        held, shape = self.trace.held, self.shapes[x]
+        held = self.trace.held
+        shape = self.shapes[x]
         if weight not in held or bias not in held or len(shape) != held[weight].dim() - 1 or node.kwargs:
             return
         layer = Layer(DENSE, self.arrays[x], node, held[weight], held[bias])
         if node.target is not functional.linear:
             if options[2:] != ((1,) * (len(shape) - 1), 1) or isinstance(options[1], str):  # dilation and groups
                 return
-            layer.kind, layer.links = LINKED, convolution_links(shape, held[weight].shape[2:], *options[:2])
+            layer.kind = LINKED
+            layer.links = convolution_links(shape, held[weight].shape[2:], *options[:2])
         elif self.sparse_inputs and layer.x is self.inputs:
-            layer.kind, layer.links = LINKED, convolution_links(shape, (), (), ())
+            layer.kind = LINKED
+            layer.links = convolution_links(shape, (), (), ())
         self._append(layer)
 
     def _add_activation(self, node: fx.Node, x: fx.Node) -> None:

@@ -61,6 +61,7 @@ class Trace(fx.proxy.GraphAppendingTracer):
             if node not in copies:
                 copies[node] = graph.node_copy(node, copies.__getitem__)
                 if in_numpy and getattr(node.target, "__module__", "") != "_operator":
-                    copies[node].op, copies[node].target = "call_function", IN_NUMPY[node.target]
+                    copies[node].op = "call_function"
+                    copies[node].target = IN_NUMPY[node.target]
         graph.output([copies[node] for node in results])
         return fx.GraphModule(nn.Module(), graph).forward

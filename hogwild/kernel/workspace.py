@@ -41,7 +41,9 @@ class Workspace:
 
     def __init__(self, found: Layers, rows: int, transposed: dict[Tensor, np.ndarray]) -> None:
         self.library: Any = kernel.library()
-        self.found, self.rows, self.transposed = found, rows, transposed
+        self.found = found
+        self.rows = rows
+        self.transposed = transposed
         self.arrays = {name: aligned(rows, found.shapes[name].numel()) for name in set(found.arrays.values())}
         self.views = {node: self.arrays[name].reshape(rows, *found.shapes[node]) for node, name in found.arrays.items()}
         self.inputs = self.arrays[found.inputs]
@@ -54,7 +56,8 @@ class Workspace:
         self.address = ctypes.addressof(self.layers)
 
     def _describe(self, layer: Layer) -> CLayer:
-        x, y = self.arrays[layer.x], self.arrays[layer.y]
+        x = self.arrays[layer.x]
+        y = self.arrays[layer.y]
         sizes = {"inputs": x.shape[1], "outputs": y.shape[1], "column": layer.column}
         arrays = {"x": x, "y": y, "of_x": self.slopes.get(layer.x), "of_y": self.slopes[layer.y]}
         if layer.weight is not None and layer.bias is not None:
@@ -77,8 +80,10 @@ class Workspace:
 
     def forward(self, count: int, first_row: int, inputs: np.ndarray, state: np.ndarray, keep: Any) -> np.ndarray:
         """Runs the first `count` layers on inputs [T * B, D]. Returns the LSTM's last state."""
-        rows, slots = slice(first_row, first_row + len(inputs)), state.shape[1]
-        self.inputs[rows], self.keep[rows] = inputs, keep
+        rows = slice(first_row, first_row + len(inputs))
+        slots = state.shape[1]
+        self.inputs[rows] = inputs
+        self.keep[rows] = keep
         if has_lstm := self.state.size:
             self.state[: state.size] = state.ravel()
         self.library.forward(self.address, count, first_row, len(inputs) // slots, slots)

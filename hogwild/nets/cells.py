@@ -7,14 +7,15 @@ No gradient flows through that state, so a rollout is the longest stretch that i
 import torch
 from torch import Tensor, nn
 
-from hogwild.config.schema import NetworkConfig
+from hogwild.config.groups import NetworkConfig
 from hogwild.errors import UsageError
 
 
 @torch.overrides.wrap_torch_function(lambda *arguments: arguments)
 def lstm_steps(gates: Tensor, weight: Tensor, bias: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
     """The recurrent part of an LSTM, which a trace sees as one layer. `gates` hold the inputs' share of the gates."""
-    (hidden, cell), outputs = state, []
+    (hidden, cell) = state
+    outputs = []
     for given, keep in zip((gates + bias).unflatten(0, starts.shape), ~starts[..., None], strict=True):
         admit, forget, candidate, show = torch.addmm(given, hidden * keep, weight.T).chunk(4, 1)
         cell = forget.sigmoid() * cell * keep + admit.sigmoid() * candidate.tanh()
@@ -45,7 +46,8 @@ class Stepped(nn.Module):
 @torch.overrides.wrap_torch_function(lambda *arguments: arguments[:3])
 def _each_step(inputs: Tensor, state: Tensor, starts: Tensor, stepped: Stepped) -> tuple[Tensor, Tensor]:
     """A trace cannot follow a loop over time, so it sees this as one operation."""
-    (hidden, other), outputs = state, []
+    (hidden, other) = state
+    outputs = []
     for features, keep in zip(inputs.unflatten(0, starts.shape), ~starts[..., None], strict=True):
         if stepped.has_two_states:
             hidden, other = stepped.cell(features, (hidden * keep, other * keep))

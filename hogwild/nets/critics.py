@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hogwild.config.schema import NetworkConfig
+from hogwild.config.groups import NetworkConfig
 from hogwild.nets.encoders import ACTIVATIONS
 
 FIRST_TEMPERATURE = 0.01
 # A new critic promises little, and hears the few actions among the many observations.
-OUTPUT_GAIN, ACTION_GAIN = 0.1, 4.0
+OUTPUT_GAIN = 0.1
+ACTION_GAIN = 4.0
 
 
 class TwinCritics(nn.Module):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hogwild.config.schema import NetworkConfig
+from hogwild.config.groups import NetworkConfig
 from hogwild.envs.spaces import ActionCodec
 
 # The variance at which a Gaussian's entropy is zero.
@@ -42,17 +42,21 @@ class ActionHead(nn.Module):
     def __init__(self, features: int, actions: ActionCodec, config: NetworkConfig, by_state: bool = False) -> None:
         """With `by_state`, the deviation of any kind depends on the state."""
         super().__init__()
-        self.kind, self.continuous, self.choices = config.head, actions.continuous, len(actions.choices)
+        self.kind = config.head
+        self.continuous = actions.continuous
+        self.choices = len(actions.choices)
         self.all_bounded = all(actions.bounded)
         self.even_choices = len(set(actions.choices)) == 1
         self.size = 2 * self.continuous + sum(actions.choices)
-        self.first_scale, self.first_log_std = config.head_scale, config.log_std_init
+        self.first_scale = config.head_scale
+        self.first_log_std = config.log_std_init
         self.noise = 1.0
         """Multiplies every deviation. A worker sets it between rollouts, so that acting and learning agree."""
         self.log_std = None
         if self.kind != "bounded" and self.continuous and not by_state:
             self.log_std = nn.Parameter(torch.full((self.continuous,), config.log_std_init))
-        self.gain, self.gain_rate = None, config.action_gain
+        self.gain = None
+        self.gain_rate = config.action_gain
         if self.kind == "gaussian" and self.log_std is not None and self.gain_rate:
             self.gain = nn.Parameter(torch.zeros(self.continuous))
         self.register_buffer("origin", torch.tensor(actions.origin, dtype=torch.float32), persistent=False)
@@ -82,7 +86,8 @@ class ActionHead(nn.Module):
         if self.gain is not None:
             log_gain = self.log_gain()
             gain = log_gain.exp()
-            mean, log_std = mean * gain + (1 - gain) * self.origin, log_std + log_gain
+            mean = mean * gain + (1 - gain) * self.origin
+            log_std = log_std + log_gain
         logits = [outputs[..., self.continuous :]] if self.choices else []
         return torch.cat([mean, torch.zeros_like(mean) + log_std, *logits], -1)
 
@@ -119,7 +124,8 @@ class ActionHead(nn.Module):
         logits = outputs[..., 2 * self.continuous :] if self.continuous else outputs
         if self.even_choices:
             return logits.reshape(*logits.shape[:-1], self.choices, -1)
-        columns, padding = _like(outputs, self.logit_columns), _like(outputs, self.logit_padding)
+        columns = _like(outputs, self.logit_columns)
+        padding = _like(outputs, self.logit_padding)
         return _library(outputs).where(padding, IMPOSSIBLE, logits[..., columns])
 
     def draw_noise(self, random: np.random.Generator, rows: int) -> np.ndarray:
@@ -158,12 +164,14 @@ class Distribution:
     def __init__(self, head: ActionHead, outputs: Tensor) -> None:
         self.head = head
         if head.continuous:
-            self.mean, self.log_std = head.mean(outputs), head.log_deviation(outputs)
+            self.mean = head.mean(outputs)
+            self.log_std = head.log_deviation(outputs)
         if head.choices:
             self.log_probs = head.logits(outputs).log_softmax(-1)
 
     def log_prob(self, sample: Tensor) -> Tensor:
-        head, terms = self.head, []
+        head = self.head
+        terms = []
         if head.continuous:
             values = sample[..., : head.continuous]
             distance = (values - self.mean) / self.log_std.exp()
@@ -175,7 +183,8 @@ class Distribution:
         return _total(terms)
 
     def entropy(self) -> Tensor:
-        head, terms = self.head, []
+        head = self.head
+        terms = []
         if head.continuous:
             terms.append(self.log_std + (0.5 + HALF_LOG_TWO_PI))
             if head.kind == "squashed":

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from hogwild.config.schema import NetworkConfig
+from hogwild.config.groups import NetworkConfig
 from hogwild.envs.spaces import ObservationCodec
 
 LEAKY_SLOPE = 0.25  # as in the kernel
@@ -34,7 +34,8 @@ def _vector_convolutions(channels: int, length: int, config: NetworkConfig) -> t
     layers = nn.Sequential()
     for width, stride in ((16, 1), (16, 2)):
         layers.extend([nn.Conv1d(channels, width, 3, stride, padding=1), ACTIVATIONS[config.activation]()])
-        channels, length = width, math.ceil(length / stride)
+        channels = width
+        length = math.ceil(length / stride)
     return layers.append(nn.Flatten()), channels * length
 
 
@@ -56,12 +57,14 @@ class Encoder(nn.Module):
     def __init__(self, observations: ObservationCodec, stack: int, config: NetworkConfig, more: int = 0) -> None:
         """An MLP may have `more` inputs than the frames."""
         super().__init__()
-        self.stack, self.observations = stack, observations
+        self.stack = stack
+        self.observations = observations
         self.branches = nn.ModuleList()
         self.views: list[tuple[slice, tuple[int, ...]]] = []
         inputs = stack * observations.size + more
         if config.model == "CONV":
-            inputs, vector = 0, observations.vector_size
+            inputs = 0
+            vector = observations.vector_size
             if vector == observations.size:
                 inputs += self._add(slice(vector), (stack, vector), *_vector_convolutions(stack, vector, config))
             elif vector:

@@ -24,7 +24,8 @@ class InputRange:
 
     def __init__(self, moments: Moments, codec: ObservationCodec) -> None:
         self.known = has_range(moments)
-        self.low, self.high = np.full(codec.size, -LARGEST_VALUE), np.full(codec.size, LARGEST_VALUE)
+        self.low = np.full(codec.size, -LARGEST_VALUE)
+        self.high = np.full(codec.size, LARGEST_VALUE)
         self.gaps = np.array([[self.high, self.low]] * 2)
         """Below and above the usual values, the ends of the stretch that lies between those and the outliers."""
         self.met = np.zeros(codec.size)
@@ -38,7 +39,8 @@ class InputRange:
                 self._add_range(part.columns, moments.ranges[..., part.columns])
 
     def _add_range(self, columns: slice, ranges: np.ndarray) -> None:
-        (lowest, low, next_above), (highest, high, next_below) = ranges[0], -ranges[1]
+        (lowest, low, next_above) = ranges[0]
+        (highest, high, next_below) = -ranges[1]
         margin = MARGIN * (high - low)
         margin = margin + ROUNDING * np.maximum(-low, high)
         # As a C header holds them, so that all formats draw the line in one place.

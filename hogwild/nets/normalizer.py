@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from hogwild.config.schema import EnvConfig
+from hogwild.config.groups import EnvConfig
 from hogwild.envs.spaces import LARGEST_VALUE
 
 # In standard deviations: where squashing begins, and where `env.clip_obs` cuts off.
-LINEAR_RANGE, CLIP = 2.0, 10.0
+LINEAR_RANGE = 2.0
+CLIP = 10.0
 # An outlier lies this many times the width of the usual values beyond them, and is at most this share of a batch.
-FENCE, OUTLIER_SHARE = 10, 0.05
+FENCE = 10
+OUTLIER_SHARE = 0.05
 # An image is scaled as a whole, but no pixel by more than this many times its own variance.
 FAINTEST_PIXEL = 25
 # A loss is rare if fewer than one in this many is as large, and huge if it is this many times the common ones.
-RARITY, SIZE_BINS = 500, 128
+RARITY = 500
+SIZE_BINS = 128
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,13 @@ class Moments:
 
     def of(self, samples: np.ndarray, memory: float = LARGEST_VALUE) -> "Moments":
         """The moments of samples [N, columns], which may be changed. An outlier counts as the nearest usual value."""
-        if not (count := len(samples)):
+        count = len(samples)
+        if not count:
             return Moments.empty(len(self.mean), self.ranges.shape[2])
         ranges = self._limit_outliers(samples[:, : self.ranges.shape[2]]) if self.ranges.size else self.ranges
         # NumPy sums a few long columns far faster as products than along an axis.
-        first, shares = samples[0, : len(self.mean)], np.full(count, 1 / count)
+        first = samples[0, : len(self.mean)]
+        shares = np.full(count, 1 / count)
         centred = samples[:, : len(first)] - first
         shift = shares @ centred
         centred -= shift
@@ -50,9 +55,11 @@ class Moments:
 
     def _limit_outliers(self, samples: np.ndarray) -> np.ndarray:
         """One bad reading would otherwise set the scale of its input for good. Returns the samples' ranges."""
-        ranges, usual = np.full_like(self.ranges, LARGEST_VALUE), self.ranges[:, 1]
+        ranges = np.full_like(self.ranges, LARGEST_VALUE)
+        usual = self.ranges[:, 1]
         columns = samples.T.copy() if len(samples) > samples.shape[1] else samples.T  # long rows are far quicker
-        ranges[0, :2], ranges[1, :2] = columns.min(1), -columns.max(1)
+        ranges[0, :2] = columns.min(1)
+        ranges[1, :2] = -columns.max(1)
         suspects = np.flatnonzero((ranges[:, 0] < usual + FENCE * usual.sum(0)).any(0))
         if len(suspects) and len(samples) > 3:
             both = np.stack([samples[:, suspects], -samples[:, suspects]])
@@ -72,7 +79,8 @@ class Moments:
         share = other.count / (self.count + other.count)
         shift = other.mean - self.mean
         var = (1 - share) * self.var + share * other.var + share * (1 - share) * shift**2
-        ranges, ranged = np.minimum(self.ranges, other.ranges), self.ranged + other.ranged
+        ranges = np.minimum(self.ranges, other.ranges)
+        ranged = self.ranged + other.ranged
         return Moments(self.count + other.count, self.mean + share * shift, var, ranges, ranged, other.memory)
 
     def pack(self) -> bytes:
@@ -95,8 +103,10 @@ class Normalizer:
     """A frozen scaling of a policy's encoded observations."""
 
     def __init__(self, moments: Moments, policy: Any, config: EnvConfig) -> None:
-        size, measured = policy.observations.size, len(moments.mean)
-        self.mean, self.scale = np.zeros(size), np.ones(size)
+        size = policy.observations.size
+        measured = len(moments.mean)
+        self.mean = np.zeros(size)
+        self.scale = np.ones(size)
         self.clip = CLIP if config.normalize_obs and config.clip_obs else LARGEST_VALUE
         self.squashed = measured if config.normalize_obs and not config.clip_obs else 0
         """The number of columns, from the first."""
@@ -107,7 +117,8 @@ class Normalizer:
             variance = np.maximum(variance, config.variance_floor)
             # Nothing was learnt of an input that never varied by more than rounding, so it must not count when it does.
             varies = variance > (1e-12 * mean) ** 2
-            self.mean[:measured], self.scale[:measured] = mean, np.where(varies, variance, np.inf) ** -0.5
+            self.mean[:measured] = mean
+            self.scale[:measured] = np.where(varies, variance, np.inf) ** -0.5
         self.scale[config.keep_obs or measured : measured] = 0
 
     def __call__(self, encoded: np.ndarray) -> np.ndarray:
@@ -125,18 +136,23 @@ class Normalizer:
 
 def _pooled(moments: Moments, policy: Any) -> tuple[np.ndarray, np.ndarray]:
     """A shape must look the same anywhere in an image, and a row the same anywhere in a table."""
-    mean, var = moments.mean.copy(), moments.var.copy()
-    for part in policy.observations.parts if policy.observations.scales_images else ():
-        own = var[part.columns]
-        if part.image and part.image.planes:  # whose zeros stay zeros, which the kernel skips
-            own[:], mean[part.columns] = (own + mean[part.columns] ** 2).mean(), 0
-        elif part.image:
-            own[:] = np.minimum(own.max(), np.where(own > 0, FAINTEST_PIXEL * own, np.inf))
-        elif not isinstance(part.leaf, spaces.Box):  # one-hot values and masks stay as they are
-            own[:], mean[part.columns] = 1, 0
+    mean = moments.mean.copy()
+    var = moments.var.copy()
+    if policy.observations.scales_images:
+        for part in policy.observations.parts:
+            own = var[part.columns]
+            if part.image and part.image.planes:  # whose zeros stay zeros, which the kernel skips
+                own[:] = (own + mean[part.columns] ** 2).mean()
+                mean[part.columns] = 0
+            elif part.image:
+                own[:] = np.minimum(own.max(), np.where(own > 0, FAINTEST_PIXEL * own, np.inf))
+            elif not isinstance(part.leaf, spaces.Box):  # one-hot values and masks stay as they are
+                own[:] = 1
+                mean[part.columns] = 0
     if table := policy.table:
         means, variances = (array[table.columns].reshape(table.leaf.shape) for array in (mean, var))
-        variances[:], means[:] = variances.mean(0) + means.var(0), means.mean(0)
+        variances[:] = variances.mean(0) + means.var(0)
+        means[:] = means.mean(0)
     return mean, var
 
 
@@ -157,14 +173,18 @@ class RewardScaler:
 
     def __init__(self, config: EnvConfig, slots: int, relabelled: bool) -> None:
         """Hindsight makes a rare reward common, so `relabelled` rewards are not scaled up for their rarity."""
-        self.config, self.relabelled = config, relabelled
+        self.config = config
+        self.relabelled = relabelled
         self.discounted = np.zeros(slots)
         self.lowest = self.highest = 0.0
 
     def scale(self, rewards: np.ndarray, spoilt: np.ndarray, returns: Moments, gamma: float) -> np.ndarray:
         rewards = np.where(spoilt, 0, rewards)
-        low, high = rewards.min(), rewards.max()
-        self.lowest, self.highest, divisor = min(self.lowest, low), max(self.highest, high), 1.0
+        low = rewards.min()
+        high = rewards.max()
+        self.lowest = min(self.lowest, low)
+        self.highest = max(self.highest, high)
+        divisor = 1.0
         if self.config.normalize_reward:
             # A rare, large reward must widen the spread at once, and not when the statistics catch up.
             with_largest = max(high, -low) / math.sqrt(returns.count * max(1 - gamma**2, 0.01) + 1)
@@ -172,7 +192,8 @@ class RewardScaler:
             divisor = max(reward_divisor(returns, self.config), with_largest, whole_range)
         scaled = (rewards / divisor).astype(np.float32)
         if spoilt.any():  # worse than getting the lowest finite reward for ever
-            low, high = self.lowest / divisor, self.highest / divisor
+            low = self.lowest / divisor
+            high = self.highest / divisor
             scaled[spoilt] = low / max(1 - gamma, 1e-3) - 2 * (high - low or 1)
         return scaled
 
@@ -186,7 +207,8 @@ class RewardScaler:
         if len(returns.mean) > 1:
             # Taking c from every value takes (1 - discount) * c from each reward, and changes no advantage. An ending
             # that no action can move is spared its larger share, which a critic without a clock could not foresee.
-            columns[..., :2], columns[..., 2] = rewards[..., None], 1 - gamma * (~steps.terminated | on_time)
+            columns[..., :2] = rewards[..., None]
+            columns[..., 2] = 1 - gamma * (~steps.terminated | on_time)
             known = returns if returns.count else returns.of(columns[steps.valid])
             rewards = rewards - columns[..., 2] * mean_value(known)
         kept = gamma * ~steps.starts
@@ -212,6 +234,7 @@ def count_sizes(counts: np.ndarray, rewards: np.ndarray) -> None:
 def rare_size(counts: np.ndarray) -> float:
     """How many times the common rewards a rare, huge loss is, or 0 if there is none."""
     at_least = counts[::-1].cumsum()[::-1]
-    common, largest = np.count_nonzero(at_least * RARITY > at_least[0]) - 1, np.count_nonzero(at_least) - 1
+    common = np.count_nonzero(at_least * RARITY > at_least[0]) - 1
+    largest = np.count_nonzero(at_least) - 1
     size = 2.0 ** (largest - common)
     return size if common > 0 and size >= RARITY else 0.0

@@ -26,7 +26,9 @@ class OwnEncoder(nn.Module):
 
     def __init__(self, space: spaces.Space, observations: ObservationCodec, config: Config) -> None:
         super().__init__()
-        self.space, self.stack, name = space, config.env.frame_stack, config.network.encoder
+        self.space = space
+        self.stack = config.env.frame_stack
+        name = config.network.encoder
         self.parts = {part.route: part for part in observations.parts}
         self.mask_source = observations.mask and config.facts.mask_source
         if "encoder" not in config.network.code:

@@ -3,22 +3,23 @@
 import torch
 from torch import Tensor, nn
 
-from hogwild.config.schema import NetworkConfig
+from hogwild.config.groups import NetworkConfig
 from hogwild.envs.spaces import ActionCodec, ObservationCodec, ObservationPart, shape_of
 from hogwild.nets.encoders import ACTIVATIONS
 
 
 def find_table(observations: ObservationCodec, actions: ActionCodec) -> ObservationPart | None:
     """The first two-dimensional Box with as many rows as the action has options."""
-    for part in observations.parts if len(actions.choices) == 1 else ():
-        shape = shape_of(part.leaf)
-        if (
-            part.columns.stop <= observations.measured
-            and not part.image
-            and len(shape) == 2
-            and shape[0] == actions.choices[0]
-        ):
-            return part
+    if len(actions.choices) == 1:
+        for part in observations.parts:
+            shape = shape_of(part.leaf)
+            if (
+                part.columns.stop <= observations.measured
+                and not part.image
+                and len(shape) == 2
+                and shape[0] == actions.choices[0]
+            ):
+                return part
     return None
 
 
@@ -27,7 +28,8 @@ class Rows(nn.Module):
 
     def __init__(self, table: ObservationPart, frame_size: int, config: NetworkConfig) -> None:
         super().__init__()
-        self.shape, self.size = shape_of(table.leaf), config.row_size
+        self.shape = shape_of(table.leaf)
+        self.size = config.row_size
         self.first = table.columns.start - frame_size
         """Counted from the end of the inputs, where the newest frame is."""
         self.activation = ACTIVATIONS[config.activation]()
@@ -36,7 +38,8 @@ class Rows(nn.Module):
         self.context = nn.Linear(
             config.hidden_size * config.recurrent + config.hidden_sizes[-1] * reads_encoder, self.size
         )
-        self.hidden, self.score = nn.Linear(self.size, self.size), nn.Linear(self.size, 1)
+        self.hidden = nn.Linear(self.size, self.size)
+        self.score = nn.Linear(self.size, 1)
 
     def _table(self, inputs: Tensor) -> Tensor:
         return inputs.narrow(1, self.first, self.shape[0] * self.shape[1]).unflatten(1, self.shape)

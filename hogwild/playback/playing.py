@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hogwild.envs.batch import BatchEnv, Step
-from hogwild.envs.rules import RulePlayer
+from hogwild.envs.rule_player import RulePlayer
 from hogwild.envs.sources import EnvSource
-from hogwild.envs.spaces.stored import check_fit
+from hogwild.envs.spaces.fit import check_fit
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import Code
 from hogwild.envs.wrappers import Wrapper
@@ -56,7 +56,8 @@ class Guarded(ModelRule):
     """A model with its fallback, as a rule. All of its instances count their statuses together."""
 
     def __init__(self, model: Checkpoint, device: str, fallback: Code, counts: np.ndarray) -> None:
-        self.arguments, self.counts = (model, device, fallback), counts
+        self.arguments = (model, device, fallback)
+        self.counts = counts
         self.player = Player(*self.arguments)
 
     def __deepcopy__(self, _: object) -> "Guarded":
@@ -84,12 +85,15 @@ class Playback:
         self.model, self.path = request.open_model(command)
         self.config = config = request.task_settings(self.model.config)
         check_gpus(config)
-        self.fallback, opponent = _loaded_rule(request.fallback, "fallback"), _loaded_rule(request.opponent, "opponent")
+        self.fallback = _loaded_rule(request.fallback, "fallback")
+        opponent = _loaded_rule(request.opponent, "opponent")
         if request.fallback and not self.fallback:
             raise UsageError("Random play is no fallback. Name a rule or a model.")
-        config.env.opponent, factory = str(opponent or "random"), request.env if callable(request.env) else None
+        config.env.opponent = str(opponent or "random")
+        factory = request.env if callable(request.env) else None
         self.source = EnvSource(config.env_id, config.env.kwargs, factory, None, request.wrapper_code, opponent)
-        self.source.extensions, self.task = built_in_extensions(config), TaskId.trained(config)
+        self.source.extensions = built_in_extensions(config)
+        self.task = TaskId.trained(config)
         self.goals: list[Any] = []
         for extension in self.source.extensions:
             extension.config = self.model.config
@@ -97,14 +101,16 @@ class Playback:
         # The rare outcomes that training met hold in any environment that fits, since a file may be renamed.
         for goal in self.goals:
             goal.outliers = self.model.outliers.get(goal.name, NO_OUTLIERS)
-        self.seeds, self.samples = range(request.seed, request.seed + request.num_episodes), request.sample
+        self.seeds = range(request.seed, request.seed + request.num_episodes)
+        self.samples = request.sample
         self.device = "cpu" if request.gpu_id < 0 else f"cuda:{request.gpu_id}"
 
     def _player(self, seed: int) -> Plays:
         counts = self.status_counts = np.zeros(len(STATUSES), int)
         if self.fallback:
             return RulePlayer(Guarded(self.model, self.device, self.fallback, counts), seed)
-        player, ranges = ModelPlayer(self.model, self.device), {}
+        player = ModelPlayer(self.model, self.device)
+        ranges = {}
         for index, (name, greedy) in enumerate(player.policies.items()):
             ranges[name] = InputRange(self.model.policies[name].observations, greedy.policy.observations)
             greedy.random = np.random.default_rng([seed, 3, index]) if self.samples else None
@@ -137,7 +143,8 @@ class Playback:
 
     def scores(self, episodes: list[Episode], theirs: Iterable[Episode] = ()) -> dict[str, Any]:
         """As `eval --json` has them."""
-        task, by_seed = self.task, {episode.seed: episode for episode in theirs}
+        task = self.task
+        by_seed = {episode.seed: episode for episode in theirs}
         episodes.sort(key=lambda episode: episode.seed)
         for episode in episodes:
             episode.baseline = by_seed.get(episode.seed)

@@ -74,7 +74,8 @@ class PlayRequest:
         """`command`, with any flags to repeat, is given by those that will need the code that the model names."""
         env_id = self.layer.get("env.id", "")
         if isinstance(self.model, Player):
-            model, path = replace(self.model.model, config=copy.deepcopy(self.model.model.config)), Path("the agent")
+            model = replace(self.model.model, config=copy.deepcopy(self.model.model.config))
+            path = Path("the agent")
         elif self.model or env_id:
             task = TaskId(absolute_id(env_id), self.env_kwargs, wrappers=[*map(str, self.wrapper_code)])
             path = model_file(self.model) if self.model else find_model(self.load_model_dir, task)
@@ -105,7 +106,8 @@ class PlayRequest:
 
     def task_settings(self, saved: Config) -> Config:
         """A model's settings for the task to play. In its own environment it brings its limits and variations."""
-        given, layer = self.layer, loading.as_layer(saved)
+        given = self.layer
+        layer = saved.as_layer()
         own = env_file_name(given.get("env.id", saved.env_id)) == env_file_name(saved.env_id)
         if not self.env and names_code(given.get("env.id", "")):  # a scenario's file may not name code
             del given["env.id"]
@@ -119,6 +121,7 @@ class PlayRequest:
         config = loading.build(layer | given | {"facts.batched": False})
         # Only a model that is named brings its own arguments. --env alone asks for the plain task.
         config.env.kwargs = (saved.env.kwargs if self.model and own else {}) | self.env_kwargs
-        config.env.id, config.env.wrappers = absolute_id(config.env_id), [*map(str, self.wrapper_code)]
+        config.env.id = absolute_id(config.env_id)
+        config.env.wrappers = [*map(str, self.wrapper_code)]
         read_variations(config.env.vary)
         return config

@@ -18,10 +18,12 @@ Frame = dict[str, float]
 
 def _named(names: list[str], space: Any, value: Any) -> Frame:
     """Images and masks are left out."""
-    frame, first = Frame(), 0
+    frame = Frame()
+    first = 0
     for route, leaf in leaves(space):
         if route != (MASK,):
-            own, first = names[first : first + size_of(leaf)], first + size_of(leaf)
+            own = names[first : first + size_of(leaf)]
+            first = first + size_of(leaf)
             if not is_image(leaf):
                 frame |= zip(own, np.ravel(pick(value, route)).astype(float).tolist(), strict=True)
     return frame
@@ -33,7 +35,8 @@ class Trace(Wrapper):
     def __init__(self, envs: BatchEnv, playback: Playback) -> None:
         super().__init__(envs)
         self.limits = [goal.limit for goal in playback.goals]
-        self.facts, self.own_spaces = playback.config.facts, dict(zip(ROLES, self.spaces[self.agents[0]], strict=True))
+        self.facts = playback.config.facts
+        self.own_spaces = dict(zip(ROLES, self.spaces[self.agents[0]], strict=True))
         self.names = {role: signal_names(space, role, self.facts) for role, space in self.own_spaces.items()}
         if set(self.names["observation"]) & set(self.names["action"]):  # it sees what it has set
             self.names["action"] = [f"action.{name}" for name in self.names["action"]]
@@ -72,11 +75,13 @@ def trace_table(traces: dict[str, Trace]) -> bytes:
 
 def trace_picture(traces: dict[str, Trace], title: str = "", kind: str = "png") -> bytes:
     """Each one's first episode."""
-    model, panels = traces["model"], []
+    model = traces["model"]
+    panels = []
     names = [[key for key in model.names[role] if key in model.episodes[0][0]][:MAX_PANELS] for role in ROLES]
     limits = {f"limit {limit.text}": limit for limit in model.limits}
     for key in *names[0], *names[1], "reward", *limits:
-        limit, curves = limits.get(key), dict[str, Any]()
+        limit = limits.get(key)
+        curves = dict[str, Any]()
         for name, trace in traces.items():
             values = [frame.get(key, np.nan) for frame in trace.episodes[0]]
             curves[name] = [list(enumerate(np.cumsum(values) if limit and limit.kind == "sum" else values))]

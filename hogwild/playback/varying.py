@@ -26,7 +26,8 @@ def sweep(variations: Sequence[Variation], score_at: Callable[[dict[str, Any]], 
     points += [(CORNERS, dict(zip(middle, corner, strict=True))) for corner in itertools.islice(corners, 257)]
     if sum(name == CORNERS for name, _ in points) > 256:
         raise UsageError("These arguments have over 256 corners. Vary fewer at once.")
-    reports, rows = dict[str, Row](), []
+    reports = dict[str, Row]()
+    rows = []
     for name, arguments in points:
         report = reports[repr(arguments)] = reports.get(repr(arguments)) or score_at(arguments)
         row = {"varied": name, "arguments": arguments, "mean_reward": report["mean_reward"], "limits": report["limits"]}
@@ -75,7 +76,8 @@ def vary_picture(rows: list[Row], title: str = "") -> bytes:
     """A column for each argument, and a row for the reward and for each limit."""
     from hogwild.reporting.drawing import Panel, draw
 
-    names, panels = dict.fromkeys(row["varied"] for row in rows), []
+    names = dict.fromkeys(row["varied"] for row in rows)
+    panels = []
     for limit, name in itertools.product([None, *rows[0]["limits"]], names):
         curves: dict[str, Any] = {side: [[]] for side in _sides(rows[0])}
         for row in (row for row in rows if row["varied"] == name):

@@ -44,7 +44,9 @@ class Callbacks(Sink):
 
     def __init__(self, callbacks: Sequence[Callback], shared: SharedState, calls: Path) -> None:
         """The calls in the file `calls` are made again, so that a resumed curriculum goes on where it was."""
-        self.callbacks, self.shared, self.calls = callbacks, shared, calls
+        self.callbacks = callbacks
+        self.shared = shared
+        self.calls = calls
         with contextlib.suppress(FileNotFoundError):
             if shared.cells.resumes:
                 shared.env_calls.post(calls.read_bytes())
@@ -56,10 +58,12 @@ class Callbacks(Sink):
 
     def call(self, kind: str, record: Record) -> None:
         try:
-            for callback in self.callbacks if not self.error else ():
-                callback(Event(kind, record["steps"], dict(record), self.shared))
+            if not self.error:
+                for callback in self.callbacks:
+                    callback(Event(kind, record["steps"], dict(record), self.shared))
         except (Exception, SystemExit):
             self.error = f"A callback raised an error:\n{traceback.format_exc().rstrip()}"
-        if (version := self.shared.env_calls.versions.max()) > self.written:
+        version = self.shared.env_calls.versions.max()
+        if version > self.written:
             write_atomically(self.calls, self.shared.env_calls.read())
             self.written = version

@@ -26,8 +26,10 @@ def _write(stream: TextIO, text: str) -> None:
 
 class Console:
     def __init__(self, quiet: bool = False) -> None:
-        self.quiet, self.live = quiet, _is_terminal(sys.stdout)
-        self.shown_at, self.line_open = time.monotonic(), False
+        self.quiet = quiet
+        self.live = _is_terminal(sys.stdout)
+        self.shown_at = time.monotonic()
+        self.line_open = False
 
     def say(self, text: str, colour: str | None = None) -> None:
         if not self.quiet:
@@ -44,7 +46,8 @@ class Console:
         return not self.quiet and time.monotonic() - self.shown_at >= (LIVE_SECONDS if self.live else PLAIN_SECONDS)
 
     def progress(self, text: str) -> None:
-        self.shown_at, self.line_open = time.monotonic(), self.live
+        self.shown_at = time.monotonic()
+        self.line_open = self.live
         _write(sys.stdout, CLEAR_LINE + text[: shutil.get_terminal_size().columns - 1] if self.live else text + "\n")
 
     def _print(self, stream: TextIO, text: str, colour: str | None) -> None:

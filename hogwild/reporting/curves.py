@@ -37,7 +37,8 @@ EARLY_SHARE = 0.2
 class LoggedRun:
     @file_errors("read")
     def __init__(self, folder: Path) -> None:
-        self.folder, self.config = folder, loading.build(loading.read_file(folder / "config.yaml"))
+        self.folder = folder
+        self.config = loading.build(loading.read_file(folder / "config.yaml"))
         self.records = records = of_last_task(read_records(folder / "metrics.jsonl"))
         self.latest = {key: value for record in records for key, value in record.items()}
         if summary := RunFolder(folder).read_summary():
@@ -94,7 +95,8 @@ def _framed(panel: Panel) -> None:
     values = [(y, x >= EARLY_SHARE * curve[-1][0]) for curve in curves for x, _, y in curve if y > SPOILT_SCORE]
     if len(later := [value for value, is_late in values if is_late]) > 2:
         goals = [level for name, level in panel.levels.items() if name != "random play"]
-        low, high = min([np.quantile(later, 0.05), *goals]), max([max(values)[0], *goals])
+        low = min([np.quantile(later, 0.05), *goals])
+        high = max([max(values)[0], *goals])
         if 0 < 4 * (span := high - low) < high - min([min(values)[0], *panel.levels.values()]):
             panel.options["ylim"] = low - span, high + 0.2 * span
 
@@ -111,9 +113,12 @@ def _panel(groups: Groups, runs: list[LoggedRun], key: str, one_task: bool) -> P
         for name, values in levels.items():
             if known := [value for value in values if value is not None and value > SPOILT_SCORE / 1e6]:
                 panel.levels[name] = float(np.mean(known))
-    for name, own in groups.items() if key == "eval/reward_sum" else ():
-        best = [(run.latest.get("eval/best_steps", 0), run.latest.get("eval/best_reward", SPOILT_SCORE)) for run in own]
-        panel.stars[name] = [point for point in best if point[1] > SPOILT_SCORE]
+    if key == "eval/reward_sum":
+        for name, own in groups.items():
+            best = [
+                (run.latest.get("eval/best_steps", 0), run.latest.get("eval/best_reward", SPOILT_SCORE)) for run in own
+            ]
+            panel.stars[name] = [point for point in best if point[1] > SPOILT_SCORE]
     if key in list(PANELS)[:3]:
         _framed(panel)
     return panel

@@ -17,8 +17,11 @@ from hogwild.storage.metrics import TASK_CHANGED, Record, of_last_task
 from hogwild.utils import format_score
 
 # Before this share of the budget, or these steps where there is none, only a collapse is a finding.
-PATIENCE, PATIENT_STEPS = 0.6, 500_000
-COLLAPSED_EXPLORATION, LEAST_EXPLAINED, MOST_AT_BOUNDS = 0.03, 0.05, 0.9
+PATIENCE = 0.6
+PATIENT_STEPS = 500_000
+COLLAPSED_EXPLORATION = 0.03
+LEAST_EXPLAINED = 0.05
+MOST_AT_BOUNDS = 0.9
 # A model from this share of the run is all but untrained.
 UNTRAINED_SHARE = 0.05
 # Greedy play is far worse once it gives up this share of what exploring play has gained on random play.
@@ -42,7 +45,8 @@ class Score(NamedTuple):
     def of(cls, records: list[Record], kind: str = "eval") -> "Score":
         """Over the episodes of all these records: those of "eval", of "train" or of "random" play."""
         keys = "eval/reward_sum" if kind == "eval" else f"{kind}/reward_mean", f"{kind}/reward_std", f"{kind}/episodes"
-        if not (rows := [[record.get(key, 0) for key in keys] for record in records if record.get(keys[2])]):
+        rows = [[record.get(key, 0) for key in keys] for record in records if record.get(keys[2])]
+        if not rows:
             return cls()
         means, stds, counts = np.transpose(rows)
         overall = means @ counts / counts.sum()
@@ -60,16 +64,22 @@ class Score(NamedTuple):
 
 class Run:
     def __init__(self, records: list[Record], config: Config, folder: Path, ended: bool, final: Any) -> None:
-        self.records, self.config, self.folder, self.ended, self.final = records, config, folder, ended, final
+        self.records = records
+        self.config = config
+        self.folder = folder
+        self.ended = ended
+        self.final = final
         self.last = last = {key: value for record in records for key, value in record.items()}
-        self.steps, self.first_step = last["steps"], records[0]["steps"] * (TASK_CHANGED in last)
+        self.steps = last["steps"]
+        self.first_step = records[0]["steps"] * (TASK_CHANGED in last)
         self.spent = max(config.shares_spent(self.steps, last["seconds"]))
         self.overdue = ended or (self.spent >= PATIENCE if self.spent else self.steps >= PATIENT_STEPS)
         self.looks = looks = [record for record in records if "eval/reward_sum" in record]
         best = [look for look in looks if look["eval/reward_sum"] == last.get("eval/best_reward")]
         self.best_look = best[:1] or sorted(looks, key=lambda look: look["eval/reward_sum"])[-1:]
         self.saved = Score(final.score.mean, final.score.std, final.score.episodes) if final else Score()
-        self.exploring, self.random = Score.of(self.between(0.8, 1), "train"), Score.of([last], "random")
+        self.exploring = Score.of(self.between(0.8, 1), "train")
+        self.random = Score.of([last], "random")
         is_recent = last.get("eval/snapshot_steps", self.steps) >= self.steps / 2
         self.latest = Score.of(looks[-max(len(looks) // 10, 1) :] * is_recent)
         fails_more = last.get("random/failure_share", 0) > last.get("eval/failure_share", 0) + 0.5
@@ -94,7 +104,8 @@ class Run:
 
 
 def _against_baseline(run: Run) -> Findings:
-    baseline, final = run.final and run.final.baseline, run.final
+    baseline = run.final and run.final.baseline
+    final = run.final
     if baseline and baseline["fails_more"]:
         yield EVEN_IF_SOLVED, f"{failure_words(baseline)} Do not deploy it. Train for longer, or from a --teacher."
     elif final and final.score.gains_by_failing:
@@ -111,7 +122,8 @@ def _against_baseline(run: Run) -> Findings:
 
 def _symptoms(run: Run) -> Findings:
     """They are no faults in a policy that does well."""
-    seen, config = Score.of(run.records, "train"), run.config
+    seen = Score.of(run.records, "train")
+    config = run.config
     if run.overdue and seen.episodes >= RECENT_EPISODES and seen.std <= 1e-6 * abs(seen.mean):
         remedy = (
             f"Reward progress towards the goal, or pay a bonus for what is new: {run.again({'shaping.novelty': 4})}"
@@ -131,11 +143,15 @@ def _symptoms(run: Run) -> Findings:
 
 def _course(run: Run) -> Findings:
     """How the greedy score has moved."""
-    best, recent, random = Score.of(run.best_look), Score.of(run.looks[-1 if run.ended else -3 :]), run.random
+    best = Score.of(run.best_look)
+    recent = Score.of(run.looks[-1 if run.ended else -3 :])
+    random = run.random
     # Pooled around the best look, which by itself was lucky.
     at = (run.best_look[0]["steps"] - run.first_step) / max(run.steps - run.first_step, 1)
-    around, late = run.between(at - 0.1, at + 0.05), run.between(0.75, 1)
-    before, after = Score.of(around, "train"), Score.of(late, "train")
+    around = run.between(at - 0.1, at + 0.05)
+    late = run.between(0.75, 1)
+    before = Score.of(around, "train")
+    after = Score.of(late, "train")
     if run.config.validates and at <= 0.7 and Score.of(around).lead(Score.of(late)) > 0 < after.lead(before):
         facts = (
             f"The training return rose from {before} to {after}, while validation fell from {best} to {Score.of(late)}."
@@ -156,7 +172,10 @@ def _course(run: Run) -> Findings:
 
 
 def _at_the_end(run: Run) -> Findings:
-    config, saved, exploring, final = run.config, run.saved, run.exploring, run.final
+    config = run.config
+    saved = run.saved
+    exploring = run.exploring
+    final = run.final
     cut = "eval/capped_episodes" in run.last and not config.collector.max_frames_per_traj
     gain = max(exploring.mean - run.random.mean, run.random.std)
     leans = exploring.lead(saved) > GREEDY_LOSS * gain and not (cut or config.validates or final.score.requirements)
@@ -200,9 +219,11 @@ def diagnose(
     records: list[Record], config: Config, folder: Path, ended: bool, final: FinalScore | None = None
 ) -> list[dict[str, str]]:
     """`ended` says that the run reached its end."""
-    if not (records := of_last_task(records)):
+    records = of_last_task(records)
+    if not records:
         return []
-    run, threshold = Run(records, config, folder, ended, final), config.eval.solved_reward
+    run = Run(records, config, folder, ended, final)
+    threshold = config.eval.solved_reward
     found = [*_against_baseline(run)]
     found += _symptoms(run) if run.latest.lead(run.random) <= run.random.std else ()
     found += _course(run) if run.overdue and run.looks else ()

@@ -37,7 +37,10 @@ class Panel:
     def __init__(
         self, curves: dict[str, list[Curve]], style: str = "-", levels: dict[str, float] | None = None, **options: Any
     ) -> None:
-        self.curves, self.style, self.levels, self.options = curves, style, levels or {}, options
+        self.curves = curves
+        self.style = style
+        self.levels = levels or {}
+        self.options = options
         self.stars: dict[str, list[tuple[float, float]]] = {}
 
     def draw(self, axes: Axes, colours: dict[str, str]) -> None:
@@ -75,7 +78,8 @@ def draw(
 ) -> bytes:
     """The content of an image file. `height` is that of one row, and `notes` go below the panels."""
     labels = dict.fromkeys(label for panel in panels for label in panel.curves)
-    colours, columns = {label: f"C{index}" for index, label in enumerate(labels)}, min(columns, len(panels))
+    colours = {label: f"C{index}" for index, label in enumerate(labels)}
+    columns = min(columns, len(panels))
     heights = [height] * math.ceil(len(panels) / columns) + [0.01 + 0.18 * len(notes.splitlines())]
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
         figure = Figure(figsize=(12, sum(heights) + 0.9), layout="constrained")

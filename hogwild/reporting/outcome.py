@@ -44,7 +44,9 @@ def account(folder: RunFolder, state: Checkpoint, best: Checkpoint | None) -> Re
     )
     if best and (score := best.evaluation):
         result.status = "solved" if score.solved else "finished"
-        result.best_reward, result.best_episodes, result.best_capped = score.mean, score.episodes, score.capped
+        result.best_reward = score.mean
+        result.best_episodes = score.episodes
+        result.best_capped = score.capped
         # The episodes that chose a model confirm nothing.
         result.limits = {name: report | {"confirmed": score.solved} for name, report in score.requirements.items()}
     return result

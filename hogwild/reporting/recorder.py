@@ -31,7 +31,9 @@ NONFINITE_HANDLING = {
 
 class Recorder:
     def __init__(self, folder: RunFolder, shared: SharedState, console: Console, callbacks: Sequence[Callback]) -> None:
-        self.shared, self.console, self.config = shared, console, shared.config
+        self.shared = shared
+        self.console = console
+        self.config = shared.config
         self.callbacks = Callbacks(callbacks, shared, folder.env_calls)
         self.sinks: list[Sink] = [JsonLines(folder.metrics), self.callbacks]
         if self.config.output.tensorboard:
@@ -42,7 +44,8 @@ class Recorder:
             except Exception as error:
                 self.close(2)
                 raise UsageError(f"Cannot start W&B: {one_line(error)} Try wandb.mode=offline.") from None
-        self.folder, self.diagnosed_at = folder, time.monotonic()
+        self.folder = folder
+        self.diagnosed_at = time.monotonic()
         self.records: list[Record] = []
         with contextlib.suppress(UsageError):
             self.records = of_last_task(read_records(folder.metrics)) if shared.cells.resumes else []
@@ -103,7 +106,8 @@ class Recorder:
         if self.totals:
             steps, seconds = self.recorded
             record |= {key: total / count for key, (total, count) in self.totals.items()}
-            if (squared := record.pop(SQUARED_REWARD, None)) is not None:
+            squared = record.pop(SQUARED_REWARD, None)
+            if squared is not None:
                 record["train/reward_std"] = math.sqrt(max(squared - record["train/reward_mean"] ** 2, 0))
             record["train/episodes"] = int(self.totals["train/reward_mean"][1])
             record["train/steps_per_second"] = (counters.steps - steps) / max(counters.seconds - seconds, 1e-9)
@@ -130,8 +134,11 @@ class Recorder:
         return None if training else "evaluating"
 
     def _progress(self) -> str:
-        steps, seconds, latest = self.shared.frames, self.shared.seconds, self.latest
-        rate, left = latest.get("train/steps_per_second"), self.config.most_seconds - seconds
+        steps = self.shared.frames
+        seconds = self.shared.seconds
+        latest = self.latest
+        rate = latest.get("train/steps_per_second")
+        left = self.config.most_seconds - seconds
         if rate and self.config.collector.total_frames:
             left = min(left, (self.config.collector.total_frames - steps) / rate)
         parts = [format_duration(seconds), f"{steps:,} steps", self._pause() or f"{rate or 0:,.0f} steps/s"]
@@ -139,7 +146,8 @@ class Recorder:
         rewards = {"reward": self.shared.recent_return, greedy: latest.get("eval/reward_sum")}
         rewards["baseline"] = latest.get("baseline/reward_mean")
         parts += [f"{name} {format_score(value)}" for name, value in rewards.items() if value is not None]
-        if (success := latest.get("eval/info/is_success", latest.get("train/info/is_success"))) is not None:
+        success = latest.get("eval/info/is_success", latest.get("train/info/is_success"))
+        if success is not None:
             parts.append(f"success {success:.0%}")
         if math.isfinite(left):
             parts.append(f"{format_duration(max(left, 0))} left")

@@ -31,7 +31,9 @@ class Sink:
 
 class JsonLines(Sink):
     def __init__(self, path: Path) -> None:
-        self.name, self.path = path.name, path
+        self.name = path.name
+        self.path = path
+        path.touch()
 
     def write(self, record: Record) -> None:
         """It first drops any half line, which a kill or a full disk may have left."""

@@ -8,7 +8,8 @@ from hogwild.utils import counted, format_interval, format_score
 
 def failure_words(baseline: dict[str, Any]) -> str:
     """How the two sides' episodes ended, if any failed."""
-    ours, theirs = baseline.get("model_failures"), baseline.get("failures")
+    ours = baseline.get("model_failures")
+    theirs = baseline.get("failures")
     episodes = counted(len(baseline["episode_rewards"]), "episode")
     return (
         f"The model ended in failure in {ours:,} of {episodes}, and the baseline in {theirs:,}."
@@ -28,7 +29,9 @@ def baseline_line(baseline: dict[str, Any]) -> str:
 
 
 def _lead_line(baseline: dict[str, Any]) -> str:
-    theirs, lead, interval = baseline["mean_reward"], baseline["difference"], baseline["interval"]
+    theirs = baseline["mean_reward"]
+    lead = baseline["difference"]
+    interval = baseline["interval"]
     name = "random play" if baseline["name"] == "random" else "your rule"
     scored = f"which scores {format_score(theirs)} on the same seeds"
     scored += "" if baseline["paired"] else ", though those began differently, so the episodes are not paired"
@@ -39,11 +42,13 @@ def _lead_line(baseline: dict[str, Any]) -> str:
     sign, word = (1, "better") if lead >= 0 else (-1, "worse")
     ends = sorted(sign * end for end in interval or ())
     if abs(lead) >= 10 * abs(theirs):  # a share of nearly nothing says nothing
-        size, spread = format_score(abs(lead)), format_interval(ends)
+        size = format_score(abs(lead))
+        spread = format_interval(ends)
     else:
         shares = [100 * value / abs(theirs) for value in (abs(lead), *ends)]
         words = [f"{share:.{int(shares[0] < 10)}f}" for share in shares]
-        size, spread = f"{words[0]}%", " (95% interval {} to {})".format(*words[1:]) if ends else ""
+        size = f"{words[0]}%"
+        spread = " (95% interval {} to {})".format(*words[1:]) if ends else ""
     if not lead or len(baseline["episode_rewards"]) == 1 or (ends and ends[0] <= 0 <= ends[1]):
         return f"It cannot be told from {name}, {scored}: it is {size} {'ahead' if lead >= 0 else 'behind'}{spread}."
     if lead > 0 and baseline.get("stops_early"):
@@ -54,7 +59,8 @@ def _lead_line(baseline: dict[str, Any]) -> str:
 
 
 def limit_line(name: str, report: dict[str, Any]) -> str:
-    episodes, worst = counted(report["episodes"], "episode"), report["worst"]
+    episodes = counted(report["episodes"], "episode")
+    worst = report["worst"]
     worst = "not a number" if abs(worst) >= 1e29 else f"{worst:.4g}"
     if needed := report["needed_share"]:
         percent = [f"{int(1e4 * share + 1e-6) / 100:g}%" for share in (report["share"], report["least_share"], needed)]

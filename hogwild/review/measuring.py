@@ -62,7 +62,9 @@ class Recording(Wrapper):
 
 class Review:
     def __init__(self, playback: Playback, progress: Callable[[str], None]) -> None:
-        self.playback, self.model, self.progress = playback, playback.model, progress
+        self.playback = playback
+        self.model = playback.model
+        self.progress = progress
         if [agent for spec in self.model.specs.values() for agent in spec.agents] != ["agent_0"]:
             raise UsageError("A report is for a model of one agent in a Gymnasium environment.")
         (saved,) = self.model.policies.values()
@@ -72,7 +74,8 @@ class Review:
 
     def play(self, what: str, wrap: Callable[..., Any], seeds: range) -> tuple[list[list[Episode]], dict[str, Any]]:
         """Each side opens the environment for itself, and `wrap`s it. Returns their episodes and their wrappers."""
-        played, wrappers = [], dict[str, Any]()
+        played = []
+        wrappers = dict[str, Any]()
         for side in self.playback.sides:
             self.progress(f"{what}: the {side}")
             keep: Any = functools.partial(wrappers.setdefault, side)
@@ -90,20 +93,28 @@ class Review:
             [own for own in self.recordings["baseline" if self.playback.rule else "model"].seen if own]
         )
         sensors = sum(size_of(part.leaf) for part in self.codec.parts if part.is_measurement)
-        deviations, rows = np.nan_to_num(np.nanstd(seen[:, :sensors], 0, float)), dict[str, Any]()
+        deviations = np.nan_to_num(np.nanstd(seen[:, :sensors], 0, float))
+        rows = dict[str, Any]()
         for kind, sizes in SIZES.items():
             rows[kind] = []
-            for size in sizes if (self.policy.policy.actions.continuous if kind == "gain" else sensors) else ():
-                wrap = functools.partial(Faults, sizes=[size * (name == kind) for name in SIZES], deviations=deviations)
-                played, _ = self.play(f"Fault in {kind}, {size:g}", wrap, seeds)
-                rows[kind].append(comparison(self.playback.scores(*played)) | {"size": size})
+            if self.policy.policy.actions.continuous if kind == "gain" else sensors:
+                for size in sizes:
+                    wrap = functools.partial(
+                        Faults, sizes=[size * (name == kind) for name in SIZES], deviations=deviations
+                    )
+                    played, _ = self.play(f"Fault in {kind}, {size:g}", wrap, seeds)
+                    rows[kind].append(comparison(self.playback.scores(*played)) | {"size": size})
         return rows
 
     def inputs(self) -> list[dict[str, Any]]:
         """For each input, its range, and how far the actions move if it is frozen at its mean in recorded episodes."""
-        facts, policy, actions = self.model.config.facts, self.policy, self.policy.policy.actions
+        facts = self.model.config.facts
+        policy = self.policy
+        actions = self.policy.policy.actions
         episodes = [np.array(own, float) for own in self.recordings["model"].seen[:3] if own]
-        means, rows, columns = np.nan_to_num(np.nanmean(np.concatenate(episodes), 0)), [], []
+        means = np.nan_to_num(np.nanmean(np.concatenate(episodes), 0))
+        rows = []
+        columns = []
         names = iter(signal_names(self.codec.space, "observation", facts))
         for part in sorted(self.codec.parts, key=lambda part: self.codec.routes.index(part.route)):
             own = [] if part.columns == self.codec.mask else [next(names) for _ in range(size_of(part.leaf))]
@@ -115,7 +126,8 @@ class Review:
             elif own:
                 rows.append({"name": own[0] if len(own) == 1 else self.codec.name(part), "range": None})
                 columns.append(part.columns)
-        frozen, changes = np.zeros((1 + len(columns), self.codec.size), bool), []
+        frozen = np.zeros((1 + len(columns), self.codec.size), bool)
+        changes = []
         for row, own_columns in enumerate(columns, 1):
             frozen[row, own_columns] = True
         bounds = np.where(actions.bounded, 1, np.inf)
@@ -123,13 +135,15 @@ class Review:
             memory = policy.blank_memory(len(frozen))
             for seen in episode:
                 chosen = policy.decide(np.where(frozen, means, seen), memory)
-                values, choices = chosen[:, : actions.continuous].clip(-bounds, bounds), chosen[:, actions.continuous :]
+                values = chosen[:, : actions.continuous].clip(-bounds, bounds)
+                choices = chosen[:, actions.continuous :]
                 changes.append(np.hstack([np.abs(values - values[0]) / 2, choices != choices[0]]).mean(1)[1:])
         return [row | {"effect": effect} for row, effect in zip(rows, np.mean(changes, 0).tolist(), strict=True)]
 
     def run(self) -> tuple[dict[str, Any], dict[str, dict[str, Trace]]]:
         """What report.json holds, and the traces by title."""
-        playback, facts = self.playback, self.model.config.facts
+        playback = self.playback
+        facts = self.model.config.facts
         plain, self.recordings = self.play("Scoring", Recording, playback.seeds)
         report = playback.scores(*plain)
         report["endings"] = dict(zip(playback.sides, map(_endings, plain), strict=True))
@@ -138,7 +152,8 @@ class Review:
         seeds = playback.seeds[: int(np.clip(CHEAP_FRAMES / np.mean(report["episode_lengths"]), *FAULT_EPISODES))]
         report["no_fault"] = comparison(playback.scores(*(own[: len(seeds)] for own in plain))) | {"size": 0}
         report |= {"inputs": self.inputs(), "faults": self.faults(seeds)}
-        ranked, traces = sorted(plain[0], key=lambda item: (not item.failed, item.reward)), {}
+        ranked = sorted(plain[0], key=lambda item: (not item.failed, item.reward))
+        traces = {}
         for title, seed in ("A typical episode", ranked[len(ranked) // 2].seed), ("The worst episode", ranked[0].seed):
             played = self.play(f"Tracing seed {seed}", lambda envs: Trace(envs, playback), range(seed, seed + 1))
             traces[f"{title}, seed {seed}"] = played[1]
@@ -146,6 +161,7 @@ class Review:
 
 
 def _endings(episodes: list[Episode]) -> dict[str, int]:
-    failed, cut = sum(item.failed for item in episodes), sum(item.cut for item in episodes)
+    failed = sum(item.failed for item in episodes)
+    cut = sum(item.cut for item in episodes)
     ended = sum(item.terminated and not item.failed for item in episodes)
     return {"out_of_time": len(episodes) - failed - cut - ended, "ended": ended, "failed": failed, "cut": cut}

@@ -104,7 +104,8 @@ def _scores(report: dict[str, Any]) -> Iterator[str]:
 
 
 def _faults(report: dict[str, Any]) -> Iterator[str]:
-    faults, plain = {kind: rows for kind, rows in report["faults"].items() if rows}, report["no_fault"]
+    faults = {kind: rows for kind, rows in report["faults"].items() if rows}
+    plain = report["no_fault"]
     yield _tag("h2", "Faults")
     yield _tag(
         "p",
@@ -154,7 +155,8 @@ def _signals(report: dict[str, Any]) -> Iterator[str]:
 
 
 def page(report: dict[str, Any], traces: dict[str, dict[str, Trace]]) -> str:
-    verdict, model = report["verdict"], report["model"]
+    verdict = report["verdict"]
+    model = report["model"]
     parts = [_tag("h1", verdict["headline"]), _tag("p", f"Task: {report['title']}")]
     if "baseline" in report:
         parts.append(

@@ -49,7 +49,8 @@ def trouble(row: dict[str, Any], plain: dict[str, Any]) -> str:
 
 def findings(report: dict[str, Any], robust: bool) -> dict[str, Any]:
     """`robust` is whether it was trained under faults."""
-    baseline, limits = report.get("baseline", {}), report["limits"]
+    baseline = report.get("baseline", {})
+    limits = report["limits"]
     ahead = standing(comparison(report))
     under_faults = [
         f"With {fault_words(kind, row['size'])}, it {words}."

@@ -21,7 +21,8 @@ from hogwild.machine import quick_imports
 from hogwild.runtime.signals import STOP_SIGNALS, die_with_parent
 
 CHECKER = "hogwild check"
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
 
 
 @dataclass
@@ -88,7 +89,8 @@ def _answer_calls(connection: Connection) -> None:
 
 
 def main(descriptor: int, title: str) -> None:
-    connection, ended = _detach(descriptor, title), Ended()
+    connection = _detach(descriptor, title)
+    ended = Ended()
     try:
         if title == CHECKER:
             _answer_calls(connection)

@@ -15,7 +15,7 @@ from hogwild.environment import choose_backend
 from hogwild.envs.backends.envpool import make_pool
 from hogwild.envs.checks.fingerprint import run_fingerprint
 from hogwild.envs.sources import EnvSource
-from hogwild.envs.spaces.stored import check_fit, spaces_by_agent
+from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
 from hogwild.envs.varying import read_variations
 from hogwild.errors import UsageError, require
 from hogwild.extension import built_in_extensions
@@ -33,7 +33,9 @@ from hogwild.runtime.resume import carried_over
 from hogwild.storage.checkpoint import Checkpoint
 
 # A synchronous run is evaluated this many times, or as often as a budget within these frames would be.
-EVALUATIONS, LEAST_BUDGET, MOST_BUDGET = 20, 200_000, 2_000_000
+EVALUATIONS = 20
+LEAST_BUDGET = 200_000
+MOST_BUDGET = 2_000_000
 # What is found anew at every start: of the task that is trained on, and of the one that is scored.
 TRAINED_FACTS = (
     *("batched", "batch_size", "episode_frames", "info_shapes", "deterministic"),
@@ -94,7 +96,8 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
     request.bind(config)
     for extension in source.extensions:
         extension.config = config
-    config.env.id, config.facts.fingerprint = source.id, run_fingerprint(source, config)
+    config.env.id = source.id
+    config.facts.fingerprint = run_fingerprint(source, config)
     counts_frames = config.training.max_seconds or config.eval.step_share
     config.facts.slow_steps = bool(
         counts_frames and scored.step_seconds > CHEAP_STEP_SECONDS / 2 and not scored.facts.batched
@@ -127,7 +130,8 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
 
 def _first_facts(config: Config, task: Task, given: Layer) -> None:
     """Those that decide what a new model's weights mean."""
-    config.facts.mask_source, config.facts.reads_planes = task.facts.mask_source, not config.network.encoder
+    config.facts.mask_source = task.facts.mask_source
+    config.facts.reads_planes = not config.network.encoder
     if config.network.encoder and "env.scale_images" not in given:
         config.env.scale_images = False  # the user's encoder is promised values in [0, 1]
     if not config.env.scale_images:
@@ -180,7 +184,9 @@ def plan_new(request: Request) -> Plan:
     decided = (
         loading.combine(loaded.inherited, request.layer) if loaded else request.layer | {"facts.mask_source": None}
     )
-    named, room, found = loading.build(decided), request.pool.room(given), Choices(decided, bool(loaded))
+    named = loading.build(decided)
+    room = request.pool.room(given)
+    found = Choices(decided, bool(loaded))
 
     def settings(pixels: bool) -> Config:
         return loading.build(sized_for_machine(presets_for(named, pixels, found), decided, room))
@@ -223,8 +229,11 @@ def _prepared(plan: Plan, task: Task) -> Plan:
 
 def plan_resume(request: Request, saved: Config, state: Checkpoint) -> Plan:
     """`saved` holds the run's settings, with the user's changes."""
-    collector, earlier, name = saved.collector, state.config, f"The run in {saved.run_dir}"
-    elastic, room = collector.workers is None, request.pool.room(saved)
+    collector = saved.collector
+    earlier = state.config
+    name = f"The run in {saved.run_dir}"
+    elastic = collector.workers is None
+    room = request.pool.room(saved)
     collector.workers = collector.workers or worker_scaling.default_workers(saved, room)
     if (collector.num_steps, collector.total_envs) == (earlier.collector.num_steps, earlier.collector.total_envs):
         kept = worker_scaling.keep_batch(saved, saved.workers, earlier.workers * earlier.num_envs, request.layer)
@@ -232,10 +241,9 @@ def plan_resume(request: Request, saved: Config, state: Checkpoint) -> Plan:
     saved.network.model = saved.network.model or earlier.network.model
     decided = dict.fromkeys((*ARCHITECTURE_KEYS, *saved.facts.given, *request.layer))
     found = Choices(decided, has_weights=True, traits=tuple(saved.facts.traits))
-    config, source, task = _resolve(
-        request, found, lambda _: loading.build(loading.as_layer(saved), found.layer), earlier
-    )
+    config, source, task = _resolve(request, found, lambda _: loading.build(saved.as_layer(), found.layer), earlier)
     _complete(config, source, task, request)
     check_model_fits(state, task, config, name)
-    warnings, reasons = check_given(config, request.layer), [*found.reasons.values()]
+    warnings = check_given(config, request.layer)
+    reasons = [*found.reasons.values()]
     return _prepared(Plan(config, source, carried_over(state, config), elastic, warnings, reasons, state), task)

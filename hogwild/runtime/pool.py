@@ -62,7 +62,9 @@ class ProcessPool:
         self, job: Job, shared: SharedState, deliver: Callable[[object], None], indices: Iterable[int] | None = None
     ) -> None:
         """`indices` are the slots to fill on this machine: by default, every rank and the evaluator."""
-        self.shared, self.deliver, self.timeout = shared, deliver, job.config.collector.step_timeout
+        self.shared = shared
+        self.deliver = deliver
+        self.timeout = job.config.collector.step_timeout
         indices = range(job.config.ranks + 1) if indices is None else indices
         self.slots = [ProcessSlot(dataclasses.replace(job, index=index)) for index in indices]
         self.workers = [slot for slot in self.slots if not slot.job.is_evaluator]
@@ -84,7 +86,8 @@ class ProcessPool:
         """Start and check the children, and listen to them for up to `seconds`."""
         now = time.monotonic()
         # Capped, so that time spent suspended is not taken for a hang.
-        elapsed, self.polled_at = min(now - self.polled_at, 1.0), now
+        elapsed = min(now - self.polled_at, 1.0)
+        self.polled_at = now
         for slot in self.slots:
             if slot.child:
                 self._check(slot, slot.child, elapsed)
@@ -110,7 +113,9 @@ class ProcessPool:
     def _start(self, slot: ProcessSlot) -> None:
         self.shared.cells.heartbeats[slot.job.index] = self.shared.cells.healthy_frames[slot.job.index] = 0
         self.shared.cells.restarts += slot.job.life > 0
-        slot.child, slot.heartbeat, slot.stalled = Child(slot.job), 0, 0.0
+        slot.child = Child(slot.job)
+        slot.heartbeat = 0
+        slot.stalled = 0.0
 
     def _check(self, slot: ProcessSlot, child: Child, elapsed: float) -> None:
         if child.alive:
@@ -131,7 +136,8 @@ class ProcessPool:
     def _hang(self, slot: ProcessSlot, elapsed: float) -> str | None:
         heartbeat, creating = map(int, self.shared.cells.heartbeats[slot.job.index, :2])
         waiting = (heartbeat % 2 or creating) and heartbeat == slot.heartbeat
-        slot.heartbeat, slot.stalled = heartbeat, slot.stalled + elapsed if waiting else 0.0
+        slot.heartbeat = heartbeat
+        slot.stalled = slot.stalled + elapsed if waiting else 0.0
         if creating and slot.stalled > (limit := CREATION_PATIENCE * self.timeout):
             return f"hung for {limit:g} s creating its environment ({CREATION_PATIENCE} times --step-timeout)"
         if not creating and slot.stalled > self.timeout:
@@ -146,7 +152,8 @@ class ProcessPool:
         slot.child = None
 
     def _replace(self, slot: ProcessSlot, child: Child, fault: str, patience: int) -> None:
-        progress, lived = self.shared.cells.healthy_frames[slot.job.index], time.monotonic() - child.started
+        progress = self.shared.cells.healthy_frames[slot.job.index]
+        lived = time.monotonic() - child.started
         healthy = progress >= HEALTHY_FRAMES or (progress > 0 and lived - slot.stalled >= HEALTHY_SECONDS)
         slot.strikes = 0 if healthy else slot.strikes + 1
         fault = f"{slot.job.title} (pid {child.process.pid}) {fault}"

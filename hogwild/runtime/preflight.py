@@ -19,7 +19,8 @@ import numpy as np
 
 from hogwild.algorithms.collector import LONG_EPISODE_FRAMES
 from hogwild.algorithms.replay.goals import info_shapes
-from hogwild.config.schema import Config, TaskFacts
+from hogwild.config.groups import TaskFacts
+from hogwild.config.schema import Config
 from hogwild.environment import declared_limit, scoring_envs
 from hogwild.envs.adapters import left_out
 from hogwild.envs.backends.vector import VectorBatch
@@ -216,11 +217,13 @@ def inspect_task(
 
 
 def _inspect(envs: BatchEnv, source: EnvSource, config: Config, mapping: Callable[[str], str] | None) -> Task:
-    first, specs = envs.first, assign_policies(envs.spaces, mapping or config.multi_agent.policies)
+    first = envs.first
+    specs = assign_policies(envs.spaces, mapping or config.multi_agent.policies)
     threshold = getattr(getattr(first, "spec", None), "reward_threshold", None)
     facts = TaskFacts(mask_source=config.facts.mask_source, **declared_signals(first))
     facts.reward_threshold = None if threshold is None else float(threshold)
-    facts.image_peaks, facts.batched = _try_one_step(envs, specs, config), _wants_batch(envs, source, config)
+    facts.image_peaks = _try_one_step(envs, specs, config)
+    facts.batched = _wants_batch(envs, source, config)
     task = Task(specs, facts)
     task.one_per_process = bool((getattr(first, "metadata", None) or {}).get("one_per_process"))
     task.takes_turns = isinstance(getattr(first, "agent_copies", [first])[0], Turns)
@@ -231,7 +234,8 @@ def _inspect(envs: BatchEnv, source: EnvSource, config: Config, mapping: Callabl
         Rule(rule, next(iter(specs.values())).action_space)
     with tried(config):
         facts.info_shapes = info_shapes(envs)
-        began, task.step_seconds = time.process_time(), seconds_per_step(envs)
+        began = time.process_time()
+        task.step_seconds = seconds_per_step(envs)
         task.waits = max(2 * CHEAP_STEP_SECONDS, time.process_time() - began) < task.step_seconds
         facts.deterministic = probes.is_deterministic(envs)
     if facts.batched:

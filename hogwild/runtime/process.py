@@ -27,7 +27,8 @@ class Spawned:
     """A child process, its connection, and any simulator that it has started."""
 
     def __init__(self, process: psutil.Process, connection: Connection) -> None:
-        self.process, self.connection = process, connection
+        self.process = process
+        self.connection = connection
         self.descendants: set[psutil.Process] = set()
 
     @property
@@ -39,7 +40,8 @@ class Spawned:
         return False
 
     def cause_of_death(self) -> str:
-        if (code := self.process.wait() or 0) >= 0:
+        code = self.process.wait() or 0
+        if code >= 0:
             return f"exited with status {code}"
         return f"was killed by {getattr(code, 'name', f'signal {-code}')}"
 
@@ -112,7 +114,8 @@ class CheckProcess(Spawned):
                 self.note_descendants()
                 if not self.alive:
                     raise EOFError
-                if (seconds := seconds - POLL_SECONDS) < 0:
+                seconds = seconds - POLL_SECONDS
+                if seconds < 0:
                     raise UsageError(f"{self.subject} hung when it was tried out. Raise --step-timeout if it is slow.")
             result, error = pickle.loads(self.connection.recv_bytes())
         except (EOFError, OSError):

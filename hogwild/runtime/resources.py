@@ -23,7 +23,8 @@ SPARE_DESCRIPTORS = 24
 
 
 def check_gpus(config: Config) -> None:
-    workers_gpu, learner_gpu = max(config.training.gpu_ids), config.training.learner_gpu
+    workers_gpu = max(config.training.gpu_ids)
+    learner_gpu = config.training.learner_gpu
     wanted = max(workers_gpu, -1 if learner_gpu is None else learner_gpu)
     if wanted >= 0 and wanted >= (count := torch.cuda.device_count()):
         found = f"torch sees {count} CUDA device(s)" if torch.version.cuda else "this build of torch has no CUDA"
@@ -38,7 +39,8 @@ def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
     needed += sum(own.values())
     for spec in specs.values():
         policy = outline_policy(spec, config)
-        steps, slots = config.collector.num_steps, config.num_envs * len(spec.agents)
+        steps = config.collector.num_steps
+        slots = config.num_envs * len(spec.agents)
         weights = 4 * sum(parameter.numel() for parameter in policy.parameters())
         rollout = block.size_of(rollout_layout(policy, steps, slots))
         widths = sum(config.network.hidden_sizes) + sum(config.network.value_sizes) + 6 * policy.state_size

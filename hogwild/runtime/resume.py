@@ -26,7 +26,8 @@ from hogwild.utils import format_score
 
 def finished_result(folder: RunFolder, config: Config, state: Checkpoint) -> Result | None:
     """The run's result, if there is nothing left to do."""
-    summary, result = folder.read_summary(), account(folder, state, folder.load_best())
+    summary = folder.read_summary()
+    result = account(folder, state, folder.load_best())
     ended_well = summary is not None and summary.status in ("solved", "finished")
     if result.solved and config.eval.stop_when_solved:
         threshold = config.eval.solved_reward
@@ -46,7 +47,8 @@ def task_change(best: Checkpoint | None, config: Config, encoder: bool = True) -
     if best is None:
         return None
     for task in (TaskId.of, TaskId.trained):
-        before, now = task(best.config), task(config)
+        before = task(best.config)
+        now = task(config)
         if (before.variant, env_file_name(before.env_id)) != (now.variant, env_file_name(now.env_id)):
             return f"The task has changed from {before} to {now}"
     prints = best.config.facts.fingerprint, config.facts.fingerprint
@@ -59,7 +61,8 @@ def task_change(best: Checkpoint | None, config: Config, encoder: bool = True) -
 
 def carried_over(state: Checkpoint, config: Config) -> Checkpoint:
     """The state that a resumed run starts from. It forgets only what its new settings have made untrue."""
-    counters, before = dataclasses.replace(state.counters, resumes=state.counters.resumes + 1), state.config
+    counters = dataclasses.replace(state.counters, resumes=state.counters.resumes + 1)
+    before = state.config
     start = dataclasses.replace(
         state, config=config, counters=counters, evaluation=None, extensions=dict(state.extensions)
     )
@@ -67,7 +70,8 @@ def carried_over(state: Checkpoint, config: Config) -> Checkpoint:
     if config.agent.lr_decay_frames != before.agent.lr_decay_frames or config.agent.lr_min == 0:
         start.progress = 0.0
     if task_change(state, config, encoder=False):
-        start.outliers, start.reward_sizes = {}, []
+        start.outliers = {}
+        start.reward_sizes = []
     return start
 
 
@@ -101,7 +105,8 @@ RESUME_KEYS = ("algo", "scenario.parameters", "scenario.notify", "optimizer.name
 def _keep_rules(request: Request, saved: Layer, folder: RunFolder) -> None:
     """A model that was the teacher or the baseline stays so, though its name may since have come to mean this run."""
     for key, copy in folder.rule_models.items():
-        if not (before := str(saved.get(key))).lower().endswith(".dat") or not (name := request.layer.get(key, before)):
+        before = str(saved.get(key))
+        if not before.lower().endswith(".dat") or not (name := request.layer.get(key, before)):
             continue
         path = user_path(name)
         follows_link = any(part.name == "latest" and part.is_symlink() for part in (path, path.parent))
@@ -119,7 +124,7 @@ def resumed_config(request: Request, folder: RunFolder, state: Checkpoint) -> Co
     ]:
         raise UsageError(f"{folder.config} is missing. Name the run's code with --{flags[0]} to resume.")
     else:
-        saved = loading.as_layer(state.config)
+        saved = state.config.as_layer()
     saved[GIVEN] = given_keys(saved)  # config.yaml may have been edited
     # A run may move between one machine and a cluster, so it goes to Ray only when asked again.
     if saved.pop("cluster.address", None) or request.layer.get("cluster.address"):

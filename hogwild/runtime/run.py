@@ -34,7 +34,9 @@ from hogwild.storage.run_folder import Result, RunFolder
 
 
 def _describe(plan: Plan, folder: RunFolder) -> str:
-    config, facts, steps = plan.config, plan.config.facts, plan.start.counters.steps
+    config = plan.config
+    facts = plan.config.facts
+    steps = plan.start.counters.steps
     text = (
         f"{f'Resuming from step {steps:,}:' if plan.start.counters.resumes else 'Training'} {config.algo} on "
         f"{TaskId.trained(config)} with {config.workers} x {config.num_envs} {choose_backend(plan.source, config)} "
@@ -59,7 +61,8 @@ def _describe(plan: Plan, folder: RunFolder) -> str:
 def _launch(
     plan: Plan, request: Request, folder: RunFolder | None, console: Console, cleanup: contextlib.ExitStack
 ) -> Result:
-    config, specs = plan.config, plan.start.specs
+    config = plan.config
+    specs = plan.start.specs
     pack((plan.source, config))
     memory = block.allocate(run_layout(specs, config))
     cleanup.callback(os.close, memory)
@@ -79,7 +82,9 @@ def _launch(
         shared = SharedState(memory, specs, config)
         restore(shared, plan.start)
         job = Job(config, plan.source, specs, folder.best, log_path, memory, resumes=plan.start.counters.resumes)
-        job.own_extensions, job.learner, job.elastic = request.own_extensions, request.learner, plan.elastic
+        job.own_extensions = request.own_extensions
+        job.learner = request.learner
+        job.elastic = plan.elastic
         if plan.start.counters.resumes and folder.env_calls.exists():
             job.old_calls = folder.env_calls.stat().st_size
         with refusing(f"Cannot write to {folder.path}", OSError):

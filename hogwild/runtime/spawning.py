@@ -48,7 +48,8 @@ def _fork(title: str) -> Started:
         sys.stdout.flush()
     ours, theirs = Pipe()
     with _signals_blocked():
-        if not (pid := os.fork()):
+        pid = os.fork()
+        if not pid:
             try:
                 for connection in (ours, *(connection for _, connection in _spares)):
                     connection.close()

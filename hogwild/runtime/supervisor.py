@@ -34,16 +34,21 @@ class Supervisor:
         callbacks: Sequence[Callback],
     ) -> None:
         """`make_pool` is given where to deliver the children's messages."""
-        self.config, self.shared, self.folder = shared.config, shared, folder
-        self.console, self.signals = console, signals
+        self.config = shared.config
+        self.shared = shared
+        self.folder = folder
+        self.console = console
+        self.signals = signals
         self.recorder = Recorder(folder, shared, console, callbacks)
         self.pool = make_pool(self._receive)
-        self.save_at, self.give_up_at = 0.0, math.inf
+        self.save_at = 0.0
+        self.give_up_at = math.inf
         self.final: FinalScore | None = None
         self.solved = self.saving_fails = False
 
     def run(self) -> Result:
-        error, interrupted = None, False
+        error = None
+        interrupted = False
         try:
             interrupted = not self._supervise()
             error = None if interrupted or self.solved else self.pool.unresolved_error()
@@ -59,7 +64,8 @@ class Supervisor:
 
     def _supervise(self) -> bool:
         """Returns whether the run reached its end, rather than being told to stop."""
-        shared, pool = self.shared, self.pool
+        shared = self.shared
+        pool = self.pool
         self.recorder.start()
         while not self.signals:
             if time.monotonic() >= self.save_at:
@@ -98,7 +104,8 @@ class Supervisor:
             if self.config.eval.stop_when_solved:
                 self.shared.cells.phase = max(self.shared.cells.phase, Phase.FINISHING)
             elif best := self.folder.load_best():
-                reward, task = format_score(message.evaluation.mean), TaskId.of(self.config)
+                reward = format_score(message.evaluation.mean)
+                task = TaskId.of(self.config)
                 self.console.say(
                     f"Confirmed {reward}{format_cut(message.evaluation.capped)} on {task}. Training goes on.", "green"
                 )
@@ -142,13 +149,16 @@ class Supervisor:
         result = account(self.folder, self.shared.snapshot(), best)
         final = self.final if best and self.final and self.final.steps == best.counters.steps else None
         if final:
-            result.final, result.limits = final.summary(), final.score.requirements
+            result.final = final.summary()
+            result.limits = final.score.requirements
             result.baseline = json.loads(json.dumps(final.baseline))
         broken = broken_limits(result.limits)
         if error:
-            result.status, result.error = "failed", error
+            result.status = "failed"
+            result.error = error
         elif interrupted and not (result.solved and self.config.eval.stop_when_solved):
-            result.status, result.signal = "interrupted", self.signals[0]
+            result.status = "interrupted"
+            result.signal = self.signals[0]
         findings = [] if error else self.recorder.findings(not interrupted, final)
         result.findings = broken + [item for item in findings if not result.solved or item["name"] == EVEN_IF_SOLVED]
         if broken:  # before anything else that the end of the run says
@@ -163,7 +173,8 @@ class Supervisor:
         try:
             self.folder.write_summary(result)
         except OSError as failure:
-            result.status, result.error = "failed", f"Could not write the summary: {one_line(failure)}"
+            result.status = "failed"
+            result.error = f"Could not write the summary: {one_line(failure)}"
         self.recorder.close(result.exit_code)
         announce(result, self.console, next_steps(result, self.config), self.recorder.warned)
         return result

@@ -11,7 +11,9 @@ import numpy as np
 
 HEADER_BYTES = 24
 # In seconds: between two looks at a cell that is waited for, and at anything that is in no hurry.
-SHORTEST_PAUSE, LONGEST_PAUSE, POLL_SECONDS = 2e-5, 0.005, 0.05
+SHORTEST_PAUSE = 2e-5
+LONGEST_PAUSE = 0.005
+POLL_SECONDS = 0.05
 
 
 def wait_until(condition: Callable[[], object], first_pause: float = SHORTEST_PAUSE) -> None:
@@ -29,7 +31,8 @@ class Mailbox:
     """Holds one message, which one process writes and one reads. Its header is a version, a length and a checksum."""
 
     def __init__(self, cells: np.ndarray) -> None:
-        self.header, self.content = cells[:HEADER_BYTES].view(np.int64), cells[HEADER_BYTES:]
+        self.header = cells[:HEADER_BYTES].view(np.int64)
+        self.content = cells[HEADER_BYTES:]
 
     def write(self, message: bytes, version: int = 1) -> None:
         if len(message) > len(self.content):
@@ -45,7 +48,8 @@ class Mailbox:
         return message if version and zlib.crc32(message) == checksum else None
 
     def take(self) -> bytes | None:
-        if (message := self.read()) is not None:
+        message = self.read()
+        if message is not None:
             self.header[0] = 0
         return message
 
@@ -62,6 +66,7 @@ class Board:
 
     def read(self) -> bytes:
         while self.versions.any():
-            if (message := self.copies[self.versions.argmax()].read()) is not None:
+            message = self.copies[self.versions.argmax()].read()
+            if message is not None:
                 return message
         return b""

@@ -13,16 +13,20 @@ class EnvCalls:
     """New environments get a new one, which makes all the calls before their first episode."""
 
     def __init__(self, process: Process) -> None:
-        self.board, self.old_bytes, self.send = process.shared.env_calls, process.job.old_calls, process.send
+        self.board = process.shared.env_calls
+        self.old_bytes = process.job.old_calls
+        self.send = process.send
         self.version = self.done_bytes = 0
 
     def catch_up(self, envs: BatchEnv) -> None:
-        self.version, content = self.board.versions.max(), self.board.read()
+        self.version = self.board.versions.max()
+        content = self.board.read()
         calls = io.BytesIO(content)
         calls.seek(self.done_bytes)
         self.done_bytes = len(content)
         while calls.tell() < len(content):
-            old, call = calls.tell() < self.old_bytes, None
+            old = calls.tell() < self.old_bytes
+            call = None
             try:
                 envs.call(*(call := pickle.load(calls)))
             except Exception as error:

@@ -1,7 +1,5 @@
 """What a run's shared memory holds. Each cell has one writer, which is named here."""
 
-from typing import Any
-
 from hogwild.algorithms import BUILT_IN
 from hogwild.block import Layout, grouped, size_of
 from hogwild.config.schema import Config
@@ -17,7 +15,8 @@ from hogwild.utils import MIB
 NONFINITE_KINDS = ("observations", "rewards", "gradients")
 STATE_OWNERS = ("start", "learner", "worker", "evaluator")
 # Room for the callbacks' calls or the state of a user's own code, and for our own state and what else is pickled.
-USERS_BYTES, SPARE_BYTES = 4 * MIB, MIB // 4
+USERS_BYTES = 4 * MIB
+SPARE_BYTES = MIB // 4
 
 SCALARS = {
     # The supervisor's.
@@ -60,9 +59,8 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
     size = sum(parameter.numel() for parameter in policy.parameters())
     layout: Layout = dict.fromkeys(("weights", *moment_names(config.optimizer)), ((size,), "float32"))
     layout["step"] = ((1,), "int64")
-    owners: list[Any] = [BUILT_IN[config.algorithm.learner], *built_in_extensions(config)]
-    for owner in owners:
-        layout |= {f"learner.{name}": ((count,), "float32") for name, count in owner.shared_arrays(size).items()}
+    own = BUILT_IN[config.algorithm.learner].shared_arrays(size)
+    layout |= {f"learner.{name}": ((count,), "float32") for name, count in own.items()}
     for name, buffer in policy.saved_buffers().items():
         layout[f"buffer.{name}"] = tuple(buffer.shape), str(buffer.dtype).removeprefix("torch.")
     for kind, moments in policy.first_statistics(config).items():
@@ -75,7 +73,8 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
 
 
 def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
-    ranks, processes = config.ranks, config.ranks + 1
+    ranks = config.ranks
+    processes = config.ranks + 1
     layout: Layout = {name: ((), dtype) for name, dtype in SCALARS.items()}
     # Each worker's, at its rank. It is `warm` once its random steps have reached the statistics.
     layout |= dict.fromkeys(("frames", "warm", "pulled", "delivered", "delivered_frames"), ((ranks,), "int64"))

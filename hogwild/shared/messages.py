@@ -15,10 +15,6 @@ class Tally:
 
     sums: dict[str, tuple[float, int]]
 
-    @classmethod
-    def of(cls, group: str, metrics: dict[str, float]) -> "Tally":
-        return cls({f"{group}/{name}": (value, 1) for name, value in metrics.items()})
-
 
 @dataclass
 class Evaluated:

@@ -16,14 +16,18 @@ class Process:
     """"worker" or "evaluator"."""
 
     def __init__(self, job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
-        self.job, self.config, self.shared, self.send = job, job.config, shared, send
+        self.job = job
+        self.config = job.config
+        self.shared = shared
+        self.send = send
         self.extensions: list[Extension] = [*job.source.extensions, *(code() for code in job.own_extensions)]
         for extension in self.extensions:
             if not isinstance(extension, Extension):
                 raise UnusableEnvironment(
                     f"An extension must be a subclass of hogwild.Extension, and {extension} is not."
                 )
-            extension.config, extension.process = self.config, self
+            extension.config = self.config
+            extension.process = self
         owns = self.role == "evaluator" or job.index == self.config.dedicated_learner
         self.owned: dict[str, dict[str, Any]] = {
             self.role: {item.name: item for item in self.extensions if owns and item.state_owner == self.role}
@@ -50,7 +54,8 @@ class Process:
         """Gives each extension its state, if another process has posted a new one."""
         versions = [int(board.versions.max()) for board in self.shared.boards.values()]
         if versions != self.versions:
-            states, is_first = self.shared.states(), not self.versions
+            states = self.shared.states()
+            is_first = not self.versions
             for extension in self.extensions:
                 if states.get(extension.name) and (is_first or extension.name not in self.owned[self.role]):
                     extension.load_state_dict(states[extension.name])

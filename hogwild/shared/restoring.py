@@ -13,7 +13,8 @@ from hogwild.storage.score import NO_OUTLIERS, Outliers
 
 def clear(shared: SharedState) -> None:
     """New memory is all zeros, and these cells must begin otherwise."""
-    shared.cells.recent_return, shared.cells.outliers = np.nan, NO_OUTLIERS
+    shared.cells.recent_return = np.nan
+    shared.cells.outliers = NO_OUTLIERS
     shared.cells.hold_at = shared.cells.callbacks_at = math.inf
 
 
@@ -37,15 +38,20 @@ def _restore_policy(policy: SharedPolicy, saved: PolicyState) -> None:
 
 
 def restore(shared: SharedState, saved: Checkpoint) -> None:
-    cells, counters = shared.cells, saved.counters
+    cells = shared.cells
+    counters = saved.counters
     clear(shared)
     for name, policy in shared.policies.items():
         _restore_policy(policy, saved.policies[name])
     cells.frames[0] = cells.first_frames = counters.steps
-    cells.restarts, cells.resumes, cells.attempts = counters.restarts, counters.resumes, counters.attempts
+    cells.restarts = counters.restarts
+    cells.resumes = counters.resumes
+    cells.attempts = counters.attempts
     cells.nonfinite[0] = [counters.nonfinite.get(kind, 0) for kind in NONFINITE_KINDS]
-    cells.eval_frames[0], cells.reward_sizes = counters.eval_steps, saved.reward_sizes or 0
-    cells.saved_progress, cells.saved_spent = saved.progress, saved.spent
+    cells.eval_frames[0] = counters.eval_steps
+    cells.reward_sizes = saved.reward_sizes or 0
+    cells.saved_progress = saved.progress
+    cells.saved_spent = saved.spent
     cells.origin = time.monotonic() - counters.seconds
     cells.warm = all(policy.returns.count for policy in saved.policies.values())
     add_outliers(shared, saved.outliers)

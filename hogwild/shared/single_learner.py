@@ -17,7 +17,8 @@ REPLAY_SLACK = 32
 
 
 def _columns(shared: SharedState, rollout: Rollout, rank: int) -> slice:
-    slots, position = rollout.valid.shape[1] // shared.config.workers, rank - shared.config.dedicated_learner
+    slots = rollout.valid.shape[1] // shared.config.workers
+    position = rank - shared.config.dedicated_learner
     return slice(position * slots, (position + 1) * slots)
 
 
@@ -54,7 +55,8 @@ class SynchronousStore(SingleLearnerStore):
     def __init__(self, shared: SharedState, rank: int, device: str) -> None:
         super().__init__(shared, rank, device)
         self.overlap = shared.config.collector.overlap
-        self.learns, self.collects = rank == 0, rank > 0 or not shared.config.dedicated_learner
+        self.learns = rank == 0
+        self.collects = rank > 0 or not shared.config.dedicated_learner
         self.collectors = slice(int(shared.config.dedicated_learner), None)
 
     def may_start(self) -> bool:
@@ -85,7 +87,8 @@ class SynchronousStore(SingleLearnerStore):
         return bool(there.any() and (there | (self.cells.absent[self.collectors] > 0)).all())
 
     def _gather(self) -> dict[str, Rollout]:
-        shared, current = self.shared, self.cells.round
+        shared = self.shared
+        current = self.cells.round
         self.wait(lambda: self._reached(shared.cells.delivered, current))
         present = shared.cells.delivered == current
         shared.merge_statistics()
@@ -119,17 +122,17 @@ class ReplayStore(SingleLearnerStore):
 
     def __init__(self, shared: SharedState, rank: int, device: str) -> None:
         super().__init__(shared, rank, device)
-        self.learns, self.collects = rank == 0, rank > 0
+        self.learns = rank == 0
+        self.collects = rank > 0
         self.samplers: dict[str, TransitionSampler] = {}
         replay = shared.config.replay
-        self.least, self.most = (
-            replay.updates_per_step or replay.least_updates,
-            replay.updates_per_step or replay.most_updates,
-        )
+        self.least = replay.updates_per_step or replay.least_updates
+        self.most = replay.updates_per_step or replay.most_updates
         self.least = min(self.least, self.most)
 
     def may_start(self) -> bool:
-        shared, config = self.shared, self.shared.config
+        shared = self.shared
+        config = self.shared.config
         decisions = (shared.frames - max(shared.cells.first_frames, config.env.warmup_steps)) / config.env.frame_skip
         if not super().may_start():
             return False

@@ -63,7 +63,9 @@ class SharedPolicy:
     """One policy's master copy."""
 
     def __init__(self, arrays: dict[str, np.ndarray], spec: PolicySpec, config: Config) -> None:
-        self.spec, self.config, self.weights = spec, config, arrays["weights"]
+        self.spec = spec
+        self.config = config
+        self.weights = arrays["weights"]
         outline = outline_policy(spec, config)
         self.shapes = {name: item.shape for name, item in outline.named_parameters()}
         self.buffers = {name: arrays[f"buffer.{name}"] for name in outline.saved_buffers()}
@@ -112,13 +114,16 @@ class SharedPolicy:
 
 class SharedState:
     def __init__(self, descriptor: int, specs: dict[str, PolicySpec], config: Config) -> None:
-        self.config, arrays = config, block.attach(descriptor, run_layout(specs, config))
+        self.config = config
+        arrays = block.attach(descriptor, run_layout(specs, config))
         self.cells: Any = Cells(arrays)
         self.env_calls = Board(arrays["env_calls"])
         self.boards = dict(zip(STATE_OWNERS, map(Board, arrays["states"]), strict=True))
         self.outlier_names = outlier_names(config)
-        self.scheduled, self.schedules_noise = config.scheduled, config.algorithm.local_updates
-        self.most_frames, self.most_seconds = config.most_frames, config.most_seconds
+        self.scheduled = config.scheduled
+        self.schedules_noise = config.algorithm.local_updates
+        self.most_frames = config.most_frames
+        self.most_seconds = config.most_seconds
         self.policies = {
             name: SharedPolicy(block.group(arrays, f"{index}/"), spec, config)
             for index, (name, spec) in enumerate(specs.items())
@@ -157,7 +162,8 @@ class SharedState:
 
     def controls(self) -> Controls:
         """As the schedules have them now. Neither progress nor the share spent goes back when a run is resumed."""
-        agent, frames = self.config.agent, self.frames
+        agent = self.config.agent
+        frames = self.frames
         frames_spent = frames / self.most_frames
         seconds_spent = self.seconds / self.most_seconds
         spent = min(max(frames_spent, seconds_spent, self.cells.saved_spent), 1.0)
@@ -172,7 +178,8 @@ class SharedState:
         lowest_rate = agent.lr if agent.lr_min is None else min(agent.lr_min, agent.lr)
         lr = agent.lr + (lowest_rate - agent.lr) * progress
         noise = agent.noise * (1 + (agent.final_noise - 1) * phase**2) if self.schedules_noise else 1.0
-        entropy, barrier = agent.entropy_coeff, agent.log_barrier * (1 - phase) ** 3
+        entropy = agent.entropy_coeff
+        barrier = agent.log_barrier * (1 - phase) ** 3
         if rare := self.cells.rare_size:
             entropy *= RARE_ENTROPY / rare
             barrier = max(barrier, entropy)  # a choice that was ruled out before the reward was seen must come back
@@ -204,14 +211,16 @@ class SharedState:
         return states
 
     def counters(self) -> Counters:
-        cells, nonfinite = self.cells, dict(zip(NONFINITE_KINDS, self.cells.nonfinite.sum(0).tolist(), strict=True))
+        cells = self.cells
+        nonfinite = dict(zip(NONFINITE_KINDS, self.cells.nonfinite.sum(0).tolist(), strict=True))
         eval_steps = int(cells.eval_frames.sum())
         return Counters(self.frames, self.seconds, cells.restarts, cells.resumes, nonfinite, eval_steps, cells.attempts)
 
     def snapshot(self, weights: dict[str, np.ndarray] | None = None) -> Checkpoint:
         """A frozen copy of the run, optionally with other weights than the master's."""
         policies = {name: policy.snapshot((weights or {}).get(name)) for name, policy in self.policies.items()}
-        controls, sizes = self.controls(), self.cells.reward_sizes.tolist()
+        controls = self.controls()
+        sizes = self.cells.reward_sizes.tolist()
         schedules = controls.progress, controls.spent
         return Checkpoint(self.config, policies, self.counters(), None, *schedules, self.states(), sizes, self.outliers)
 
@@ -223,7 +232,8 @@ class Heartbeat(Watch):
     """
 
     def __init__(self, shared: SharedState, process: int, stop_at: Phase) -> None:
-        self.count, self.stop_at = shared.cells.heartbeats[process].data, int(stop_at)
+        self.count = shared.cells.heartbeats[process].data
+        self.stop_at = int(stop_at)
         self.phase = shared.cells.arrays["phase"].reshape(1).data
 
     def check(self) -> None:

@@ -25,9 +25,11 @@ class Replica:
     """
 
     def __init__(self, master: SharedPolicy, rank: int, device: str) -> None:
-        self.master, self.config = master, master.config.optimizer
+        self.master = master
+        self.config = master.config.optimizer
         self.engine = create_engine(Policy(master.spec, master.config), master.config, device)
-        self.shared_weights, self.buffers = torch.from_numpy(master.weights), self.engine.policy.saved_buffers()
+        self.shared_weights = torch.from_numpy(master.weights)
+        self.buffers = self.engine.policy.saved_buffers()
         self.resident = False
         self.pull()
         self.resident = device != "cpu" and rank == 0 and not master.config.algorithm.local_updates
@@ -104,7 +106,9 @@ class Store:
     collects = learns = True
 
     def __init__(self, shared: SharedState, rank: int, device: str) -> None:
-        self.shared, self.cells, self.rank = shared, shared.cells, rank
+        self.shared = shared
+        self.cells = shared.cells
+        self.rank = rank
         self.heartbeat = Heartbeat(shared, rank, Phase.FINISHING)
         self.replicas = {name: Replica(master, rank, device) for name, master in shared.policies.items()}
         self.outbox = Outbox(shared, rank)

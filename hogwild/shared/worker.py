@@ -31,7 +31,8 @@ from hogwild.shared.process import Process
 from hogwild.shared.single_learner import ReplayStore, SingleLearnerStore, create_store
 from hogwild.shared.state import RECENT_EPISODES, SharedState
 
-CROWDED_NICENESS, MOST_THREADS = 10, 8
+CROWDED_NICENESS = 10
+MOST_THREADS = 8
 
 
 class Worker(Process):
@@ -66,21 +67,25 @@ class Worker(Process):
         self.collector = self._make_collector() if self.store.collects else None
 
     def _make_algorithms(self) -> None:
-        job, config, store = self.job, self.config, self.store
+        job = self.job
+        config = self.config
+        store = self.store
         make: Any = job.learner or BUILT_IN[config.algorithm.learner]
         self.algorithms = {
             name: make(replica.engine, replica.optimizer, replica.master.learner, config)
             for name, replica in store.replicas.items()
         }
-        named, states = {f"algorithm {name}": item for name, item in self.algorithms.items()}, self.shared.states()
+        named = {f"algorithm {name}": item for name, item in self.algorithms.items()}
+        states = self.shared.states()
         for name in named.keys() & states.keys():
             named[name].load_state_dict(states[name])
         self.owned["learner"] = named if job.index == 0 else {}
         if isinstance(store, SingleLearnerStore):
             store.publishers += [algorithm.publish for algorithm in self.algorithms.values()]
-        for name, buffer in self.buffers.items() if isinstance(store, ReplayStore) and store.learns else ():
-            parts = self.algorithms[name].policy, config, job.seed(Stream.MINIBATCHES), self.extensions
-            store.samplers[name] = create_sampler(buffer, *parts, self._env_for_rewards)  # type: ignore[attr-defined]
+        if isinstance(store, ReplayStore) and store.learns:
+            for name, buffer in self.buffers.items():
+                parts = self.algorithms[name].policy, config, job.seed(Stream.MINIBATCHES), self.extensions
+                store.samplers[name] = create_sampler(buffer, *parts, self._env_for_rewards)
         others_wait = config.algorithm.shared_batch and store.learns and not config.collector.overlap
         if others_wait and config.network.model == "CONV":
             torch.set_num_threads(min(config.workers, MOST_THREADS))
@@ -94,13 +99,15 @@ class Worker(Process):
         return env
 
     def _make_collector(self) -> Collector:
-        job, config, cells = self.job, self.config, self.shared.cells
+        job = self.job
+        config = self.config
+        cells = self.shared.cells
         self.actors: dict[str, Actor] = {}
         self.feeders: dict[str, BufferFeeder] = {}
         for index, (name, algorithm) in enumerate(self.algorithms.items()):
             count = config.num_envs * len(job.specs[name].agents)
             relabelled = bool(self.buffers and config.replay.hindsight and goal_parts(algorithm.policy.observations))
-            self.actors[name] = Actor(algorithm, None, count, config, job.seed(Stream.ACTIONS) + index, relabelled)
+            self.actors[name] = Actor(algorithm, count, config, job.seed(Stream.ACTIONS) + index, relabelled)
             if self.buffers:
                 self.feeders[name] = BufferFeeder(self.buffers[name], job.index - 1, count, self.extensions)
         collector = Collector(self.actors, self.extensions, dict(self.feeders))
@@ -120,7 +127,8 @@ class Worker(Process):
         return replace(collector.collect(statistics, controls, steps, randomly=True), rollouts={}, steps={})
 
     def open_envs(self, collector: Collector, seed: int, check: bool = False) -> None:
-        job, config = self.job, self.config
+        job = self.job
+        config = self.config
         self.before_opening_envs()
         self.envs = envs = training_envs(job.source, config, job.specs, self.extensions, self.store.heartbeat)
         if check and job.source.is_users and probes.share_state(envs, seed_globals):
@@ -140,5 +148,6 @@ class Worker(Process):
         collector.start(envs, [derive_seed(seed, index) >> 32 for index in range(envs.copies)])
 
     def close_envs(self) -> None:
-        envs, self.envs = self.envs, None
+        envs = self.envs
+        self.envs = None
         self.close(envs)

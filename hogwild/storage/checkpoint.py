@@ -10,7 +10,6 @@ import torch
 from gymnasium import Space
 from torch import Tensor
 
-from hogwild.config.loading import as_tree
 from hogwild.config.migrations import VERSION
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec, stored
@@ -67,10 +66,14 @@ class Checkpoint:
         return {name: policy.spec for name, policy in self.policies.items()}
 
 
+def _fields(record: object, without: str) -> dict[str, Any]:
+    return {name: value for name, value in vars(record).items() if name != without}
+
+
 def storable(value: Any) -> Any:
     """A model file holds only plain data and tensors."""
     if isinstance(value, Moments | Counters):
-        value = vars(value)
+        value = _fields(value, without="memory")
     if isinstance(value, dict):
         return {storable(key): storable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -96,12 +99,14 @@ def require_finite(checkpoint: Checkpoint) -> None:
 
 def save(checkpoint: Checkpoint, path: Path) -> None:
     require_finite(checkpoint)
-    data = vars(checkpoint) | {"format": FORMAT, "version": VERSION}
-    data["settings"] = as_tree(data.pop("config"))
+    data = _fields(checkpoint, without="config") | {"format": FORMAT, "version": VERSION}
+    data["settings"] = checkpoint.config.as_tree()
     data["facts"] = data["settings"].pop("facts")
     if checkpoint.evaluation:
-        data["evaluation"] = score = vars(checkpoint.evaluation) | {"rewards": {}}
-        score["limits"] = score.pop("requirements")
-    data["policies"] = {name: vars(item) | vars(item.spec) | {"spec": None} for name, item in data["policies"].items()}
+        data["evaluation"] = _fields(checkpoint.evaluation, without="rewards")
+        data["evaluation"]["limits"] = data["evaluation"].pop("requirements")
+    data["policies"] = {
+        name: vars(policy.spec) | _fields(policy, without="spec") for name, policy in checkpoint.policies.items()
+    }
     torch.save(storable(data), content := io.BytesIO())
     write_atomically(path, content.getvalue())

@@ -66,7 +66,8 @@ def open_model(path: str | os.PathLike[str], env_id: str | None = None) -> Check
 
 
 def find_statistics(model: Path) -> Path:
-    readable, pickled = statistics_path(model, ".json"), statistics_path(model, ".pkl")
+    readable = statistics_path(model, ".json")
+    pickled = statistics_path(model, ".pkl")
     if not pickled.is_file():
         return readable
     # With both, the pickle is the classic model's, and the JSON that of whatever model was there before.
@@ -76,7 +77,8 @@ def find_statistics(model: Path) -> Path:
 
 def read_statistics(path: Path) -> dict[str, Moments]:
     """Observation statistics by policy, from our JSON, a classic pickle or a model."""
-    if not (path := model_file(path)).is_file():
+    path = model_file(path)
+    if not path.is_file():
         raise UsageError(f"There is no statistics file at {path}.")
     if path.suffix.lower() == ".dat":
         return {name: policy.observations for name, policy in open_model(path).policies.items()}

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from hogwild.envs.checks.fingerprint import same_code
-from hogwild.envs.spaces.stored import misfit, spaces_by_agent
+from hogwild.envs.spaces.fit import misfit, spaces_by_agent
 from hogwild.envs.task_id import TaskId
 from hogwild.paths import env_file_name, set_aside
 from hogwild.storage import checkpoint, reading, score
@@ -78,7 +78,8 @@ def publish_model(model: Checkpoint, path: Path) -> str:
     try:
         # Two runs may end together. The kernel releases this lock if its holder dies.
         fcntl.flock(folder, fcntl.LOCK_EX)
-        (place, incumbent), moved = _incumbent(task, path), ""
+        (place, incumbent) = _incumbent(task, path)
+        moved = ""
         if incumbent and not _comparable(model, incumbent):
             if not _is_shipped(place):
                 moved = f"The model at {place} was scored on another task or other code. "

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import BaseModel
 
 from hogwild.config import loading
 from hogwild.config.migrations import check_version, migrate_model, migrate_settings
@@ -37,22 +36,11 @@ def _moments_from_data(data: dict[str, Any], ranged_size: int = 0) -> Moments:
 
 
 def _policy_from_data(data: dict[str, Any], config: Config) -> PolicyState:
-    spec = PolicySpec(data["agents"], stored.rebuild(data["observation_space"]), stored.rebuild(data["action_space"]))
-    ranged_size = ObservationCodec(spec.observation_space, config).vector_size
+    spaces = stored.rebuild(data["observation_space"]), stored.rebuild(data["action_space"])
+    ranged_size = ObservationCodec(spaces[0], config).vector_size
     statistics = _moments_from_data(data["observations"], ranged_size), _moments_from_data(data["returns"])
+    spec = PolicySpec([str(agent) for agent in data["agents"]], *spaces)
     return PolicyState(spec, dict(data["weights"]), *statistics, dict(data["optimizer"]), dict(data["learner"]))
-
-
-class _Progress(BaseModel):
-    """The plain part of a model file."""
-
-    counters: Counters
-    evaluation: Evaluation | None
-    progress: float
-    spent: float
-    extensions: dict[str, dict[Any, Any]]
-    reward_sizes: list[int]
-    outliers: dict[str, Outliers]
 
 
 def _check_weights(policy: PolicyState, config: Config) -> None:
@@ -125,12 +113,20 @@ def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
     check_version(version := data.get("version", 0), path)
     with refusing(f"{path} is damaged"), within(path):
         data = migrate_model(data)
-        settings = loading.flatten(data["settings"] | {"facts": data["facts"]}, strict=False)
-        config = loading.build(migrate_settings(settings, version))
-        if score := data["evaluation"]:
-            score["requirements"] = score.get("limits", {})
-        policies = {name: _policy_from_data(policy, config) for name, policy in data["policies"].items()}
-        checkpoint = Checkpoint(config, policies, **dict(_Progress.model_validate(data)))
+        settings = migrate_settings(loading.flatten(data["settings"] | {"facts": data["facts"]}, strict=False), version)
+        config, score = loading.build(settings), dict(data["evaluation"] or {})
+        requirements = score.pop("limits", {})
+        checkpoint = Checkpoint(
+            config,
+            {name: _policy_from_data(policy, config) for name, policy in data["policies"].items()},
+            Counters(**data["counters"]),
+            Evaluation(**score, requirements=requirements) if score else None,
+            min(max(0.0, float(data["progress"])), 1.0),
+            min(max(0.0, float(data["spent"])), 1.0),
+            {str(name): dict(state) for name, state in data["extensions"].items()},
+            [int(count) for count in data["reward_sizes"]],
+            {str(name): Outliers(*map(float, both)) for name, both in data["outliers"].items()},
+        )
         check_consistent(checkpoint)
     return checkpoint
 

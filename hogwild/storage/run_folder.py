@@ -83,11 +83,15 @@ class RunFolder:
         self.path = user_path(path).absolute()
         if self.path.name == "latest":  # the link moves on when the next run starts
             self.path = self.path.resolve()
-        self.config, self.metrics = self.path / "config.yaml", self.path / "metrics.jsonl"
+        self.config = self.path / "config.yaml"
+        self.metrics = self.path / "metrics.jsonl"
         self.latest, self.previous, self.best = (self.path / f"{name}.dat" for name in ("latest", "previous", "best"))
-        self.summary, self.tensorboard = self.path / "summary.json", self.path / "tensorboard"
-        self.actions, self.env_calls = self.path / "actions.jsonl", self.path / "env_calls.pkl"
-        self.replay, self._reserve = self.path / "replay.bin", self.path / ".summary.json.reserve"
+        self.summary = self.path / "summary.json"
+        self.tensorboard = self.path / "tensorboard"
+        self.actions = self.path / "actions.jsonl"
+        self.env_calls = self.path / "env_calls.pkl"
+        self.replay = self.path / "replay.bin"
+        self._reserve = self.path / ".summary.json.reserve"
         self.rule_models = {"imitation.teacher": self.path / "teacher.dat", "eval.baseline": self.path / "baseline.dat"}
         self._latest_is_sound = False
 
@@ -136,7 +140,8 @@ class RunFolder:
 
     def link_as_latest(self) -> None:
         """Only a convenience, so a failure is ignored. A real folder of that name is left alone."""
-        link, draft = RUNS / "latest", RUNS / f".latest.{os.getpid()}"
+        link = RUNS / "latest"
+        draft = RUNS / f".latest.{os.getpid()}"
         with contextlib.suppress(OSError):
             RUNS.mkdir(exist_ok=True)
             if link.is_symlink() or not link.exists():
@@ -154,7 +159,8 @@ class RunFolder:
     def load_latest(self) -> tuple[Checkpoint, str | None]:
         """The newest state that loads, and a warning if that is not latest.dat."""
         try:
-            state, self._latest_is_sound = reading.load(self.latest), True
+            state = reading.load(self.latest)
+            self._latest_is_sound = True
             return state, None
         except NewerVersion:
             raise

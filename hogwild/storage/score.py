@@ -13,7 +13,9 @@ RETURN = "return"
 CLEAR_LEAD = 3.0
 # No comparison rests on fewer episodes than the first, or takes more than the last. With fewer than the second, a
 # score's own spread may hide its rare failures.
-LEAST_EPISODES, SOUND_EPISODES, MOST_EPISODES = 4, 20, 2000
+LEAST_EPISODES = 4
+SOUND_EPISODES = 20
+MOST_EPISODES = 2000
 # An outlier adds this much of its size / n to the error. A 95% interval then allows for 3 of them in a sample of n
 # that holds none, as the binomial bound does.
 OUTLIER_WEIGHT = 1.5
@@ -160,7 +162,8 @@ def difference(first: Evaluation, second: Evaluation, outliers: Outliers = NO_OU
             (item.std if item.episodes >= SOUND_EPISODES else widest) ** 2 / item.episodes for item in (first, second)
         ]
         lead = Estimate(first.mean - second.mean, math.sqrt(sum(variances)), min(first.episodes, second.episodes))
-    ours, theirs = mean_of(first, outliers), mean_of(second, outliers)
+    ours = mean_of(first, outliers)
+    theirs = mean_of(second, outliers)
     return lead._replace(may_lose=ours.may_lose + theirs.may_gain, may_gain=ours.may_gain + theirs.may_lose)
 
 
@@ -195,5 +198,6 @@ def displaces(new: Evaluation, old: Evaluation, outliers: Outliers = NO_OUTLIERS
     if old.episodes < SOUND_EPISODES <= new.episodes:  # the old score may be luck
         return lead.errors > -CLEAR_LEAD
     # A few episodes must stay ahead even if the next one is a disaster.
-    few, disaster = new.episodes < min(old.episodes, SOUND_EPISODES), max(abs(old.mean), CLEAR_LEAD * old.std)
+    few = new.episodes < min(old.episodes, SOUND_EPISODES)
+    disaster = max(abs(old.mean), CLEAR_LEAD * old.std)
     return lead.errors >= 1 and not (few and lead.value * new.episodes < disaster)

@@ -21,9 +21,11 @@ def confirm(runs: StudyRuns, done: list[Any], seeds: int, folder: Path, console:
     def train(pair: tuple[Finalist, int]) -> None:
         item, seed = pair
         run = RunFolder(folder / f"confirmation/{item.number}/seed_{seed}")
-        if not (result := run.read_summary()) or result.exit_code:
+        result = run.read_summary()
+        if not result or result.exit_code:
             runs.train(runs.layer(item.settings, 1, item.number, seed), run.path)
-        if (result := run.read_summary()) and not result.exit_code and result.score is not None:
+        result = run.read_summary()
+        if result and not result.exit_code and result.score is not None:
             run.discard_replay()
             item.scores[run.path] = result.score
 

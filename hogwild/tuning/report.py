@@ -75,7 +75,8 @@ def _draw_trials(trials: list[Any]) -> bytes:
     for name in ["trial", *scales][:MAX_PANELS]:
         curves: dict[str, Any] = {}
         for trial in scored:
-            if (x := (trial.params | {"trial": trial.number}).get(name)) is not None:
+            x = (trial.params | {"trial": trial.number}).get(name)
+            if x is not None:
                 curves.setdefault(trial.state.name.lower(), [[]])[0].append((x, trial.value))
         panels.append(
             Panel(curves, "o", levels, xlabel=name, ylabel="score", xscale="log" if scales.get(name) else "linear")

@@ -21,7 +21,8 @@ OWN_KEYS = ("seed", "run_dir", "cluster.address", "output.log_dir", "output.save
 
 class StudyRuns:
     def __init__(self, layer: Layer, given: Config) -> None:
-        self.seed, self.address = given.seed, given.cluster.address
+        self.seed = given.seed
+        self.address = given.cluster.address
         self.given = {key: value for key, value in layer.items() if key not in OWN_KEYS}
         """The user's settings that every run shares."""
         self.workers = given.collector.workers or min(TUNED_WORKERS, usable_cores())

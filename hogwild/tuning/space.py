@@ -72,7 +72,8 @@ def _dimension(key: str, given: Any) -> Range | Choices:
         return Choices([value(item) for item in given])
     if not isinstance(given, dict) or not {"low", "high"} <= given.keys() <= {"low", "high", "scale", "log"}:
         raise UsageError(f"{key} needs a list of choices, or low, high and optionally scale.")
-    low, high = value(given["low"]), value(given["high"])
+    low = value(given["low"])
+    high = value(given["high"])
     scale = str(given.get("scale", "log" if given.get("log") else "linear")).lower()
     if scale not in SCALES:
         raise UsageError(f"{key}'s scale must be one of {', '.join(SCALES)}, not {scale!r}.")
@@ -109,6 +110,7 @@ def read_space(path: Path | None, config: Config) -> Space:
             f"In {path}, {doubt[0]} may be one number or two; write a decimal point, or a space after the comma."
         )
     with within(path):
-        if not (space := _entries(tree)):
+        space = _entries(tree)
+        if not space:
             raise UsageError("it names no setting.")
     return space

@@ -31,9 +31,11 @@ from hogwild.tuning.report import Finalist, write_report
 from hogwild.tuning.runs import StudyRuns
 from hogwild.tuning.space import read_space
 
-MAX_TRIALS, RANDOM_TRIALS = 10_000, 6
+MAX_TRIALS = 10_000
+RANDOM_TRIALS = 6
 # A trial is pruned only in the second half of its budget, and only if three quarters of the others did better there.
-STAGES, KEPT_PERCENTILE = 10, 75.0
+STAGES = 10
+KEPT_PERCENTILE = 75.0
 
 
 OUTPUTS = ("best.dat", "best.yaml", "report.md", "summary.json", "latest.dat", "config.yaml")
@@ -49,8 +51,11 @@ class Tuner:
             raise UsageError("tune needs a budget for each trial: --timesteps N or --max-seconds S.")
         if not (1 <= trials <= MAX_TRIALS and 2 <= confirm_seeds <= 100):
             raise UsageError(f"--trials must be between 1 and {MAX_TRIALS:,}, and --confirm-seeds between 2 and 100.")
-        self.folder, self.trials, self.confirm_seeds = folder.absolute(), trials, confirm_seeds
-        self.runs, self.console = StudyRuns(loading.combine(layer), given), Console(given.output.quiet)
+        self.folder = folder.absolute()
+        self.trials = trials
+        self.confirm_seeds = confirm_seeds
+        self.runs = StudyRuns(loading.combine(layer), given)
+        self.console = Console(given.output.quiet)
         self.given = self.runs.given
         self.config = plan_new(Request(self.given | {"collector.workers": self.runs.workers})).config
         self.space = read_space(space, self.config)
@@ -58,14 +63,16 @@ class Tuner:
         self.lock = threading.Lock()
 
     def run(self) -> int:
-        claim, taken = RunFolder(self.folder), [name for name in OUTPUTS if (self.folder / name).exists()]
+        claim = RunFolder(self.folder)
+        taken = [name for name in OUTPUTS if (self.folder / name).exists()]
         if taken and (claim.latest.exists() or not (self.folder / "study.db").exists()):
             raise UsageError(f"{self.folder} already holds {taken[0]}, which is no study's. Choose another --outdir.")
         with claim.locked(), catching_signals() as self.runs.signals, warnings.catch_warnings(action="ignore"):
             self._open_study()
             unfinished = self.study.get_trials(states=[TrialState.RUNNING])
             self.runs.each(self._run_trial, unfinished + [None] * (self.trials - len(self.study.trials)))
-            done, signals = self.study.get_trials(states=[TrialState.COMPLETE]), self.runs.signals
+            done = self.study.get_trials(states=[TrialState.COMPLETE])
+            signals = self.runs.signals
             finalists = [] if signals else confirm(self.runs, done, self.confirm_seeds, self.folder, self.console)
             if signals:
                 self.console.say("Stopped. Repeat the command to go on.")
@@ -128,7 +135,8 @@ class Tuner:
             if self.runs.signals:
                 return
             trial = unfinished or self._ask()
-        settings, folder = trial.user_attrs.get("settings", {}), self.folder / f"trials/{trial.number}"
+        settings = trial.user_attrs.get("settings", {})
+        folder = self.folder / f"trials/{trial.number}"
         self.runs.train(self.runs.layer(settings, 0, trial.number), folder, lambda: self._is_hopeless(trial, folder))
         if self.runs.signals:
             return

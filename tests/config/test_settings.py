@@ -22,7 +22,7 @@ TEXT = "# réglages\nagent:\n  lr: 3e-4\ncollector:\n  total_frames: 1e5\nrun_di
 def layer_of(*words):
     parser = arguments.training_parser()
     words, assignments = arguments.split_assignments(parser, list(words))
-    return loading.combine(arguments.flag_layer(parser.parse_args(words)), arguments.assignment_layer(assignments))
+    return arguments.with_assignments(arguments.flag_layer(parser.parse_args(words)), assignments)
 
 
 def test_each_layer_beats_the_one_below():
@@ -166,7 +166,7 @@ def test_a_bad_file_is_refused(refused, content, cause):
         ((*CARTPOLE, "--workers", "0"), "collector.workers"),
         ((*CARTPOLE, "--timesteps", "1.5"), "collector.total_frames"),
         ((*CARTPOLE, "--algo", "trpo"), "'a3c', 'a2c', 'a2c_v2', 'ppo'"),
-        ((*CARTPOLE, "--betas", "0.9"), "two numbers"),
+        ((*CARTPOLE, "--betas", "0.9"), "at least 2 items"),
         ((*CARTPOLE, "agent.hidden_sizes=[[1]]"), "network.hidden_sizes"),
         ((*CARTPOLE, "--gpu-ids", "0", "63"), "GPU 63"),
         ((*CARTPOLE, "--hidden-size", "65536"), "GiB of memory"),

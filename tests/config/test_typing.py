@@ -37,7 +37,7 @@ TYPED = [
 @pytest.mark.parametrize(("key", "text", "expected"), TYPED)
 def test_a_value_reads_alike_on_the_command_line_and_in_a_file(key, text, expected):
     Path("mine.YAML").write_text(f"{key.upper()}: {text}\n")
-    for layer in (arguments.assignment_layer([(key, text)]), loading.read_file(Path("mine.YAML"))):
+    for layer in (arguments.with_assignments({}, [(key, text)]), loading.read_file(Path("mine.YAML"))):
         assert loading.build(layer).get(RENAMED.get(key, key)) == expected
 
 

@@ -12,7 +12,7 @@ from test_evaluator import judge, scripted
 
 from hogwild import Agent, Trainer
 from hogwild.algorithms.collector import OutlierWatch
-from hogwild.envs.rules import RulePlayer
+from hogwild.envs.rule_player import RulePlayer
 from hogwild.evaluation.play import Episode, play, score
 from hogwild.evaluation.summary import against_baseline
 from hogwild.nets.normalizer import SIZE_BINS, count_sizes, rare_size

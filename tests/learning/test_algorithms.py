@@ -9,7 +9,7 @@ from helpers import Bench, awkward, custom, records, same, slow
 
 from hogwild import Agent, Trainer
 from hogwild.algorithms.algorithm import Rollout
-from hogwild.algorithms.losses import adapt_kl_coefficient
+from hogwild.algorithms.ppo import adapt_kl_coefficient
 from hogwild.storage import checkpoint, reading
 
 TWO_POLICIES = {"multi_agent.copies": 2, "multi_agent.policies": {"agent_0": "left", "agent_1": "right"}}

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,7 @@ from helpers import ROOT, Bench, custom, evaluate, plant, records, saved, slow, 
 from plants import Ramp, Throttle
 
 import hogwild
-from hogwild.config import loading
 from hogwild.evaluation.play import Episode
-from hogwild.extensions.imitation.schedule import Stage, Standing, stage_at
 from hogwild.reporting import curves
 from hogwild.reporting.verdicts import baseline_line
 from hogwild.storage import reading
@@ -24,7 +23,7 @@ RUN = "--run-dir", "run", "--workers", 1
 
 @pytest.fixture(autouse=True)
 def _few_updates(monkeypatch):
-    monkeypatch.setattr("hogwild.extensions.imitation.lessons.UPDATES", 300)
+    monkeypatch.setattr("hogwild.extensions.imitation.extension.UPDATES", 300)
 
 
 @pytest.mark.parametrize(
@@ -71,73 +70,39 @@ def test_a_model_can_teach_and_must_fit(refused):
     assert "does not fit" in refused("--env", "CartPole-v1", "--teacher", teacher)
 
 
-def test_imitation_lets_go_of_a_teacher_that_is_beaten_or_useless():
-    config = loading.build({"imitation.teacher": "a:b", "collector.num_envs": 16, "collector.total_frames": 10**6})
-    assert stage_at(config, 20_000, 0, Standing.LEVEL) == Stage(0.5, 1, 1)
-    assert stage_at(config, 60_000, 0, Standing.LEVEL) == Stage(1, 1, 0.5)
-    assert stage_at(config, 60_000, 0, Standing.AHEAD) == Stage(1, 0, 0.5)
-    assert stage_at(config, 500_000, 0, Standing.LEVEL) == Stage(1, 0, 1)
-    assert stage_at(config, 9, 0, Standing.USELESS_TEACHER) == Stage(1, 0, 1, dropped=True)
-    assert stage_at(config, 500_000, 0.5, Standing.BEHIND).anchor == 0.25
+def imitation_at(frames, spent, behind=False, settings=None):
+    bench = Bench(plant("Throttle"), {"imitation.teacher": plant("Ramp")} | (settings or {}))
+    imitation, controls = bench.extension("Imitation"), replace(bench.controls(), frames=frames, spent=spent, lr=1)
+    imitation.behind = behind
+    imitation.adjust(controls)
+    return imitation.cloned, imitation.pull, controls.lr
 
 
 @pytest.mark.parametrize(
-    ("settings", "early", "late"),
+    ("frames", "spent", "behind", "expected"),
     [
-        ({}, 0, 0.3),
-        ({"env.robust": True}, 0.3, 0.3),
-        ({"eval.baseline": "another:rule"}, 0, 0),
-        ({"limits.smooth": 0.1}, 0, 0),
-        ({"imitation.teacher": None, "demos.path": "log.csv"}, 0, 0),
+        (20_000, 0, False, (0.5, 1, 1)),
+        (20_000, 0.35, False, (1, 1, 0.1)),
+        (60_000, 0, False, (1, 1, 0.5)),
+        (100_000, 0, False, (1, 0.5, 1)),
+        (500_000, 0.5, True, (1, 0, 1)),
+        (500_000, 0.7, True, (1, 0.3, 1)),
+        (500_000, 0.7, False, (1, 0, 1)),
     ],
 )
-def test_a_policy_that_is_not_seen_to_be_ahead_is_pulled_back_to_its_teacher(settings, early, late):
-    config = loading.build({"imitation.teacher": "a:b", "collector.num_envs": 16} | settings)
-    config.facts.baseline = config.eval.baseline or "a:b"
-    assert [stage_at(config, 500_000, spent, Standing.LEVEL).anchor for spent in (0.5, 0.7)] == [early, late]
-    assert stage_at(config, 500_000, 0.7, Standing.AHEAD).anchor == 0
+def test_the_pull_fades_and_comes_back_late_for_a_policy_that_is_behind(frames, spent, behind, expected):
+    assert imitation_at(frames, spent, behind) == pytest.approx(expected)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("frames", "undone"), [([20_000], True), ([20_000, 60_000], True), ([20_000, 500_000], False)])
-def test_a_dropped_teacher_takes_its_updates_along_unless_it_was_let_go(monkeypatch, frames, undone):
-    bench = Bench(plant("Secret"), {"imitation.teacher": plant("Knows"), "collector.num_envs": 3})
-    weights = bench.shared.policies["default"].weights
-    first = weights.copy()
-
-    def imitate(at, standing):
-        monkeypatch.setattr(type(bench.shared), "frames", at)
-        bench.shared.post_states("evaluator", {"imitation": {"standing": int(standing)}})
-        bench.collect()
-        bench.learn({})
-
-    for at in (0, *frames):
-        imitate(at, Standing.LEVEL)
-    assert np.abs(weights - first).max() > 0.01
-    weights += 0.001  # as another worker might
-    expected = first + 0.001 if undone else weights.copy()
-    for _ in range(2):
-        imitate(frames[-1], Standing.USELESS_TEACHER)
-        assert weights == pytest.approx(expected, abs=1e-5)
-
-
-def test_a_dropped_teacher_needs_a_clearer_lead_to_come_back():
-    bench = Bench(plant("Secret"), {"imitation.teacher": plant("Knows")})
-    imitation, dropped = bench.evaluator().extensions[0], []
-    for errors in (1.5, 0.5, 1.5, 2.5):
-        imitation._lead_on_random_play = lambda errors=errors: errors
-        imitation.after_evaluation([Episode(0, length=1)])
-        dropped.append(imitation.standing == Standing.USELESS_TEACHER)
-    assert dropped == [False, True, True, False]
-
-
-@pytest.mark.parametrize(("later", "dropped"), [(0.495, True), (0.58, False)])
-def test_a_teacher_that_may_have_been_lucky_plays_on(later, dropped):
-    bench = Bench(plant("Throttle"), {"imitation.teacher": plant(f"Lucky later={later}")})
-    evaluator = bench.evaluator()
-    evaluator.judge(bench.shared.snapshot(), last=False)
-    bench.controls()
-    assert bench.extension("imitation").stage.dropped == dropped
+@pytest.mark.parametrize(
+    ("settings", "lead", "behind"),
+    [({}, -1, True), ({}, 1, False), ({"eval.baseline": "random"}, -1, False), ({"limits.smooth": 0.1}, -1, False)],
+)
+def test_only_a_policy_that_could_copy_its_teacher_counts_as_behind_it(settings, lead, behind):
+    evaluator = Bench(plant("Throttle"), {"imitation.teacher": plant("Ramp")} | settings).evaluator()
+    imitation = next(item for item in evaluator.extensions if item.name == "Imitation")
+    imitation.after_evaluation([Episode(seed, reward=lead + seed / 100, baseline=Episode(seed)) for seed in range(8)])
+    assert imitation.state_dict() == {"behind": behind}
 
 
 def test_losing_to_the_baseline_is_a_finding(cli):

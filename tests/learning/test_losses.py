@@ -6,6 +6,7 @@ import torch
 from helpers import Bench
 
 from hogwild.algorithms import losses
+from hogwild.algorithms.ppo import adapt_kl_coefficient, clipped_surrogate
 
 
 @pytest.mark.parametrize("lam", [0.0, 0.8, 1.0])
@@ -35,12 +36,12 @@ def test_n_step_returns_of_known_rewards():
 
 def test_the_surrogate_clips_only_the_gain():
     ratio, advantages = torch.tensor([2.0, 2.0, 0.5, 0.5]), torch.tensor([1.0, -1.0, 1.0, -1.0])
-    assert losses.clipped_surrogate(ratio, advantages, 0.2).tolist() == pytest.approx([-1.2, 2.0, -0.5, 0.8])
+    assert clipped_surrogate(ratio, advantages, 0.2).tolist() == pytest.approx([-1.2, 2.0, -0.5, 0.8])
 
 
 @pytest.mark.parametrize(("kl", "expected"), [(0.02, 0.4), (0.01, 0.2), (0.001, 0.1)])
 def test_the_kl_coefficient_moves_towards_its_target(kl, expected):
-    assert losses.adapt_kl_coefficient(0.2, kl, 0.01) == expected
+    assert adapt_kl_coefficient(0.2, kl, 0.01) == expected
 
 
 def learning_rate(settings, frames, seconds=0, recent_return=np.nan):

@@ -42,7 +42,7 @@ def test_a_finding_is_raised_with_a_remedy_that_parses(cli, words, expected):
         remedy = shlex.split(finding["message"].rpartition(": hogwild ")[2])
         parser = arguments.tune_parser() if remedy[0] == "tune" else arguments.training_parser()
         _, flags, assignments = arguments.parse(parser, remedy[remedy[0] == "tune" :])
-        loading.build(flags, arguments.assignment_layer(assignments))
+        loading.build(arguments.with_assignments(flags, assignments))
 
 
 @pytest.mark.slow

@@ -75,7 +75,7 @@ SIZES = {
 @pytest.mark.parametrize("env", ["Hopper-v5", "Taxi-v4", "MountainCar-v0", custom("Planes"), plant("throttles")])
 def test_every_task_learns_with_the_same_settings_and_only_sizes_differ(env):
     def learning(env):
-        settings = loading.as_layer(plan_new(Request({"env.id": env, "training.max_seconds": 9})).config)
+        settings = plan_new(Request({"env.id": env, "training.max_seconds": 9})).config.as_layer()
         groups = "agent", "network", "optimizer", "shaping", "training"
         return {key: value for key, value in settings.items() if key.startswith(groups) and key not in SIZES}
 
@@ -117,5 +117,5 @@ def test_a_model_that_read_planes_as_a_vector_still_does():
 def test_dearer_steps_get_fewer_copies_and_more_reuse(seconds, expected):
     config, found = loading.build({"collector.num_envs": 16, "agent.reuse": 2}), Choices({})
     fit_slow_steps(found, config, Task({}, config.facts, step_seconds=seconds))
-    chosen = loading.build(loading.as_layer(config), found.layer)
+    chosen = loading.build(config.as_layer(), found.layer)
     assert (chosen.num_envs, chosen.agent.reuse) == expected

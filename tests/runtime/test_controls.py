@@ -31,7 +31,7 @@ def resumed(bench, changes=None):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_run_that_stops_at_a_random_point_resumes_as_it_was(seed, monkeypatch):
-    monkeypatch.setattr("hogwild.extensions.imitation.lessons.UPDATES", 30)
+    monkeypatch.setattr("hogwild.extensions.imitation.extension.UPDATES", 30)
     bench = Bench(plant("Throttle"), TAUGHT | LIMIT | SHAPED)
     evaluator = bench.evaluator()
     for _ in range(np.random.default_rng(seed).integers(2, 8)):
@@ -50,8 +50,8 @@ def test_a_discount_that_the_user_gives_on_resuming_is_the_one_in_force():
     bench = Bench(plant("Throttle"), TAUGHT)
     assert resumed(bench).controls().gamma == 0.98  # a clone's
     assert resumed(bench, {"agent.gamma": 0.8}).controls().gamma == 0.8
-    bench.shared.post_states("evaluator", {"imitation": {"standing": -1}})
-    assert resumed(bench).controls().gamma == 0.99
+    bench.shared.cells.frames[0] = 4000
+    assert bench.controls().gamma == resumed(bench).controls().gamma == pytest.approx(0.985)
 
 
 def test_a_limit_that_is_added_on_resuming_gets_what_a_new_run_would_and_says_why():

@@ -138,7 +138,7 @@ def test_replay_learns_only_from_steps_whose_sequel_is_known():
 
 @pytest.mark.parametrize("algo", ["a3c", slow("sac")])
 def test_a_run_starts_from_a_log(cli, algo, monkeypatch):
-    monkeypatch.setattr("hogwild.extensions.imitation.lessons.UPDATES", 200)
+    monkeypatch.setattr("hogwild.extensions.imitation.extension.UPDATES", 200)
     seen = np.random.default_rng(0).uniform(-1, 1, 300)
     np.savez(
         "log.npz",

@@ -12,7 +12,8 @@ MARGIN = 128
 
 
 # What a row's two checksums cover: what was seen there, and what was done.
-SEEN, DONE = ("values", "images"), ("actions", "rewards", "terminated", "infos")
+SEEN = ("values", "images")
+DONE = ("actions", "rewards", "terminated", "infos")
 
 
 def buffer_layout(
@@ -66,7 +67,9 @@ class ReplayBuffer:
     """
 
     def __init__(self, arrays: dict[str, np.ndarray], levels: np.ndarray | float = 255) -> None:
-        self.arrays, self.written, self.levels = arrays, arrays["written"], np.asarray(levels, np.float32)
+        self.arrays = arrays
+        self.written = arrays["written"]
+        self.levels = np.asarray(levels, np.float32)
         self.length, self.vector_size = arrays["values"].shape[1:]
         self.first_rows = np.full(len(self.written), -1)
         """Where each episode that this process is writing began, or -1."""
@@ -79,11 +82,13 @@ class ReplayBuffer:
         return row @ _multipliers(row.shape[1])
 
     def _observe(self, slots: np.ndarray, observations: np.ndarray) -> None:
-        arrays, places = self.arrays, Places(slots, self.written[slots])
+        arrays = self.arrays
+        places = Places(slots, self.written[slots])
         cells = slots, places.rows % self.length
         arrays["acted"][cells] = arrays["left"][cells] = 0
         arrays["values"][cells] = observations[:, : self.vector_size]
-        if (images := arrays["images"]).size:
+        images = arrays["images"]
+        if images.size:
             stored = np.nan_to_num(self.levels * observations[:, self.vector_size :])
             images[cells] = stored.clip(0, np.iinfo(images.dtype).max).round()
         arrays["checksums"][*cells, 0] = self.checksums(SEEN, places)
@@ -103,18 +108,23 @@ class ReplayBuffer:
         """One transition in each of these slots."""
         if not len(slots):
             return
-        if (new := self.first_rows[slots] < 0).any():
+        new = self.first_rows[slots] < 0
+        if new.any():
             self.first_rows[slots[new]] = self.written[slots[new]]
             self._observe(slots[new], observations[new])
-        arrays, places = self.arrays, Places(slots, self.written[slots] - 1)
+        arrays = self.arrays
+        places = Places(slots, self.written[slots] - 1)
         cells = slots, places.rows % self.length
-        arrays["actions"][cells], arrays["rewards"][cells], arrays["terminated"][cells] = actions, rewards, terminated
+        arrays["actions"][cells] = actions
+        arrays["rewards"][cells] = rewards
+        arrays["terminated"][cells] = terminated
         if infos is not None:
             arrays["infos"][cells] = infos
         arrays["checksums"][*cells, 1] = self.checksums(DONE, places)
         self._observe(slots, following)
         arrays["acted"][cells] = True  # last, so that a worker that is killed leaves no half row
-        if (ended := terminated | truncated).any():
+        ended = terminated | truncated
+        if ended.any():
             self.cut(slots[ended])
 
     def cut(self, slot: np.ndarray | int) -> None:

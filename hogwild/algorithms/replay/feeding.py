@@ -23,11 +23,13 @@ class BufferFeeder:
     """Writes one worker's transitions into its own slots. `position` is the worker's among those that collect."""
 
     def __init__(self, buffer: ReplayBuffer, position: int, count: int, extensions: Sequence[Extension]) -> None:
-        self.buffer, self.slots = buffer, position * count + np.arange(count)
+        self.buffer = buffer
+        self.slots = position * count + np.arange(count)
         self.kept = ["last_infos", *(name for extension in extensions for name in extension.replayed)]
 
     def _check_images(self, steps: Steps) -> None:
-        images, buffer = steps.observations[..., self.buffer.vector_size :], self.buffer
+        images = steps.observations[..., self.buffer.vector_size :]
+        buffer = self.buffer
         if images.size:
             shares = images * (buffer.levels / np.iinfo(buffer.arrays["images"].dtype).max)
             if (np.abs(shares - 0.5) > 0.5 + IMAGE_TOLERANCE).any():

@@ -79,7 +79,8 @@ def restore_buffers(path: Path, specs: dict[str, PolicySpec], config: Config, be
 
 
 def _rewrite(path: Path, specs: dict[str, PolicySpec], config: Config, old: dict[str, ReplayBuffer]) -> None:
-    draft, size = path.with_name(f".{path.name}.partial"), block.size_of(replay_layout(specs, config))
+    draft = path.with_name(f".{path.name}.partial")
+    size = block.size_of(replay_layout(specs, config))
     try:
         with draft.open("wb") as file:
             file.write(np.array(_shape(config), np.int64).tobytes())

@@ -69,7 +69,8 @@ class KeptInfos(Wrapper):
     """Puts the numbers that `compute_reward` may read into each step's extras."""
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
-        step, shapes = self.envs.step(actions, active), self.config.facts.info_shapes
+        step = self.envs.step(actions, active)
+        shapes = self.config.facts.info_shapes
         step.extras["last_infos"] = np.array([pack_info(info, shapes) for info in self.infos()])
         return step
 

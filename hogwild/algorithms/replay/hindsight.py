@@ -16,7 +16,8 @@ class Hindsight:
 
     def __init__(self, observations: ObservationCodec, compute_reward: Callable[..., Any], config: Config) -> None:
         self.achieved, self.desired = goal_parts(observations) or []
-        self.compute_reward, self.config = compute_reward, config
+        self.compute_reward = compute_reward
+        self.config = config
         self.totals = np.zeros((2, 4))
         """For real steps that missed and that reached their goal: the count, endings, rewards and computed rewards."""
 
@@ -34,12 +35,15 @@ class Hindsight:
     def relabel(self, buffer: ReplayBuffer, places: Places, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rewards and endings that the first rows of a batch would have had with these goals."""
         places = Places(*(array[: len(goals)] for array in places))
-        rewards, terminated = buffer.at("rewards", places), buffer.at("terminated", places)
+        rewards = buffer.at("rewards", places)
+        terminated = buffer.at("terminated", places)
         achieved = buffer.at("values", places.later(1))[:, self.achieved.columns]
         infos = unpack_infos(buffer.at("infos", places), self.config.facts.info_shapes)
         real_goals = buffer.at("values", places)[:, self.desired.columns]
         real, imagined, at_goal = (self._compute(achieved, goal, infos) for goal in (real_goals, goals, achieved))
-        had_reached, reaches, finite = real >= at_goal, imagined >= at_goal, np.isfinite(rewards)
+        had_reached = real >= at_goal
+        reaches = imagined >= at_goal
+        finite = np.isfinite(rewards)
         np.add.at(
             self.totals, had_reached[finite].astype(int), np.stack([finite, terminated, rewards, real], 1)[finite]
         )

@@ -26,7 +26,8 @@ def _link(buffer: ReplayBuffer, places: Places, acted: np.ndarray) -> None:
     ends = np.minimum.accumulate(np.where(acted, len(acted), index)[::-1])[::-1]
     cells = places.slots, places.rows % buffer.length
     buffer.arrays["acted"][places.slots[0]] = False
-    buffer.arrays["acted"][cells], buffer.arrays["left"][cells] = acted, ends - index
+    buffer.arrays["acted"][cells] = acted
+    buffer.arrays["left"][cells] = ends - index
 
 
 def drop_damaged(buffer: ReplayBuffer) -> int:
@@ -34,7 +35,8 @@ def drop_damaged(buffer: ReplayBuffer) -> int:
     damaged = 0
     for slot in range(len(buffer.written)):
         if not 0 <= buffer.written[slot] < 2**48:
-            damaged, buffer.written[slot] = damaged + 1, 0
+            damaged = damaged + 1
+            buffer.written[slot] = 0
         if not len((places := buffer.held(slot)).rows):
             damaged += int(np.count_nonzero(buffer.arrays["acted"][slot].view(np.uint8)))
             buffer.arrays["acted"][slot] = False

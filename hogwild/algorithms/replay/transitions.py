@@ -36,8 +36,12 @@ class TransitionSampler:
         hindsight: Hindsight | None,
         extensions: Sequence[Extension],
     ) -> None:
-        self.buffer, self.policy, self.config, self.hindsight = buffer, policy, config, hindsight
-        self.extensions, self.random = extensions, np.random.default_rng(seed)
+        self.buffer = buffer
+        self.policy = policy
+        self.config = config
+        self.hindsight = hindsight
+        self.extensions = extensions
+        self.random = np.random.default_rng(seed)
         self.scaler = RewardScaler(config.env, 0, bool(hindsight))
         self.logged: TransitionSampler | None = None
         """If logged episodes are given, they make up half of each batch, as in RLPD (Ball et al., 2023)."""
@@ -45,7 +49,8 @@ class TransitionSampler:
         self.steps = 1 if hindsight else config.replay.n_steps
 
     def _inputs(self, places: Places, normalizer: Normalizer, goals: np.ndarray | None) -> np.ndarray:
-        frames, same_episode = [], np.ones(len(places.rows), bool)
+        frames = []
+        same_episode = np.ones(len(places.rows), bool)
         for age in range(self.config.env.frame_stack):
             observations = self.buffer.observations(earlier := places.later(-age))
             if self.hindsight and goals is not None and len(goals):
@@ -75,12 +80,15 @@ class TransitionSampler:
         return steps.rewards
 
     def draw(self, count: int, statistics: Statistics) -> Transitions | None:
-        buffer, gamma = self.buffer, self.config.agent.gamma
-        if (places := buffer.draw(count, self.random)) is None:
+        buffer = self.buffer
+        gamma = self.config.agent.gamma
+        places = buffer.draw(count, self.random)
+        if places is None:
             return None
         ahead = places.later(np.arange(self.steps)[:, None])
         counted = np.logical_and.accumulate(buffer.at("acted", ahead))
-        rewards, following = buffer.at("rewards", ahead), places.later(steps := counted.sum(0))
+        rewards = buffer.at("rewards", ahead)
+        following = places.later(steps := counted.sum(0))
         terminated = buffer.at("terminated", following.later(-1))
         goals = self.hindsight.goals(buffer, places, self.random) if self.hindsight else None
         if self.hindsight and goals is not None and len(goals):

@@ -37,7 +37,8 @@ def usable_rewards(envs: BatchEnv, rewards: np.ndarray) -> np.ndarray:
 
 class Copies(BatchEnv):
     def __init__(self, first: Any, make: Callable[[], Any], copies: int, config: Config, watch: Watch) -> None:
-        self.first, self.opened = first, [first, *(make() for _ in range(copies - 1))]
+        self.first = first
+        self.opened = [first, *(make() for _ in range(copies - 1))]
         spaces = self._spaces()
         choosing = {agent: ActionCodec(both[1]) for agent, both in spaces.items() if config.facts.mask_source}
         self.masked = {agent: codec for agent, codec in choosing.items() if codec.choices}
@@ -90,7 +91,10 @@ class Copies(BatchEnv):
         # These are new arrays on every frame, so an environment may change them.
         moves = self.codecs[0][1].split(actions)
         results: list[Any] = [(0.0, False, False)] * self.copies
-        raw, infos, envs, watch = self.raw, self.latest_infos, self.opened, self.watch
+        raw = self.raw
+        infos = self.latest_infos
+        envs = self.opened
+        watch = self.watch
         for row in rows:
             with watch:
                 result = envs[row].step(moves[row])

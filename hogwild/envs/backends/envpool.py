@@ -18,7 +18,8 @@ class EnvPoolBatch(BatchEnv):
 
     def __init__(self, source: EnvSource, spaces: dict[str, Any], copies: int, config: Config, watch: Watch) -> None:
         super().__init__(spaces, copies, config, watch)
-        self.source, self.everyone = source, np.ones(copies, bool)
+        self.source = source
+        self.everyone = np.ones(copies, bool)
 
     def reset(self, copies: Sequence[int], seeds: Sequence[int] | None = None) -> np.ndarray:
         self.first = self.first or make_pool(self.source, list(seeds or ()), *self.spaces.values())
@@ -37,10 +38,13 @@ class EnvPoolBatch(BatchEnv):
         rows = slice(None) if active is None else np.flatnonzero(active)
         with self.watch:
             seen, *results, _ = self.first.step(moves) if active is None else self.first.step(moves[rows], rows)
-        rewards, terminated, truncated = np.zeros(self.copies), ~self.everyone, ~self.everyone
+        rewards = np.zeros(self.copies)
+        terminated = ~self.everyone
+        truncated = ~self.everyone
         rewards[rows], terminated[rows], truncated[rows] = results
         self.frames += len(seen)
-        acted, observations = self.everyone if active is None else active, self._update(rows, seen, reset=False)
+        acted = self.everyone if active is None else active
+        observations = self._update(rows, seen, reset=False)
         return Step(
             observations,
             usable_rewards(self, rewards),

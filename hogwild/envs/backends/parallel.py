@@ -83,9 +83,11 @@ class Parallel(Copies):
 
     def _note(self, index: int, observations: dict[Any, Any], infos: dict[Any, Any] | None) -> list[int]:
         """Returns the slots that have a new observation."""
-        slots, agents = [], set(self.opened[index].agents)
+        slots = []
+        agents = set(self.opened[index].agents)
         for slot, key in enumerate(self.keys, index * len(self.keys)):
-            self.present[slot], self.latest_infos[slot] = key in agents, (infos or {}).get(key, {})
+            self.present[slot] = key in agents
+            self.latest_infos[slot] = (infos or {}).get(key, {})
             if observations.get(key) is not None:
                 self.raw[slot] = observations[key]
                 slots.append(slot)
@@ -98,23 +100,31 @@ class Parallel(Copies):
                 result = unpack_reset(self.opened[index].reset(seed=seed))
             own = slice(index * len(self.keys), (index + 1) * len(self.keys))
             slots += self._note(index, *result)
-            self.playing[own], self.lengths[index] = self.present[own], 0
+            self.playing[own] = self.present[own]
+            self.lengths[index] = 0
         return self._encode(slots, ~self.present)
 
     def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
-        count, active = len(self.keys), self.everyone if active is None else active
+        count = len(self.keys)
+        active = self.everyone if active is None else active
         moves = [codec.split(actions[agent::count]) for agent, (_, codec) in enumerate(self.codecs)]
-        acted, rewards, slots = self.stepping(active), np.zeros(self.slots), []
-        was_present, terminated, truncated = self.present.copy(), np.zeros_like(acted), np.zeros_like(acted)
+        acted = self.stepping(active)
+        rewards = np.zeros(self.slots)
+        slots = []
+        was_present = self.present.copy()
+        terminated = np.zeros_like(acted)
+        truncated = np.zeros_like(acted)
         for index in np.flatnonzero(active).tolist():
-            env, own = self.opened[index], list(enumerate(self.keys, index * count))
+            env = self.opened[index]
+            own = list(enumerate(self.keys, index * count))
             chosen = {key: moves[slot % count][index] for slot, key in own if self.present[slot]}
             with self.watch:
                 seen, paid, terminations, truncations, infos = unpack_step(env.step(chosen))
             slots += self._note(index, seen, infos)
             self.frames += len(chosen) if isinstance(env, AgentCopies) else 1
             for slot, key in own:
-                rewards[slot], terminated[slot] = as_reward(paid.get(key, 0.0)), terminations.get(key, False)
+                rewards[slot] = as_reward(paid.get(key, 0.0))
+                terminated[slot] = terminations.get(key, False)
                 # Without a last observation there is nothing to bootstrap from, so leaving is then terminal.
                 truncated[slot] = truncations.get(key, False) and key in seen
         self.lengths += active
@@ -124,5 +134,6 @@ class Parallel(Copies):
         self.playing = self.present | (self.playing & self.pays_after_leaving & ~over.repeat(count))
         ended = acted & ~self.playing
         truncated &= ended & ~terminated
-        observations, failed = self._encode(slots, ~self.present), ended & (self.read(FAILURE) > 0)
+        observations = self._encode(slots, ~self.present)
+        failed = ended & (self.read(FAILURE) > 0)
         return Step(observations, usable_rewards(self, rewards), ended & ~truncated, truncated, acted, over, failed)

@@ -45,9 +45,12 @@ class VectorBatch(BatchEnv):
     can_pause = False
 
     def __init__(self, env: Any, config: Config, watch: Watch) -> None:
-        self.first, self.env = env, env if hasattr(env, "single_action_space") else FromStableBaselines(env)
-        seen, actions = encodable(self.env.single_observation_space), self.env.single_action_space
-        self.leaves, self.masked = list(leaves(seen, "observation space")), bool(config.facts.mask_source)
+        self.first = env
+        self.env = env if hasattr(env, "single_action_space") else FromStableBaselines(env)
+        seen = encodable(self.env.single_observation_space)
+        actions = self.env.single_action_space
+        self.leaves = list(leaves(seen, "observation space"))
+        self.masked = bool(config.facts.mask_source)
         spaces = masked_space(seen, ActionCodec(actions)) if self.masked else seen, actions
         super().__init__({"agent_0": spaces}, int(env.num_envs), config, watch)
         self.declares_mode = mode = (getattr(self.env, "metadata", None) or {}).get("autoreset_mode")
@@ -56,18 +59,21 @@ class VectorBatch(BatchEnv):
             raise UnusableEnvironment(f"metadata['autoreset_mode'] must be one of Gymnasium's three, not {mode!r}.")
         keep_info_exact(env)
         self.random = np.random.default_rng(0)
-        self.began_again, self.unpaid = np.zeros(self.copies, bool), np.zeros(self.copies)
+        self.began_again = np.zeros(self.copies, bool)
+        self.unpaid = np.zeros(self.copies)
         """The second is what a new episode earned before its copy was active again."""
         self.info: dict[str, Any] = {}
         """That of the last step, before any reset."""
 
     def _rows(self, values: Any, role: str, dtype: type) -> np.ndarray:
-        if (array := to_numpy(values)).shape not in ((self.copies,), (self.copies, 1)):
+        array = to_numpy(values)
+        if array.shape not in ((self.copies,), (self.copies, 1)):
             raise UnusableEnvironment(f"A batch of {self.copies} copies gave {role} of shape {array.shape}.")
         return array.reshape(-1).astype(dtype)
 
     def _observe(self, observations: Any, info: dict[str, Any]) -> None:
-        self.raw, self.shown_info = each_array(to_numpy, observations), info
+        self.raw = each_array(to_numpy, observations)
+        self.shown_info = info
         for route, leaf in self.leaves:
             try:
                 shape = np.shape(pick(self.raw, route))
@@ -104,11 +110,9 @@ class VectorBatch(BatchEnv):
                 result = self.env.reset(seed=seed)
             if not (isinstance(result, tuple) and len(result) == 2):
                 raise UnusableEnvironment("A VectorEnv's reset must return (observations, info).")
-            self.random, self.info, self.playing = (
-                np.random.default_rng(seed),
-                by_key(result[1]),
-                np.ones(self.copies, bool),
-            )
+            self.random = np.random.default_rng(seed)
+            self.info = by_key(result[1])
+            self.playing = np.ones(self.copies, bool)
             self.lengths[:] = self.unpaid[:] = 0
             self._observe(result[0], self.info)
             self.convert = converter_like(pick(result[0], self.leaves[0][0]))
@@ -124,16 +128,17 @@ class VectorBatch(BatchEnv):
             raise UnusableEnvironment(
                 "A VectorEnv's step must return (observations, rewards, terminated, truncated, info)."
             )
-        observations, acted, self.info = result[0], self.playing, (info := by_key(result[4]))
-        rewards, terminated = self._rows(result[1], "rewards", float), self._rows(result[2], "terminated", bool)
+        observations = result[0]
+        acted = self.playing
+        self.info = (info := by_key(result[4]))
+        rewards = self._rows(result[1], "rewards", float)
+        terminated = self._rows(result[2], "terminated", bool)
         if not self.declares_mode and ((terminated | (rewards != 0))[~acted].any() or "final_obs" in info):
             raise UnusableEnvironment(UNDECLARED_RESETS)
         truncated = self._rows(result[3], "truncated", bool) & ~terminated
-        rewards, ended, finals = (
-            usable_rewards(self, np.where(acted, rewards, 0)),
-            (terminated | truncated) & acted,
-            None,
-        )
+        rewards = usable_rewards(self, np.where(acted, rewards, 0))
+        ended = (terminated | truncated) & acted
+        finals = None
         if self.mode == "nextstep":
             self.playing = ~ended
         elif ended.any():
@@ -142,8 +147,10 @@ class VectorBatch(BatchEnv):
         self.frames += int(np.count_nonzero(acted))
 
         if active is not None or self.unpaid.any():
-            acted, owed = acted if active is None else acted & active, rewards + self.unpaid
-            rewards, self.unpaid = np.where(acted, owed, 0), np.where(acted | ended, 0, owed)
+            acted = acted if active is None else acted & active
+            owed = rewards + self.unpaid
+            rewards = np.where(acted, owed, 0)
+            self.unpaid = np.where(acted | ended, 0, owed)
         self.lengths += acted
         step = Step(self.observations, rewards, terminated & acted, truncated & acted, acted, ended & acted)
         if step.over.any():
@@ -156,7 +163,8 @@ class VectorBatch(BatchEnv):
 
     def _next_episodes(self, observations: Any, info: Any, ended: np.ndarray, truncated: np.ndarray) -> tuple[Any, ...]:
         """What the copies see and are told now, and the encoded last observations of those that `ended`."""
-        rows, given = np.flatnonzero(ended), info.get("final_obs") if self.mode == "samestep" else observations
+        rows = np.flatnonzero(ended)
+        given = info.get("final_obs") if self.mode == "samestep" else observations
         if isinstance(given, list) or getattr(given, "dtype", None) == object:  # noqa: E721
             given = (
                 None

@@ -81,7 +81,8 @@ class _Objects:
     def describe(self, item: Any, depth: int = 0) -> Any:
         if item is None or isinstance(item, bool | int | float | str | bytes | np.generic | enum.Enum | spaces.Space):
             return repr(item)
-        if (depth := depth + 1) > MAX_DEPTH:
+        depth = depth + 1
+        if depth > MAX_DEPTH:
             return None
         if isinstance(item, np.ndarray) and item.dtype != object:
             return hashlib.sha256(item.tobytes()).hexdigest()
@@ -135,7 +136,8 @@ def _files(source: str) -> list[str]:
         texts.append(ast.unparse(tree := ast.parse(path.read_bytes())))
         for node in ast.walk(tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                level, module = getattr(node, "level", 0), getattr(node, "module", None)
+                level = getattr(node, "level", 0)
+                module = getattr(node, "module", None)
                 places = [str(path.absolute().parents[level - 1])] if level else folders
                 for alias in node.names:
                     found = _locate(f"{module}.{alias.name}" if module else alias.name, places)

@@ -34,7 +34,8 @@ def _copies_update(batch: Any) -> bool:
 
 
 def refuse_running_statistics(env: Any) -> None:
-    found, layer = [], env
+    found = []
+    layer = env
     while own := getattr(layer, "__dict__", None):
         for name, kind in STATISTICS.items():
             if name in own and _updates(layer, kind):
@@ -51,12 +52,15 @@ def refuse_running_statistics(env: Any) -> None:
 
 def check_undeclared_resets(envs: BatchEnv) -> None:
     """Its steps after an ending are taken to be resets, so they must ignore their actions and begin the episodes."""
-    seen, ended, plain = [], [], []
+    seen = []
+    ended = []
+    plain = []
     for played in itertools.islice(random_play(envs, 0, LONG_PLAY_SECONDS), LONG_PLAY_STEPS):
         seen.append(played.before[:COMPARED].astype(np.float32))
         ended.append(played.step.over[:COMPARED])
         plain += trace([played], 1)
-    if not (endings := np.array(ended[:-2])).any():
+    endings = np.array(ended[:-2])
+    if not endings.any():
         return
 
     def other_on_resets(actions: np.ndarray) -> np.ndarray:

@@ -17,8 +17,12 @@ from gymnasium import Space
 
 from hogwild.envs.batch import BatchEnv, Step
 
-PROBE_SECONDS, LONG_PLAY_SECONDS, LENGTH_SECONDS = 0.25, 1.5, 8.0
-SHORT_PLAY_STEPS, PLAY_STEPS, LONG_PLAY_STEPS = 16, 50, 2000
+PROBE_SECONDS = 0.25
+LONG_PLAY_SECONDS = 1.5
+LENGTH_SECONDS = 8.0
+SHORT_PLAY_STEPS = 16
+PLAY_STEPS = 50
+LONG_PLAY_STEPS = 2000
 # Some physics engines now and then replay a seed inexactly, so one difference proves nothing.
 SEEDING_TRIALS = 5
 MAX_OBJECTS_SEARCHED = 2000
@@ -38,8 +42,10 @@ def random_play(
     envs: BatchEnv, seed: int = 0, seconds: float = math.inf, copy: int = 0, change: Callable[[Any], Any] = np.asarray
 ) -> Iterator[Played]:
     """Of one copy, or of a whole batch. The episodes' seeds count on from `seed`. The actions are always the same."""
-    draws, deadline = np.random.default_rng(copy), time.monotonic() + seconds
-    active, over = np.arange(envs.copies) == copy if envs.can_pause else None, True
+    draws = np.random.default_rng(copy)
+    deadline = time.monotonic() + seconds
+    active = np.arange(envs.copies) == copy if envs.can_pause else None
+    over = True
     for count in itertools.count():
         if count > 2 and time.monotonic() > deadline:
             return
@@ -70,10 +76,12 @@ def share_state(envs: BatchEnv, seed_globals: Callable[[int], None]) -> bool:
     """Whether playing the second copy changes what happens in the first. Global random generators do not count."""
 
     def play(disturbed: bool) -> Iterator[Played]:
-        own, other = random_play(envs, 0, PROBE_SECONDS), random_play(envs, 1, copy=1)
+        own = random_play(envs, 0, PROBE_SECONDS)
+        other = random_play(envs, 1, copy=1)
         for count in itertools.count():
             seed_globals(count)
-            if not (played := next(own, None)):
+            played = next(own, None)
+            if not played:
                 return
             yield played
             if disturbed:
@@ -82,7 +90,8 @@ def share_state(envs: BatchEnv, seed_globals: Callable[[int], None]) -> bool:
     if envs.copies < 2 or not hasattr(envs, "opened"):
         return False
     # An uneven order, so that an environment that is merely unrepeatable is not blamed.
-    alone, order = trace(play(False), SHORT_PLAY_STEPS, len(envs.agents)), (True, False, False, True, True, False, True)
+    alone = trace(play(False), SHORT_PLAY_STEPS, len(envs.agents))
+    order = (True, False, False, True, True, False, True)
     return all(alike(trace(play(disturbed), len(alone), len(envs.agents)), alone) != disturbed for disturbed in order)
 
 
@@ -94,7 +103,8 @@ def seconds_per_step(envs: BatchEnv) -> float:
 
 def _generators(envs: BatchEnv) -> list[Any]:
     """The random generators that the environment holds."""
-    found, queue = [], deque([envs.first])
+    found = []
+    queue = deque([envs.first])
     visited: set[int] = set()
     while queue and len(visited) < MAX_OBJECTS_SEARCHED:
         item = queue.popleft()
@@ -119,7 +129,8 @@ def _global_states() -> bytes:
 
 def is_deterministic(envs: BatchEnv) -> bool:
     """Whether an episode of random play draws no random number, and goes the same way on any seed."""
-    before, traces = _global_states(), []
+    before = _global_states()
+    traces = []
     for seed in range(2):
         traces.append(trace(_one_episode(random_play(envs, seed, PROBE_SECONDS)), PLAY_STEPS))
         if {*map(_state, _generators(envs))} - {_state(np.random.default_rng(seed))}:

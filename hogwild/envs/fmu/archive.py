@@ -36,13 +36,16 @@ def items(variable: Any) -> list[int]:
 
 def bounds(variable: Any) -> tuple[float, float]:
     """Those that the variable declares, within those of its type."""
-    low, high = declared(variable, "min"), declared(variable, "max")
+    low = declared(variable, "min")
+    high = declared(variable, "max")
     least, most = (0, 1) if variable.type == "Boolean" else (-math.inf, math.inf)
     if values := items(variable):
-        least, most = values[0], values[-1]
+        least = values[0]
+        most = values[-1]
     elif "Int" in variable.type:
         kind = np.iinfo(variable.type.lower().replace("integer", "int32"))
-        least, most = kind.min, kind.max
+        least = kind.min
+        most = kind.max
     return max(least, -math.inf if low is None else float(low)), min(most, math.inf if high is None else float(high))
 
 

@@ -82,7 +82,8 @@ class FmuEnv(gym.Env):
         **parameters: Any,
     ) -> None:
         archive = open_archive(path)
-        variables, experiment = archive.variables, archive.description.defaultExperiment
+        variables = archive.variables
+        experiment = archive.description.defaultExperiment
         for name in parameters.keys() - archive.settable.keys():
             raise archive.refuse(name, "parameter", list(archive.settable))
         self.parameters = {name: typed(archive.settable[name], value) for name, value in parameters.items()}
@@ -95,8 +96,10 @@ class FmuEnv(gym.Env):
         """By its place in the action, the values of each enumeration that has gaps. Its action counts them from 0."""
         for place, (name, (low, high)) in enumerate(ranges.items()):
             if 0 < len(values := [item for item in items(variables[name]) if low <= item <= high]) <= high - low:
-                self.choices[place], ranges[name] = values, (0, len(values) - 1)
-        self.acted, self.observed = list(ranges), _listed(observe) if observe else archive.having("output")
+                self.choices[place] = values
+                ranges[name] = (0, len(values) - 1)
+        self.acted = list(ranges)
+        self.observed = _listed(observe) if observe else archive.having("output")
         for name in set(self.observed) - {*variables, "time"}:
             raise archive.refuse(name, "variable", [*variables, "time"])
         if not (self.acted and self.observed):
@@ -110,7 +113,8 @@ class FmuEnv(gym.Env):
         self.fails = None if fails is None else read_formula(str(fails), "fails", archive)
         start, stop, size = (getattr(experiment, name, None) for name in ("startTime", "stopTime", "stepSize"))
         inner = float(archive.description.coSimulation.fixedInternalStepSize or 0)
-        self.start, self.step_size = float(start or 0), _seconds("step", step, float(size or inner))
+        self.start = float(start or 0)
+        self.step_size = _seconds("step", step, float(size or inner))
         if inner and not math.isclose(self.step_size, inner * round(self.step_size / inner), rel_tol=1e-6):
             raise UsageError(f"{archive.name} moves in steps of {inner:g} seconds, so step must be a multiple of that.")
         duration = _seconds("duration", duration, stop and float(stop) - self.start)
@@ -134,10 +138,8 @@ class FmuEnv(gym.Env):
         everything = [variables[name] for name in named | variables]
         changing = [item for item in everything if item.variability not in ("constant", "fixed", "tunable")]
         self.inputs = Port(instance, "Set", [variables[name] for name in self.acted])
-        self.everything, self.changing = (
-            Port(instance, "Get", everything),
-            Port(instance, "Get", sorted(changing, key=instance.type_of)),
-        )
+        self.everything = Port(instance, "Get", everything)
+        self.changing = Port(instance, "Get", sorted(changing, key=instance.type_of))
 
     def _observation(self) -> np.ndarray:
         return np.array(self.pick_observed(self.values), float, ndmin=1)
@@ -146,29 +148,34 @@ class FmuEnv(gym.Env):
         super().reset(seed=seed)
         self.instance.begin(self.start, self.stop, self.parameters)
         self.instance.step_size.value = self.step_size
-        self.steps, self.values = 0, {FAILURE: False, "step_failed": False, "time": self.start}
+        self.steps = 0
+        self.values = {FAILURE: False, "step_failed": False, "time": self.start}
         if self.everything.get(self.values):
             raise RuntimeError(f"{self.instance.archive.name} started, but its variables cannot be read.")
         return self._observation(), self.values.copy()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        instance, values = self.instance, self.values
+        instance = self.instance
+        values = self.values
         if self.acts_by_name:
             action = [np.asarray(action[name]).item() for name in self.acted]
         else:
             action = np.asarray(action).ravel().tolist()
         for place, options in self.choices.items():
             action[place] = options[action[place]]
-        instance.time.value, self.steps = values["time"], self.steps + 1
+        instance.time.value = values["time"]
+        self.steps = self.steps + 1
         status = self.inputs.set(action) or instance.do_step()
         # After a step that fails, the variables keep their last values.
         if status <= WARNING or (status == DISCARD and instance.has_ended()):
             status = self.changing.get(values)
         if status >= FATAL:
             raise RuntimeError(f"{instance.archive.name} has had a fatal error, and this process can no longer use it.")
-        values["time"], values["step_failed"] = self.start + self.steps * self.step_size, status > WARNING
+        values["time"] = self.start + self.steps * self.step_size
+        values["step_failed"] = status > WARNING
         failed = values[FAILURE] = status > WARNING or bool(self.fails and self.fails(values))
-        terminated, info = failed or instance.ends.value, values.copy()
+        terminated = failed or instance.ends.value
+        info = values.copy()
         return self._observation(), self.reward(info), terminated, self.steps >= self.last_step and not terminated, info
 
     def close(self) -> None:

@@ -33,7 +33,8 @@ def is_code(given: Any) -> bool:
 def read_formula(text: str, role: str, archive: Archive) -> Formula:
     """Or `file.py:function`, which is given the same dictionary of variables."""
     if is_code(text):
-        (code := Code.of(text, role)).load()
+        code = Code.of(text, role)
+        code.load()
         return code
     require("evalidate", "fmu", "A formula")
     import evalidate
@@ -43,7 +44,8 @@ def read_formula(text: str, role: str, archive: Archive) -> Formula:
     aliases: dict[str, str] = {}
 
     def alias(match: re.Match[str]) -> str:
-        name, called = match[0], match.string[match.end() :].lstrip().startswith("(")
+        name = match[0]
+        called = match.string[match.end() :].lstrip().startswith("(")
         if name in KEYWORDS or (called and name in FUNCTIONS):
             return name
         if called:

@@ -11,7 +11,10 @@ from typing import Any
 from hogwild.envs.fmu.archive import Archive, bounds, is_real, items
 from hogwild.errors import UsageError
 
-WARNING, DISCARD, FATAL = 1, 2, 4  # FMI's statuses
+# FMI's statuses
+WARNING = 1
+DISCARD = 2
+FATAL = 4
 TERMINATED = 3  # which status fmi2GetBooleanStatus is asked for
 ONCE = "allows only one copy in a process (canBeInstantiatedOnlyOncePerProcess)"
 _loaded: defaultdict[Archive, list["Instance"]] = defaultdict(list)
@@ -22,10 +25,13 @@ class Port:
     """Sets or gets some variables, with one call for each run of them that has one type."""
 
     def __init__(self, instance: "Instance", verb: str, variables: Sequence[Any]) -> None:
-        self.names, self.calls, first = [item.name for item in variables], [], 0
+        self.names = [item.name for item in variables]
+        self.calls = []
+        first = 0
         for kind, run in itertools.groupby(variables, instance.type_of):
             numbers = [item.valueReference for item in run]
-            references, count = (ctypes.c_uint * len(numbers))(*numbers), ctypes.c_size_t(len(numbers))
+            references = (ctypes.c_uint * len(numbers))(*numbers)
+            count = ctypes.c_size_t(len(numbers))
             buffer = (instance.value_type(kind) * len(numbers))()
             call = instance.bound(verb + kind, references, count, buffer, *[count] * (instance.version == 3))
             self.calls.append((call, buffer, slice(first, first := first + len(numbers))))
@@ -33,14 +39,16 @@ class Port:
     def set(self, values: list[Any]) -> int:
         for call, buffer, own in self.calls:
             buffer[:] = values[own]
-            if (status := call()) > WARNING:
+            status = call()
+            if status > WARNING:
                 return status
         return 0
 
     def get(self, into: dict[str, Any]) -> int:
         values = []
         for call, buffer, _ in self.calls:
-            if (status := call()) > WARNING:
+            status = call()
+            if status > WARNING:
                 return status
             values += buffer[:]
         into.update(zip(self.names, values))  # noqa: B905
@@ -55,7 +63,8 @@ def typed(variable: Any, value: Any) -> Any:
         return str(value).encode()
     if not isinstance(value, int | float) or not (is_real(variable) or float(value).is_integer()):
         raise UsageError(f"{variable.name} is of the type {variable.type}, and cannot be {value!r}.")
-    (low, high), values = bounds(variable), items(variable)
+    (low, high) = bounds(variable)
+    values = items(variable)
     if not low <= value <= high or (values and value not in values):
         allowed = f"one of {', '.join(map(str, values))}" if values else f"from {low:g} to {high:g}"
         raise UsageError(f"{variable.name} must be {allowed}, not {value:g}.")
@@ -67,8 +76,10 @@ class Instance:
         from fmpy.fmi2 import FMU2Slave
         from fmpy.fmi3 import FMU3Slave
 
-        description, model = archive.description, archive.description.coSimulation.modelIdentifier
-        self.archive, self.version = archive, int(description.fmiVersion[0])
+        description = archive.description
+        model = archive.description.coSimulation.modelIdentifier
+        self.archive = archive
+        self.version = int(description.fmiVersion[0])
         self.fmu = {2: FMU2Slave, 3: FMU3Slave}[self.version](
             guid=description.guid,
             modelIdentifier=model,
@@ -78,8 +89,10 @@ class Instance:
         )
         self.fmu.instantiate()
         self.used = self.open = False
-        self.component, self.ends = ctypes.c_void_p(self.fmu.component), ctypes.c_bool()
-        self.time, self.step_size = ctypes.c_double(), ctypes.c_double()
+        self.component = ctypes.c_void_p(self.fmu.component)
+        self.ends = ctypes.c_bool()
+        self.time = ctypes.c_double()
+        self.step_size = ctypes.c_double()
         outputs: list[Any] = (
             [ctypes.c_bool(), self.ends, ctypes.c_bool(), ctypes.c_double()] if self.version == 3 else []
         )
@@ -87,7 +100,8 @@ class Instance:
 
     @classmethod
     def of(cls, archive: Archive) -> "Instance":
-        if not (instance := next((item for item in _loaded[archive] if not item.open), None)):
+        instance = next((item for item in _loaded[archive] if not item.open), None)
+        if not instance:
             if archive.once_per_process and _loaded[archive]:
                 raise UsageError(f"{archive.name} {ONCE}. Use --num-envs 1, and raise --workers for speed.")
             _loaded[archive].append(instance := cls(archive))
@@ -126,7 +140,8 @@ class Instance:
             self._free()
             self.fmu.instantiate()
             self.component.value = self.fmu.component
-        self.used, self.ends.value = True, False
+        self.used = True
+        self.ends.value = False
         self._set(values, inputs=False)
         times = {"startTime": start, "stopTime": stop}
         if self.version == 2:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hogwild.config.schema import TaskFacts
+from hogwild.config.groups import TaskFacts
 from hogwild.envs.spaces import ActionCodec
 from hogwild.envs.spaces.signals import signal_names
 
@@ -35,7 +35,8 @@ def collapsed(dimensions: list[Dimension]) -> bool:
 def count_actions(codec: ActionCodec, taken: list[np.ndarray], prefix: str) -> list[Dimension]:
     """`taken` are in the environment's units. Values beyond the nominal range count towards the outer bins."""
     actions = codec.from_units(np.array(taken)) if taken else np.zeros((0, codec.size))
-    names, found = signal_names(codec.space, "action", TaskFacts()), []
+    names = signal_names(codec.space, "action", TaskFacts())
+    found = []
     columns = [column for part in codec.parts for column in range(part.columns.start, part.columns.stop)]
     for name, column in zip(names, columns, strict=True):
         continuous = column < codec.continuous

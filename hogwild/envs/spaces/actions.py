@@ -35,7 +35,8 @@ class ActionCodec:
 
     def __init__(self, space: spaces.Space) -> None:
         found = list(leaves(space, "action space"))
-        self.space, self.size = space, sum(size_of(leaf) for _, leaf in found)
+        self.space = space
+        self.size = sum(size_of(leaf) for _, leaf in found)
         if not self.size:
             raise UsageError("The action space is empty. Give it at least one value.")
         self.continuous = count = sum(size_of(leaf) for _, leaf in found if isinstance(leaf, spaces.Box))
@@ -46,17 +47,21 @@ class ActionCodec:
             start = next_columns[is_box := isinstance(leaf, spaces.Box)]
             next_columns[is_box] += size_of(leaf)
             self.parts.append(ActionPart(route, leaf, columns := slice(start, next_columns[is_box])))
-            (low[columns], high[columns]), whole[columns] = bounds_of(leaf), is_box and np.dtype(leaf.dtype).kind != "f"
+            (low[columns], high[columns]) = bounds_of(leaf)
+            whole[columns] = is_box and np.dtype(leaf.dtype).kind != "f"
         self.choices: list[int] = (high - low + 1)[count:].astype(int).tolist()
         self.first_choices = np.cumsum([0, *self.choices])[:-1]
 
-        has_low, has_high = low > -WIDEST_BOUND, high < WIDEST_BOUND
+        has_low = low > -WIDEST_BOUND
+        has_high = high < WIDEST_BOUND
         self.bounded: list[bool] = (has_low & has_high)[:count].tolist()
         # A missing bound is replaced by one at unit scale; the policy is free to go past it.
         least = np.where(has_low, low, np.where(has_high, np.minimum(high - 2, -1), -1))
         most = np.where(has_high, high, np.maximum(least + 2, 1))
-        self.centre, self.radius = (most + least) / 2, (most - least) / 2
-        self.centre[count:], self.radius[count:] = low[count:], 1
+        self.centre = (most + least) / 2
+        self.radius = (most - least) / 2
+        self.centre[count:] = low[count:]
+        self.radius[count:] = 1
         self.rounds = bool(whole.any())
         self.scaling = tuple(map(one_if_alike, (self.centre, self.radius, low, high)))
 

@@ -61,16 +61,22 @@ class ObservationCodec:
     """
 
     def __init__(self, space: spaces.Space, config: Config) -> None:
-        env, facts, found = config.env, config.facts, dict(leaves(space, "observation space"))
+        env = config.env
+        facts = config.facts
+        found = dict(leaves(space, "observation space"))
         planes = {route for route, leaf in found.items() if facts.reads_planes and is_planes(leaf)}
         images = planes | {route for route, leaf in found.items() if is_image(leaf)}
-        self.space, self.routes = space, list(found)
+        self.space = space
+        self.routes = list(found)
         """The routes are in the space's own order."""
         self.parts: list[ObservationPart] = []
         self.size = self.measured = self.vector_size = 0
         for route in sorted(found, key=lambda route: (route in images, not isinstance(found[route], spaces.Box))):
             leaf: Any = found[route]
-            image, one_hot, width, gains = None, None, size_of(leaf), 1.0
+            image = None
+            one_hot = None
+            width = size_of(leaf)
+            gains = 1.0
             if route in images:
                 peak = facts.image_peaks.get(route_name("observation", route))
                 image = ImageFormat(leaf, env.grayscale, env.resize, peak, route in planes)
@@ -80,7 +86,8 @@ class ObservationCodec:
             elif not isinstance(leaf, spaces.MultiBinary):
                 counts, starts = categories(leaf)
                 elements, options = options_of(counts)
-                one_hot, width = (elements, options + starts[elements]), len(options)
+                one_hot = (elements, options + starts[elements])
+                width = len(options)
                 # One input in hundreds would barely move a layer whose weights expect them all.
                 gains = np.maximum(np.sqrt(counts[elements]) / 2, 1) if env.scale_one_hot else 1
             self.parts.append(ObservationPart(route, leaf, slice(self.size, self.size + width), image, one_hot, gains))

@@ -95,7 +95,8 @@ def options_of(counts: Any) -> tuple[np.ndarray, np.ndarray]:
 def check_size(space: spaces.Space, role: str) -> None:
     """Refuse a space that is too large, before anything of its size is made."""
     found = [leaf for _, leaf in leaves(space, role)]
-    if (size := sum(map(size_of, found))) <= MAX_SPACE_VALUES:
+    size = sum(map(size_of, found))
+    if size <= MAX_SPACE_VALUES:
         choices = [leaf for leaf in found if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)]
         size += sum(int(categories(leaf)[0].sum(dtype=float)) - size_of(leaf) for leaf in choices)
     if size > MAX_SPACE_VALUES:
@@ -106,7 +107,8 @@ def is_image(leaf: Leaf) -> bool:
     """Bounded [H, W, C] or [C, H, W] arrays of up to four channels, and [H, W] or [C, H, W] arrays of bytes."""
     if not isinstance(leaf, spaces.Box) or len(leaf.shape) not in (2, 3):
         return False
-    sides, is_bytes = leaf.shape, leaf.dtype == np.uint8
+    sides = leaf.shape
+    is_bytes = leaf.dtype == np.uint8
     if len(sides) == 2:
         return is_bytes and min(sides) >= SMALLEST_IMAGE_SIDE
     channels, *plane = (sides[2], *sides[:2]) if sides[2] <= 4 else sides
@@ -140,7 +142,8 @@ def code_peaks(space: spaces.Space, observations: list[Any]) -> dict[str, float]
     peaks = {}
     for route, leaf in leaves(space):
         if isinstance(leaf, spaces.Box) and is_image(leaf) and observations:
-            low, peak = float(leaf.low.min()), max(float(np.max(pick(item, route))) for item in observations)
+            low = float(leaf.low.min())
+            peak = max(float(np.max(pick(item, route))) for item in observations)
             if 0 < peak - low <= CODES_SHARE * (float(leaf.high.max()) - low):
                 peaks[route_name("observation", route)] = peak
     return peaks

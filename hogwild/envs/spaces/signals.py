@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hogwild.config.schema import TaskFacts
+from hogwild.config.groups import TaskFacts
 from hogwild.envs.spaces.parts import MASK, leaves, route_name, size_of
 from hogwild.errors import UsageError
 

@@ -39,7 +39,8 @@ class ActionCounts(Extension):
         return Recorded(envs) if self.process else envs
 
     def after_evaluation(self, episodes: list[Episode]) -> None:
-        job, found = self.process.job, []
+        job = self.process.job
+        found = []
         for name, spec in job.specs.items():
             taken = [row for episode in episodes for agent in spec.agents for row in episode.measures["actions"][agent]]
             found += count_actions(ActionCodec(spec.action_space), taken, name if len(job.specs) > 1 else "action")

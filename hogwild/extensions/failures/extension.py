@@ -9,7 +9,8 @@ from hogwild.envs.wrappers import Wrapper
 from hogwild.extension import Extension
 
 # A reward is a punishment if it is negative, this many deviations below the mean one, and this many times that mean.
-DEVIATIONS, TIMES = 3, 2
+DEVIATIONS = 3
+TIMES = 2
 # The usual reward is that of about this many recent steps.
 MEMORY = 10_000
 

@@ -11,7 +11,8 @@ from hogwild.extensions.faults.wrapper import DELAY, Faults
 
 # The chance that an episode has each fault, and its largest size. A longer delay can make a fast loop unstable
 # whatever acts, and the huge costs of those episodes would then be all that is learnt from.
-CHANCES, LARGEST = np.array([0.5, 0.15, 0.4, 0.4]), np.array([0.15, 0.05, 0.1, 1])
+CHANCES = np.array([0.5, 0.15, 0.4, 0.4])
+LARGEST = np.array([0.15, 0.05, 0.1, 1])
 
 
 class RandomFaults(Faults):
@@ -19,7 +20,8 @@ class RandomFaults(Faults):
 
     def __init__(self, envs: BatchEnv) -> None:
         super().__init__(envs)
-        self.acts_late, self.last_actions = np.zeros(envs.slots, bool), envs.blank_actions()
+        self.acts_late = np.zeros(envs.slots, bool)
+        self.last_actions = envs.blank_actions()
         self.has_actuators = any(codec.continuous for _, codec in envs.codecs)
 
     def begin(self, starting: np.ndarray) -> None:
@@ -29,11 +31,13 @@ class RandomFaults(Faults):
         sizes *= self.random.random(sizes.shape) < CHANCES
         self.acts_late[starting] = self.random.random(count) < sizes[:, DELAY] / 2 * self.has_actuators
         sizes[self.acts_late[starting], DELAY] = 0
-        self.sizes[starting], self.last_actions[starting] = sizes, np.nan
+        self.sizes[starting] = sizes
+        self.last_actions[starting] = np.nan
         self.offsets[starting] = self.random.uniform(-1, 1, self.offsets[starting].shape)
 
     def actuate(self, actions: np.ndarray, codec: Any, rows: slice) -> np.ndarray:
-        now, before = super().actuate(actions, codec, rows), self.last_actions[rows, : codec.continuous].copy()
+        now = super().actuate(actions, codec, rows)
+        before = self.last_actions[rows, : codec.continuous].copy()
         self.last_actions[rows, : codec.continuous] = now
         return np.where(self.acts_late[rows, None] & ~np.isnan(before), before, now)
 
@@ -45,7 +49,8 @@ class Robust(Extension):
 
     def change_rewards(self, steps: Steps) -> None:
         """The rewards stay. This is where the statistics are at hand, by which faults are sized."""
-        moments, deviations = steps.statistics["observations"], self.faults.deviations
+        moments = steps.statistics["observations"]
+        deviations = self.faults.deviations
         actor = next(actor for actor in self.process.actors.values() if actor.algorithm is steps.algorithm)
         if moments.count:
             count = min(len(deviations[0]), len(moments.var))

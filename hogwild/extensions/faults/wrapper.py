@@ -25,10 +25,12 @@ class Faults(Wrapper):
 
     def __init__(self, envs: BatchEnv, sizes: Sequence[float] = (0, 0, 0, 0), deviations: Any = 0) -> None:
         super().__init__(envs)
-        self.random, self.sizes = np.random.default_rng(), np.tile(np.array(sizes, float), (envs.slots, 1))
+        self.random = np.random.default_rng()
+        self.sizes = np.tile(np.array(sizes, float), (envs.slots, 1))
         counts = [sum(size_of(part.leaf) for part in seen.parts if part.is_measurement) for seen, _ in envs.codecs]
         self.measured = np.arange(max(counts)) < np.tile(counts, envs.copies)[:, None]
-        self.deviations, self.offsets = np.full(self.measured.shape, deviations, float), np.ones(self.measured.shape)
+        self.deviations = np.full(self.measured.shape, deviations, float)
+        self.offsets = np.ones(self.measured.shape)
         self.history = np.zeros((int(max(SIZES["delay"])) + 1, *self.measured.shape))
         """The true measurements, newest first."""
         self.sensed = self.history[0].copy()
@@ -72,7 +74,8 @@ class Faults(Wrapper):
         return step
 
     def shown(self, slot: int) -> tuple[Any, np.ndarray | None]:
-        (observation, mask), codec = self.envs.shown(slot), self.codecs[slot % len(self.agents)][0]
+        (observation, mask) = self.envs.shown(slot)
+        codec = self.codecs[slot % len(self.agents)][0]
         for part in (part for part in codec.parts if part.is_measurement):
             leaf: Any = part.leaf
             values = self.sensed[slot, part.columns].reshape(leaf.shape)

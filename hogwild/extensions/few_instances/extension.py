@@ -24,12 +24,16 @@ class FewInstances(Extension):
         self.locks: list[int] = []
 
     def plan(self, planning: Any) -> None:
-        found, config, most = planning.found, planning.settings(), self.settings.max_instances
+        found = planning.found
+        config = planning.settings()
+        most = self.settings.max_instances
         assert most
         if config.cluster.address:
             raise UsageError("--max-instances is for one machine, and cannot be used with Ray.")
-        agents, batched = config.multi_agent.copies, planning.task.facts.batched
-        workers, envs = config.workers, config.num_envs
+        agents = config.multi_agent.copies
+        batched = planning.task.facts.batched
+        workers = config.workers
+        envs = config.num_envs
         if "collector.workers" not in found.given:
             each = 1 if batched else agents * (envs if "collector.num_envs" in found.given else 1)
             workers = min(workers, max(most // each, 1))
@@ -39,7 +43,8 @@ class FewInstances(Extension):
         planning.use_fewer_copies(workers, envs, f"only {counted(most, 'instance')} may be open")
 
     def prepare(self, plan: Any) -> None:
-        config, most = self.config, self.settings.max_instances or 0
+        config = self.config
+        most = self.settings.max_instances or 0
         needed = config.workers * (1 if config.facts.batched else config.num_envs * config.multi_agent.copies)
         if needed > most:
             raise UsageError(f"These workers would open {needed:,} copies, and --max-instances is {most:,}. Use fewer.")
@@ -64,7 +69,8 @@ class FewInstances(Extension):
         return lock
 
     def _is_asked_for(self) -> bool:
-        if (lock := self._lock(".wanted", fcntl.LOCK_EX)) is not None:
+        lock = self._lock(".wanted", fcntl.LOCK_EX)
+        if lock is not None:
             os.close(lock)
         return lock is None
 

@@ -33,7 +33,8 @@ class Demos(NamedTuple):
     def buffer(self, policy: Policy, config: Config, numbers: int) -> ReplayBuffer:
         """A log lacks what followed an episode's last step. That step is learnt from only if nothing could follow."""
         assert self.rewards is not None
-        after_ends, vector_size = np.flatnonzero(self.terminated) + 1, policy.observations.vector_size
+        after_ends = np.flatnonzero(self.terminated) + 1
+        vector_size = policy.observations.vector_size
         columns = {
             "values": self.observations[:, :vector_size],
             "images": self.observations[:, vector_size:],

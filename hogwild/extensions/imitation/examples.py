@@ -8,7 +8,8 @@ from hogwild.model import Policy
 from hogwild.nets.normalizer import Normalizer
 
 # A batch's steps and cursors. A memory, such as a PID's integral, is learnt better from longer sequences.
-SHAPE, RECURRENT_SHAPE = (16, 32), (32, 8)
+SHAPE = (16, 32)
+RECURRENT_SHAPE = (32, 8)
 # A memory must be built up from an episode's start. Only in a long episode may a cursor also enter this often.
 ENTRY_STEPS = 512
 
@@ -25,12 +26,16 @@ class Examples:
 
     def __init__(self, policy: Policy, slots: int, rows: int, seed: int, blur: bool = False) -> None:
         """In a log, the last action gives the next one away. `blur` adds noise to it, so that it is not copied."""
-        self.policy, self.blur, self.random = policy, blur, np.random.default_rng(seed)
+        self.policy = policy
+        self.blur = blur
+        self.random = np.random.default_rng(seed)
         self.steps, self.cursors = RECURRENT_SHAPE if policy.lstm else SHAPE
         self.observations = np.zeros((rows, slots, policy.observations.size))
         self.labels, self.taken = np.zeros((2, rows, slots, policy.actions.size), np.float32)
         self.starts, self.valid = np.zeros((2, rows, slots), bool)
-        self.written, self.ages, self.entries = 0, np.zeros(slots, int), np.zeros((0, 2), int)
+        self.written = 0
+        self.ages = np.zeros(slots, int)
+        self.entries = np.zeros((0, 2), int)
         self.entry_steps = ENTRY_STEPS
         self.rows, self.slots = np.full((2, self.cursors), -1)
         self.state = np.zeros((2, self.cursors, policy.state_size), np.float32)
@@ -42,10 +47,15 @@ class Examples:
         """Arrays of [steps, slots, ...]. `taken` are the actions that were really taken."""
         rows = self.written + np.arange(len(starts))
         places = rows % len(self.starts)
-        self.observations[places], self.labels[places], self.taken[places] = observations, labels, taken
-        self.starts[places], self.valid[places], self.written = starts, valid, rows[-1] + 1
+        self.observations[places] = observations
+        self.labels[places] = labels
+        self.taken[places] = taken
+        self.starts[places] = starts
+        self.valid[places] = valid
+        self.written = rows[-1] + 1
         ages = rows[:, None] - np.maximum.accumulate(np.where(starts, rows[:, None], rows[0] - self.ages))
-        self.ages, new = ages[-1] + 1, np.argwhere((ages % self.entry_steps == 0) & valid) + np.array([rows[0], 0])
+        self.ages = ages[-1] + 1
+        new = np.argwhere((ages % self.entry_steps == 0) & valid) + np.array([rows[0], 0])
         self.entries = np.concatenate([self.entries[self.entries[:, 0] >= self.oldest], new])
 
     @property
@@ -71,14 +81,19 @@ class Examples:
     def next_batch(self, normalizer: Normalizer, noise: np.ndarray) -> Batch:
         """It starts from `state`, which the caller then moves on. `noise` is that of continuous actions."""
         self._move_cursors()
-        rows, policy = self.rows + np.arange(self.steps)[:, None], self.policy
-        places, self.rows = (rows % len(self.starts), self.slots), self.rows + self.steps
-        inputs, starts, taken = normalizer(self.observations[places]), self.starts[places], self.taken[places]
+        rows = self.rows + np.arange(self.steps)[:, None]
+        policy = self.policy
+        places = (rows % len(self.starts), self.slots)
+        self.rows = self.rows + self.steps
+        inputs = normalizer(self.observations[places])
+        starts = self.starts[places]
+        taken = self.taken[places]
         valid = self.valid[places] & (rows < self.written)
         if self.blur:
             taken[..., : len(noise)] += noise * self.random.standard_normal((self.steps, self.cursors, len(noise)))
         if policy.input_size > policy.observations.size:
-            frames, inputs = inputs, np.empty((self.steps, self.cursors, policy.input_size), np.float32)
+            frames = inputs
+            inputs = np.empty((self.steps, self.cursors, policy.input_size), np.float32)
             for t in range(self.steps):
                 inputs[t] = self.inputs = policy.with_frame(self.inputs * ~starts[t, :, None], frames[t])
                 policy.recall(self.inputs, taken[t])

@@ -1,42 +1,50 @@
-"""Imitates until the policy is ahead of its teacher, or the teacher is seen to be useless."""
+"""First the policy only imitates. Then it learns from rewards, while a pull towards its teacher fades."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
+from hogwild.algorithms.a3c import KEPT_BYTES
 from hogwild.algorithms.algorithm import Controls
-from hogwild.algorithms.collector import Experience
+from hogwild.algorithms.collector import Experience, Steps
 from hogwild.algorithms.replay.transitions import TransitionSampler
 from hogwild.envs.batch import BatchEnv
 from hogwild.errors import UsageError
-from hogwild.evaluation.play import Episode, baselines, leads, score
+from hogwild.evaluation.play import Episode, leads
 from hogwild.extension import Extension
 from hogwild.extensions.imitation import Settings
 from hogwild.extensions.imitation.demos import Demos
-from hogwild.extensions.imitation.lessons import Lessons, imitating_ranks
+from hogwild.extensions.imitation.examples import Examples
+from hogwild.extensions.imitation.imitator import Imitator
 from hogwild.extensions.imitation.logs import read_demos
-from hogwild.extensions.imitation.schedule import Standing, has_limits, stage_at
-from hogwild.extensions.imitation.teacher import Labelled, fit_gain, teacher_actions
+from hogwild.extensions.imitation.teacher import LABELLED_COPIES, Labelled, fit_gain, teacher_actions
 from hogwild.model import restore_policy
 from hogwild.paths import user_path
 from hogwild.runtime.planning.rules import model_of
-from hogwild.shared.messages import Notice
-from hogwild.shared.state import RECENT_EPISODES, Phase
-from hogwild.storage.score import SOUND_EPISODES, Evaluation, compare, mean_of
+from hogwild.seeds import Stream
+from hogwild.storage.score import CLEAR_LEAD, SOUND_EPISODES, Evaluation, mean_of
 
-CPU_SHARE, CLONE_GAMMA, CLONE_LAMBDA = 0.05, 0.98, 0.8
-STANDING_ERRORS = 2.5
-# A teacher's lead on random play, to be kept and to be taken back. One bar for both would let luck undo a verdict.
-USEFUL_ERRORS, RETURN_ERRORS = 1, 2
-FAR_LEAD = 0.2  # as a share of the teacher's score
-VERDICTS = {
-    Standing.USELESS_TEACHER: "The teacher is no better than random play, so what it taught is undone.",
-    Standing.FAR_AHEAD: "The policy is far ahead of its teacher, and no longer imitates it.",
-}
+CLONE_GAMMA = 0.98
+CLONE_LAMBDA = 0.8
+# The first stage lasts for this many labelled steps, or for this share of the budget if that is less.
+LABELS = 40_000
+REPLAY_LABELS = 3000
+MOST_SHARE = 0.35
+# Its updates, over all workers. Their rate falls, and the pull goes on at the last.
+UPDATES = 3200
+FIRST_RATE = 4e-3
+LAST_RATE = 4e-4
+MOST_AT_ONCE = 200
+# Learning from rewards begins at this share of its rate.
+LEAST_RATE_SHARE = 0.1
+# A policy that is not ahead of its teacher after this share of the budget is pulled back this strongly.
+FREE_SHARE = 0.6
+LATE_PULL = 0.3
 
 
 class Imitation(Extension):
-    name, state_owner = "imitation", "evaluator"
+    state_owner = "evaluator"
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -45,20 +53,23 @@ class Imitation(Extension):
         self.demos: Demos | None = None
         self.first_actions: np.ndarray | None = None
         self.labelled: Labelled | None = None
-        self.lessons: dict[str, Lessons] = {}
-        self.standing = Standing.LEVEL.value
+        self.imitators: dict[str, Imitator] = {}
+        self.examples: dict[str, Examples] = {}
+        """By policy, the steps that the teacher has labelled."""
+        self.logged: Examples | None = None
+        self.updates: int | None = None
         self.recent_leads: list[float] = []
-        self.teacher_episodes: list[Episode] = []
+        self.behind = False
+        """Whether the policy has played beside its teacher, and is not clearly ahead of it."""
 
     def state_dict(self) -> dict[str, Any]:
-        return {"standing": self.standing}
+        return {"behind": self.behind}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.standing = state["standing"]
-
-    def shared_arrays(self, weights: int) -> dict[str, int]:
-        """What imitation has changed in the weights, so that it can be undone."""
-        return {"taught": weights}
+    @property
+    def ranks(self) -> range:
+        """Those that imitate. Only one process may change a synchronous algorithm's weights."""
+        config = self.config
+        return range(1) if config.algorithm.shared_batch else range(config.dedicated_learner, config.ranks)
 
     def bind(self, request: Any, source: Any) -> None:
         if not self.settings.teacher:
@@ -67,10 +78,14 @@ class Imitation(Extension):
         if not self.teacher:
             raise UsageError("Random play has nothing to teach. Name a rule or a model as the teacher.")
         if not self.config.eval.baseline:
-            source.baseline, self.config.facts.baseline = self.teacher, str(self.teacher)
+            source.baseline = self.teacher
+            self.config.facts.baseline = str(self.teacher)
 
     def plan(self, planning: Any) -> None:
-        found, config, task, earlier = planning.found, planning.settings(), planning.task, planning.earlier
+        found = planning.found
+        config = planning.settings()
+        task = planning.task
+        earlier = planning.earlier
         if self.teacher and task.continuous_actions and task.has_one_agent and not found.has_weights:
             self.first_actions = planning.call(teacher_actions, planning.source, planning.trial, self.teacher)
         if earlier and (earlier.get("imitation.teacher") or earlier.get("demos.path")):
@@ -83,10 +98,10 @@ class Imitation(Extension):
             if "agent.gamma" not in found.given | found.named:
                 layer["imitation.gamma"] = CLONE_GAMMA
             found.require(layer, "a clone needs only small corrections", config)
-            found.require({"eval.cpu_share": CPU_SHARE}, "greedy episodes tell how it stands to its teacher", config)
 
     def prepare(self, plan: Any) -> None:
-        config, start = self.config, plan.start
+        config = self.config
+        start = plan.start
         on_gpu = config.training.learner_gpu is not None or -1 not in config.training.gpu_ids
         if config.dedicated_learner and (config.algorithm.shared_batch or on_gpu):
             raise UsageError(
@@ -98,104 +113,106 @@ class Imitation(Extension):
                 raise UsageError(
                     "A log has an action for each step of one policy, so --demos needs one policy and env.frame_skip=1."
                 )
-            if (path := user_path(self.settings.path)).exists():
+            path = user_path(self.settings.path)
+            if path.exists():
                 config.set("demos.path", str(path.resolve()))
             self.demos = read_demos(config, next(iter(start.specs.values())))
             plan.notes.append(self.demos.description)
         if plan.resumed and any(
             config.get(key) != plan.resumed.config.get(key) for key in ("imitation.teacher", "demos.path")
         ):
-            start.extensions.pop(self.name, None)
             start.spent = 0.0
         actions = self.demos.actions if self.demos else self.first_actions
-        for saved in (
-            start.policies.values() if actions is not None and not (plan.resumed or config.training.load) else ()
-        ):
+        if actions is not None and not (plan.resumed or config.training.load):
+            (saved,) = start.policies.values()
             policy = restore_policy(saved.spec, config, saved.weights)
-            fit_gain(policy.actor, actions)  # type: ignore[arg-type]
+            fit_gain(policy.actor, actions)
             saved.weights = dict(policy.state_dict())
 
     def wrap_training(self, envs: BatchEnv) -> BatchEnv:
-        if self.teacher and self.process.job.index in imitating_ranks(self.config):
+        if self.teacher and self.process.job.index in self.ranks:
             self.labelled = Labelled(envs, self.teacher)
         return self.labelled or envs
 
     def adjust(self, controls: Controls) -> None:
-        self.stage = stage = stage_at(self.config, controls.frames, controls.spent, self.standing)
-        controls.moves_actor = controls.watches_outliers = stage.cloned >= 1
-        controls.lr *= stage.rate_share
+        config = self.config
+        labels = controls.frames * min(LABELLED_COPIES / config.num_envs, 1) * len(self.ranks) / config.workers
+        stages = labels / (REPLAY_LABELS if config.algorithm.replay else LABELS)
+        self.cloned = min(max(stages, controls.spent / MOST_SHARE), 1)
+        """How much of the first stage is done."""
+        # Evaluation has no faults, so it would not show what a free policy had lost under them.
+        is_late = controls.spent > FREE_SHARE or config.get("env.robust", False)
+        self.pull = min(max(3 - stages, LATE_PULL * (self.behind and is_late)), 1)
+        controls.moves_actor = controls.watches_outliers = self.cloned == 1
+        if controls.moves_actor:
+            controls.lr *= min(max(stages - 1, LEAST_RATE_SHARE), 1)
         if self.labelled:
-            self.labelled.wanted = stage.anchor > 0
-        # A policy that falls behind may be shortsighted, and one that is far ahead is no longer a clone.
-        gamma, given = self.config.get("imitation.gamma"), self.config.facts.given
-        is_overruled = "agent.gamma" in given and "imitation.gamma" not in given
-        if gamma is not None and not is_overruled and self.standing in (Standing.LEVEL, Standing.AHEAD):
-            controls.gamma = gamma
-        for algorithm in list(getattr(self.process, "algorithms", {}).values())[:1]:
-            # A clone starts out precise, and with so little noise its gradient is mostly the critic's error.
-            controls.lr *= algorithm.noise_share() if hasattr(algorithm, "noise_share") else 1
+            self.labelled.wanted = self.pull > 0
+        gamma = config.get("imitation.gamma")
+        given = config.facts.given
+        if gamma is not None and ("imitation.gamma" in given or "agent.gamma" not in given):
+            controls.gamma += (gamma - controls.gamma) * (1 - controls.progress)
 
     def while_waiting(self) -> None:
         """A learner that replays draws half of each batch from a log that has rewards (Ball et al., 2023)."""
         samplers = getattr(getattr(self.process, "store", None), "samplers", {})
-        for own in samplers.values() if self.demos and self.demos.rewards is not None else ():
-            if not own.logged:
-                assert self.demos
-                buffer = self.demos.buffer(own.policy, self.config, own.buffer.arrays["infos"].shape[2])
-                own.logged = TransitionSampler(buffer, own.policy, self.config, self.config.seed, None, own.extensions)
+        if self.demos and self.demos.rewards is not None:
+            for own in samplers.values():
+                if not own.logged:
+                    assert self.demos
+                    buffer = self.demos.buffer(own.policy, self.config, own.buffer.arrays["infos"].shape[2])
+                    own.logged = TransitionSampler(
+                        buffer, own.policy, self.config, self.config.seed, None, own.extensions
+                    )
+
+    def _keep_labels(self, name: str, steps: Steps, seed: int) -> None:
+        policy = steps.algorithm.policy
+        (count, slots) = steps.valid.shape
+        slots = min(slots, slots * LABELLED_COPIES // self.config.num_envs)
+        if name not in self.examples:
+            rows = min(LABELS // 2, KEPT_BYTES // (8 * policy.observations.size)) // slots
+            self.examples[name] = Examples(policy, slots, max(rows, 2 * count), seed)
+        labels = np.array([policy.actions.from_units(values) for values in steps.extras["first_labels"]])
+        columns = steps.observations, labels, steps.actions, steps.starts, steps.valid
+        self.examples[name].add(*(column[:, :slots] for column in columns))
+
+    def _rates_due(self) -> list[float]:
+        """One for each update that this worker now owes."""
+        share = UPDATES // len(self.ranks) // (1 + self.config.algorithm.replay)  # which has far fewer labels
+        if self.updates is None:  # a replacement goes on where the run is
+            self.updates = int(share * self.cloned)
+        first = self.updates
+        self.updates = min(int(share * self.cloned), self.updates + MOST_AT_ONCE)
+        if first == share:
+            return [LAST_RATE * self.pull]
+        return np.linspace(FIRST_RATE, LAST_RATE, share)[first : self.updates].tolist()
 
     def after_update(self, experience: Experience) -> dict[str, Any]:
-        job, losses = self.process.job, []
-        for name, steps in experience.steps.items() if job.index in imitating_ranks(self.config) else ():
-            if name not in self.lessons:
-                self.lessons[name] = Lessons(job, self.process.store.replicas[name], self.demos, self.stage)
-            losses += self.lessons[name].update(self.stage, steps)
+        """The rollout has been learnt from by now, so the weights that acted in it may move."""
+        job = self.process.job
+        losses = []
+        if not (self.pull and job.index in self.ranks and experience.steps):
+            return {}
+        rates = self._rates_due()
+        seed = job.seed(Stream.MINIBATCHES)
+        for name, steps in experience.steps.items():
+            if name not in self.imitators:
+                self.imitators[name] = Imitator(self.process.store.replicas[name], self.config)
+                self.logged = self.demos.examples(steps.algorithm.policy, seed) if self.demos else None
+            if "first_labels" in steps.extras:
+                self._keep_labels(name, steps, seed)
+            imitator = self.imitators[name]
+            imitator.noise_weight *= self.cloned < 1  # after which the noise is for rewards to decide
+            sources = [item for item in (self.examples.get(name), self.logged) if item and len(item.entries)]
+            for examples, rate in zip(itertools.cycle(sources), rates):
+                losses.append(imitator.update(examples, steps.normalizer, rate))
         return {"imitation_loss": np.array(losses)}
 
     def after_evaluation(self, episodes: list[Episode]) -> dict[str, float]:
-        before, evaluator = self.standing, self.process
-        if self.teacher and self.config.facts.baseline == str(self.teacher) and before != Standing.FAR_AHEAD:
-            self.teacher_episodes += baselines(episodes)
-            if not (played := score(episodes)).gains_by_failing and played.lead:
-                self.recent_leads += leads(episodes)
-            self.standing = self._standing().value
-        self.adjust(controls := evaluator.shared.controls())
-        # Any model that has learnt from rewards replaces one that has only imitated.
-        best = evaluator.best.model
-        if (
-            best
-            and not evaluator.best.solved
-            and stage_at(self.config, best.counters.steps, best.spent, before).cloned < 1
-        ):
-            evaluator.best.model = None
-        if self.standing != before and self.standing in VERDICTS:
-            evaluator.send(Notice(f"Step {controls.frames:,}: {VERDICTS[Standing(self.standing)]}"))
-        return {"control/imitation": self.stage.anchor}
-
-    def _lead_on_random_play(self) -> float:
-        """In standard errors. A teacher that is only a little ahead may have been lucky, so both then play on."""
-        evaluator = self.process
-        for _ in range(SOUND_EPISODES if not evaluator.random_play else 0):
-            evaluator.measure_random_play()
-            lead = compare(score(self.teacher_episodes), evaluator.random_play)
-            if (lead.settled and lead.episodes >= 4) or evaluator.shared.cells.phase != Phase.TRAINING:
-                break
-            count = min(len(evaluator.random_episodes), evaluator.affordable_episodes()) - len(self.teacher_episodes)
-            seeds = evaluator.fresh_seeds(int(max(count, 1)))
-            self.teacher_episodes += evaluator.arena.play_with(evaluator.arena.rule_player, seeds)
-        return compare(score(self.teacher_episodes), evaluator.random_play).errors
-
-    def _standing(self) -> Standing:
-        dropped = self.standing == Standing.USELESS_TEACHER
-        if self._lead_on_random_play() < (RETURN_ERRORS if dropped else USEFUL_ERRORS):
-            return Standing.USELESS_TEACHER
-        if len(self.recent_leads) < RECENT_EPISODES:
-            return Standing.LEVEL if dropped else Standing(self.standing)
-        lead, self.recent_leads = mean_of(Evaluation.of(self.recent_leads)), []
-        size = abs(score(self.teacher_episodes).mean)
-        if lead._replace(value=lead.value - FAR_LEAD * size).errors >= STANDING_ERRORS:
-            return Standing.FAR_AHEAD
-        if abs(lead.errors) < STANDING_ERRORS or abs(lead.value) <= 0.02 * size:
-            return Standing.LEVEL
-        # Keeping a limit may cost reward that the teacher does not pay, so being behind then means nothing.
-        return Standing.AHEAD if lead.value > 0 else Standing.LEVEL if has_limits(self.config) else Standing.BEHIND
+        """Where the teacher is about the best there is, learning from rewards only follows the critic's errors."""
+        self.recent_leads = (self.recent_leads + leads(episodes))[-SOUND_EPISODES:]
+        # A limit may call for other actions than the teacher's.
+        if self.recent_leads and self.config.facts.baseline == str(self.teacher) and not self.process.requirements:
+            self.behind = mean_of(Evaluation.of(self.recent_leads)).errors < CLEAR_LEAD / 2
+        self.adjust(self.process.shared.controls())
+        return {"control/imitation": self.pull}

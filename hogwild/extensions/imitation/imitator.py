@@ -10,17 +10,20 @@ from torch.nn import functional
 from hogwild.algorithms.losses import masked_mean
 from hogwild.algorithms.on_policy import AT_BOUND
 from hogwild.algorithms.whitening import Whitener
-from hogwild.config.schema import Config, OptimizerConfig
+from hogwild.config.groups import OptimizerConfig
+from hogwild.config.schema import Config
 from hogwild.extensions.imitation.examples import Examples
 from hogwild.nets.distributions import Distribution
 from hogwild.nets.normalizer import Normalizer
 from hogwild.shared.stores import Replica
-from hogwild.shared_optim import SharedAdam
+from hogwild.shared_optim import SharedAdam, moment_names
 
 ADAM = OptimizerConfig(betas=[0.8, 0.99])
 # A clone must still explore. Its noise is this share of the labels' spread, within bounds, and this share of its
 # choices are random.
-NOISE_SHARE, NOISE_RANGE, RANDOM_SHARE = 0.3, (0.05, 0.3), 0.03
+NOISE_SHARE = 0.3
+NOISE_RANGE = (0.05, 0.3)
+RANDOM_SHARE = 0.03
 NOISE_WEIGHT = 0.05  # in the loss
 # Action values differ far less than logits do.
 ACTION_VALUE_SHARPNESS = 10
@@ -28,19 +31,15 @@ ACTION_VALUE_SHARPNESS = 10
 
 class Imitator:
     def __init__(self, replica: Replica, config: Config) -> None:
-        self.replica, self.engine, self.head = replica, replica.engine, replica.engine.policy.actor
-        self.weights = replica.optimizer.weights
-        self.change, self.taught = torch.zeros_like(self.weights), torch.from_numpy(replica.master.learner["taught"])
-        """This worker's latest change to the weights, and the sum of all workers'."""
-        self.restart(NOISE_WEIGHT)
+        self.replica = replica
+        self.engine = replica.engine
+        self.head = replica.engine.policy.actor
+        weights = replica.optimizer.weights
+        moments = {name: torch.zeros_like(weights) for name in moment_names(ADAM)}
+        self.optimizer = SharedAdam(weights, ADAM, moments | {"step": torch.tensor(0)})
+        self.whitener = Whitener(self.engine.parameters)
         self.sharpness = ACTION_VALUE_SHARPNESS if config.algorithm.replay and self.head.choices else 1
-        self.noise = np.full(self.head.continuous, NOISE_RANGE[1], np.float32)
-
-    def restart(self, noise_weight: float) -> None:
-        """With a new optimizer, which forgets how strongly the noise was pulled."""
-        moments = {name: torch.zeros_like(self.weights) for name in ("exp_avg", "exp_avg_sq")}
-        self.optimizer = SharedAdam(self.change, ADAM, moments | {"step": torch.zeros(1, dtype=torch.int64)})
-        self.whitener, self.noise_weight = Whitener(self.engine.parameters), noise_weight
+        self.noise_weight = NOISE_WEIGHT
 
     def fit_noise(self, examples: Examples) -> None:
         most = np.where(self.engine.policy.actions.bounded, NOISE_RANGE[1], np.inf)
@@ -48,8 +47,11 @@ class Imitator:
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """For each sample."""
-        head, count, noise = self.head, self.head.continuous, self.engine.tensor(self.noise)
-        policy, loss = Distribution(head, self.sharpness * outputs), outputs.new_zeros(outputs.shape[:-1])
+        head = self.head
+        count = self.head.continuous
+        noise = self.engine.tensor(self.noise)
+        policy = Distribution(head, self.sharpness * outputs)
+        loss = outputs.new_zeros(outputs.shape[:-1])
         if count:
             wanted = labels[..., :count]
             if head.kind != "gaussian":  # then tanh bounds the mean, which never quite reaches its bound
@@ -64,25 +66,21 @@ class Imitator:
 
     def update(self, examples: Examples, normalizer: Normalizer, rate: float) -> float:
         """Returns the loss."""
-        engine, batch = self.engine, examples.next_batch(normalizer, self.noise)
-        labels, valid = engine.tensor(batch.labels), engine.tensor(batch.valid)
+        if self.optimizer.state["step"] % 100 == 0:
+            self.fit_noise(examples)
+        engine = self.engine
+        batch = examples.next_batch(normalizer, self.noise)
+        labels = engine.tensor(batch.labels)
+        valid = engine.tensor(batch.valid)
 
         self.replica.pull()
         outputs, _, state = engine.forward(*map(engine.tensor, (batch.inputs, examples.state, batch.starts)))
         examples.state = state.detach().cpu().numpy()
         loss = masked_mean(torch.where(valid, self.loss(outputs, labels), 0), valid)
-        engine.backward(loss)
+        gradient = engine.backward(loss).cpu()
         if self.head.gain is not None:  # any other loss than the reward's moves it far too fast
-            engine.gradient[engine.span(self.head.gain)] = 0
-        gradient = engine.gradient.cpu()
+            gradient[engine.span(self.head.gain)] = 0
         if 0 < (norm := float(gradient.norm())) < math.inf:
             self.whitener(gradient.div_(max(norm, 1)))
-            self.change.zero_()
-            self.optimizer.step(gradient.to(self.weights.device), rate)
-            self.weights.add_(self.change)
-            self.taught.add_(self.change.cpu())
+            self.optimizer.step(gradient.to(self.optimizer.weights.device), rate)
         return loss.item()
-
-    def undo(self) -> None:
-        self.weights.sub_(self.taught.to(self.weights.device))
-        self.taught.zero_()

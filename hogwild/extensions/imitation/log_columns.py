@@ -82,7 +82,8 @@ def _by_keys(names: dict[int, str], part: str, space: spaces.Space) -> list[int 
     found: list[int | None] = []
     roots = [root + plural for root in ROLES[part].split() for plural in ("", "s")]
     for route, leaf in leaves(space):
-        path, keys = "".join(map(plain_name, route)), [plain_name(key) for key in route if isinstance(key, str)]
+        path = "".join(map(plain_name, route))
+        keys = [plain_name(key) for key in route if isinstance(key, str)]
         stems = [root + path for root in roots] + [path, *keys[-1:]] * bool(keys)
         columns = _named_in(names, stems, size_of(leaf))
         found += [column for column in columns if names.pop(column)] or [None] * size_of(leaf)
@@ -123,12 +124,14 @@ def assign_columns(
         if len(found[part]) != width(space):
             raise UsageError(f"demos.{part} names {len(found[part])} columns, and the task needs {width(space)}.")
     for column, name in list(names.items()):
-        if (role := role_of(name)) and role not in parts:
+        role = role_of(name)
+        if role and role not in parts:
             if role in found:
                 raise UsageError(f"{path} has two columns of {role}. Remove {header[column]!r} or the other.")
             found[role] = [column]
             del names[column]
-    rest, needed = [column for column in names if column not in texts], sum(c.count(None) for c in found.values())
+    rest = [column for column in names if column not in texts]
+    needed = sum(c.count(None) for c in found.values())
     if len(rest) > needed or len(rest) < len(names):
         # A capital T is a temperature, unless all names are in capitals.
         clocks = {column for column in rest if names[column] in CLOCKS}
@@ -140,7 +143,8 @@ def assign_columns(
             f"{path} has {len(rest)} columns of values ({', '.join(header[i] for i in rest):.300}){unread}, and the "
             f"task needs {wanted}. Name them with demos.observations=a,b and demos.actions=c."
         )
-    for column in rest if needed else ():
-        if any(names[column] == plain_name(name) for own in signals.values() for name in own):
-            raise UsageError(f"{path} has more than one column named {header[column]!r}. Remove all but one.")
+    if needed:
+        for column in rest:
+            if any(names[column] == plain_name(name) for own in signals.values() for name in own):
+                raise UsageError(f"{path} has more than one column named {header[column]!r}. Remove all but one.")
     return {role: [rest.pop(0) if column is None else column for column in own] for role, own in found.items()}

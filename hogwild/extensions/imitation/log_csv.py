@@ -28,7 +28,8 @@ from hogwild.extensions.imitation.log_columns import (
     role_of,
 )
 
-SEPARATORS, SAMPLED_ROWS = "\t;|, ", 200
+SEPARATORS = "\t;|, "
+SAMPLED_ROWS = 200
 # By decimal mark. The other mark, a space or an apostrophe may group thousands.
 NUMBERS = {
     mark: re.compile(
@@ -76,7 +77,8 @@ def _filled(cells: list[str]) -> int:
 def _rows(path: Path, separator: str, strict: bool = True) -> Iterator[Row]:
     """Without the empty ones."""
     with path.open("rb") as start, path.open(encoding=json.detect_encoding(start.read(4)), errors="replace") as file:
-        reader, line = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict), 1
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
+        line = 1
         try:
             for cells in reader:
                 if "".join(cells).strip(" \t\x1a"):
@@ -104,7 +106,8 @@ def _find_table(path: Path, separator: str, known: set[str]) -> _Table:
     if not any(counts):
         return _Table(separator, [], [], (False, 0))
     usual = Counter(filter(None, counts)).most_common(1)[0][0]
-    typical, first = rows[counts.index(usual)][1], next(i for i, count in enumerate(counts) if 2 * count > usual)
+    typical = rows[counts.index(usual)][1]
+    first = next(i for i, count in enumerate(counts) if 2 * count > usual)
 
     def likeness(index: int) -> tuple[int, ...]:
         cells = rows[index][1]
@@ -123,7 +126,10 @@ def _find_table(path: Path, separator: str, known: set[str]) -> _Table:
 
 class _Reader:
     def __init__(self, path: Path, table: _Table, columns: dict[str, list[int]], decimal: str) -> None:
-        self.path, self.table, self.columns, self.decimal = path, table, columns, decimal
+        self.path = path
+        self.table = table
+        self.columns = columns
+        self.decimal = decimal
         self.used = [column for role, own in columns.items() for column in own if role != "episode"]
 
     def rows(self) -> Iterator[Row]:
@@ -162,7 +168,8 @@ class _Reader:
         return "."
 
     def _number(self, line: int, column: int, cell: str) -> float:
-        if not (cell := _usual(cell)):
+        cell = _usual(cell)
+        if not cell:
             raise UsageError(f"{self.place(line, column)} is empty.")
         mark = self.mark if "." in cell or "," in cell else "."
         if not NUMBERS[mark].fullmatch(cell):
@@ -178,7 +185,8 @@ class _Reader:
         return [self._number(line, column, cells[column]) for column in self.used]
 
     def read(self) -> Log:
-        numbers, episode = array.array("d"), self.columns.get("episode", [0])[0]
+        numbers = array.array("d")
+        episode = self.columns.get("episode", [0])[0]
         for line, cells in self.rows():
             numbers.extend([*self._numbers(line, cells), hash(cells[episode].strip()) % 2**52, line])
             check_size(self.path, 0, len(numbers))
@@ -204,7 +212,8 @@ def read_csv(path: Path, config: Settings, parts: Spaces, signals: Signals, role
         check_size(path, 0, sum(line.count(table.separator.encode()) + 1 for line in file) * (table.separator != " "))
     # A stray quote, or a header that is too short, would make the columns seem what they are not.
     list(itertools.islice(_Reader(path, table, {}, config.decimal).rows(), SAMPLED_ROWS))
-    texts, header = set(), list(table.header)
+    texts = set()
+    header = list(table.header)
     for column in range(len(table.header)):
         cells = [row[column] for _, row in table.sample if _filled(row[column : column + 1])]
         if 2 * sum(map(_is_value, cells)) <= len(cells):

@@ -40,7 +40,8 @@ def _from_arrays(name: object, arrays: dict[str, np.ndarray], parts: Spaces, rol
         raise UsageError(f"{name} needs an array named {part}, and has {', '.join(roles) or 'none'}.")
     count = len(np.atleast_1d(arrays["actions"]))
     for role, given in arrays.items():
-        values, size = np.atleast_1d(given), width(parts[role]) if role in parts else 1
+        values = np.atleast_1d(given)
+        size = width(parts[role]) if role in parts else 1
         values = values[:-1] if role == "observations" and len(values) == count + 1 else values
         if not count or len(values) != count or values.size != count * size or values.dtype.kind not in "biuf":
             found = f"{values.dtype} of shape {values.shape}"
@@ -55,7 +56,8 @@ def _read_npz(path: Path, parts: Spaces, roles: list[str]) -> Log:
     arrays: dict[str, np.ndarray] = {}
     with np.load(path) as file:
         for key in file:
-            if (role := role_of(plain_name(key))) in arrays:
+            role = role_of(plain_name(key))
+            if role in arrays:
                 raise UsageError(f"{path} has two arrays of {role}. Remove {key!r} or the other.")
             roles.append(f"{key} ({role or 'not used'})")
             arrays |= {role: file[key]} if role else {}
@@ -87,9 +89,11 @@ def _read_minari(name: str, parts: Spaces) -> Log:
 
 def _checked(log: Log, role: str, space: spaces.Space) -> Any:
     """Arrays of [rows, ...], in the space's nesting."""
-    found, first = [], 0
+    found = []
+    first = 0
     for _, leaf in leaves(space):
-        own, (low, high) = log.values[role][:, first : first + size_of(leaf)], bounds_of(leaf)
+        own = log.values[role][:, first : first + size_of(leaf)]
+        (low, high) = bounds_of(leaf)
         whole = np.dtype(leaf.dtype).kind != "f"
         inside = own.clip(low, high).round() if whole else own.clip(low, high)
         for row, column in np.argwhere(~np.isclose(own, inside, TOLERANCE, TOLERANCE))[:1]:
@@ -122,12 +126,14 @@ def _encode(log: Log, parts: Spaces, observations: ObservationCodec, actions: Ac
 
 
 def read_demos(config: Config, spec: PolicySpec) -> Demos:
-    name, codecs = str(config.get("demos.path")), policy_codecs(spec, config)
+    name = str(config.get("demos.path"))
+    codecs = policy_codecs(spec, config)
     parts = {
         "observations": pick(spec.observation_space, ("observation",) if codecs[0].mask else ()),
         "actions": spec.action_space,
     }
-    path, roles = user_path(name), list[str]()
+    path = user_path(name)
+    roles = list[str]()
     with refusing(f"Cannot read {name} as a CSV, NPZ or Minari log"):
         if path.is_dir() or not (path.suffix or path.exists()):
             log = _read_minari(name, parts)

@@ -11,16 +11,17 @@ import torch
 from hogwild.config.schema import Config
 from hogwild.envs.batch import BatchEnv, Step
 from hogwild.envs.checks.probes import LONG_PLAY_SECONDS, LONG_PLAY_STEPS
-from hogwild.envs.rules import RulePlayer
+from hogwild.envs.rule_player import RulePlayer
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.wrappers import Wrapper
 from hogwild.errors import UsageError
-from hogwild.extensions.imitation.schedule import LABELLED_COPIES
 from hogwild.nets.distributions import ActionHead
 from hogwild.runtime.preflight import opened_envs, tried
 
 # Actions that never get this far from zero, in halves of their range, use little of it.
 NARROW = 0.25
+# A rule runs in Python, once for each copy, so it labels only the first of a large batch.
+LABELLED_COPIES = 32
 
 
 class Labelled(Wrapper):
@@ -28,7 +29,8 @@ class Labelled(Wrapper):
 
     def __init__(self, envs: BatchEnv, rule: Callable[..., Any]) -> None:
         super().__init__(envs)
-        self.teacher, self.wanted = RulePlayer(rule, 0), False
+        self.teacher = RulePlayer(rule, 0)
+        self.wanted = False
         self.teacher.begin(envs.backend)  # so it sees the true state, whatever a wrapper shows the policy
         self.labelled = envs.slots_in(range(LABELLED_COPIES))
         self.begun = np.zeros(envs.slots, bool)
@@ -49,8 +51,11 @@ class Labelled(Wrapper):
 def teacher_actions(source: EnvSource, config: Config, rule: Callable[..., Any]) -> np.ndarray | None:
     """From a short play by the teacher itself. If that fails, a worker will too, and save the run."""
     with opened_envs(source, config) as envs, contextlib.suppress(UsageError), tried(config), np.errstate(all="ignore"):
-        teacher, deadline, actions = RulePlayer(rule, 0), time.monotonic() + LONG_PLAY_SECONDS, list[np.ndarray]()
-        first, over = np.arange(envs.slots) == 0, True
+        teacher = RulePlayer(rule, 0)
+        deadline = time.monotonic() + LONG_PLAY_SECONDS
+        actions = list[np.ndarray]()
+        first = np.arange(envs.slots) == 0
+        over = True
         teacher.begin(envs)
         while len(actions) < LONG_PLAY_STEPS and time.monotonic() < deadline:
             if over:
@@ -67,6 +72,7 @@ def fit_gain(head: ActionHead, labels: np.ndarray) -> None:
     if head.gain is None or not (sizes := (torch.from_numpy(labels[:, : head.continuous]) - head.origin).abs()).any():
         return
     sizes = torch.where(sizes.any(0), sizes, sizes.amax(1, keepdim=True))  # an unused action goes by the others
-    largest, gain = sizes.amax(0), 2 * sizes.square().mean(0).sqrt()
+    largest = sizes.amax(0)
+    gain = 2 * sizes.square().mean(0).sqrt()
     gain = torch.where((largest < NARROW) | ((largest > 1 / NARROW) & ~head.has_bounds), gain, 1)
     head.gain.data[:] = torch.where(head.has_bounds, (gain / 2).logit(), gain.log()) / head.gain_rate

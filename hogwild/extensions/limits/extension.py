@@ -23,23 +23,30 @@ from hogwild.nets.normalizer import reward_divisor
 from hogwild.shared.state import RECENT_EPISODES
 
 # Rewards that hardly vary are scaled up a great deal, and a weight must be able to outgrow that.
-FIRST_WEIGHTS, WEIGHT_RANGE = {"step": 2.0, "sum": 1.0, "smooth": 0.25}, (0.05, 30_000.0)
-MOST_HASTE, PROPORTIONAL = 3, 0.7
+FIRST_WEIGHTS = {"step": 2.0, "sum": 1.0, "smooth": 0.25}
+WEIGHT_RANGE = (0.05, 30_000.0)
+MOST_HASTE = 3
+PROPORTIONAL = 0.7
 # A weight's logarithm moves by up to this over a whole run, and by up to that for one look.
-GAIN, MOST_STEP = 25, 0.3
+GAIN = 25
+MOST_STEP = 0.3
 # Training aims inside a limit, so that there is room to confirm it: at this share of the breaches that are allowed,
 # and at a mean that is this share of the bound away.
-BREACH_SHARE, CUSHION = 0.25, 0.08
+BREACH_SHARE = 0.25
+CUSHION = 0.08
 # Rewards are divided by their spread, which grows as a policy gets worse. Costs would then count for more, and make it
 # worse still. So their unit follows that spread up only this slowly.
 UNIT_RISE = 0.3
 # Greedy episodes steer the weights, so there must be more of those.
-STEP_SHARE, LOOKS, AVERAGE_FRAMES = 0.3, 60, 200_000
+STEP_SHARE = 0.3
+LOOKS = 60
+AVERAGE_FRAMES = 200_000
 
 
 def pressure(goal: KeptLimit, episodes: Sequence[Episode], progress: float) -> float:
     """From -1 to 1: whether the limit must weigh less or more."""
-    limit, excesses = goal.limit, goal.excesses(episodes)
+    limit = goal.limit
+    excesses = goal.excesses(episodes)
     if limit.share is None:
         cushion = CUSHION * limit.scale * (excesses.mean() != 0) + 0.15 * excesses.std()
         return float(np.clip(5 * (excesses.mean() + cushion) / limit.scale, -1, 1))
@@ -50,7 +57,9 @@ def pressure(goal: KeptLimit, episodes: Sequence[Episode], progress: float) -> f
 
 
 class Limits(Extension):
-    name, state_owner, needs_real_envs = "limits", "evaluator", True
+    name = "limits"
+    state_owner = "evaluator"
+    needs_real_envs = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -63,14 +72,17 @@ class Limits(Extension):
         self.failures: dict[str, int] = {}
         """For each limit, the looks in a row in which no episode kept it."""
         self.frames = 0
-        self.unit, self.rollouts = math.inf, 0
+        self.unit = math.inf
+        self.rollouts = 0
         self.last_noise: dict[Any, np.ndarray] = {}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in ("weights", "pressures", "failures", "frames")}
 
     def plan(self, planning: Any) -> None:
-        found, config, earlier = planning.found, planning.settings(), planning.earlier
+        found = planning.found
+        config = planning.settings()
+        earlier = planning.earlier
         if earlier and (earlier.get("limits.rules") or earlier.get("limits.smooth")):
             return
         layer: Layer = {"eval.step_share": config.eval.step_share and STEP_SHARE}
@@ -100,7 +112,8 @@ class Limits(Extension):
 
     def _noise_cost(self, steps: Steps, bound: float) -> np.ndarray:
         """What `--smooth` charges for exploration noise alone. It is refunded, or the policy would stop exploring."""
-        policy, codec = steps.algorithm.policy, steps.algorithm.policy.actions
+        policy = steps.algorithm.policy
+        codec = steps.algorithm.policy.actions
         greedy = np.array([policy.actor.choose(outputs) for outputs in steps.outputs])
         noise = (codec.to_units(steps.actions) - codec.to_units(greedy))[..., : codec.continuous]
         change = np.abs(np.diff(noise, axis=0, prepend=self.last_noise.get(policy, noise[:1])))
@@ -109,11 +122,13 @@ class Limits(Extension):
 
     def change_scaled_rewards(self, steps: Steps) -> None:
         """Weights that add up to over 1 shrink the reward, so that values stay bounded."""
-        costs, weights = steps.extras["costs"], np.array(list(self._weights().values()))
+        costs = steps.extras["costs"]
+        weights = np.array(list(self._weights().values()))
         if steps.statistics:  # which a batch from a replay buffer lacks
             if not steps.statistics["returns"].count:
                 return
-            divisor, self.rollouts = reward_divisor(steps.statistics["returns"], self.config.env), self.rollouts + 1
+            divisor = reward_divisor(steps.statistics["returns"], self.config.env)
+            self.rollouts = self.rollouts + 1
             self.unit = min(self.unit, divisor)
             self.unit += (divisor - self.unit) * UNIT_RISE / self.rollouts
             if self.settings.smooth:
@@ -123,13 +138,17 @@ class Limits(Extension):
 
     def after_evaluation(self, episodes: list[Episode]) -> dict[str, float]:
         """What training charges for each limit rises while greedy play breaks it, and falls while there is room."""
-        controls, self.weights, metrics = self.process.shared.controls(), self._weights(), dict[str, float]()
+        controls = self.process.shared.controls()
+        self.weights = self._weights()
+        metrics = dict[str, float]()
         frames = max(controls.frames, 1)
-        elapsed, self.frames = (frames - self.frames) / frames * (controls.progress or 1), frames
+        elapsed = (frames - self.frames) / frames * (controls.progress or 1)
+        self.frames = frames
         # Late in a run, the policy learns too slowly to follow.
         step = min(GAIN * elapsed, MOST_STEP) * (1 - 0.5 * controls.progress)
         for goal in self.goals:
-            name, kept = goal.name, float((goal.excesses(episodes) <= 0).mean())
+            name = goal.name
+            kept = float((goal.excesses(episodes) <= 0).mean())
             self.failures[name] = 0 if kept else self.failures.get(name, 0) + 1
             pressed = pressure(goal, episodes, controls.progress)
             change = step * pressed * min(max(self.failures[name] / 2, 1), MOST_HASTE)

@@ -20,7 +20,8 @@ def least_episodes(share: float) -> int:
 
 def least_share(kept: np.ndarray, level: float) -> float:
     """The largest share of all episodes that these show to keep a limit."""
-    shown, too_large = 0.0, 1.0
+    shown = 0.0
+    too_large = 1.0
     for _ in range(20):
         share = (shown + too_large) / 2
         shown, too_large = (
@@ -33,7 +34,8 @@ class KeptLimit(Goal):
     """A limit on every step must hold in a share of the episodes. Any other must hold in their mean."""
 
     def __init__(self, limit: Limit) -> None:
-        self.limit, self.name = limit, limit.text
+        self.limit = limit
+        self.name = limit.text
         # A mean needs as many as the usual share, so that any outcome of one episode in a hundred will be among them.
         self.least_episodes = least_episodes(limit.share or Settings().share)
 
@@ -64,8 +66,11 @@ class KeptLimit(Goal):
         return bool((excesses > 0).sum() > max((1 - self.limit.share) * len(episodes), 1))
 
     def report(self, episodes: Sequence[Episode], level: float) -> dict[str, Any]:
-        limit, values, excesses = self.limit, self.values(episodes), self.excesses(episodes)
-        share, size = float((excesses <= 0).mean()), max(float(excesses.mean()) / limit.scale, 0)
+        limit = self.limit
+        values = self.values(episodes)
+        excesses = self.excesses(episodes)
+        share = float((excesses <= 0).mean())
+        size = max(float(excesses.mean()) / limit.scale, 0)
         missing = 0 if limit.share is None else limit.share - share
         shortfall = size if limit.share is None else (missing + size) * (missing > 1e-12)
         worst = np.argsort(-excesses, kind="stable")[:WORST].tolist()

@@ -35,7 +35,8 @@ class Limit:
         bound = match and read_typed("A limit", match["bound"], float)
         if not (match and isinstance(bound, float) and math.isfinite(bound)):
             raise UsageError(f"A limit reads like 'amps<=12', 'level>=0' or 'sum(cost)<=25', in quotes; not {text!r}.")
-        key, sign = (match["summed"] or match["key"]).strip(), 1 if "<" in match["sign"] else -1
+        key = (match["summed"] or match["key"]).strip()
+        sign = 1 if "<" in match["sign"] else -1
         text = f"{f'sum({key})' if match['summed'] else key}{match['sign']}{bound:.12g}"
         bound = bound if "=" in match["sign"] else math.nextafter(bound, -sign * math.inf)
         return cls(text, "sum", key, sign, bound) if match["summed"] else cls(text, "step", key, sign, bound, share)
@@ -48,7 +49,8 @@ class Limit:
 def limits_of(settings: Settings) -> list[Limit]:
     if len(settings.rules) > MAX_LIMITS:
         raise UsageError(f"There are {len(settings.rules):,} limits, and the most is {MAX_LIMITS}.")
-    limits, smooth = [Limit.parse(text, settings.share) for text in settings.rules], settings.smooth
+    limits = [Limit.parse(text, settings.share) for text in settings.rules]
+    smooth = settings.smooth
     return [*limits, Limit(f"smooth<={smooth:.12g}", "smooth", "", 1, smooth)] if smooth else limits
 
 

@@ -11,7 +11,9 @@ from hogwild.envs.wrappers import Wrapper
 from hogwild.extensions.limits.limit import Limit, check_keys
 
 # For a step at its limit, the most for one beyond it, and for a change of action that is at its bound.
-BREACH_COST, MOST_COST, CHANGE_COST = 0.2, 2.0, 0.02
+BREACH_COST = 0.2
+MOST_COST = 2.0
+CHANGE_COST = 0.02
 MEMORY_STEPS = 50_000
 
 
@@ -20,7 +22,8 @@ class Meter(Wrapper):
 
     def __init__(self, envs: BatchEnv, limits: Sequence[Limit]) -> None:
         super().__init__(envs)
-        self.limits, self.signs = limits, np.array([limit.sign for limit in limits])
+        self.limits = limits
+        self.signs = np.array([limit.sign for limit in limits])
         self.peaks, self.sums = np.zeros((2, envs.copies, len(limits)))
         self.previous, self.travel = np.zeros((2, envs.copies, envs.blank_actions().size // envs.copies))
         self.action_count = sum(codec.size for _, codec in envs.codecs)
@@ -37,12 +40,12 @@ class Meter(Wrapper):
         if self.checks_keys:
             check_keys(self.limits, self.infos()[: len(self.agents)])
             self.checks_keys = False
-        self.peaks[beginning], self.sums[beginning], self.travel[beginning] = -np.inf, 0, 0
+        self.peaks[beginning] = -np.inf
+        self.sums[beginning] = 0
+        self.travel[beginning] = 0
 
-        now, moved = (
-            (actions * step.acted[:, None]).reshape(self.copies, -1),
-            step.acted.reshape(self.copies, -1).any(1),
-        )
+        now = (actions * step.acted[:, None]).reshape(self.copies, -1)
+        moved = step.acted.reshape(self.copies, -1).any(1)
         changes = (
             np.abs(now - self.previous) * step.acted.repeat(actions.shape[1]).reshape(now.shape) * ~beginning[:, None]
         )
@@ -57,7 +60,8 @@ class Meter(Wrapper):
 
     def measures(self, copy: int) -> dict[str, Any]:
         """What is not a number reads as the worst that a file can hold."""
-        found, change = self.envs.measures(copy), self.travel[copy].max() / max(self.lengths[copy] - 1, 1)
+        found = self.envs.measures(copy)
+        change = self.travel[copy].max() / max(self.lengths[copy] - 1, 1)
         for limit, peak, total in zip(self.limits, self.peaks[copy], self.sums[copy], strict=True):
             value = float({"step": limit.sign * peak, "sum": total, "smooth": change}[limit.kind])
             found[limit.text] = value if abs(value) <= LARGEST_VALUE else limit.sign * LARGEST_VALUE
@@ -68,9 +72,11 @@ class StepCosts:
     """Breaches are too rare to learn from, so the cost already rises a little inside a limit."""
 
     def __init__(self, limits: Sequence[Limit]) -> None:
-        self.limits, self.count = limits, 0
+        self.limits = limits
+        self.count = 0
         self.summed = np.array([limit.kind == "sum" for limit in limits], bool)
-        self.means, self.variances = [0.0] * len(limits), [0.0] * len(limits)
+        self.means = [0.0] * len(limits)
+        self.variances = [0.0] * len(limits)
         """Of recent steps: how far they were beyond a limit, or what they added to a sum."""
 
     def _deviation(self, index: int, values: np.ndarray, share: float) -> float:
@@ -90,7 +96,8 @@ class StepCosts:
 
     def __call__(self, readings: np.ndarray) -> np.ndarray:
         """Both are [steps, limits]."""
-        costs, self.count = np.empty_like(readings), min(self.count + len(readings), max(MEMORY_STEPS, len(readings)))
+        costs = np.empty_like(readings)
+        self.count = min(self.count + len(readings), max(MEMORY_STEPS, len(readings)))
         for index, (limit, values) in enumerate(zip(self.limits, readings.T, strict=True)):
             if limit.kind == "step":
                 costs[:, index] = self._near(index, limit.sign * (values - limit.bound), len(readings) / self.count)

@@ -28,7 +28,8 @@ class Novelty(Extension):
             return
         if self.counts is None:
             self.counts = np.zeros(CELLS, np.float32)
-        reached, codec = np.array(steps.next_observations), steps.algorithm.policy.observations
+        reached = np.array(steps.next_observations)
+        codec = steps.algorithm.policy.observations
         if not all(np.issubdtype(part.leaf.dtype, np.integer) for part in codec.parts):
             # They are not squashed, since the far values are the very ones that are new.
             reached = np.floor(BINS * (reached - steps.normalizer.mean) * steps.normalizer.scale)

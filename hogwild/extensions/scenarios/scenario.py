@@ -120,7 +120,9 @@ class ScenarioEnv(gym.Wrapper):
     def __init__(self, env: gym.Env, scenario: Settings, trained_at: str) -> None:
         self.changing = make_nonstationary(env, scenario)
         super().__init__(self.changing)
-        self.parameters, self.trained_at, self.changes = scenario.parameters, trained_at, 0
+        self.parameters = scenario.parameters
+        self.trained_at = trained_at
+        self.changes = 0
         space = visible(self.changing.observation_space, trained_at)
         self.observation_space = spaces.Dict(space) if isinstance(space, dict) else space
 

@@ -11,12 +11,14 @@ from hogwild.extension import Extension
 from hogwild.extensions.search import Settings
 
 # The search ends once this many rollouts have told something, or after this share of the run.
-MOST_FINDS, MOST_PROGRESS = 48, 0.25
+MOST_FINDS = 48
+MOST_PROGRESS = 0.25
 
 
 def tells_something(steps: Steps) -> bool:
     """Whether an episode ended by itself, or a reward is more than a constant and a charge for large actions."""
-    codec, rewards = steps.algorithm.policy.actions, steps.rewards[steps.valid]
+    codec = steps.algorithm.policy.actions
+    rewards = steps.rewards[steps.valid]
     if (steps.terminated & steps.valid).any() or not np.isfinite(rewards).all():
         return True
     values = codec.to_units(steps.actions[steps.valid])[:, : codec.continuous]
@@ -40,7 +42,8 @@ class Search(Extension):
             self.retire()
         elif self.blanks:
             # The policy gradient is only right for noise that is drawn anew at each step.
-            controls.held_steps, controls.moves_actor = self.settings.hold_noise, False
+            controls.held_steps = self.settings.hold_noise
+            controls.moves_actor = False
 
     def after_update(self, experience: Experience) -> None:
         if experience.steps:

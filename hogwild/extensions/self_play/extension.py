@@ -29,7 +29,8 @@ class SelfPlay(Extension):
         if actor.random.random() >= self.settings.self_play or not hasattr(actor, "normalizer"):
             return None
         policy = actor.policy
-        inputs, state = np.zeros((1, policy.input_size), np.float32), np.zeros((2, 1, policy.state_size), np.float32)
+        inputs = np.zeros((1, policy.input_size), np.float32)
+        state = np.zeros((2, 1, policy.state_size), np.float32)
 
         def move(observation: Any, mask: np.ndarray | None) -> Any:
             nonlocal inputs, state

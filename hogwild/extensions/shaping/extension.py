@@ -30,15 +30,19 @@ class Shaping(Extension):
 
     def adjust(self, controls: Controls) -> None:
         """Costs grow with progress, so that a policy learns to move before it learns caution."""
-        settings, shared = self.settings, self.process.shared
+        settings = self.settings
+        shared = self.process.shared
         phase = controls.progress if shared.scheduled else 1.0
-        self.termination_cost, self.action_cost = settings.termination_cost * phase**2, settings.action_cost * phase**2
+        self.termination_cost = settings.termination_cost * phase**2
+        self.action_cost = settings.action_cost * phase**2
         if settings.late_termination_cost is not None and phase >= LATE_PROGRESS:
             self.termination_cost = settings.late_termination_cost
         share = 1 - sum(self.timeouts) / RECENT_EPISODES
-        self.termination_cost, self.action_cost = share * self.termination_cost, share * self.action_cost
+        self.termination_cost = share * self.termination_cost
+        self.action_cost = share * self.action_cost
         if settings.reward_floor is not None:  # which is there to discount rare losses
-            controls.rare_size, controls.entropy_coeff = 0, self.config.agent.entropy_coeff
+            controls.rare_size = 0
+            controls.entropy_coeff = self.config.agent.entropy_coeff
 
         recent = shared.recent_return
         if settings.forget_below is not None and (recent is None or recent < settings.forget_below):
@@ -47,16 +51,19 @@ class Shaping(Extension):
                 controls.statistics_memory = SHORT_MEMORY
 
     def change_rewards(self, steps: Steps) -> None:
-        settings, timed_out = self.settings, steps.truncated & ~steps.restarted
+        settings = self.settings
+        timed_out = steps.truncated & ~steps.restarted
         if settings.waive_on_timeout:
             ended = (steps.terminated | timed_out) & steps.valid
             self.timeouts = (self.timeouts + timed_out[ended].tolist())[-RECENT_EPISODES:]
         arrived = steps.terminated & steps.valid & (steps.rewards > (settings.bootstrap_above or 0))
         if settings.timeout_reward is not None:  # running out of time is a failure
             steps.rewards[timed_out] = settings.timeout_reward
-            steps.terminated, steps.truncated = steps.terminated | timed_out, steps.truncated & ~timed_out
+            steps.terminated = steps.terminated | timed_out
+            steps.truncated = steps.truncated & ~timed_out
         if settings.bootstrap_above is not None:  # a good ending is none, so the value of its last state is kept
-            steps.terminated, steps.truncated = steps.terminated & ~arrived, steps.truncated | arrived
+            steps.terminated = steps.terminated & ~arrived
+            steps.truncated = steps.truncated | arrived
         steps.rewards *= settings.reward_scale
         if settings.reward_floor is not None:  # a large penalty would teach a beginner not to try
             steps.rewards = np.maximum(steps.rewards, settings.reward_floor)

@@ -10,7 +10,8 @@ from hogwild.evaluation.arena import USUAL_BATCH
 from hogwild.runtime.planning.planning import Choices
 from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, Task
 
-UNBUDGETED_DECAY_FRAMES, UNBUDGETED_BATCH_FRAMES = 1_000_000, 20_000_000
+UNBUDGETED_DECAY_FRAMES = 1_000_000
+UNBUDGETED_BATCH_FRAMES = 20_000_000
 SMALL_PROBLEM = 12  # observations times actions
 
 
@@ -20,7 +21,8 @@ def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str]:
         return "general", "with the sizes for images"
     if task.facts.batched:
         return "batch", "since the simulator steps many copies at once"
-    if not (count := task.continuous_actions):
+    count = task.continuous_actions
+    if not count:
         return "discrete", "for choices"
     few = count == 1 or count * max(codec.size for codec in codecs) <= SMALL_PROBLEM
     return ("small", "for few actions") if few else ("general", "for several continuous actions")
@@ -55,10 +57,12 @@ def adapt(found: Choices, config: Config, task: Task) -> None:
 
 LEAST_STEPS = 4
 # A short budget gets a smaller batch, so that it is enough for this many rollouts.
-LEAST_ROLLOUTS, LEAST_COPIES = 400, 16
+LEAST_ROLLOUTS = 400
+LEAST_COPIES = 16
 SURE_FRAMES_A_SECOND = 2000
 COPIES_KEYS = {"collector.num_envs", "collector.total_envs"}
-FEWEST_COPIES, MOST_REUSE = 2, 16
+FEWEST_COPIES = 2
+MOST_REUSE = 16
 
 
 def fit_slow_steps(found: Choices, config: Config, task: Task) -> None:
@@ -79,7 +83,8 @@ def fit_slow_steps(found: Choices, config: Config, task: Task) -> None:
 
 def fit_batch(found: Choices, config: Config, task: Task) -> None:
     """More copies take fewer steps, within limits."""
-    usual, steps = USUAL_BATCH, config.collector.num_steps
+    usual = USUAL_BATCH
+    steps = config.collector.num_steps
     copies = task.facts.batch_size or config.num_envs
     if not (task.facts.batch_size or found.given.keys() & COPIES_KEYS):
         affordable = config.most_frames / (LEAST_ROLLOUTS * steps)

@@ -33,7 +33,8 @@ def fit_flash(found: Choices, config: Config, task: Task, is_stored: bool) -> No
 
     A header's code may have grown since a config `is_stored`, and that config must still run.
     """
-    if not (most := config.network.max_bytes):
+    most = config.network.max_bytes
+    if not most:
         return
     if config.network.own_code:
         raise UsageError("--max-bytes is the size of a C header, which cannot hold your own encoder or cell.")
@@ -50,7 +51,8 @@ def fit_flash(found: Choices, config: Config, task: Task, is_stored: bool) -> No
         found.reasons["flash"] = f"the layers that it had, which now take {_flash(config, task):,} bytes of flash"
         return
     shares = np.linspace(1e-6, 1, 512)
-    if not (fitting := bisect.bisect(shares, most, key=lambda share: _flash(narrowed(share), task))):
+    fitting = bisect.bisect(shares, most, key=lambda share: _flash(narrowed(share), task))
+    if not fitting:
         remedy = " To distil a model into a smaller one, pass it as --teacher." * bool(config.training.load)
         least = _flash(narrowed(shares[0]), task)
         raise UsageError(f"--max-bytes is {most:,}, and with these settings the header needs {least:,}.{remedy}")

@@ -58,7 +58,8 @@ class Planning:
 
     def use_own_critic(self) -> bool:
         """Features that suit the actor hide much from a critic. Returns whether the network is the run's to choose."""
-        found, config = self.found, self.settings()
+        found = self.found
+        config = self.settings()
         is_free = not found.has_weights and config.algorithm.local_updates and bool(found.traits)
         if is_free and "network.separate_critic" not in found.layer:
             layer = OWN_CRITIC | {"network.value_sizes": 2 * config.network.value_sizes}

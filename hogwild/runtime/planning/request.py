@@ -36,15 +36,18 @@ class Request:
         return next(filter(callable, self.objects.get(key, ())), None)
 
     def _code(self, key: str, names: list[str]) -> list[Code]:
-        role, given = key.rpartition(".")[2].removesuffix("s"), self.objects.get(key) or names
+        role = key.rpartition(".")[2].removesuffix("s")
+        given = self.objects.get(key) or names
         return [Code.of(item, role) for item in given]
 
     def bind(self, config: Config) -> EnvSource:
         """Give the settings the code that they name, by names that hold in any folder. Returns the environment."""
-        env, network = config.env, config.network
+        env = config.env
+        network = config.network
         wrappers = self._code("env.wrappers", env.wrappers)
         opponent = None if env.opponent.lower() == "random" else self._code("env.opponent", [env.opponent])[0]
-        env.wrappers, env.opponent = list(map(str, wrappers)), str(opponent or "random")
+        env.wrappers = list(map(str, wrappers))
+        env.opponent = str(opponent or "random")
         for role, name in network.own_code.items():
             (network.code[role],) = self._code(f"network.{role}", [name])
             setattr(network, role, str(network.code[role]))
@@ -52,12 +55,14 @@ class Request:
             raise UsageError(f"network.cell must be lstm, gru, or your own as file.py:Name, not {network.cell!r}.")
         self.own_extensions = self._code("extensions", config.extensions)
         self.learner = self._code("learner", [config.learner])[0] if config.learner else None
-        config.extensions, config.learner = list(map(str, self.own_extensions)), self.learner and str(self.learner)  # type: ignore[assignment]
+        config.extensions = list(map(str, self.own_extensions))
+        config.learner = self.learner and str(self.learner)  # type: ignore[assignment]
         env.kwargs = env.kwargs | {role: str(code) for role, code in formula_code(env.id, env.kwargs).items()}
         source = EnvSource(absolute_id(config.env_id), env.kwargs, self._factory("env.id"), None, wrappers, opponent)
         if config.eval.baseline:
             source.baseline = self.rule("eval.baseline", config, source)
-        config.facts.baseline, source.extensions = config.eval.baseline, built_in_extensions(config)
+        config.facts.baseline = config.eval.baseline
+        source.extensions = built_in_extensions(config)
         for extension in source.extensions:
             extension.bind(self, source)
         if config.validates:

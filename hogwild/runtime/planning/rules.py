@@ -57,7 +57,8 @@ def find_rule(given: Given | None, role: str, copy: Path | None = None) -> Code 
     elif copy and copy.exists() and name.lower().endswith(".dat"):
         model = open_model(copy)
     elif name.lower().endswith(".dat") or user_path(name).is_dir():
-        model, name = open_model(path := model_file(name)), str(path.resolve())
+        model = open_model(path := model_file(name))
+        name = str(path.resolve())
     else:
         return Code.of(given if callable(given) else name, role)
     if len(model.policies) > 1 or model.config.network.own_code.keys() - model.config.network.code.keys():

@@ -41,7 +41,8 @@ def _idle_settings(config: Config, keys: Collection[str]) -> dict[str, str]:
 
 def check_given(config: Config, layer: Layer) -> list[str]:
     """Refuses a setting that would do nothing. Returns a warning for each that is another algorithm's, or retired."""
-    saved, usual = GIVEN in layer, packaged(config.algo, config.env_id, False)
+    saved = GIVEN in layer
+    usual = packaged(config.algo, config.env_id, False)
     for key, needed in _idle_settings(config, () if saved else layer).items():
         raise UsageError(f"{key} would do nothing in this run. It needs {needed}.")
     retired = [f"{key} is ignored, since its mechanism has gone." for key in RETIRED if layer.get(key) and not saved]
@@ -64,10 +65,12 @@ def for_one_of(layer: Layer, algos: Collection[str]) -> Layer:
 
 def check_algorithm(config: Config, action_kinds: Collection[str]) -> None:
     """Refuse, before the run, what its algorithm cannot do."""
-    algorithm, name = config.algorithm, config.algo
-    for kind in set(action_kinds) - {algorithm.actions} if algorithm.actions else ():
-        others = ", ".join(key for key, other in REGISTRY.items() if other.actions in (None, kind))
-        raise UsageError(f"{name} needs {algorithm.actions} actions, and these are {kind}. Use one of {others}.")
+    algorithm = config.algorithm
+    name = config.algo
+    if algorithm.actions:
+        for kind in set(action_kinds) - {algorithm.actions}:
+            others = ", ".join(key for key, other in REGISTRY.items() if other.actions in (None, kind))
+            raise UsageError(f"{name} needs {algorithm.actions} actions, and these are {kind}. Use one of {others}.")
     if algorithm.replay and config.network.recurrent:
         raise UsageError(f"{name} replays single steps, so it has no recurrent cell. For memory, set env.frame_stack.")
     if algorithm.replay and config.cluster.address:

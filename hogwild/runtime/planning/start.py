@@ -9,7 +9,7 @@ import numpy as np
 from hogwild.config.schema import ARCHITECTURE_KEYS, Config, Layer
 from hogwild.envs.sources import absolute_id, names_code
 from hogwild.envs.spaces import LARGEST_VALUE
-from hogwild.envs.spaces.stored import check_fit, spaces_by_agent
+from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError
 from hogwild.model import new_policy, restore_policy
@@ -35,8 +35,9 @@ def check_model_fits(model: Checkpoint, task: Task, config: Config, name: object
         raise UsageError(
             f"{name} has the encoder {saved}. Pass it with --encoder." if saved else f"{name} has a built-in encoder."
         )
-    for policy in model.policies.values() if config.network.own_code else ():
-        restore_policy(policy.spec, config, policy.weights)
+    if config.network.own_code:
+        for policy in model.policies.values():
+            restore_policy(policy.spec, config, policy.weights)
 
 
 def published(config: Config) -> Path:
@@ -55,7 +56,8 @@ class Loaded:
 
 
 def load_model(given: Config, layer: Layer) -> Loaded | None:
-    if not (choice := given.training.load):
+    choice = given.training.load
+    if not choice:
         return None
     path = published(given) if choice == "auto" else model_store.model_file(choice)
     model = model_store.open_model(path, given.env.id)
