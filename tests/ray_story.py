@@ -69,7 +69,7 @@ def a_run_finishes_without_its_lost_node(cluster, second, algo):
 def the_users_own_code_reaches_every_node(cluster, _, algo):
     def curriculum(event):
         event.call_envs("set_level", 3)
-        if event.metrics.get("train/info/level") == 3:
+        if event.metrics.get("train/info/level") == 3 and "train/lr" in event.metrics:
             event.stop()
 
     code = {"wrappers": [problem("Bonus amount=2")], "encoder": problem("Network"), "callbacks": [curriculum]}
@@ -92,6 +92,7 @@ def whole_runs_are_spread(cluster, _):
     assert [line.split()[:2] for line in table] == [["seed=1", "finished"], ["seed=2", "finished"]]
     assert Path(summary("sweep/2_seed-2")["best_model"]).is_file()
     assert f"{TESTS}/awkward.py:Match" in Path("sweep/2_seed-2/config.yaml").read_text()
+    assert len(list(Path("trained_models").glob("*.dat"))) == 1
     check(hogwild("tune", *words, "--workers", 1, "--trials", 2, "--confirm-seeds", 2, "--outdir", "tuned"))
     assert summary("tuned")["trials"]["complete"] == 2
     check(hogwild("benchmark", *words, "--algos", "a2c", "--seeds", "1,2", "--outdir", "out"))

@@ -10,7 +10,6 @@ from hogwild.cli.arguments import with_assignments
 from hogwild.config import loading
 from hogwild.config.schema import ALGORITHMS, KEYS, Layer
 from hogwild.config.values import split_sweep
-from hogwild.envs.sources import absolute_id
 from hogwild.errors import UsageError
 from hogwild.paths import safe_name
 from hogwild.reporting.console import Console
@@ -104,7 +103,7 @@ def _run_on_cluster(address: str, members: list[tuple[str, Layer]], resume: bool
             if code:
                 console.error(f"{members[index][0]}: {last_words(path)}")
             elif best := RunFolder(path).load_best():
-                best.config.env.id = absolute_id(layer["env.id"])  # not the node's copy of the file
+                best.config = loading.build(loading.read_file(path / "config.yaml"))  # which names our own files
                 publish(best, loading.build(layer), console)
             yield index, RunFolder(path).read_summary() if code in (0, 1) else None
     if signals:

@@ -103,11 +103,11 @@ class Link(threading.Thread):
                 began = time.thread_time()
                 staleness = (self.shared.frames - order.frames) / self.config.rollout_frames
                 self._note(report)
+                set_arrays(self.shared, report.arrays)  # a node's last report holds the moments to save
                 if self.cells.phase != Phase.TRAINING:
                     continue
                 workers = sum(link.workers for link in hub.links)
                 if fresh := staleness <= DROP_FACTOR * self.config.cluster.max_staleness * workers:
-                    set_arrays(self.shared, report.arrays)
                     for name, change in report.changes.items():
                         self.cells.arrays[name] += change
                 hub.outbox.offer(report.experience)

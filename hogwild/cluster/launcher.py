@@ -18,7 +18,7 @@ from hogwild.shared.messages import Notice
 from hogwild.shared.state import SharedState
 
 
-def _capacity(machine: Machine, config: Config) -> int:
+def capacity(machine: Machine, config: Config) -> int:
     """A worker cannot span two GPUs, so at 0.4 each, two GPUs hold four workers and not five."""
     share = config.cluster.gpus_per_worker
     if not share:
@@ -37,7 +37,7 @@ def check_resources(config: Config) -> int:
     """The number of workers to start with."""
     free = ray_api().available_resources()
     unused = Machine("", int(free.get("CPU", 0)), free.get("GPU", 0))
-    room = min(sum(_capacity(machine, config) for machine in machines()), _capacity(unused, config))
+    room = min(sum(capacity(machine, config) for machine in machines()), capacity(unused, config))
     if room < (wanted := config.collector.workers or 1):
         raise UsageError(
             f"{wanted} worker(s) need 1 CPU and {config.cluster.gpus_per_worker:g} GPU each, but the Ray cluster has "
@@ -114,7 +114,7 @@ class ClusterPool(ProcessPool):
         for machine in machines():
             while time.monotonic() >= self.avoided_until.get(machine.id, 0):
                 here = sum(link.workers for link in links if link.machine == machine.id)
-                room = min(_capacity(machine, self.config) - here, self.limit - sum(link.workers for link in links))
+                room = min(capacity(machine, self.config) - here, self.limit - sum(link.workers for link in links))
                 if room <= 0:
                     break
                 workers = 1 if self.synchronous else int(room)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hogwild.cluster.connection import connected, machines, own_gpus, ray_api
-from hogwild.cluster.launcher import check_resources, gpus_for
+from hogwild.cluster.launcher import capacity, gpus_for
 from hogwild.cluster.shipping import Parcel, pack, relocated, unpack
 from hogwild.config import loading
 from hogwild.config.schema import Layer
@@ -55,12 +55,14 @@ def spread(address: str, members: list[tuple[Layer, Path]], signals: list[int]) 
         try:
             for index, (layer, folder) in enumerate(members):
                 config = loading.build(layer)
-                sizes = [machine.cpus for machine in machines() if machine.cpus]
-                if not pending:
-                    check_resources(config)
-                workers = config.collector.workers or min(sizes)
+                # Ray queues the members, so what is free at this moment does not matter.
+                sizes = [size for machine in machines() if (size := capacity(machine, config))] or [0]
+                workers = config.collector.workers or min(sizes) or 1
                 if workers > max(sizes):
-                    raise UsageError(f"A run needs {workers} CPUs on one node, and the largest has {max(sizes)}.")
+                    raise UsageError(
+                        f"A run needs the CPUs and GPUs for {workers} worker(s) on one node, "
+                        f"and the largest has room for {max(sizes)}."
+                    )
                 task = ray.remote(_train_here).options(num_cpus=workers, num_gpus=gpus_for(workers, config))
                 Request(layer).bind(config)  # which writes the names of its code in full
                 own = {key: config.get(key) for key in layer.keys() & loading.CODE_KEYS}

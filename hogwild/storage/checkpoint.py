@@ -99,7 +99,7 @@ def require_finite(checkpoint: Checkpoint) -> None:
 
 def save(checkpoint: Checkpoint, path: Path) -> None:
     require_finite(checkpoint)
-    data = _fields(checkpoint, without="config") | {"format": FORMAT, "version": VERSION}
+    data: dict[str, Any] = _fields(checkpoint, without="config") | {"format": FORMAT, "version": VERSION}
     data["settings"] = checkpoint.config.as_tree()
     data["facts"] = data["settings"].pop("facts")
     if checkpoint.evaluation:

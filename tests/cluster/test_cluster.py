@@ -69,5 +69,5 @@ def test_the_deployed_commands_parse():
 )
 def test_a_worker_never_spans_two_gpus(share, gpus, workers, asked):
     config = loading.build({"cluster.gpus_per_worker": share})
-    assert launcher._capacity(Machine("", 64, gpus), config) == workers
+    assert launcher.capacity(Machine("", 64, gpus), config) == workers
     assert launcher.gpus_for(workers, config) == pytest.approx(asked)

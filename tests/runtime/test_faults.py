@@ -197,12 +197,12 @@ for _ in sys.stdin:
         print("dead", flush=True)
         continue
     folder = RunFolder(Path("run"))
-    folder.lock()
-    folder.begin("")
-    folder.save_latest(state)
-    print(os.getpid(), flush=True)
-    while True:
+    with folder.locked():
+        folder.begin("")
         folder.save_latest(state)
+        print(os.getpid(), flush=True)
+        while True:
+            folder.save_latest(state)
 """
 
 
