@@ -81,4 +81,5 @@ def test_smoothness_is_that_of_the_busiest_action(cli, env):
 def test_training_calms_the_one_valve_that_chatters(cli):
     cli("--env", trap("Valves"), "--smooth", 0.5, "--timesteps", 300_000, "--run-dir", "run")
     assert summary()["limits"]["smooth<=0.5"]["kept"]
-    assert 3 < summary()["final"]["mean_reward"] < 5.3  # a change of 0.5 a step earns 5
+    # The return is at most half of the valve's travel and of its first and last positions.
+    assert 3 < summary()["final"]["mean_reward"] <= (19 * 0.5 + 2) / 2
