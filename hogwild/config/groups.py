@@ -85,8 +85,6 @@ class CollectorConfig:
     """Truncate episodes at this many frames."""
     step_timeout: Positive = 60.0
     """Seconds that one `step` or `reset` may take."""
-    overlap: bool = False
-    """Synchronous algorithms: collect the next rollout while learning from this one."""
     stagger: bool = False
     """If a worker's episodes all end together, cut the next ones once to put them out of step."""
 

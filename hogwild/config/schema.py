@@ -127,7 +127,7 @@ class Config:
     @property
     def dedicated_learner(self) -> bool:
         """Whether rank 0 only learns, while `workers` others collect."""
-        apart = self.collector.overlap or bool(self.cluster.address) or self.training.learner_gpu is not None
+        apart = bool(self.cluster.address) or self.training.learner_gpu is not None
         return self.algorithm.replay or (self.algorithm.shared_batch and apart)
 
     @property

@@ -54,7 +54,6 @@ class SynchronousStore(SingleLearnerStore):
 
     def __init__(self, shared: SharedState, rank: int, device: str) -> None:
         super().__init__(shared, rank, device)
-        self.overlap = shared.config.collector.overlap
         self.learns = rank == 0
         self.collects = rank > 0 or not shared.config.dedicated_learner
         self.collectors = slice(int(shared.config.dedicated_learner), None)
@@ -81,15 +80,15 @@ class SynchronousStore(SingleLearnerStore):
             self.publish()
         super().commit()
 
-    def _reached(self, milestone: np.ndarray, round_number: int) -> bool:
-        """Whether every collector is that far. Those whose node is lost are not waited for."""
-        there = milestone[self.collectors] >= round_number
+    def _all_delivered(self) -> bool:
+        """Collectors whose node is lost are not waited for."""
+        there = self.cells.delivered[self.collectors] >= self.cells.round
         return bool(there.any() and (there | (self.cells.absent[self.collectors] > 0)).all())
 
     def _gather(self) -> dict[str, Rollout]:
         shared = self.shared
         current = self.cells.round
-        self.wait(lambda: self._reached(shared.cells.delivered, current))
+        self.wait(self._all_delivered)
         present = shared.cells.delivered == current
         shared.merge_statistics()
         self.frames = int(shared.cells.delivered_frames[present].sum())
@@ -101,14 +100,8 @@ class SynchronousStore(SingleLearnerStore):
         for rank in np.flatnonzero(~present[self.collectors]) + self.collectors.start:
             for rollout in rollouts.values():
                 rollout.valid[:, _columns(shared, rollout, int(rank))] = False
-        if self.overlap:
-            rollouts = {name: Rollout(*map(np.copy, rollout)) for name, rollout in rollouts.items()}
         shared.cells.consumed = current
         shared.cells.warm[:] = True
-        if self.overlap and shared.frames + self.frames < shared.config.most_frames:
-            self.cells.round += 1
-            # The collectors take the weights before this update begins, so they are exactly one rollout behind.
-            self.wait(lambda: self._reached(shared.cells.pulled, current + 1))
         return rollouts
 
 

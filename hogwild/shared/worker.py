@@ -86,7 +86,7 @@ class Worker(Process):
             for name, buffer in self.buffers.items():
                 parts = self.algorithms[name].policy, config, job.seed(Stream.MINIBATCHES), self.extensions
                 store.samplers[name] = create_sampler(buffer, *parts, self._env_for_rewards)
-        others_wait = config.algorithm.shared_batch and store.learns and not config.collector.overlap
+        others_wait = config.algorithm.shared_batch and store.learns
         if others_wait and config.network.model == "CONV":
             torch.set_num_threads(min(config.workers, MOST_THREADS))
 

@@ -34,10 +34,10 @@ def test_a_seeded_synchronous_run_repeats_bit_for_bit():
     [
         slow(awkward("Nested"), 9, {"algo": "a2c"}),
         slow(custom("Picture"), 9, {"algo": "ppo"}),
-        (awkward("Remember"), 0.9, {"algo": "ppo", "agent.recurrent": True, "collector.overlap": True}),
+        (awkward("Remember"), 0.9, {"algo": "ppo", "agent.recurrent": True}),
         slow(awkward("Lopsided"), 8, {"algo": "ppo", "agent.head": "squashed", "agent.use_layer_norm": True}),
     ],
-    ids=["a2c", "ppo-pixels", "ppo-lstm-overlap", "ppo-squashed"],
+    ids=["a2c", "ppo-pixels", "ppo-lstm", "ppo-squashed"],
 )
 def test_each_variant_learns(env, bar, settings):
     assert Trainer(env, config=settings, timesteps=100_000, solved_reward=bar, stop_when_solved=True).run().solved

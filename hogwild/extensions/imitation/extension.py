@@ -106,7 +106,7 @@ class Imitation(Extension):
         if config.dedicated_learner and (config.algorithm.shared_batch or on_gpu):
             raise UsageError(
                 "--teacher and --demos need workers that can change the weights, so with this algorithm they cannot be "
-                "used with Ray, collector.overlap or a learner on a GPU. Imitate first, and go on with --load."
+                "used with Ray or a learner on a GPU. Imitate first, and go on with --load."
             )
         if self.settings.path:
             if len(start.specs) > 1 or config.env.frame_skip > 1:
