@@ -112,6 +112,7 @@ def rounds_go_on_without_a_pending_actor(cluster, _):
     with contextlib.redirect_stderr(io.StringIO()) as warnings:
         result = Trainer("CartPole-v1", algo="ppo", ray_address=cluster.address, timesteps=3000, max_seconds=200).run()
     assert result.steps >= 3000
+    assert result.seconds < 200, "it waited for the actor until its time was up"
     assert "have not started. Rounds go on without them" in warnings.getvalue()
     ray.shutdown()
 

@@ -56,11 +56,14 @@ class Link(threading.Thread):
         self.started = time.monotonic()
         self.recent_return: float | None = None
         self.error: Exception | None = None
+        self.has_workers = False
+        """Ray may never find room for the actor."""
 
     def run(self) -> None:
         ray = ray_api()
         try:
             ray.get(self.actor.start.remote(self.job, self.hub.parcel, self.workers))
+            self.has_workers = True
             self._collect_rounds() if self.config.algorithm.shared_batch else self._share_updates()
             ray.get(self.actor.stop.remote())
         except Exception as error:

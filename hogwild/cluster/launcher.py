@@ -67,7 +67,7 @@ class ClusterPool(ProcessPool):
 
     @property
     def workers_done(self) -> bool:
-        return super().workers_done and not self.hub.training and not self.hub.links
+        return super().workers_done and not self.hub.training and not any(link.has_workers for link in self.hub.links)
 
     def poll(self, seconds: float = POLL_SECONDS) -> None:
         super().poll(seconds)
