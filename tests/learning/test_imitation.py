@@ -186,3 +186,11 @@ def test_dqn_waits_for_the_better_offer(cli, logged):
     traps.write_offer_log("log.npz")
     cli("--env", trap("Offer"), "--algo", "dqn", "--timesteps", 3000, *RUN, *["--demos", "log.npz"] * logged)
     assert summary()["final"]["mean_reward"] == 1.5
+
+
+def test_a_teacher_that_is_added_on_a_resume_is_imitated_from_the_start(cli):
+    words = "--env", plant("Secret"), *RUN, "agent.reuse=0"
+    assert cli(*words, "--timesteps", 12_000)[0] == 0
+    assert summary()["final"]["mean_reward"] < 0.1
+    assert cli(*words, "--resume", "--teacher", plant("Knows"), "--timesteps", 20_000)[0] == 0
+    assert summary()["final"]["mean_reward"] > 0.9

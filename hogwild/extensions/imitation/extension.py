@@ -61,9 +61,11 @@ class Imitation(Extension):
         self.recent_leads: list[float] = []
         self.behind = False
         """Whether the policy has played beside its teacher, and is not clearly ahead of it."""
+        self.began = (0, 0.0)
+        """The frames, and the share of the budget, that had been spent when this teacher or log was first given."""
 
     def state_dict(self) -> dict[str, Any]:
-        return {"behind": self.behind}
+        return {"behind": self.behind, "began": self.began}
 
     @property
     def ranks(self) -> range:
@@ -122,6 +124,9 @@ class Imitation(Extension):
             config.get(key) != plan.resumed.config.get(key) for key in ("imitation.teacher", "demos.path")
         ):
             start.spent = 0.0
+            counters = start.counters
+            spent = max(config.shares_spent(counters.steps, counters.seconds))
+            start.extensions[self.name] = {"began": (counters.steps, spent)}
         actions = self.demos.actions if self.demos else self.first_actions
         if actions is not None and not (plan.resumed or config.training.load):
             (saved,) = start.policies.values()
@@ -136,12 +141,14 @@ class Imitation(Extension):
 
     def adjust(self, controls: Controls) -> None:
         config = self.config
-        labels = controls.frames * min(LABELLED_COPIES / config.num_envs, 1) * len(self.ranks) / config.workers
+        frames = controls.frames - self.began[0]
+        spent = (controls.spent - self.began[1]) / max(1 - self.began[1], 1e-9)
+        labels = frames * min(LABELLED_COPIES / config.num_envs, 1) * len(self.ranks) / config.workers
         stages = labels / (REPLAY_LABELS if config.algorithm.replay else LABELS)
-        self.cloned = min(max(stages, controls.spent / MOST_SHARE), 1)
+        self.cloned = min(max(stages, spent / MOST_SHARE), 1)
         """How much of the first stage is done."""
         # Evaluation has no faults, so it would not show what a free policy had lost under them.
-        is_late = controls.spent > FREE_SHARE or config.get("env.robust", False)
+        is_late = spent > FREE_SHARE or config.get("env.robust", False)
         self.pull = min(max(3 - stages, LATE_PULL * (self.behind and is_late)), 1)
         controls.moves_actor = controls.watches_outliers = self.cloned == 1
         if controls.moves_actor:
@@ -179,8 +186,8 @@ class Imitation(Extension):
     def _rates_due(self) -> list[float]:
         """One for each update that this worker now owes."""
         share = UPDATES // len(self.ranks) // (1 + self.config.algorithm.replay)  # which has far fewer labels
-        if self.updates is None:  # a replacement goes on where the run is
-            self.updates = int(share * self.cloned)
+        if self.updates is None:  # a replacement or a resumed run goes on where the run is
+            self.updates = int(share * self.cloned) if self.process.job.life or self.process.job.resumes else 0
         first = self.updates
         self.updates = min(int(share * self.cloned), self.updates + MOST_AT_ONCE)
         if first == share:
