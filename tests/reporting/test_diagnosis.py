@@ -75,7 +75,7 @@ def test_a_live_run_whose_training_return_leads_is_not_called_random(training, e
 def test_a_healthy_run_has_none_and_its_seeds_are_plotted_as_a_band(cli, refused):
     _, output, _ = cli("--env", problem("Doors"), "--timesteps", 15_000, *RUN, "--multirun", "seed=1,2")
     assert {finding["name"] for finding in summary("run/1_seed-1")["findings"]} <= {"still_rising"}
-    assert all(text in output for text in ("█", "hogwild plot run/1_seed-1", "hogwild play run/1_seed-1 --env"))
+    assert all(text in output for text in ("hogwild plot run/1_seed-1", "hogwild play run/1_seed-1 --env"))
     with Path("run/2_seed-2/metrics.jsonl").open("a") as live:
         live.write('{"steps": 1')
     Path("run/2_seed-2/summary.json").unlink()

@@ -35,7 +35,7 @@ WORDS = (
 @pytest.mark.slow
 def test_a_killed_study_resumes_past_a_failed_trial_and_confirms_its_winner(cli, refused):
     Path("space.yaml").write_text("agent:\n  gamma: {low: 0.7, high: 0.9, scale: horizon}\n")
-    words = *WORDS, "--space", "space.yaml", "--trials", "3", "--confirm-seeds", "2"
+    words = *WORDS, "--space", "space.yaml", "--trials", "3", "--confirm-seeds", "4"
     with subprocess.Popen([*HOGWILD, *words]) as process:
         wait_for(Path("{out}/trials/0/latest.dat").exists)
         process.kill()
@@ -44,7 +44,7 @@ def test_a_killed_study_resumes_past_a_failed_trial_and_confirms_its_winner(cli,
     assert code == 0, error
     trials = optuna.load_study(study_name=None, storage="sqlite:///%7Bout%7D/study.db").trials
     assert [trial.state.name for trial in trials] == ["COMPLETE", "COMPLETE", "FAIL"], output
-    assert trials[0].params == {"1 - agent.gamma": 1}
+    assert trials[0].user_attrs["settings"] == {}
     summary = json.loads(Path("{out}/summary.json").read_text())
     assert (summary["beats_defaults"], [item["scores"] for item in summary["finalists"]]) == (True, [[0] * 4, [17] * 4])
     assert 0.7 <= loading.read_file(Path("{out}/best.yaml"))["agent.gamma"] <= 0.9
