@@ -30,9 +30,10 @@ def pictures(logs: dict[str, list[RunLog]], task: str, threshold: float | None) 
     actions: dict[str, Panel] = {}
     for name, own in logs.items():
         for item in final_actions(own)[:MAX_PANELS]:
-            blank = Panel(
-                {}, "-" if item.continuous else "o:", xlabel=item.name, ylabel="share of steps", ylim=(0, None)
-            )
+            blank = Panel({}, xlabel=item.name, ylabel="share of steps", ylim=(0, None))
+            if not item.continuous:
+                blank.style = "o"
+                blank.options |= {"ylim": (-0.05, 1.05), "xticks": item.values[:: len(item.values) // MAX_PANELS + 1]}
             actions.setdefault(item.name, blank).curves[name] = [list(zip(item.values, item.shares, strict=True))]
     shown = [*actions.values()] or [Panel({}, title="No actions were recorded")]
     for shares in shown:
