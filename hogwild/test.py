@@ -129,6 +129,8 @@ class Evaluator(Evaluating):
         metrics = dict[str, float]()
         solving = list[Episode]()
         self.latest_mean = look.mean
+        closing_seconds = self.arena.episode_seconds * self.closing_episodes()
+        self.reserved_seconds = last * min(2 * closing_seconds, self.shared.seconds_left / 2)
         try:
             for extension in self.extensions:
                 metrics |= extension.after_evaluation(episodes) or {}
@@ -145,5 +147,8 @@ class Evaluator(Evaluating):
             self.report(snapshot, episodes, look, self.best.model, metrics)
         if solving and self.best.score:
             self.report(snapshot, solving, self.best.score, self.best.model, {})
+        self.reserved_seconds = 0.0
         cells.healthy_frames[-1] = cells.eval_frames[-1]
-        cells.closing_seconds = self.arena.episode_seconds * (self.settings.screen_episodes + self.closing_episodes())
+        # The last challenger must be tested on the requirements too, with up to twice the closing episodes.
+        challenge = self.settings.screen_episodes + self.episodes_for_requirements()
+        cells.closing_seconds = self.arena.episode_seconds * challenge + closing_seconds

@@ -92,6 +92,8 @@ class Evaluating(Process):
         self.outliers = shared.outliers
         """As of the latest snapshot, so that a seeded run repeats."""
         self.interruptible = False
+        self.reserved_seconds = 0.0
+        """Of the time that is left, what the last look must leave for the closing score."""
         self.random_episodes: list[Episode] = []
         self.random_play: Evaluation | None = None
         self.baseline_rewards: list[float] = []
@@ -129,7 +131,7 @@ class Evaluating(Process):
 
     def episodes_in_time(self) -> float:
         """Half of those that the time left would allow, since the episodes of an unfinished set are no fair sample."""
-        return self.shared.seconds_left / max(self.arena.episode_seconds, 1e-9) / 2
+        return (self.shared.seconds_left - self.reserved_seconds) / max(self.arena.episode_seconds, 1e-9) / 2
 
     def play(
         self, snapshot: Checkpoint, seeds: Sequence[int], into: list[Episode], with_baseline: bool = False

@@ -100,3 +100,10 @@ def test_endless_episodes_do_not_make_evaluation_outweigh_training(cli):
     words = "--env", trap("Trip"), "--timesteps", 30_000, "eval.max_episode_frames=1000", "--workers", 1
     assert cli(*words, "--run-dir", "run")[0] == 0
     assert summary()["eval_steps"] < summary()["steps"]
+
+
+@pytest.mark.slow
+def test_testing_the_limits_leaves_time_for_the_closing_score():
+    result = Trainer("Pendulum-v1", smooth=4, max_seconds=8, baseline="random", run_dir="run").run()
+    assert result.final["episodes"] >= 50
+    assert result.baseline["difference"] > 0
