@@ -18,7 +18,7 @@ class Settings:
     teacher: Name | None = None
     """Learn from this rule or `.dat` file first. It is also the baseline."""
     gamma: Fraction | None = None
-    """A3C: the discount at first. With progress it becomes `agent.gamma`."""
+    """A3C: the discount of a run that imitates, in place of `agent.gamma`."""
     path: Name | None = None
     """Learn from this log first: a CSV or NPZ file, or a Minari data set."""
     observations: list[Name] = []

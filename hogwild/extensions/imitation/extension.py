@@ -158,7 +158,7 @@ class Imitation(Extension):
         gamma = config.get("imitation.gamma")
         given = config.facts.given
         if gamma is not None and ("imitation.gamma" in given or "agent.gamma" not in given):
-            controls.gamma += (gamma - controls.gamma) * (1 - controls.progress)
+            controls.gamma = gamma
 
     def while_waiting(self) -> None:
         """A learner that replays draws half of each batch from a log that has rewards (Ball et al., 2023)."""
