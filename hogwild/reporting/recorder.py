@@ -105,7 +105,7 @@ class Recorder:
         record: Record = {"steps": counters.steps, "seconds": round(counters.seconds, 3)}
         if self.totals:
             steps, seconds = self.recorded
-            record |= {key: total / count for key, (total, count) in self.totals.items()}
+            record |= {key: float(total / count) for key, (total, count) in self.totals.items()}
             squared = record.pop(SQUARED_REWARD, None)
             if squared is not None:
                 record["train/reward_std"] = math.sqrt(max(squared - record["train/reward_mean"] ** 2, 0))
