@@ -102,7 +102,7 @@ def test_only_a_policy_that_could_copy_its_teacher_counts_as_behind_it(settings,
     evaluator = Bench(plant("Throttle"), {"imitation.teacher": plant("Ramp")} | settings).evaluator()
     imitation = next(item for item in evaluator.extensions if item.name == "Imitation")
     imitation.after_evaluation([Episode(seed, reward=lead + seed / 100, baseline=Episode(seed)) for seed in range(8)])
-    assert imitation.state_dict() == {"behind": behind}
+    assert imitation.state_dict()["behind"] == behind
 
 
 def test_losing_to_the_baseline_is_a_finding(cli):

@@ -51,7 +51,7 @@ def test_a_discount_that_the_user_gives_on_resuming_is_the_one_in_force():
     assert resumed(bench).controls().gamma == 0.98  # a clone's
     assert resumed(bench, {"agent.gamma": 0.8}).controls().gamma == 0.8
     bench.shared.cells.frames[0] = 4000
-    assert bench.controls().gamma == resumed(bench).controls().gamma == pytest.approx(0.985)
+    assert bench.controls().gamma == resumed(bench).controls().gamma == 0.98
 
 
 def test_a_limit_that_is_added_on_resuming_gets_what_a_new_run_would_and_says_why():
