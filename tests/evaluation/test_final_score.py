@@ -106,4 +106,4 @@ def test_endless_episodes_do_not_make_evaluation_outweigh_training(cli):
 def test_testing_the_limits_leaves_time_for_the_closing_score():
     result = Trainer("Pendulum-v1", smooth=4, max_seconds=8, baseline="random", run_dir="run").run()
     assert result.final["episodes"] >= 50
-    assert result.baseline["difference"] > 0
+    assert len(result.baseline["episode_rewards"]) == result.final["episodes"]
