@@ -76,7 +76,9 @@ def test_a_buffer_of_format_2_is_kept_whole():
 
     def contents():
         buffer = open_buffers(PATH, state.specs, state.config)["default"]
-        return np.column_stack([buffer.observations(buffer.held(0)), buffer.at("acted", buffer.held(0))])
+        rows, _ = buffer.sound_transitions(0)
+        places = Places(0 * rows, rows)
+        return np.hstack([buffer.observations(places), buffer.observations(places.later(1))])
 
     before = contents()
     assert restore_buffers(PATH, state.specs, state.config, state.config) is None

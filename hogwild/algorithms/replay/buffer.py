@@ -1,7 +1,7 @@
 """The replay buffer: a ring of rows for each environment, which one worker writes and the learner samples."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -137,25 +137,27 @@ class ReplayBuffer:
         self.arrays["left"][slots.repeat(counts), (last.repeat(counts) - left) % self.length] = left
         self.first_rows[slots] = -1
 
-    def held(self, slot: int) -> Places:
-        """A slot's rows, oldest first."""
-        end = max(int(self.written[slot]), 0)
+    def sound_transitions(self, slot: int) -> tuple[np.ndarray, int]:
+        """A slot's rows that have `acted` and are as they were written, oldest first. Also counts the damaged ones."""
+        end = int(self.written[slot])
+        acted = self.arrays["acted"][slot].view(np.uint8)
+        if not 0 < end < 2**48:
+            return np.arange(0), np.count_nonzero(acted)
         rows = np.arange(max(end - self.length, 0), end)
-        return Places(np.full(len(rows), slot), rows)
+        pieces = np.split(rows, range(MARGIN, len(rows), MARGIN))  # since all images at once could fill the memory
+        seen, done = np.hstack([self._soundness(slot, piece) for piece in pieces])
+        flags = acted[rows % self.length]
+        sound = seen & (flags <= 1) & (done | (flags == 0))
+        # A worker that was killed may have been overwriting the oldest row.
+        damaged = np.count_nonzero(~sound[int(len(rows) == self.length) :]) + np.count_nonzero(acted[end:])
+        return rows[sound & (flags == 1) & np.append(seen[1:], False)], damaged
 
-    def copy_rows(self, slot: int, other: "ReplayBuffer", places: Places) -> None:
-        """Append rows of a buffer of another shape."""
-        target = Places(np.full(len(places.rows), slot), np.arange(len(places.rows)) + self.written[slot])
-        cells = slot, target.rows % self.length
-        for name in self.arrays.keys() & other.arrays.keys() - {"written", "checksums"}:
-            values = other.at(name, places)
-            if name == "images" and np.any(self.levels != other.levels):
-                values = (values * (self.levels / other.levels)).round()
-            if values.shape[1:] == self.arrays[name].shape[2:]:
-                self.arrays[name][cells] = values
-        if len(target.rows):
-            self.arrays["checksums"][cells] = np.stack([self.checksums(names, target) for names in (SEEN, DONE)], 1)
-        self.written[slot] += len(target.rows)
+    def _soundness(self, slot: int, rows: np.ndarray) -> Any:
+        """Of what was seen, and of what was done. Format 2 has no checksums to say."""
+        places = Places(np.full_like(rows, slot), rows)
+        if "checksums" not in self.arrays:
+            return np.ones((2, len(rows)), bool)
+        return [self.checksums(SEEN, places), self.checksums(DONE, places)] == self.at("checksums", places).T
 
     def at(self, name: str, places: Places) -> np.ndarray:
         return self.arrays[name][places.slots, places.rows % self.length]

@@ -1,14 +1,15 @@
 """The replay buffers' memory. It is a file in the run folder that every process maps, so it outlasts any of them."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from hogwild import block
-from hogwild.algorithms.replay.buffer import MARGIN, ReplayBuffer, buffer_layout, image_levels
+from hogwild.algorithms.replay.buffer import MARGIN, Places, ReplayBuffer, buffer_layout, image_levels
 from hogwild.algorithms.replay.goals import info_size
-from hogwild.algorithms.replay.repair import drop_damaged, share_out
 from hogwild.block import Layout
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
@@ -70,24 +71,44 @@ def restore_buffers(path: Path, specs: dict[str, PolicySpec], config: Config, be
     """Make the file fit these settings, keeping what a run with the settings `before` put there. Returns any loss."""
     stored = before and _stored_layout(path, specs, before)
     old = open_buffers(path, specs, before) if before and stored else {}
-    damaged = sum(map(drop_damaged, old.values()))
+    found = {name: [*map(buffer.sound_transitions, range(len(buffer.written)))] for name, buffer in old.items()}
+    damaged = sum(count for slots in found.values() for _, count in slots)
     if damaged or stored != replay_layout(specs, config):
-        _rewrite(path, specs, config, old)
+        with _draft(path, specs, config) as new:
+            for name, slots in found.items():
+                _refill(new[name], old[name], [rows for rows, _ in slots])
     if before and not stored:
         return f"{path} is missing or damaged, so the replay buffer starts empty."
     return f"{path} is damaged in {damaged:,} rows, which are left out." if damaged else None
 
 
-def _rewrite(path: Path, specs: dict[str, PolicySpec], config: Config, old: dict[str, ReplayBuffer]) -> None:
+@contextlib.contextmanager
+def _draft(path: Path, specs: dict[str, PolicySpec], config: Config) -> Iterator[dict[str, ReplayBuffer]]:
+    """Empty buffers, which take the place of the file once they have been filled."""
     draft = path.with_name(f".{path.name}.partial")
-    size = block.size_of(replay_layout(specs, config))
     try:
         with draft.open("wb") as file:
             file.write(np.array(_shape(config), np.int64).tobytes())
-            block.reserve(file, size)
-        buffers = open_buffers(draft, specs, config)
-        for name, buffer in old.items():
-            share_out(buffer, buffers[name])
+            block.reserve(file, block.size_of(replay_layout(specs, config)))
+        yield open_buffers(draft, specs, config)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _refill(new: ReplayBuffer, old: ReplayBuffer, rows_by_slot: list[np.ndarray]) -> None:
+    """Deals these transitions evenly among the new slots. If they do not all fit, the oldest are left."""
+    rows_by_slot = [rows[-new.arrays["acted"].size // len(rows_by_slot) :] for rows in rows_by_slot]
+    slots = np.repeat(np.arange(len(rows_by_slot)), [*map(len, rows_by_slot)])
+    rows = np.concatenate(rows_by_slot)
+    ends = np.concatenate([~np.isin(own + 1, own) for own in rows_by_slot])
+    same_infos = np.shape(old.arrays.get("infos"))[2:] == new.arrays["infos"].shape[2:]
+    length = math.ceil(len(rows) / len(new.written))
+    for step in range(length):
+        chosen = np.arange(step, len(rows), length)
+        places = Places(slots[chosen], rows[chosen])
+        seen = old.observations(places)
+        done = old.at("actions", places), old.at("rewards", places)
+        endings = old.at("terminated", places), ends[chosen] | (step == length - 1)
+        infos = old.at("infos", places) if same_infos else None
+        new.add_rows(chosen // length, seen, *done, old.observations(places.later(1)), *endings, infos)
