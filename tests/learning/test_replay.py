@@ -12,7 +12,7 @@ from pitfalls import ReachAndStop
 from hogwild import Agent, Trainer
 from hogwild.algorithms.replay.buffer import Places
 from hogwild.algorithms.replay.file import open_buffers, restore_buffers
-from hogwild.algorithms.replay.goals import GoalReward
+from hogwild.algorithms.replay.goals import reward_function
 from hogwild.algorithms.replay.hindsight import Hindsight
 from hogwild.config import loading
 from hogwild.envs.spaces import ObservationCodec, PolicySpec
@@ -111,7 +111,7 @@ def test_a_relabelled_step_pays_and_ends_as_the_real_one_would(wrap, paid):
         row = 0, *codec.encode([seen]), action, reward, *codec.encode([after]), *ends, [info["effort"]]
         buffer.add_rows(*(np.array([value]) for value in row))
         seen = env.reset()[0] if any(ends) else after
-    hindsight, places = Hindsight(codec, GoalReward(env), config), buffer.draw(3000, random)
+    hindsight, places = Hindsight(codec, reward_function(env), config), buffer.draw(3000, random)
     rewards, terminated = hindsight.relabel(buffer, places, goals := hindsight.goals(buffer, places, random))
     reached = np.linalg.norm(buffer.at("values", places.later(1))[: len(goals), :2] - goals, axis=1) <= 0.08
     effort = np.abs(buffer.at("actions", places)).sum(1)[: len(goals)]

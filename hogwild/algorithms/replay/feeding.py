@@ -7,7 +7,7 @@ import numpy as np
 
 from hogwild.algorithms.collector import Steps
 from hogwild.algorithms.replay.buffer import ReplayBuffer
-from hogwild.algorithms.replay.goals import GoalReward, goal_parts, reward_function
+from hogwild.algorithms.replay.goals import goal_parts, reward_function
 from hogwild.algorithms.replay.hindsight import Hindsight
 from hogwild.algorithms.replay.transitions import TransitionSampler
 from hogwild.config.schema import Config
@@ -60,6 +60,6 @@ def create_sampler(
 ) -> TransitionSampler:
     """`env` opens one copy of the environment, which is only asked for rewards."""
     hindsight = None
-    if config.replay.hindsight and goal_parts(policy.observations) and reward_function(opened := env()):
-        hindsight = Hindsight(policy.observations, GoalReward(opened), config)
+    if config.replay.hindsight and goal_parts(policy.observations) and (compute_reward := reward_function(env())):
+        hindsight = Hindsight(policy.observations, compute_reward, config)
     return TransitionSampler(buffer, policy, config, seed, hindsight, extensions)

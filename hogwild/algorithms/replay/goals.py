@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from hogwild.envs.backends.copies import MAX_INFO_NUMBERS
@@ -13,7 +12,6 @@ from hogwild.envs.batch_kinds import call_copies, copies_have
 from hogwild.envs.masks import attribute
 from hogwild.envs.spaces import MASK, ObservationCodec
 from hogwild.envs.wrappers import Wrapper
-from hogwild.errors import UnusableEnvironment, refusing
 
 GOALS = ("achieved_goal", "desired_goal")
 Shapes = dict[str, list[int]]
@@ -73,25 +71,3 @@ class KeptInfos(Wrapper):
         shapes = self.config.facts.info_shapes
         step.extras["last_infos"] = np.array([pack_info(info, shapes) for info in self.infos()])
         return step
-
-
-class GoalReward:
-    """An environment's `compute_reward`, passed through the reward wrappers around it."""
-
-    def __init__(self, env: Any) -> None:
-        self.compute_reward = reward_function(env)
-        self.wrappers: list[gym.RewardWrapper] = []
-        while isinstance(env, gym.Wrapper) and not hasattr(type(env), "compute_reward"):
-            if isinstance(env, gym.RewardWrapper):
-                self.wrappers.insert(0, env)
-            env = env.env
-
-    def __call__(self, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray) -> np.ndarray:
-        words = "Mend compute_reward, or set replay.hindsight=0. It fails on a batch of goals, with each step's info"
-        with refusing(words, refusal=UnusableEnvironment):
-            rewards = np.ravel(self.compute_reward(achieved, desired, infos)).astype(float)
-            if len(rewards) != len(desired):
-                raise ValueError("it must give a reward for each row of a batch")
-        for wrapper in self.wrappers:
-            rewards = np.array([wrapper.reward(reward) for reward in rewards.tolist()])
-        return rewards

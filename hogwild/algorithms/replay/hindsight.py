@@ -9,6 +9,7 @@ from hogwild.algorithms.replay.buffer import Places, ReplayBuffer
 from hogwild.algorithms.replay.goals import goal_parts, unpack_infos
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ObservationCodec, shape_of
+from hogwild.errors import UnusableEnvironment, refusing
 
 
 class Hindsight:
@@ -29,8 +30,12 @@ class Hindsight:
 
     def _compute(self, achieved: np.ndarray, goals: np.ndarray, infos: np.ndarray) -> np.ndarray:
         shape = (len(goals), *shape_of(self.desired.leaf))
-        rewards = self.compute_reward(achieved.reshape(shape), goals.reshape(shape), infos)
-        return rewards * self.config.env.frame_skip * self.config.get("shaping.reward_scale", 1)
+        words = "Mend compute_reward, or set replay.hindsight=0. It fails on a batch of goals, with each step's info"
+        with refusing(words, refusal=UnusableEnvironment):
+            rewards = np.ravel(self.compute_reward(achieved.reshape(shape), goals.reshape(shape), infos)).astype(float)
+            if len(rewards) != len(goals):
+                raise ValueError("it must give a reward for each row of a batch")
+        return rewards * self.config.env.frame_skip
 
     def relabel(self, buffer: ReplayBuffer, places: Places, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rewards and endings that the first rows of a batch would have had with these goals."""
@@ -55,7 +60,7 @@ class Hindsight:
         return rewards, reaches | (terminated & ~had_reached)
 
     def _gain(self) -> float:
-        """What reaching a goal really pays, over what `compute_reward` says. A wrapper may have scaled it."""
+        """What reaching a goal really pays, over what `compute_reward` says. A wrapper or shaping may have scaled it."""
         if not self.totals[:, 0].all():
             return 1.0
         paid, computed = np.diff(self.totals[:, 2:] / self.totals[:, :1], axis=0)[0]
