@@ -43,8 +43,6 @@ class TransitionSampler:
         self.extensions = extensions
         self.random = np.random.default_rng(seed)
         self.scaler = RewardScaler(config.env, 0, bool(hindsight))
-        self.logged: TransitionSampler | None = None
-        """If logged episodes are given, they make up half of each batch, as in RLPD (Ball et al., 2023)."""
         # Later rewards would belong to the old goal.
         self.steps = 1 if hindsight else config.replay.n_steps
 
@@ -61,12 +59,6 @@ class TransitionSampler:
                 frames[-1][~same_episode] = 0
         return np.concatenate(frames[::-1], 1) if len(frames) > 1 else frames[0]
 
-    def sample(self, statistics: Statistics) -> Transitions | None:
-        size = self.config.replay.batch_size
-        logged = self.logged.draw(size // 2, statistics) if self.logged and size > 1 else None
-        own = self.draw(size - size // 2 if logged else size, statistics)
-        return Transitions(*map(np.concatenate, zip(own, logged, strict=True))) if own and logged else own
-
     def _changed(self, rewards: np.ndarray, places: Places, terminated: np.ndarray) -> np.ndarray:
         """By the extensions, whose extras are the last of each row's numbers."""
         widths = {name: width for extension in self.extensions for name, width in extension.replayed.items()}
@@ -79,10 +71,10 @@ class TransitionSampler:
             extension.change_scaled_rewards(steps)
         return steps.rewards
 
-    def draw(self, count: int, statistics: Statistics) -> Transitions | None:
+    def sample(self, statistics: Statistics) -> Transitions | None:
         buffer = self.buffer
         gamma = self.config.agent.gamma
-        places = buffer.draw(count, self.random)
+        places = buffer.draw(self.config.replay.batch_size, self.random)
         if places is None:
             return None
         ahead = places.later(np.arange(self.steps)[:, None])

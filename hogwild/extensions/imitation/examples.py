@@ -101,3 +101,22 @@ class Examples:
             history = min(policy.stack - 1 + bool(policy.recalled), self.steps - 1)
             valid[:history] &= np.logical_or.accumulate(starts[:history])
         return Batch(inputs, starts, self.labels[places], valid)
+
+
+class Demos(NamedTuple):
+    """A log, with a row for each step, encoded as a policy reads and writes them."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    starts: np.ndarray
+    description: str = ""
+    """How the log was read, for the user to check."""
+
+    def examples(self, policy: Policy, seed: int) -> Examples:
+        examples = Examples(policy, 1, len(self.starts), seed, blur=True)
+        # A memory that always starts from the same few rows would learn those rows, and not the rule.
+        if self.starts.sum() < examples.cursors:
+            examples.entry_steps = min(examples.entry_steps, max(len(self.starts) // examples.cursors, 1))
+        columns = self.observations, self.actions, self.actions, self.starts, np.ones_like(self.starts)
+        examples.add(*(column[:, None] for column in columns))
+        return examples

@@ -8,14 +8,12 @@ import numpy as np
 from hogwild.algorithms.a3c import KEPT_BYTES
 from hogwild.algorithms.algorithm import Controls
 from hogwild.algorithms.collector import Experience, Steps
-from hogwild.algorithms.replay.transitions import TransitionSampler
 from hogwild.envs.batch import BatchEnv
 from hogwild.errors import UsageError
 from hogwild.evaluation.play import Episode, leads
 from hogwild.extension import Extension
 from hogwild.extensions.imitation import Settings
-from hogwild.extensions.imitation.demos import Demos
-from hogwild.extensions.imitation.examples import Examples
+from hogwild.extensions.imitation.examples import Demos, Examples
 from hogwild.extensions.imitation.imitator import Imitator
 from hogwild.extensions.imitation.logs import read_demos
 from hogwild.extensions.imitation.teacher import LABELLED_COPIES, Labelled, fit_gain, teacher_actions
@@ -159,18 +157,6 @@ class Imitation(Extension):
         given = config.facts.given
         if gamma is not None and ("imitation.gamma" in given or "agent.gamma" not in given):
             controls.gamma = gamma
-
-    def while_waiting(self) -> None:
-        """A learner that replays draws half of each batch from a log that has rewards (Ball et al., 2023)."""
-        samplers = getattr(getattr(self.process, "store", None), "samplers", {})
-        if self.demos and self.demos.rewards is not None:
-            for own in samplers.values():
-                if not own.logged:
-                    assert self.demos
-                    buffer = self.demos.buffer(own.policy, self.config, own.buffer.arrays["infos"].shape[2])
-                    own.logged = TransitionSampler(
-                        buffer, own.policy, self.config, self.config.seed, None, own.extensions
-                    )
 
     def _keep_labels(self, name: str, steps: Steps, seed: int) -> None:
         policy = steps.algorithm.policy

@@ -24,7 +24,7 @@ from hogwild.envs.spaces.actions import nest
 from hogwild.envs.spaces.parts import bounds_of
 from hogwild.errors import UsageError, refusing, require
 from hogwild.extensions import imitation
-from hogwild.extensions.imitation.demos import Demos
+from hogwild.extensions.imitation.examples import Demos
 from hogwild.extensions.imitation.log_columns import Log, Spaces, check_size, plain_name, role_of, width
 from hogwild.extensions.imitation.log_csv import read_csv
 from hogwild.paths import user_path
@@ -78,7 +78,7 @@ def _read_minari(name: str, parts: Spaces) -> Log:
     episodes = []
     for episode in data.iterate_episodes():
         count = len(episode.rewards)
-        episodes.append({"reward": episode.rewards, "terminated": episode.terminations, "first": np.arange(count) == 0})
+        episodes.append({"first": np.arange(count) == 0})
         for part, space in parts.items():  # it holds one more observation than actions
             own = (pick(getattr(episode, part), route)[:count].reshape(count, -1) for route, _ in leaves(space))
             episodes[-1][part] = np.hstack([*own])
@@ -113,16 +113,12 @@ def _encode(log: Log, parts: Spaces, observations: ObservationCodec, actions: Ac
     def flags(role: str) -> np.ndarray:
         return _checked(log, role, spaces.Discrete(2)) != 0 if role in log.values else np.zeros(count, bool)
 
-    # `done` is an ending of either kind: a time limit where another column says so, and otherwise a true one.
-    terminated = flags("terminated") if "terminated" in log.values else flags("done") & ~flags("truncated")
-    starts = flags("first") | np.append(True, (terminated | flags("truncated") | flags("done"))[:-1])
+    ended = flags("terminated") | flags("truncated") | flags("done")
+    starts = flags("first") | np.append(True, ended[:-1])
     starts[1:] |= np.diff(log.values["episode"][:, 0]) != 0 if "episode" in log.values else False
     seen, taken = (_checked(log, part, space) for part, space in parts.items())
     seen = with_mask(seen, np.ones((count, sum(actions.choices)), bool)) if observations.mask else seen
-    rewards = _checked(log, "reward", spaces.Box(-np.inf, np.inf, ())) if "reward" in log.values else None
-    return Demos(
-        observations.encode_batch(seen), actions.from_units(actions.join(taken, count)), rewards, starts, terminated
-    )
+    return Demos(observations.encode_batch(seen), actions.from_units(actions.join(taken, count)), starts)
 
 
 def read_demos(config: Config, spec: PolicySpec) -> Demos:
