@@ -9,7 +9,7 @@ from typing import Any
 from hogwild.config.schema import Config
 from hogwild.envs.backends.atari import LARGEST_SIDE, AtariBatch
 from hogwild.envs.backends.copies import Copies
-from hogwild.envs.backends.envpool import EnvPoolBatch
+from hogwild.envs.backends.envpool import Pool
 from hogwild.envs.backends.parallel import AgentCopies, Parallel
 from hogwild.envs.backends.vector import VectorBatch
 from hogwild.envs.batch import UNWATCHED, BatchEnv, Watch
@@ -110,8 +110,11 @@ def real_envs(
 def training_envs(
     source: EnvSource, config: Config, specs: dict[str, PolicySpec], extensions: Sequence[Extension], watch: Watch
 ) -> TimeLimit:
-    if kind := {"envpool": EnvPoolBatch, "ale": AtariBatch}.get(choose_backend(source, config)):
-        batch = kind(source, spaces_by_agent(specs), config.num_envs, config, watch)
+    backend = choose_backend(source, config)
+    if backend == "envpool":
+        batch: BatchEnv = VectorBatch(Pool(source, spaces_by_agent(specs), config.num_envs), config, watch)
+    elif backend == "ale":
+        batch = AtariBatch(source, config, watch)
     else:
         batch = real_envs(source, config, config.num_envs, extensions, watch)
     if batch.copies != config.num_envs:

@@ -12,7 +12,7 @@ from hogwild.config.algorithms import REGISTRY
 from hogwild.config.derived import DERIVED, GIVEN, THRESHOLD, note_derived, to_derive_again
 from hogwild.config.schema import ARCHITECTURE_KEYS, KEYS, Config, Layer
 from hogwild.environment import choose_backend
-from hogwild.envs.backends.envpool import make_pool
+from hogwild.envs.backends.envpool import Pool
 from hogwild.envs.checks.fingerprint import run_fingerprint
 from hogwild.envs.sources import EnvSource
 from hogwild.envs.spaces.fit import check_fit, spaces_by_agent
@@ -123,7 +123,7 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
         budget = min(max(config.collector.total_frames or 0, LEAST_BUDGET), MOST_BUDGET)
         config.eval.interval_frames = budget // EVALUATIONS
     if choose_backend(source, config) == config.env.backend == "envpool":
-        make_pool(source, [0], *spaces_by_agent(task.specs).values()).close()
+        Pool(source, spaces_by_agent(task.specs), 1).reset(0)
     resources.check_memory(task.specs, config)
     resources.check_descriptors(config)
 

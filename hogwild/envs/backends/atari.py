@@ -16,12 +16,12 @@ LARGEST_SIDE = 160
 class AtariBatch(VectorBatch):
     """The game has the rules of its Gymnasium id, sticky actions included, so that a policy plays both alike."""
 
-    def __init__(self, source: EnvSource, spaces: dict[str, Any], copies: int, config: Config, watch: Watch) -> None:
+    def __init__(self, source: EnvSource, config: Config, watch: Watch) -> None:
         import gymnasium as gym
         from ale_py.vector_env import AtariVectorEnv
 
         games = AtariVectorEnv(
-            num_envs=copies,
+            num_envs=config.num_envs,
             num_threads=1,
             autoreset_mode="SameStep",
             img_height=config.env.resize,
