@@ -57,12 +57,3 @@ def within(path: object) -> Iterator[None]:
         yield
     except UsageError as error:
         raise type(error)(f"In {path}: {error}") from None
-
-
-@contextlib.contextmanager
-def file_errors(verb: str) -> Iterator[None]:
-    """For the user's files and folders, where a failure is bad input."""
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"Cannot {verb} {error.filename}: {error.strerror}.") from None

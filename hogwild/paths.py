@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from hogwild.errors import UsageError, file_errors
+from hogwild.errors import UsageError, refusing
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -44,13 +44,12 @@ def env_file_name(env_id: str) -> str:
     return safe_name(source if generic else name)
 
 
-@file_errors("write to")
 def prepare_log(folder: str | Path, env_id: str, suffix: str) -> Path:
     """Finds out now, not hours from now, that an episode log cannot be written."""
-    folder = user_path(folder).absolute()
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{env_file_name(env_id)}_{suffix}"
-    path.open("a").close()
+    path = user_path(folder).absolute() / f"{env_file_name(env_id)}_{suffix}"
+    with refusing(f"Cannot write to {path}", OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("a").close()
     return path
 
 

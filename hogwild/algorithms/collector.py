@@ -235,7 +235,7 @@ class Collector:
             self.starts = step.terminated | step.truncated | ~step.acted
             if self.starts.any():
                 restarted[t], whole[t] = self._end_episodes(step, experience)
-                failed[t] = False if step.failed is None else step.failed
+                failed[t] = step.failed
             self.env_seconds += time.perf_counter() - began
 
         names = "rewards", "terminated", "truncated", "acted"
@@ -254,7 +254,7 @@ class Collector:
         agents = len(self.starts) // len(step.over)
         # Under a tight limit only the short episodes would end by themselves, and those are no fair sample.
         whole = self.most_frames == self.full_length
-        restarted = ~whole & (False if step.cut is None else step.cut)
+        restarted = ~whole & step.cut
         if len(reported := np.flatnonzero(step.over & whole)):
             numbers = {f"info/{key}": values for key, values in envs.numbers(reported).items()}
             experience.endings.append(numbers | {"episode_length": envs.lengths[reported]})

@@ -10,7 +10,7 @@ import numpy as np
 from hogwild.config import loading
 from hogwild.config.schema import ALGORITHMS, Layer
 from hogwild.envs.spaces.action_mix import Dimension
-from hogwild.errors import UsageError, file_errors, refusing, suggestion
+from hogwild.errors import UsageError, refusing, suggestion
 from hogwild.storage import metrics
 from hogwild.storage.metrics import Point, in_order, read_records
 
@@ -67,9 +67,8 @@ class Run:
         return read_ours(folder) if self.ours else read_events(folder, self.tags, self.started, self.seconds)
 
 
-@file_errors("read")
 def read_ours(folder: Path) -> RunLog:
-    with refusing(f"summary.json or a log in {folder} is damaged", (ValueError, KeyError, TypeError)):
+    with refusing(f"summary.json or a log in {folder} is damaged"):
         records = read_records(folder / "metrics.jsonl", live=False)
         summary = json.loads((folder / "summary.json").read_bytes())
         series = {name: metrics.series(records, tag) for name, tag in OUR_TAGS.items()}

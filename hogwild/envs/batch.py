@@ -53,9 +53,9 @@ class Step:
     """False for a slot that took no part in this step."""
     over: np.ndarray
     """For each copy, whether its episode has ended, so that it must be reset."""
-    failed: np.ndarray | None = None
-    cut: np.ndarray | None = None
-    """For each copy, whether a limit of ours ended its episode."""
+    failed: Any = False
+    cut: Any = False
+    """For each copy, whether a limit of ours ended its episode. For both, False stands for none."""
     extras: dict[str, np.ndarray] = field(default_factory=dict)
     """What wrappers have measured."""
 

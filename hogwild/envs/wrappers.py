@@ -78,8 +78,8 @@ class FrameSkip(Wrapper):
                 step.truncated | more.truncated,
                 step.acted,
                 step.over | more.over,
-                _either(step.failed, more.failed),
-                _either(step.cut, more.cut),
+                step.failed | more.failed,
+                step.cut | more.cut,
                 {name: self._joined(name, values, more) for name, values in step.extras.items()},
             )
         return step
@@ -90,7 +90,3 @@ class FrameSkip(Wrapper):
             return values
         later = more.extras[name] if name.startswith("last_") else values + more.extras[name]
         return np.where(more.acted, later.T, values.T).T
-
-
-def _either(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
-    return second if first is None else first if second is None else first | second

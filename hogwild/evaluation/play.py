@@ -86,8 +86,7 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
         finite = np.isfinite(step.rewards)
         totals += np.where(finite, step.rewards, 0)
         spoilt |= ~finite
-        if step.failed is not None:
-            failed |= step.failed
+        failed |= step.failed
 
         over = np.flatnonzero(step.over)
         numbers = envs.numbers(over) if len(over) else {}
@@ -104,7 +103,7 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
             episode.length = int(envs.lengths[copy])
             episode.measures = envs.measures(copy)
             episode.decision_seconds += thinking
-            episode.cut = step.cut is not None and bool(step.cut[copy])
+            episode.cut = bool((step.cut & step.over)[copy])
             episode.failed = bool(failed[slots].any())
             episode.terminated = bool(step.terminated[slots].all())
             episode.punished = bool((step.terminated[slots] & (step.rewards[slots] < 0)).all())

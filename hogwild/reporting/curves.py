@@ -11,7 +11,7 @@ from hogwild.config import loading
 from hogwild.config.derived import INCIDENTAL_KEYS
 from hogwild.config.schema import KEYS
 from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError, file_errors
+from hogwild.errors import UsageError
 from hogwild.paths import check_suffix, user_path
 from hogwild.reporting.diagnosis import diagnose
 from hogwild.reporting.drawing import MAX_PANELS, Panel, draw
@@ -35,7 +35,6 @@ EARLY_SHARE = 0.2
 
 
 class LoggedRun:
-    @file_errors("read")
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.config = loading.build(loading.read_file(folder / "config.yaml"))

@@ -12,7 +12,7 @@ from hogwild.config import loading
 from hogwild.environment import choose_backend
 from hogwild.envs.spaces.signals import with_unit
 from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError, file_errors, refusing
+from hogwild.errors import UsageError, refusing
 from hogwild.paths import prepare_log, user_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import announce
@@ -67,7 +67,7 @@ def _launch(
     memory = block.allocate(run_layout(specs, config))
     cleanup.callback(os.close, memory)
     log_path = prepare_log(config.output.log_dir, config.env_id, "log")
-    with file_errors("write to"):
+    with refusing(f"Cannot write to {config.output.save_model_dir}", OSError):
         user_path(config.output.save_model_dir).mkdir(parents=True, exist_ok=True)
     with catching_signals() as signals:
         folder = folder or RunFolder.new(config.env_id, config.algo)

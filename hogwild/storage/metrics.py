@@ -18,7 +18,8 @@ class Point(NamedTuple):
 
 def read_records(path: Path, live: bool = True) -> list[Record]:
     """With `live`, a last line that is not complete yet is left out."""
-    content = path.read_bytes()
+    with refusing(f"Cannot read {path}"):
+        content = path.read_bytes()
     records = []
     for number, line in enumerate((content[: content.rfind(b"\n") + 1] if live else content).splitlines(), 1):
         with refusing(f"{path} is damaged at line {number}"):

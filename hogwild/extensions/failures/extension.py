@@ -28,7 +28,7 @@ class PunishedEndings(Wrapper):
             self.square += (usual**2 - self.square).sum() / self.count
         deviation = math.sqrt(max(self.square - self.mean**2, 0))
         punished = step.terminated & (step.rewards < min(self.mean - DEVIATIONS * deviation, TIMES * self.mean, 0))
-        step.failed = punished if step.failed is None else step.failed | punished
+        step.failed = step.failed | punished
         return step
 
 
