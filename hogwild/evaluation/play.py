@@ -23,8 +23,6 @@ class Episode:
     agent_rewards: dict[str, float] = field(default_factory=dict)
     reward: float = 0.0
     """The raw return; with several agents, the mean of theirs. A reward that is not finite spoils it."""
-    finite_reward: float = 0.0
-    """The same without such rewards."""
     length: int = 0
     decision_seconds: float = 0.0
     cut: bool = False
@@ -56,7 +54,6 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
     episodes: dict[int, Episode] = {}
     active = np.zeros(envs.copies, bool)
     totals = np.zeros(envs.slots)
-    spoilt = np.zeros(envs.slots, bool)
     failed = np.zeros(envs.slots, bool)
     player.begin(envs)
     thinking = 0.0
@@ -69,7 +66,6 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
             starting = envs.slots_in(copies)
             active[copies] = True
             totals[starting] = 0
-            spoilt[starting] = False
             failed[starting] = False
             for copy, seed in zip(copies, own_seeds, strict=True):
                 own = slice(copy * agents, (copy + 1) * agents)
@@ -83,9 +79,7 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
         thinking += time.perf_counter() - began
         step = envs.step(actions, None if active.all() else active)
         observations = step.observations
-        finite = np.isfinite(step.rewards)
-        totals += np.where(finite, step.rewards, 0)
-        spoilt |= ~finite
+        totals += step.rewards
         failed |= step.failed
 
         over = np.flatnonzero(step.over)
@@ -94,12 +88,11 @@ def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episod
             episode = episodes.pop(copy)
             active[copy] = False
             slots = copy * agents + np.flatnonzero(envs.scored[copy * agents : (copy + 1) * agents])
-            returns = np.where(spoilt[slots], SPOILT_SCORE, np.maximum(totals[slots], SPOILT_SCORE))
+            returns = np.maximum(totals[slots], SPOILT_SCORE)
             episode.agent_rewards = {
                 envs.agents[slot % agents]: float(value) for slot, value in zip(slots, returns, strict=True)
             }
-            episode.finite_reward = float(totals[slots].mean())
-            episode.reward = SPOILT_SCORE if (returns == SPOILT_SCORE).any() else episode.finite_reward
+            episode.reward = SPOILT_SCORE if (returns == SPOILT_SCORE).any() else float(returns.mean())
             episode.length = int(envs.lengths[copy])
             episode.measures = envs.measures(copy)
             episode.decision_seconds += thinking
@@ -122,7 +115,7 @@ def leads(episodes: Sequence[Episode]) -> list[float]:
 
 
 def score(episodes: Sequence[Episode]) -> Evaluation:
-    evaluation = Evaluation.of([item.reward for item in episodes], [item.finite_reward for item in episodes])
+    evaluation = Evaluation.of([item.reward for item in episodes])
     evaluation.capped = sum(episode.cut for episode in episodes)
     evaluation.punished = sum(episode.punished for episode in episodes)
     evaluation.length = sum(episode.length for episode in episodes) / len(episodes)

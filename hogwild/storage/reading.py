@@ -115,6 +115,7 @@ def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
         data = migrate_model(data)
         settings = migrate_settings(loading.flatten(data["settings"] | {"facts": data["facts"]}, strict=False), version)
         config, score = loading.build(settings), dict(data["evaluation"] or {})
+        score.pop("finite_mean", None)  # which is no longer used
         requirements = score.pop("limits", {})
         checkpoint = Checkpoint(
             config,

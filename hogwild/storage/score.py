@@ -55,8 +55,6 @@ class Evaluation:
     solved: bool = False
     spoilt: int = 0
     """The episodes with a reward that was not finite. With any, the mean is SPOILT_SCORE."""
-    finite_mean: float | None = None
-    """With spoilt episodes, the mean that leaves such rewards out. It only ranks one such score against another."""
     capped: int = 0
     """The episodes that were cut at a length limit of ours, before the environment ended them."""
     lead: list[float] = field(default_factory=list)
@@ -74,13 +72,11 @@ class Evaluation:
     """Each return by its episode's seed and start, to pair it with another policy's. These are not saved."""
 
     @classmethod
-    def of(cls, rewards: list[float], finite_rewards: list[float] | None = None) -> "Evaluation":
+    def of(cls, rewards: list[float]) -> "Evaluation":
         sound = [reward for reward in rewards if reward > SPOILT_SCORE]
         spread = float(np.std(sound, ddof=1)) if len(set(sound)) > 1 else 0.0
         if spoilt := len(rewards) - len(sound):
-            return cls(
-                SPOILT_SCORE, spread, len(rewards), False, spoilt, float(np.mean(finite_rewards or sound or [0]))
-            )
+            return cls(SPOILT_SCORE, spread, len(rewards), False, spoilt)
         return cls(float(np.mean(rewards) if spread else rewards[0]), spread, len(rewards))
 
     @property
@@ -185,8 +181,6 @@ def compare(first: Evaluation, second: Evaluation, outliers: Outliers = NO_OUTLI
         return Estimate(math.inf if ours > theirs else -math.inf)
     if first.spoilt or second.spoilt:
         gap = second.spoilt / second.episodes - first.spoilt / first.episodes
-        if first.spoilt and second.spoilt and abs(gap) < 0.25:
-            gap = (first.finite_mean or 0) - (second.finite_mean or 0)
         return Estimate(math.copysign(math.inf, gap))
     lead = difference(first, second, outliers)
     return lead._replace(value=lead.value + _failure_charge(first, second) - _failure_charge(second, first))

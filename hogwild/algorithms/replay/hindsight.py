@@ -35,7 +35,7 @@ class Hindsight:
             rewards = np.ravel(self.compute_reward(achieved.reshape(shape), goals.reshape(shape), infos)).astype(float)
             if len(rewards) != len(goals):
                 raise ValueError("it must give a reward for each row of a batch")
-        return rewards * self.config.env.frame_skip
+        return rewards * self.config.env.frame_skip * self.config.get("shaping.reward_scale", 1)
 
     def relabel(self, buffer: ReplayBuffer, places: Places, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rewards and endings that the first rows of a batch would have had with these goals."""
@@ -60,7 +60,7 @@ class Hindsight:
         return rewards, reaches | (terminated & ~had_reached)
 
     def _gain(self) -> float:
-        """What reaching a goal really pays, over what `compute_reward` says. A wrapper or shaping may have scaled it."""
+        """What reaching a goal really pays, over what `compute_reward` says. A wrapper may have scaled it."""
         if not self.totals[:, 0].all():
             return 1.0
         paid, computed = np.diff(self.totals[:, 2:] / self.totals[:, :1], axis=0)[0]

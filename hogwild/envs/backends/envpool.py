@@ -13,6 +13,7 @@ class Pool:
     def __init__(self, source: EnvSource, spaces: dict[str, Any], copies: int) -> None:
         self.source = source
         self.num_envs = copies
+        self.metadata = {"autoreset_mode": "NextStep"}
         ((self.single_observation_space, self.single_action_space),) = spaces.values()
 
     def reset(self, seed: int) -> tuple[Any, ...]:
