@@ -68,20 +68,17 @@ def beats(challenger: list[float], defaults: list[float], challengers: int) -> b
 
 
 def _draw_trials(trials: list[Any]) -> bytes:
-    scored = [trial for trial in trials if trial.value is not None]
+    scored = [trial for trial in trials if trial.state.name == "COMPLETE"]
     levels = {"the defaults": scored[0].value} if scored and not scored[0].number else {}
     scales = {name: getattr(item, "log", False) for trial in scored for name, item in trial.distributions.items()}
     panels = []
     for name in ["trial", *scales][:MAX_PANELS]:
-        curves: dict[str, Any] = {}
-        for trial in scored:
-            x = (trial.params | {"trial": trial.number}).get(name)
-            if x is not None:
-                curves.setdefault(trial.state.name.lower(), [[]])[0].append((x, trial.value))
+        places = (((trial.params | {"trial": trial.number}).get(name), trial.value) for trial in scored)
+        curves: Any = {"a trial": [[(x, y) for x, y in places if x is not None]]}
         panels.append(
             Panel(curves, "o", levels, xlabel=name, ylabel="score", xscale="log" if scales.get(name) else "linear")
         )
-    return draw(panels, "Each trial's score. That of a pruned one is its last training return.")
+    return draw(panels, "Each trial's score.")
 
 
 def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, task: TaskId, folder: Path) -> str:
@@ -129,7 +126,7 @@ def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, tas
     ]
     report = [
         f"# Tuning {markdown_text(task)}\n\n{markdown_text(verdict)}\n",
-        "Trials: {complete} finished, {pruned} pruned and {fail} failed. ".format(**summary["trials"])  # type: ignore[arg-type]
+        "Trials: {complete} finished and {fail} failed. ".format(**summary["trials"])  # type: ignore[arg-type]
         + "The scores below are of fresh runs, on episodes that played no part in choosing their models.\n",
         markdown_table(["Finalist", "Mean", "Each seed", "Settings"], rows),
         "\n![The trials](trials.png)\n\n![The finalists' fresh runs](finalists.png)\n",

@@ -38,14 +38,14 @@ class StudyRuns:
             self.given | {"collector.workers": self.workers, "output.record_seconds": 1.0} | settings | {"seed": seed}
         )
 
-    def train(self, layer: Layer, folder: Path, hopeless: Callable[[], bool] = lambda: False) -> None:
+    def train(self, layer: Layer, folder: Path) -> None:
         if self.address:
             list(spread(self.address, [(layer, folder)], self.signals))
             return
         gpu = self.gpus.get()
         if not self.signals:
             command = launch.training_command(layer | {"training.gpu_ids": [gpu]}, folder)
-            launch.run_command(command, folder, lambda: self.signals or hopeless())
+            launch.run_command(command, folder, lambda: self.signals)
         self.gpus.put(gpu)
 
     def each(self, function: Callable[[Any], None], items: Iterable[Any]) -> None:

@@ -4,7 +4,6 @@ import functools
 import re
 import sqlite3
 import threading
-import time
 import warnings
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,6 @@ from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
 from hogwild.runtime.signals import catching_signals
 from hogwild.seeds import Stream, derive_seed
-from hogwild.storage.metrics import read_records, series
 from hogwild.storage.run_folder import RunFolder
 from hogwild.tuning.finalists import confirm
 from hogwild.tuning.report import Finalist, write_report
@@ -33,9 +31,6 @@ from hogwild.tuning.space import read_space
 
 MAX_TRIALS = 10_000
 RANDOM_TRIALS = 6
-# A trial is pruned only in the second half of its budget, and only if three quarters of the others did better there.
-STAGES = 10
-KEPT_PERCENTILE = 75.0
 
 
 OUTPUTS = ("best.dat", "best.yaml", "report.md", "summary.json", "latest.dat", "config.yaml")
@@ -94,7 +89,6 @@ class Tuner:
             study_name="hogwild",
             direction="maximize",
             load_if_exists=True,
-            pruner=optuna.pruners.PercentilePruner(KEPT_PERCENTILE, n_startup_trials=4, n_warmup_steps=STAGES // 2),
         )
         # Seeded by the trials so far, or a resumed study would repeat its first random ones.
         seed = derive_seed(self.runs.seed, Stream.TRIALS, len(self.study.trials)) % 2**32
@@ -116,20 +110,6 @@ class Tuner:
         trial.set_user_attr("settings", {key: item.suggest(trial, key, self.config.get(key)) for key, item in space})
         return trial
 
-    def _is_hopeless(self, trial: Any, folder: Path) -> bool:
-        """Reports a trial's training return at each tenth of its budget, and says whether to prune it."""
-        if isinstance(trial, FrozenTrial) or not (folder / "metrics.jsonl").exists():
-            return False
-        time.sleep(1)
-        points = reversed(series(read_records(folder / "metrics.jsonl"), "train/reward_mean"))
-        firsts = {
-            int(STAGES * max(self.config.shares_spent(steps, seconds))): value for steps, seconds, value in points
-        }
-        with self.lock:
-            for stage in sorted(firsts.keys() & range(1, STAGES - 1)):
-                trial.report(firsts[stage], stage)
-            return bool(trial.number and trial.should_prune())
-
     def _run_trial(self, unfinished: FrozenTrial | None) -> None:
         with self.lock:
             if self.runs.signals:
@@ -137,16 +117,13 @@ class Tuner:
             trial = unfinished or self._ask()
         settings = trial.user_attrs.get("settings", {})
         folder = self.folder / f"trials/{trial.number}"
-        self.runs.train(self.runs.layer(settings, 0, trial.number), folder, lambda: self._is_hopeless(trial, folder))
+        self.runs.train(self.runs.layer(settings, 0, trial.number), folder)
         if self.runs.signals:
             return
         result = RunFolder(folder).read_summary()
         RunFolder(folder).discard_replay()
         with self.lock:
-            if result and result.status == "interrupted":
-                self.study.tell(trial.number, state=TrialState.PRUNED)
-                outcome = f"pruned after {result.steps:,} steps"
-            elif result and result.status != "failed" and result.score is not None:
+            if result and not result.exit_code and result.score is not None:
                 self.study.tell(trial.number, result.score)
                 outcome = result.score_words
             else:
