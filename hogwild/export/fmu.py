@@ -4,8 +4,7 @@ import hashlib
 import shutil
 import tempfile
 from pathlib import Path
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element, SubElement
+from xml.sax.saxutils import quoteattr
 
 from hogwild.envs.spaces import MASK
 from hogwild.errors import UsageError, require
@@ -27,45 +26,54 @@ SETTINGS = """\
 """
 
 
-def _text(text: str) -> str:
+DESCRIPTION = """\
+<?xml version="1.0" encoding="UTF-8"?>
+<fmiModelDescription fmiVersion="2.0" modelName="{name}" guid="{guid}" generationTool="hogwild" description={score}>
+<CoSimulation modelIdentifier="{name}" canHandleVariableCommunicationStepSize="true">
+<SourceFiles><File name="fmu.c"/></SourceFiles>
+</CoSimulation>
+{units}
+{experiment}
+<ModelVariables>
+{ports}
+<ScalarVariable name="status" valueReference="{count}" causality="output" variability="discrete"
+ description="0: ok; 1: out of range; 2: bad input"><Integer/></ScalarVariable>
+</ModelVariables>
+<ModelStructure><Outputs>{outputs}</Outputs><InitialUnknowns>{outputs}</InitialUnknowns></ModelStructure>
+</fmiModelDescription>
+"""
+
+
+def _printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _description(model: Checkpoint, name: str, guid: str, inputs: list[Signal], outputs: list[Signal]) -> bytes:
-    root = Element("fmiModelDescription", fmiVersion="2.0", modelName=name, guid=guid, generationTool="hogwild")
-    root.set("description", _text(score_words(model)))
-    kind = SubElement(root, "CoSimulation", modelIdentifier=name, canHandleVariableCommunicationStepSize="true")
-    SubElement(SubElement(kind, "SourceFiles"), "File", name="fmu.c")
-    if units := sorted({_text(signal.unit) for signal in inputs + outputs if signal.unit}):
-        SubElement(root, "UnitDefinitions").extend(Element("Unit", name=unit) for unit in units)
-    if seconds := model.config.facts.step_seconds:
-        SubElement(root, "DefaultExperiment", stepSize=repr(seconds / STEPS_PER_DECISION))
-    variables = SubElement(root, "ModelVariables")
     names = {"status"}
-
-    def port(name: str, causality: str, description: str) -> Element:
-        number = str(len(variables))
-        return SubElement(
-            variables, "ScalarVariable", name=name, valueReference=number, causality=causality, description=description
+    ports = []
+    for number, signal in enumerate(inputs + outputs):
+        causality, start = ("input", f'start="{signal.usual!r}"') if number < len(inputs) else ("output", "")
+        own = _printable(signal.name)
+        while own in names:
+            own += f"_{causality}"
+        names.add(own)
+        unit = signal.unit and f"unit={quoteattr(_printable(signal.unit))}"
+        ports.append(
+            f'<ScalarVariable name={quoteattr(own)} valueReference="{number}" causality="{causality}" '
+            f'description="{signal.range_words}"><Real {unit} {start}/></ScalarVariable>'
         )
-
-    for causality, ports in (("input", inputs), ("output", outputs)):
-        for signal in ports:
-            own = _text(signal.name)
-            while own in names:
-                own += f"_{causality}"
-            names.add(own)
-            real = SubElement(port(own, causality, signal.range_words), "Real")
-            real.attrib |= {"unit": _text(signal.unit)} if signal.unit else {}
-            real.attrib |= {"start": repr(signal.usual)} if causality == "input" else {}
-    SubElement(status := port("status", "output", "0: ok; 1: out of range; 2: bad input"), "Integer")
-    status.set("variability", "discrete")
-    structure = SubElement(root, "ModelStructure")
-    for group in ("Outputs", "InitialUnknowns"):
-        indices = range(len(inputs) + 1, len(variables) + 1)
-        SubElement(structure, group).extend(Element("Unknown", index=str(index)) for index in indices)
-    ElementTree.indent(root)
-    return ElementTree.tostring(root, "UTF-8", xml_declaration=True)
+    units = {f"<Unit name={quoteattr(_printable(signal.unit))}/>" for signal in inputs + outputs if signal.unit}
+    seconds = model.config.facts.step_seconds
+    return DESCRIPTION.format(
+        name=name,
+        guid=guid,
+        score=quoteattr(_printable(score_words(model))),
+        units=f"<UnitDefinitions>{''.join(sorted(units))}</UnitDefinitions>" if units else "",
+        experiment=f'<DefaultExperiment stepSize="{seconds / STEPS_PER_DECISION!r}"/>' if seconds else "",
+        ports="\n".join(ports),
+        count=len(ports),
+        outputs="".join(f'<Unknown index="{number + 1}"/>' for number in range(len(inputs), len(ports) + 1)),
+    ).encode()
 
 
 def fmu_file(model: Checkpoint, program: Program, path: Path) -> Written:
