@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from hogwild.environment import scoring_envs
-from hogwild.envs.batch import BatchEnv, Watch
+from hogwild.envs.batch import BatchEnv
 from hogwild.envs.rule_player import RulePlayer
 from hogwild.evaluation.play import Episode, Plays, play
 from hogwild.player_util import ModelPlayer
@@ -16,10 +16,9 @@ USUAL_BATCH = 256
 
 
 class Arena:
-    def __init__(self, process: Process, watch: Watch) -> None:
+    def __init__(self, process: Process) -> None:
         self.job = process.job.for_scoring()
         self.shared = process.shared
-        self.watch = watch
         self.config = self.job.config
         self.process = process
         self.index = self.job.index
@@ -37,8 +36,9 @@ class Arena:
 
     def open(self) -> BatchEnv:
         if not self.envs:
-            self.process.before_opening_envs()
-            self.envs = scoring_envs(self.job.source, self.config, self.copies, self.process.extensions, self.watch)
+            process = self.process
+            process.before_opening_envs()
+            self.envs = scoring_envs(self.job.source, self.config, self.copies, process.extensions, process.heartbeat)
             self.envs.encode_for(self.job.specs, self.config)
         return self.envs
 

@@ -77,7 +77,7 @@ class Evaluating(Process):
         self.heartbeat = Heartbeat(shared, job.index, Phase.STOPPING)
         self.averager = Averager(shared)
         self.averager.start()
-        self.arena = Arena(self, self.heartbeat)
+        self.arena = Arena(self)
         self.settings = self.config.eval
         self.core_share = min(self.settings.cpu_share * usable_cores(), 1)
         self.requirements: list[Goal] = [goal for extension in self.extensions for goal in extension.requirements()]

@@ -14,7 +14,7 @@ from hogwild.evaluation.play import Episode
 from hogwild.machine import usable_cores
 from hogwild.shared.cells import LONGEST_PAUSE, Mailbox
 from hogwild.shared.process import Process
-from hogwild.shared.state import Heartbeat, Phase
+from hogwild.shared.state import Phase
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.score import SOUND_EPISODES
 
@@ -66,10 +66,9 @@ def play_together(arena: Arena, snapshot: Checkpoint, seeds: Sequence[int], help
 class Helper:
     """A worker's part. A replacement plays its share again, and the evaluator ignores what it already has."""
 
-    def __init__(self, worker: Process, heartbeat: Heartbeat) -> None:
+    def __init__(self, worker: Process) -> None:
         self.worker = worker
         self.cells = worker.shared.cells
-        self.heartbeat = heartbeat
         self.arena: Arena | None = None
         self.played = 0
         """The first seed of the last confirmation that it helped with."""
@@ -84,11 +83,11 @@ class Helper:
                 own = self.worker.job.index + 1
                 if own < players:
                     self._play(seeds[own::players], Checkpoint(self.worker.config, policies))
-            self.heartbeat.check()
+            self.worker.heartbeat.check()
             time.sleep(LONGEST_PAUSE)
 
     def _play(self, seeds: range, snapshot: Checkpoint) -> None:
-        self.arena = self.arena or Arena(self.worker, self.heartbeat)
+        self.arena = self.arena or Arena(self.worker)
         mailbox = Mailbox(self.cells.lent_episodes[self.worker.job.index])
         unsent: list[Episode] = []
 
@@ -103,7 +102,7 @@ class Helper:
             unsent.append(episode)
             offer()
         while unsent and self.cells.confirming == self.played:
-            self.heartbeat.check()
+            self.worker.heartbeat.check()
             time.sleep(LONGEST_PAUSE)
             offer()
 

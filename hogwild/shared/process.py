@@ -7,13 +7,14 @@ from hogwild.envs.batch import BatchEnv
 from hogwild.errors import UnusableEnvironment, refusing
 from hogwild.extension import Extension
 from hogwild.shared.job import Job
-from hogwild.shared.state import SharedState
+from hogwild.shared.state import Heartbeat, SharedState
 from hogwild.storage.checkpoint import storable
 
 
 class Process:
     role: str
     """"worker" or "evaluator"."""
+    heartbeat: Heartbeat
 
     def __init__(self, job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
         self.job = job

@@ -53,7 +53,8 @@ class Worker(Process):
 
         self.store = create_store(shared, job.index, job.device)
         self.envs: BatchEnv | None = None
-        self.helper = Helper(self, self.store.heartbeat)
+        self.heartbeat = self.store.heartbeat
+        self.helper = Helper(self)
         self.sums: dict[str, tuple[float, int]] = {}
         """The total and the count of each metric since the last report."""
         self.sent_at = time.monotonic()
@@ -93,7 +94,7 @@ class Worker(Process):
     def _env_for_rewards(self) -> Any:
         """Where copies are scarce, it is closed again, since it is never stepped."""
         self.before_opening_envs()
-        self.envs = real_envs(self.job.source, self.config, 1, self.extensions, self.store.heartbeat)
+        self.envs = real_envs(self.job.source, self.config, 1, self.extensions, self.heartbeat)
         env = self.envs.first
         self.while_waiting()
         return env
@@ -130,7 +131,7 @@ class Worker(Process):
         job = self.job
         config = self.config
         self.before_opening_envs()
-        self.envs = envs = training_envs(job.source, config, job.specs, self.extensions, self.store.heartbeat)
+        self.envs = envs = training_envs(job.source, config, job.specs, self.extensions, self.heartbeat)
         if check and job.source.is_users and probes.share_state(envs, seed_globals):
             raise UnusableEnvironment(
                 f"Copies of {job.source.id} in one process share their state. {probes.ONE_COPY_REMEDY}"

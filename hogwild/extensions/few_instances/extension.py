@@ -1,16 +1,15 @@
 """The workers have every copy, and the last of them lends its own to whoever needs one."""
 
-import fcntl
-import os
+import contextlib
+import functools
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from hogwild.errors import UsageError
 from hogwild.extension import Extension
-from hogwild.extensions.few_instances import Settings
 from hogwild.shared.cells import wait_until
 from hogwild.utils import counted
-
-QUIET_LOG_STD = -1.0
 
 
 class FewInstances(Extension):
@@ -19,15 +18,10 @@ class FewInstances(Extension):
     needs_real_envs = True
     state_owner = "evaluator"  # so that synchronous training waits while the evaluator has the copies
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.locks: list[int] = []
-
     def plan(self, planning: Any) -> None:
         found = planning.found
         config = planning.settings()
         most = self.settings.max_instances
-        assert most
         if config.cluster.address:
             raise UsageError("--max-instances is for one machine, and cannot be used with Ray.")
         agents = config.multi_agent.copies
@@ -38,13 +32,11 @@ class FewInstances(Extension):
             each = 1 if batched else agents * (envs if "collector.num_envs" in found.given else 1)
             workers = min(workers, max(most // each, 1))
         envs = envs if batched else min(envs, max(most // workers // agents, 1))
-        if config.algorithm.shared_batch and config.training.adapt and not found.has_weights:
-            found.choose("network.log_std_init", QUIET_LOG_STD, "loud noise takes many steps to unlearn")
         planning.use_fewer_copies(workers, envs, f"only {counted(most, 'instance')} may be open")
 
     def prepare(self, plan: Any) -> None:
         config = self.config
-        most = self.settings.max_instances or 0
+        most = self.settings.max_instances
         needed = config.workers * (1 if config.facts.batched else config.num_envs * config.multi_agent.copies)
         if needed > most:
             raise UsageError(f"These workers would open {needed:,} copies, and --max-instances is {most:,}. Use fewer.")
@@ -59,42 +51,33 @@ class FewInstances(Extension):
     def lends(self) -> bool:
         return bool(self.process.job.index == self.config.ranks - 1)
 
-    def _lock(self, name: str, mode: int) -> int | None:
-        lock = os.open(self.process.job.best_path.with_name(name), os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            fcntl.flock(lock, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(lock)
-            return None
-        return lock
+    @functools.cached_property
+    def locks(self) -> list[Any]:
+        """The request, and the right."""
+        return [FileLock(self.process.job.best_path.with_name(name), blocking=False) for name in (".wanted", ".turn")]
 
     def _is_asked_for(self) -> bool:
-        lock = self._lock(".wanted", fcntl.LOCK_EX)
-        if lock is not None:
-            os.close(lock)
-        return lock is None
-
-    def _acquire(self, name: str, mode: int) -> None:
-        def succeeds() -> bool:
-            (self.process.heartbeat if self.process.role == "evaluator" else self.process.store.heartbeat).check()
-            if not (self.lends and self._is_asked_for()) and (lock := self._lock(name, mode)) is not None:
-                self.locks.append(lock)
-                return True
+        with contextlib.suppress(Timeout), self.locks[0]:
             return False
+        return True
 
-        wait_until(succeeds)
+    def _acquire(self, lock: Any) -> bool:
+        self.process.heartbeat.check()
+        with contextlib.suppress(Timeout):
+            if not (lock.is_locked or (self.lends and self._is_asked_for())):
+                lock.acquire()
+        return lock.is_locked
 
     def before_opening_envs(self) -> None:
         has_its_own = self.config.dedicated_learner <= self.process.job.index < self.config.ranks - 1
-        if not (self.locks or has_its_own):
-            if not self.lends:
-                self._acquire(".wanted", fcntl.LOCK_SH)
-            self._acquire(".turn", fcntl.LOCK_EX)
+        if not has_its_own:
+            for lock in self.locks[self.lends :]:
+                wait_until(functools.partial(self._acquire, lock))
 
     def after_closing_envs(self) -> None:
-        while self.locks:
-            os.close(self.locks.pop())
+        for lock in reversed(self.locks):
+            lock.release()
 
     def while_waiting(self) -> None:
-        if self.locks and (not self.lends or self._is_asked_for()):
+        if self.locks[1].is_locked and (not self.lends or self._is_asked_for()):
             self.process.close_envs()
