@@ -16,9 +16,8 @@ checksum = runpy.run_path("hogwild/kernel/__init__.py")["source_checksum"]()
 setup(
     ext_modules=[
         Extension(
-            f"hogwild.kernel._{name}",
+            f"hogwild.kernel._{name}_{checksum}",
             ["hogwild/kernel/kernel.c"],
-            define_macros=[("SOURCE_CHECKSUM", f"{checksum}u")],
             extra_compile_args=["-g0", "-w", *EXACT_MATHS, *flags],
             extra_link_args=EXACT_MATHS,
             optional=True,

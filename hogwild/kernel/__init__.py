@@ -23,21 +23,15 @@ def source_checksum() -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.[ch]"))))
 
 
-def _is_current(build: Path) -> bool:
-    """One that was made from other sources would misread the structures that it is given."""
-    try:
-        return ctypes.c_uint.in_dll(ctypes.CDLL(str(build)), "source_checksum").value == source_checksum()
-    except (OSError, ValueError):
-        return False
-
-
 def builds() -> dict[str, Path]:
     """Those that are current and that this processor can run, fastest first."""
     import torch
 
     names = BUILDS.get(torch.backends.cpu.get_cpu_capability(), ("portable",))
-    paths = {name: Path(__file__).with_name(f"_{name}{sysconfig.get_config_var('EXT_SUFFIX')}") for name in names}
-    return {name: path for name, path in paths.items() if _is_current(path)}
+    # A build from other sources would misread the structures that it is given, so its name has their checksum.
+    ending = f"{source_checksum()}{sysconfig.get_config_var('EXT_SUFFIX')}"
+    paths = {name: Path(__file__).with_name(f"_{name}_{ending}") for name in names}
+    return {name: path for name, path in paths.items() if path.exists()}
 
 
 @functools.cache

@@ -6,8 +6,6 @@
 #include "linked.h"
 #include "lstm.h"
 
-const unsigned source_checksum = SOURCE_CHECKSUM;
-
 /* Call this whenever the weights have changed. */
 void transpose_weights(const Layer *layer, long count) {
     for (; count--; layer++)
