@@ -11,9 +11,6 @@ from hogwild.kernel.layers import Layers
 from hogwild.kernel.tracing import Trace
 from hogwild.model import Policy
 
-# A dense layer skips the inputs that are 0 if at least this share of them always are.
-SPARSE_SHARE = 0.9
-
 
 class Remainder(NamedTuple):
     """What is left after the kernel. It is given the arguments, the `fixed` nodes and the kernel's `results`."""
@@ -36,7 +33,7 @@ class Compiled:
     def __init__(self, policy: Policy) -> None:
         """Raises an error if `Policy.forward` cannot be traced."""
         self.trace = trace = Trace(policy, 3)
-        self.found = Layers(trace, example_arguments(policy), policy.observations.zero_share >= SPARSE_SHARE)
+        self.found = Layers(trace, example_arguments(policy))
         outputs, self.values, state = trace.results
         # The layers that acting needs come first, so that the critic's can wait until a rollout is whole.
         acting = trace.needed_for([outputs, state])

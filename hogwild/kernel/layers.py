@@ -36,10 +36,9 @@ class Layer:
 class Layers:
     """A node is the kernel's if the kernel has its operation, and already has all that it reads."""
 
-    def __init__(self, trace: Trace, example: list[Tensor], sparse_inputs: bool) -> None:
+    def __init__(self, trace: Trace, example: list[Tensor]) -> None:
         """`example` holds the inputs, the state and the starts of a few steps. It shows the shape of each node."""
         self.trace = trace
-        self.sparse_inputs = sparse_inputs
         nodes = list(trace.graph.nodes)
         given = dict(zip(trace.arguments, example, strict=True)) | trace.held
         self.examples = dict(zip(nodes, trace.function(list(given), nodes)(*given.values()), strict=True))
@@ -90,9 +89,6 @@ class Layers:
                 return
             layer.kind = LINKED
             layer.links = convolution_links(shape, held[weight].shape[2:], *options[:2])
-        elif self.sparse_inputs and layer.x is self.inputs:
-            layer.kind = LINKED
-            layer.links = convolution_links(shape, (), (), ())
         self._append(layer)
 
     def _add_activation(self, node: fx.Node, x: fx.Node) -> None:

@@ -1,4 +1,4 @@
-/* A layer in which each input reaches only some outputs, or is mostly 0: a convolution, or one that reads one-hot values.
+/* A convolution, in which each input reaches only some outputs.
    It visits only the inputs that are not 0. Each has links, and each link adds the input times one weight of every
    filter to the sums of one position. Inputs and outputs are laid out as torch's are. */
 #define EACH_LINK(i) for (const Link *link = own.links + own.first_link[i], *end = own.links + own.first_link[i + 1]; link < end; link++)

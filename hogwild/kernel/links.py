@@ -17,7 +17,7 @@ class Links(NamedTuple):
 def convolution_links(
     shape: Sequence[int], sides: Sequence[int], stride: Sequence[int], padding: Sequence[int]
 ) -> Links:
-    """`shape` is that of one input, channels first, and `sides` are the filter's. A dense layer has no sides."""
+    """`shape` is that of one input, channels first, and `sides` are the filter's."""
     inputs = np.arange(np.prod(shape)).reshape(shape)
     padded = np.pad(inputs, [(0, 0), *((side, side) for side in padding)], constant_values=-1)
     windows = sliding_window_view(padded, (shape[0], *sides))[0][tuple(slice(None, None, step) for step in stride)]

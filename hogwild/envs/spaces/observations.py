@@ -105,12 +105,6 @@ class ObservationCodec:
         """Whether each image is standardised as a whole. All columns then have statistics."""
         self.measured = self.size if by_pixel or self.scales_images else self.measured
 
-    @property
-    def zero_share(self) -> float:
-        """The share of an encoded observation that is always 0, since one-hot values set only one column each."""
-        one_hot = [part for part in self.parts if part.one_hot]
-        return sum(part.columns.stop - part.columns.start - size_of(part.leaf) for part in one_hot) / self.size
-
     def name(self, part: ObservationPart) -> str:
         return route_name(str(part.route[0]), part.route[1:]) if self.mask else route_name("observation", part.route)
 
