@@ -217,7 +217,7 @@ class TaskFacts:
     """What a run found out about its task. It is saved beside the settings, but nobody chooses it."""
 
     image_peaks: dict[str, float] = {}
-    """The value that reads as 1 in each image of small codes."""
+    """In a model of formats 2 to 4, the value that reads as 1 in each image of small codes."""
     reads_planes: bool = False
     """Whether planes of zeros and ones are images, and are not centred."""
     mask_source: Literal["observation", "info", "method"] | None = None

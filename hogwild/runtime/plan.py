@@ -134,8 +134,6 @@ def _first_facts(config: Config, task: Task, given: Layer) -> None:
     config.facts.reads_planes = not config.network.encoder
     if config.network.encoder and "env.scale_images" not in given:
         config.env.scale_images = False  # the user's encoder is promised values in [0, 1]
-    if not config.env.scale_images:
-        config.facts.image_peaks = config.facts.image_peaks or task.facts.image_peaks
 
 
 def _resolve(

@@ -1,21 +1,17 @@
 """Inspects an environment before a run, and refuses what cannot be trained. A `CheckProcess` calls these."""
 
 import contextlib
-import copy
 import inspect
 import math
 import os
 import signal
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from hogwild.algorithms.collector import LONG_EPISODE_FRAMES
 from hogwild.algorithms.replay.goals import info_shapes
@@ -36,7 +32,6 @@ from hogwild.envs.spaces import (
     ActionCodec,
     PolicySpec,
     check_size,
-    code_peaks,
     has_images,
 )
 from hogwild.envs.spaces.signals import declared_signals
@@ -61,8 +56,6 @@ class Task:
     left_out: list[str] = field(default_factory=list)
     """The parts of the observation that cannot be encoded."""
     step_seconds: float = 0.0
-    waits: bool = False
-    """Whether a step is slow, and uses little of this process's time."""
     validation: "Task | None" = None
     takes_turns: bool = False
     one_per_process: bool = False
@@ -170,20 +163,6 @@ def _find_mask(envs: BatchEnv, config: Config) -> Any:
     return None
 
 
-def _try_one_step(envs: BatchEnv, specs: dict[str, PolicySpec], config: Config) -> dict[str, float]:
-    """Returns the peaks of any images of codes."""
-    peaks: dict[str, float] = {}
-    with tried(config):
-        envs.reset([0], [0])
-        first = copy.deepcopy([envs.shown(slot) for slot in range(len(envs.agents))])
-        envs.step(envs.random_actions(np.random.default_rng(0)))
-        for spec in specs.values():
-            shown = [pair for slot in map(envs.agents.index, spec.agents) for pair in (first[slot], envs.shown(slot))]
-            seen = [item if mask is None else {"observation": item} for item, mask in shown if item is not None]
-            peaks |= code_peaks(spec.observation_space, seen)
-    return peaks
-
-
 def _check_spaces(envs: BatchEnv) -> None:
     for observation_space, action_space in envs.spaces.values():
         check_size(observation_space, "observation space")
@@ -222,7 +201,6 @@ def _inspect(envs: BatchEnv, source: EnvSource, config: Config, mapping: Callabl
     threshold = getattr(getattr(first, "spec", None), "reward_threshold", None)
     facts = TaskFacts(mask_source=config.facts.mask_source, **declared_signals(first))
     facts.reward_threshold = None if threshold is None else float(threshold)
-    facts.image_peaks = _try_one_step(envs, specs, config)
     facts.batched = _wants_batch(envs, source, config)
     task = Task(specs, facts)
     task.one_per_process = bool((getattr(first, "metadata", None) or {}).get("one_per_process"))
@@ -233,10 +211,8 @@ def _inspect(envs: BatchEnv, source: EnvSource, config: Config, mapping: Callabl
     for rule in source.rules.values():
         Rule(rule, next(iter(specs.values())).action_space)
     with tried(config):
-        facts.info_shapes = info_shapes(envs)
-        began = time.process_time()
         task.step_seconds = seconds_per_step(envs)
-        task.waits = max(2 * CHEAP_STEP_SECONDS, time.process_time() - began) < task.step_seconds
+        facts.info_shapes = info_shapes(envs)
         facts.deterministic = probes.is_deterministic(envs)
     if facts.batched:
         return task

@@ -20,8 +20,6 @@ ROUNDING = 1e-6
 SMALLEST_IMAGE_SIDE = 8
 # Counting each choice of a discrete space as one. A 4K colour image just fits.
 MAX_SPACE_VALUES = 25_000_000
-# An image whose values all lie in the lowest eighth of their range holds codes, not brightness.
-CODES_SHARE = 0.125
 MASK = "action_mask"
 
 Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
@@ -135,18 +133,6 @@ def has_images(space: spaces.Space) -> bool:
 
 def route_name(root: str, route: Route) -> str:
     return ".".join(map(str, (root, *route)))
-
-
-def code_peaks(space: spaces.Space, observations: list[Any]) -> dict[str, float]:
-    """The highest value seen in each image that holds only small codes, as a grid world's does."""
-    peaks = {}
-    for route, leaf in leaves(space):
-        if isinstance(leaf, spaces.Box) and is_image(leaf) and observations:
-            low = float(leaf.low.min())
-            peak = max(float(np.max(pick(item, route))) for item in observations)
-            if 0 < peak - low <= CODES_SHARE * (float(leaf.high.max()) - low):
-                peaks[route_name("observation", route)] = peak
-    return peaks
 
 
 def one_if_alike(values: Any) -> Any:

@@ -4,7 +4,6 @@ import math
 
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import Config
-from hogwild.config.worker_scaling import FULL_WORKERS
 from hogwild.envs.spaces import ObservationCodec
 from hogwild.evaluation.arena import USUAL_BATCH
 from hogwild.runtime.planning.planning import Choices
@@ -48,8 +47,6 @@ def adapt(found: Choices, config: Config, task: Task) -> None:
         _adapt_a3c(found, config, task, _size(task, codecs))
     elif task.facts.batched and not (task.pixels or config.training.load):
         found.add_trait("batch", "since the simulator steps many copies at once")
-    elif config.algorithm.replay and task.waits:
-        found.choose("collector.workers", max(config.workers, FULL_WORKERS), "the simulator mostly waits")
     if found.traits and not (config.collector.total_frames or config.training.max_seconds):
         frames = UNBUDGETED_BATCH_FRAMES if task.facts.batched else UNBUDGETED_DECAY_FRAMES
         found.choose("agent.lr_decay_frames", frames, "there is no budget")
