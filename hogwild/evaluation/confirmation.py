@@ -119,12 +119,10 @@ class Confirmation:
             with contextlib.closing(played):  # type: ignore[type-var]
                 for episode in played:
                     episodes.append(evaluator.logged(snapshot, episode))
-                    self.cells.confirmed = len(episodes), max(needed, owed)
                     if len(episodes) < owed and self._is_lost(episodes, screen, level, most):
                         fair = False
                         break
             needed = self._needed(episodes, episodes, level)
-        self.cells.confirmed = 0
 
         if most > HOPEFUL_TIMES * max(goal.least_episodes for goal in self.goals(screen, patient=False)):
             self.marginal_since = math.inf

@@ -73,7 +73,7 @@ class Evaluating(Process):
 
     def __init__(self, job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
         super().__init__(job, shared, send)
-        shared.cells.confirming = shared.cells.confirmed = 0  # a predecessor may have died in a confirmation
+        shared.cells.confirming = 0  # a predecessor may have died in a confirmation
         self.heartbeat = Heartbeat(shared, job.index, Phase.STOPPING)
         self.averager = Averager(shared)
         self.averager.start()

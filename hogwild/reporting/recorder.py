@@ -127,11 +127,9 @@ class Recorder:
 
     def _pause(self) -> str | None:
         """What the run is doing, if it is not training."""
-        played, needed = self.shared.cells.confirmed.tolist()
-        training = self.shared.cells.phase == Phase.TRAINING and not self.shared.cells.confirming
-        if needed and (self.shared.held or not training):
-            return f"confirming, {played} of {needed} episodes"
-        return None if training else "evaluating"
+        if self.shared.cells.confirming:
+            return "confirming"
+        return None if self.shared.cells.phase == Phase.TRAINING else "evaluating"
 
     def _progress(self) -> str:
         steps = self.shared.frames

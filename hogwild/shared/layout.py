@@ -88,8 +88,6 @@ def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
     layout["nonfinite"] = ((processes, len(NONFINITE_KINDS)), "int64")
     # The supervisor's: the ranks whose node is lost, and what callbacks have asked of the environments.
     layout |= {"absent": ((ranks,), "int64"), "env_calls": ((2, message_size(USERS_BYTES)), "uint8")}
-    # The evaluator's: the episodes that a confirmation has played, and those that it needs.
-    layout["confirmed"] = ((2,), "int64")
     state_bytes = USERS_BYTES if config.extensions or config.learner else SPARE_BYTES
     layout["states"] = ((len(STATE_OWNERS), 2, message_size(state_bytes)), "uint8")
     model_bytes = SPARE_BYTES

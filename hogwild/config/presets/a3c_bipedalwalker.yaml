@@ -32,6 +32,7 @@ optimizer:
   amsgrad_mix: 0.5
   max_grad_norm: null
 eval:
+  cpu_share: 0.03
   average_frames: 50_000
   episodes: 1
   screen_episodes: 4
