@@ -43,7 +43,6 @@ class Sequences(NamedTuple):
     inputs: Tensor
     starts: Tensor
     actions: Tensor
-    old_outputs: Tensor
     old_log_probs: Tensor
     advantages: Tensor
     returns: Tensor
@@ -78,11 +77,12 @@ class PPO(OnPolicy):
         log_ratio = (policy.log_prob(batch.actions) - batch.old_log_probs).clamp(max=20)
         ratio = log_ratio.exp()
         policy_loss = clipped_surrogate(ratio, batch.advantages, epsilon)
-        if coefficient := self.kl_coeff:
-            policy_loss = policy_loss + coefficient * Distribution(self.policy.actor, batch.old_outputs).kl(policy)
+        kl = approximate_kl(log_ratio)
+        if self.kl_coeff:
+            policy_loss = policy_loss + self.kl_coeff * kl
         value_loss = 0.5 * (batch.returns - values).square()
         loss, metrics = self.objective(policy, policy_loss, value_loss, batch.valid)
-        self.kls.append(masked_mean(approximate_kl(log_ratio.detach()), batch.valid).item())
+        self.kls.append(masked_mean(kl.detach(), batch.valid).item())
         return loss, metrics | {"clip_fraction": masked_mean((ratio.detach() - 1).abs() > epsilon, batch.valid)}
 
     def batches(self, rollout: Rollout) -> Iterator[Sequences]:
@@ -132,7 +132,5 @@ class PPO(OnPolicy):
             return tensor.unflatten(0, (-1, length)).transpose(0, 1).flatten(1, 2)
 
         state = torch.cat(first_states, 1) if self.policy.lstm else self.policy.initial_state(valid.numel())
-        pieces = map(
-            cut, (inputs, starts, actions, outputs, log_probs, self.tensor(advantages), returns, valid.float())
-        )
+        pieces = map(cut, (inputs, starts, actions, log_probs, self.tensor(advantages), returns, valid.float()))
         return Sequences._make([*pieces, state])

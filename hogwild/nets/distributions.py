@@ -183,15 +183,11 @@ class Distribution:
         return _total(terms)
 
     def entropy(self) -> Tensor:
+        """Before any squashing, after which it has no closed form."""
         head = self.head
         terms = []
         if head.continuous:
             terms.append(self.log_std + (0.5 + HALF_LOG_TWO_PI))
-            if head.kind == "squashed":
-                # There is no closed form, so the mean log slope comes from Gauss-Hermite quadrature.
-                nodes, weights = (self.mean.new_tensor(array) for array in np.polynomial.hermite_e.hermegauss(9))
-                points = self.mean.unsqueeze(-2) + self.log_std.exp().unsqueeze(-2) * nodes[:, None]
-                terms.append((log_slope(points, head.has_bounds) * (weights / weights.sum())[:, None]).sum(-2))
         if head.choices:
             terms.append(-(self.log_probs.exp() * self.log_probs).sum(-1))
         return _total(terms)
@@ -210,16 +206,6 @@ class Distribution:
         """Far past a bound, every sample is clipped to the same action, and nothing else would bring the mean back."""
         excess = functional.softshrink(self.mean, 1).square()
         return _total([excess if self.head.all_bounded else excess * self.head.has_bounds])
-
-    def kl(self, other: "Distribution") -> Tensor:
-        """KL(self || other), which squashing does not change."""
-        terms = []
-        if self.head.continuous:
-            spread = (2 * self.log_std).exp() + (self.mean - other.mean).square()
-            terms.append(other.log_std - self.log_std + 0.5 * spread / (2 * other.log_std).exp() - 0.5)
-        if self.head.choices:
-            terms.append((self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(-1))
-        return _total(terms)
 
 
 def log_slope(values: Tensor, bounded: Tensor) -> Tensor:
