@@ -70,10 +70,6 @@ class A3C(OnPolicy):
                 self.reuse_seconds += time.perf_counter() - began
 
 
-def kept_rollouts(bytes_each: int) -> int:
-    return min(KEPT_ROLLOUTS, max(KEPT_BYTES // bytes_each, LEAST_ROLLOUTS))
-
-
 class RecentRollouts:
     """A ring of sequences, each one slot's share of a rollout. It is private to a worker, and never saved."""
 
@@ -89,7 +85,7 @@ class RecentRollouts:
         parts = [*rollout._replace(valid=valid, outputs=rollout.outputs[..., :0]), log_probs]
         if not self.arrays:
             self.slots = valid.shape[1]
-            self.size = kept_rollouts(sum(part.nbytes for part in parts))
+            self.size = min(KEPT_ROLLOUTS, max(KEPT_BYTES // sum(part.nbytes for part in parts), LEAST_ROLLOUTS))
             self.arrays = [np.repeat(part, self.size, 1) for part in parts]
         first = self.added % self.size * self.slots
         for array, part in zip(self.arrays, parts, strict=True):

@@ -12,7 +12,6 @@ from dataclasses import replace
 from typing import Any
 
 from hogwild.cli.playing import episode_line, in_window, play_request, prepare_drawing
-from hogwild.config import loading
 from hogwild.config.yaml_text import BOOLEANS
 from hogwild.errors import UsageError
 from hogwild.evaluation.play import Episode
@@ -46,9 +45,6 @@ def _stdout_to_stderr() -> Iterator[None]:
 
 
 def _episodes(arguments: argparse.Namespace, console: Console, playback: Playback) -> Iterator[Episode]:
-    for key, given in ("network.model", arguments.model_kind), ("network.hidden_size", arguments.hidden_size):
-        if given and loading.build({key: given}).get(key) != (own := playback.config.get(key)):
-            console.warn(f"{playback.path} has {key}={own}, which is used in place of {given}.")
     console.say(f"Model: {playback.path}")
     log = arguments.log_dir and open_episode_log(prepare_log(arguments.log_dir, playback.task.env_id, "mon_log"))
     for episode in (

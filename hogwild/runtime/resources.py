@@ -6,7 +6,6 @@ import psutil
 import torch
 
 from hogwild import block
-from hogwild.algorithms.a3c import kept_rollouts
 from hogwild.algorithms.replay.file import replay_layout
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import PolicySpec
@@ -35,25 +34,22 @@ def check_gpus(config: Config) -> None:
 def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:
     workers = 1 if config.cluster.address else config.workers
     needed = PROCESS_BYTES * (workers + 3) + block.size_of(run_layout(specs, config))
-    own = {"replay.size": block.size_of(replay_layout(specs, config))} if config.algorithm.replay else {}
-    needed += sum(own.values())
+    needed += block.size_of(replay_layout(specs, config)) if config.algorithm.replay else 0
     for spec in specs.values():
         policy = outline_policy(spec, config)
         steps = config.collector.num_steps
         slots = config.num_envs * len(spec.agents)
         weights = 4 * sum(parameter.numel() for parameter in policy.parameters())
         rollout = block.size_of(rollout_layout(policy, steps, slots))
-        widths = sum(config.network.hidden_sizes) + sum(config.network.value_sizes) + 6 * policy.state_size
+        widths = sum(config.network.hidden_sizes + config.network.value_sizes) + 6 * policy.state_size
         activations = 0 if config.algorithm.minibatches else 12 * steps * slots * widths
-        reused = rollout * kept_rollouts(rollout) if config.agent.reuse and config.algorithm.local_updates else 0
-        rollout += 8 * steps * slots * policy.observations.size  # the observations in full precision, twice in all
-        # Workers hold weights, gradients and scratch; the supervisor and the evaluator hold whole snapshots.
-        needed += workers * (4 * weights + 2 * rollout + reused + activations) + 16 * weights
+        # Workers hold weights, gradients and scratch, and each observation several times, twice in full precision.
+        # The supervisor and the evaluator hold whole snapshots.
+        needed += workers * (4 * weights + 6 * rollout + activations) + 16 * weights
     if needed > (memory := usable_memory()):
         raise UsageError(
             f"These settings need about {format_bytes(needed)} of memory, and there is {format_bytes(memory)}. "
-            f"Lower {''.join(f'{key}, ' for key in own)}--workers, "
-            "--num-envs, --num-steps, --hidden-size or network.hidden_sizes."
+            "Lower --workers, --num-envs, --num-steps, --hidden-size, network.hidden_sizes or replay.size."
         )
 
 

@@ -59,14 +59,6 @@ def _write(model: Checkpoint, path: Path) -> None:
     write_json(statistics_path(path, ".json"), {"env": env_file_name(model.config.env_id), "policies": policies})
 
 
-def _move_away(incumbent: Checkpoint, path: Path) -> Path:
-    proper = path.with_name(f"{TaskId.of(incumbent.config).file_stem}.dat")
-    if proper.exists():
-        return set_aside(path)
-    _write(incumbent, proper)
-    return proper
-
-
 def publish_model(model: Checkpoint, path: Path) -> str:
     """`path` is the task's usual name. A shipped model, or another environment's of that name, keeps it.
 
@@ -83,7 +75,7 @@ def publish_model(model: Checkpoint, path: Path) -> str:
         if incumbent and not _comparable(model, incumbent):
             if not _is_shipped(place):
                 moved = f"The model at {place} was scored on another task or other code. "
-                moved += f"It is kept as {_move_away(incumbent, place)}.\n"
+                moved += f"It is kept as {set_aside(place)}.\n"
         elif place.exists() and (reason := _reason_to_keep(model, incumbent)):
             return f"Kept the existing {place}: {reason}."
         place = own_path(path, task) if _is_shipped(place) else place
