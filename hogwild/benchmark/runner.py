@@ -24,7 +24,7 @@ from hogwild.reporting.console import Console
 from hogwild.runtime import launch
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
-from hogwild.runtime.planning.settings import for_one_of
+from hogwild.runtime.planning.settings import shared_by_algorithms
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import write_json
@@ -162,7 +162,7 @@ class Benchmark:
         }
         layer = {key: common[key] for key in PREPROCESSING} | evaluation | self.layer
         own = {"algo": run.name if run.ours else ALGORITHMS[0], "seed": run.seed}
-        return for_one_of(layer | own, {other.name for other in self.runs if other.ours})
+        return shared_by_algorithms(layer | own)
 
     def _check_settings(self, chosen: list[Run]) -> None:
         """Refuse at once what would fail for every algorithm alike, such as an unknown environment."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hogwild.cli.arguments import with_assignments
 from hogwild.config import loading
-from hogwild.config.schema import ALGORITHMS, KEYS, Layer
+from hogwild.config.schema import KEYS, Layer
 from hogwild.config.values import split_sweep
 from hogwild.errors import UsageError
 from hogwild.paths import safe_name
@@ -17,7 +17,7 @@ from hogwild.reporting.outcome import publish
 from hogwild.reporting.tables import plain_table
 from hogwild.runtime.launch import last_words
 from hogwild.runtime.planning.request import Request
-from hogwild.runtime.planning.settings import for_one_of
+from hogwild.runtime.planning.settings import shared_by_algorithms
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.run_folder import Result, RunFolder
 from hogwild.trainer import execute
@@ -41,9 +41,9 @@ def _members(flags: Layer, assignments: list[tuple[str, str]]) -> list[tuple[str
     for values in itertools.product(*lists.values()):
         chosen = list(zip(lists, values, strict=True))
         label = " ".join(f"{key}={value}" for key, value in chosen if len(lists[key]) > 1)
-        members.append((label, with_assignments(flags, chosen)))
-    algos = {str(layer.get("algo")) for _, layer in members} & set(ALGORITHMS)
-    return [(label, for_one_of(layer, algos) if len(algos) > 1 else layer) for label, layer in members]
+        layer = with_assignments(flags, chosen)
+        members.append((label, shared_by_algorithms(layer) if "algo" in lists else layer))
+    return members
 
 
 def _folders(folder: Path, members: list[tuple[str, Layer]]) -> list[Path]:
@@ -114,36 +114,24 @@ def sweep(flags: Layer, assignments: list[tuple[str, str]], resume: bool) -> int
     """Returns 0 if every member ended well, 1 if one failed, or the status of a stop signal."""
     console = Console()
     members = _members(flags, assignments)
-    configs = {}
-    problems = []
-    for index, (_, layer) in enumerate(members):
-        try:
-            configs[index] = loading.build(layer)
-        except UsageError as error:
-            problems.append(error)
-    if not configs:
-        raise problems[0]
-    first = configs[min(configs)]
-    if not (first.get("scenario.name") or first.training.load):
-        _ = first.env_id  # refuses a sweep with no environment
-    folder = Path(first.run_dir) if first.run_dir else RunFolder.new(first.env.id or "sweep", "sweep").path
+    first, *others = (layer for _, layer in members)
+    common = loading.build({key: value for key, value in first.items() if all(own[key] == value for own in others)})
+    if not first.keys() & {"scenario.name", "training.load", "env.id"}:
+        _ = common.env_id  # refuses a sweep with no environment
+    folder = Path(common.run_dir) if common.run_dir else RunFolder.new(common.env.id or "sweep", "sweep").path
     rows = []
-    for index, ((label, layer), path) in enumerate(zip(members, _folders(folder, members), strict=True)):
+    for (label, layer), path in zip(members, _folders(folder, members), strict=True):
         layer["run_dir"] = str(path)
-        rows.append([" ".join(label.split()) or "-", "not run" if index in configs else "failed", *"---", str(path)])
-    for problem in problems:
-        console.error(str(problem))
-    members = [members[index] for index in configs]
-    runnable = [rows[index] for index in configs]
-    address = first.cluster.address
-    exit_code = int(bool(problems))
+        rows.append([" ".join(label.split()) or "-", "not run", *"---", str(path)])
+    address = common.cluster.address
+    exit_code = 0
     outcomes = _run_on_cluster(address, members, resume, console) if address else _run_here(members, resume, console)
     for index, result in outcomes:
-        runnable[index][1] = "failed"
+        rows[index][1] = "failed"
         if result:
             if not result.exit_code:
                 RunFolder(result.run_dir).discard_replay()
-            runnable[index][1:5] = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", result.score_words]
+            rows[index][1:5] = [result.status, f"{result.steps:,}", f"{result.seconds:.1f}", result.score_words]
         exit_code = max(exit_code, result.exit_code if result else 1)
     console.say("\n" + plain_table([["run", "status", "steps", "seconds", "reward", "folder"], *rows]))
     return exit_code

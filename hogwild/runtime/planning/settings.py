@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from hogwild.config import loading, worker_scaling
 from hogwild.config.algorithms import REGISTRY, users_of
-from hogwild.config.derived import GIVEN
+from hogwild.config.derived import DERIVED, GIVEN
 from hogwild.config.prerequisites import PREREQUISITES
 from hogwild.config.preset_matching import packaged
 from hogwild.config.renamed import RETIRED
@@ -27,24 +27,15 @@ def sized_for_machine(presets: Layer, decided: Layer, room: int) -> Layer:
     return loading.combine(presets, scaled, decided, {"collector.workers": workers})
 
 
-def _idle_settings(config: Config, keys: Collection[str]) -> dict[str, str]:
-    """Those of these keys that adjust something which is switched off, each with what it needs."""
-    usual = packaged(config.algo, config.env.id or "", False)
-    return {
-        key: needed
-        for names, is_on, needed in PREREQUISITES
-        for key in names.split()
-        if key in keys and config.get(key) and config.get(key) != usual.get(key)
-        if config.algo in users_of(key) and not is_on(config)
-    }
-
-
 def check_given(config: Config, layer: Layer) -> list[str]:
     """Refuses a setting that would do nothing. Returns a warning for each that is another algorithm's, or retired."""
     saved = GIVEN in layer
     usual = packaged(config.algo, config.env_id, False)
-    for key, needed in _idle_settings(config, () if saved else layer).items():
-        raise UsageError(f"{key} would do nothing in this run. It needs {needed}.")
+    for names, is_on, needed in () if saved else PREREQUISITES:
+        for key in layer.keys() & names.split():
+            changed = config.get(key) and config.get(key) != usual.get(key)
+            if changed and config.algo in users_of(key) and not is_on(config):
+                raise UsageError(f"{key} would do nothing in this run. It needs {needed}.")
     retired = [f"{key} is ignored, since its mechanism has gone." for key in RETIRED if layer.get(key) and not saved]
     return retired + [
         f"{config.algo} ignores {key}, which is for {', '.join(users)}."
@@ -53,14 +44,9 @@ def check_given(config: Config, layer: Layer) -> list[str]:
     ]
 
 
-def for_one_of(layer: Layer, algos: Collection[str]) -> Layer:
-    """Where several algorithms are compared, a setting that only some of them can use goes only to those."""
-    configs = {
-        algo: loading.build(packaged(algo, layer.get("env.id") or "", False), layer, {"algo": algo}) for algo in algos
-    }
-    idle = {algo: _idle_settings(config, layer).keys() for algo, config in configs.items()}
-    own = idle.get(layer.get("algo", ""), ())
-    return {key: value for key, value in layer.items() if key not in own or all(key in keys for keys in idle.values())}
+def shared_by_algorithms(layer: Layer) -> Layer:
+    """Where several algorithms are compared, a setting that does nothing for one of them is not refused."""
+    return {GIVEN: sorted(layer), DERIVED: {}} | layer
 
 
 def check_algorithm(config: Config, action_kinds: Collection[str]) -> None:
