@@ -19,6 +19,8 @@ void forward(const Layer *layer, long count, long first_row, long steps, long sl
         float *y = layer->y + first_row * layer->outputs;
         if (layer->kind == DENSE) dense_forward(layer, x, y, rows, 0);
         if (layer->kind == LINKED) FOR_FILTERS(linked_forward, layer, x, y, rows);
+        if (layer->activation != LINEAR)
+            EACH_VECTOR(rows * layer->outputs) store(y + at, activate(load(y + at, left), layer->activation), left);
         if (layer->kind == LSTM) lstm_forward(layer, first_row, steps, slots);
         for (long row = 0; layer->kind == JOIN && row < rows; row++)
             memcpy(y + row * layer->outputs + layer->column, x + row * layer->inputs, layer->inputs * sizeof *y);

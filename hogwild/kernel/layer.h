@@ -32,9 +32,13 @@ INLINE void add_scaled(float *to, const float *from, float scale, const long siz
     EACH_VECTOR(size) store(to + at, load(to + at, left) + scale * load(from + at, left), left);
 }
 
+INLINE void add_column_sums(float *sums, const float *x, long rows, const long columns) {
+    for (; rows--; x += columns) add_scaled(sums, x, 1, columns);
+}
+
 static void dense_forward(const Layer *layer, const float *x, float *y, long rows, int adds) {
     const long depth = layer->filter_size;
-    multiply((Product){x, layer->transposed, y, rows, layer->filters, depth, depth, 1, adds, layer->bias, layer->activation});
+    multiply((Product){x, layer->transposed, y, rows, layer->filters, depth, depth, 1, adds, layer->bias});
 }
 
 static void add_input_gradient(const Layer *layer, const float *of_y, float *of_x, long rows) {

@@ -11,7 +11,6 @@ INLINE void linked_forward(const Layer *layer, const float *x, float *y, long ro
             const float value = x[i];
             if (value) EACH_LINK(i) add_scaled(own.sums + link->position, own.transposed + link->weight, value, filters);
         }
-        EACH_VECTOR(own.outputs) store(own.sums + at, activate(load(own.sums + at, left), own.activation), left);
         transpose(y, own.sums, own.outputs / filters, filters);
     }
 }

@@ -1,4 +1,4 @@
-/* The one matrix product, with what follows it in a layer done while the result is still in registers. */
+/* The one matrix product, and the activations. */
 
 enum { LINEAR, LEAKY_RELU, RELU, TANH };
 
@@ -9,7 +9,6 @@ typedef struct {
     long rows, columns, depth, row_stride, depth_stride;
     int adds;             /* to what c holds */
     const float *bias;    /* or null */
-    long activation;      /* applied to c */
 } Product;
 
 #define WIDEST (LANES == 16 ? 4 : 2) /* vectors in a tile's row: six such rows fill the registers */
@@ -18,12 +17,12 @@ typedef struct {
 
 INLINE Floats activate(Floats x, long activation) {
     if (activation == TANH) return hyperbolic_tangent(x);
-    return activation == LINEAR ? x : at_least(x, activation == RELU ? all(0) : x * LEAKY_SLOPE);
+    return at_least(x, activation == RELU ? all(0) : x * LEAKY_SLOPE);
 }
 
 INLINE Floats slope(Floats y, long activation) {
     if (activation == TANH) return 1 - y * y;
-    return activation == LINEAR ? all(1) : where(y > 0, all(1), all(activation == RELU ? 0 : LEAKY_SLOPE));
+    return where(y > 0, all(1), all(activation == RELU ? 0 : LEAKY_SLOPE));
 }
 
 /* `tail` is the number of columns in the tile's last vector. */
@@ -48,12 +47,6 @@ INLINE void tile(const Product *p, long row, long column, long first, long last,
         EACH_SUM sums[i][j] += load(p->bias + column + j * LANES, COUNT(j));
     }
     EACH_SUM store(c + i * stride + j * LANES, sums[i][j], COUNT(j));
-    if (last < p->depth || p->activation == LINEAR) return;
-    for (int i = 0; i < height; i++)
-        for (int j = 0; j < width; j++) {
-            float *at = c + i * stride + j * LANES;
-            store(at, activate(load(at, COUNT(j)), p->activation), COUNT(j));
-        }
 }
 
 INLINE void tiles(const Product *p, long column, const int width, const long tail) {
@@ -71,19 +64,6 @@ static void multiply(Product p) {
     for (; WIDEST > 2 && p.columns - column >= 2 * LANES; column += 2 * LANES) tiles(&p, column, 2, LANES);
     for (; p.columns - column >= LANES; column += LANES) tiles(&p, column, 1, LANES);
     if (column < p.columns) tiles(&p, column, 1, p.columns - column);
-}
-
-static void add_column_sums(float *sums, const float *x, long rows, long columns) {
-    for (long column = 0; column < columns; column += LANES) {
-        long count = columns - column, row = 0;
-        Floats even = load(sums + column, count), odd = {0};
-        for (; row + 1 < rows; row += 2) {
-            even += load(x + row * columns + column, count);
-            odd += load(x + (row + 1) * columns + column, count);
-        }
-        if (row < rows) even += load(x + row * columns + column, count);
-        store(sums + column, even + odd, count);
-    }
 }
 
 /* In squares of four by four, which every processor can turn within its registers. */

@@ -54,13 +54,8 @@ INLINE void store(float *to, Floats x, long count) {
 
 INLINE Floats where(Ints chosen, Floats a, Floats b) { return (Floats)((chosen & (Ints)a) | (~chosen & (Ints)b)); }
 /* Both keep a NaN in x, so that a spoilt gradient is noticed. */
-#if LANES == 8
-INLINE Floats at_most(Floats x, Floats limit) { return (Floats)_mm256_min_ps((__m256)limit, (__m256)x); }
-INLINE Floats at_least(Floats x, Floats limit) { return (Floats)_mm256_max_ps((__m256)limit, (__m256)x); }
-#else
 INLINE Floats at_most(Floats x, Floats limit) { return where(x > limit, limit, x); }
 INLINE Floats at_least(Floats x, Floats limit) { return where(x < limit, limit, x); }
-#endif
 INLINE Floats clip(Floats x, float low, float high) { return at_most(at_least(x, all(low)), all(high)); }
 INLINE float total(Floats x) {
 #if LANES == 16
