@@ -60,8 +60,6 @@ class VectorBatch(BatchEnv):
         keep_info_exact(env)
         self.random = np.random.default_rng(0)
         self.began_again = np.zeros(self.copies, bool)
-        self.unpaid = np.zeros(self.copies)
-        """The second is what a new episode earned before its copy was active again."""
         self.info: dict[str, Any] = {}
         """That of the last step, before any reset."""
 
@@ -113,7 +111,7 @@ class VectorBatch(BatchEnv):
             self.random = np.random.default_rng(seed)
             self.info = by_key(result[1])
             self.playing = np.ones(self.copies, bool)
-            self.lengths[:] = self.unpaid[:] = 0
+            self.lengths[:] = 0
             self._observe(result[0], self.info)
             self.convert = converter_like(pick(result[0], self.leaves[0][0]))
         self.lengths[copies] = self.began_again[copies] = 0
@@ -146,11 +144,9 @@ class VectorBatch(BatchEnv):
         self._observe(observations, info)
         self.frames += int(np.count_nonzero(acted))
 
-        if active is not None or self.unpaid.any():
-            acted = acted if active is None else acted & active
-            owed = rewards + self.unpaid
-            rewards = np.where(acted, owed, 0)
-            self.unpaid = np.where(acted | ended, 0, owed)
+        if active is not None:
+            acted = acted & active
+            rewards = np.where(acted, rewards, 0)
         self.lengths += acted
         step = Step(self.observations, rewards, terminated & acted, truncated & acted, acted, ended & acted)
         if step.over.any():
