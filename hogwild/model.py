@@ -68,8 +68,8 @@ class Policy(nn.Module):
         self.lstm = create_cell(self.encoder.features, network) if network.recurrent else None
         self.skips_lstm = network.recurrent and network.skip_connection
         self.features = features = self.state_size + self.encoder.features * (self.skips_lstm or not self.lstm)
-        self.actor = ActionHead(features, self.actions, network, by_state=config.algorithm.action_values)
         judges_actions = config.algorithm.action_values
+        self.actor = ActionHead(features, self.actions, network, by_state=judges_actions)
         separate = bool(network.encoder or network.model == "CONV") if judges_actions else network.separate_critic
         self.critic_encoder = encoder() if separate else None
         if self.critic_encoder:

@@ -144,7 +144,7 @@ class Player:
             greedy = self.policies[agent]
             memory = self._memories[agent]
             policy = greedy.policy
-            codec = greedy.policy.actions
+            codec = policy.actions
             (own,) = codec.decode(greedy.decide(encoded, memory))
             if not self._fallback:
                 return own
@@ -172,7 +172,7 @@ class Player:
             raise UsageError("predict keeps no memory for a fallback. Use act.")
         greedy = self.policies[agent := self.agents[0]]
         policy = greedy.policy
-        (rows, batched) = _rows(observation, greedy.policy.observations)
+        rows, batched = _rows(observation, policy.observations)
         masks = [None] * len(rows) if action_masks is None else action_masks if batched else [action_masks]
         if len(masks) != len(rows):
             raise UsageError(f"There are {len(rows)} observations, but {len(masks)} action masks.")
@@ -203,7 +203,7 @@ class Player:
 
         def estimate(agent: str, encoded: np.ndarray) -> float:
             greedy = self.policies[agent]
-            (hidden, cell, inputs, *_) = self._memories[agent]
+            hidden, cell, inputs, *_ = self._memories[agent]
             config = self.model.config
             returns = next(saved.returns for saved in self.model.policies.values() if agent in saved.spec.agents)
             inputs = greedy.policy.with_frame(inputs, greedy.normalizer(encoded))

@@ -43,7 +43,7 @@ class GreedyPolicy:
     def decide(self, encoded: np.ndarray, memory: Memory, playing: np.ndarray | bool = True) -> np.ndarray:
         """Call this on every frame, since it holds actions by itself. It changes the memory in place."""
         policy = self.policy
-        (hidden, cell, inputs, held, left) = memory
+        hidden, cell, inputs, held, left = memory
         if self.config.env.frame_skip > 1 and (masks := policy.masks(encoded)) is not None:
             left[~policy.actions.allowed(policy.actions.to_units(held), masks)] = 0
         due = (left[:, 0] == 0) & playing

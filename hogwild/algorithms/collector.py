@@ -164,7 +164,7 @@ class Actor:
         values = np.zeros(wanted.shape, np.float32)
         for t in np.flatnonzero(wanted.any(1)):
             rows = wanted[t]
-            (inputs, state) = self.memories[t]
+            inputs, state = self.memories[t]
             inputs = self.policy.with_frame(inputs[rows], self.normalizer(steps.next_observations[t][rows]))
             values[t, rows] = self.algorithm.engine.values(inputs, state[:, rows])
         return values

@@ -21,12 +21,7 @@ from hogwild.playback.scoring import score_model
 from hogwild.playback.varying import vary_cells, vary_picture
 from hogwild.reporting.console import Console
 from hogwild.reporting.tables import plain_table
-from hogwild.reporting.verdicts import (
-    baseline_line,
-    limit_lines,
-    lowest_returns,
-    status_line,
-)
+from hogwild.reporting.verdicts import baseline_line, limit_lines, lowest_returns, status_line
 from hogwild.utils import counted, format_cut, format_score, open_episode_log, write_json, write_output
 
 

@@ -47,7 +47,7 @@ def report(arguments: argparse.Namespace) -> None:
     review = Review(playback, show)
     check_target(playback.model, path)
     about = _about(playback)
-    (figures, traces) = review.run()
+    figures, traces = review.run()
     if request.vary:
         show("Scoring each point of --vary")
         figures["vary"] = vary_table(replace(request, num_episodes=figures["no_fault"]["episodes"]), playback)

@@ -63,7 +63,7 @@ class Node:
     def _report(self) -> Report:
         shared = self.shared
         experience = Experience()
-        cells = self.shared.cells
+        cells = shared.cells
         for name, policy in shared.policies.items():
             waiting = {kind: policy.take_moments(kind) for kind in policy.boards}
             experience.moments[name] = {
@@ -114,7 +114,7 @@ class Node:
     def collect_round(self, order: Order) -> Report:
         """Synchronous algorithms. This stands in for the learner, towards one collector."""
         shared = self.shared
-        cells = self.shared.cells
+        cells = shared.cells
         self._follow(order)
         set_arrays(shared, order.weights)
         cells.warm = order.warm

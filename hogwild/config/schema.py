@@ -8,13 +8,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from hogwild.config.algorithms import REGISTRY, Algorithm
-from hogwild.config.declaring import (
-    Declared,
-    Name,
-    between,
-    extension_modules,
-    section,
-)
+from hogwild.config.declaring import Declared, Name, between, extension_modules, section
 from hogwild.config.groups import (
     AgentConfig,
     ClusterConfig,
@@ -148,9 +142,9 @@ class Config:
     def most_seconds(self) -> float:
         return self.training.max_seconds or math.inf
 
-    def shares_spent(self, frames: float, seconds: float) -> tuple[float, float]:
-        """Of the budget in frames and of that in seconds. Each is 0 if there is none."""
-        return frames / self.most_frames, seconds / self.most_seconds
+    def share_spent(self, frames: float, seconds: float) -> float:
+        """Of the budget, or 0 if there is none."""
+        return max(frames / self.most_frames, seconds / self.most_seconds)
 
     def get(self, key: str, default: Any = None) -> Any:
         """`default` is for the key of an extension that is not installed."""

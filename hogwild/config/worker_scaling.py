@@ -19,7 +19,7 @@ def for_workers(presets: Config, workers: int, given: Layer) -> Layer:
         return {}
     # A gradient is about `workers` updates old when it lands, and momentum would age it further.
     ratio = workers / TUNED_WORKERS
-    (momentum, decay) = presets.optimizer.betas
+    momentum, decay = presets.optimizer.betas
     layer: Layer = {
         "agent.lr": float(f"{presets.agent.lr / ratio**LR_EXPONENT:.3g}"),
         "optimizer.betas": [round(max(1 - (1 - momentum) * ratio, LEAST_MOMENTUM), 3), decay],

@@ -46,7 +46,7 @@ class Averager(threading.Thread):
 
     def run(self) -> None:
         shared = self.shared
-        averaged_at = self.shared.frames
+        averaged_at = shared.frames
         try:
             while True:
                 if self.merges:

@@ -22,7 +22,7 @@ from hogwild.storage.score import SOUND_EPISODES
 def helper_count(arena: Arena) -> int | None:
     """How many workers are to play, or None if training goes on meanwhile."""
     config = arena.config
-    facts = arena.config.facts
+    facts = config.facts
     if not config.eval.stop_when_solved or config.algorithm.repeatable:
         return None
     # A helper opens copies beside those that it trains on, and a simulator may not allow that.
@@ -78,7 +78,7 @@ class Helper:
         while name := self.cells.confirming:
             message = Mailbox(self.cells.lent_model).read() if name != self.played else None
             if message and (lent := torch.load(io.BytesIO(message), weights_only=False))[0][0] == name:
-                (seeds, players, policies) = lent
+                seeds, players, policies = lent
                 self.played = name
                 own = self.worker.job.index + 1
                 if own < players:

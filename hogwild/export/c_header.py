@@ -152,7 +152,7 @@ class Header:
 
     def _layout(self) -> Iterator[str]:
         program = self.program
-        seen = signals(self.program, "observation")
+        seen = signals(program, "observation")
         for route, (_, size, start) in program.inputs.items():
             if size > MOST_LISTED:
                 yield f"observation[{start}] on: {size} values of {route_name('observation', route)}"

@@ -53,7 +53,7 @@ def export(model: Checkpoint, kind: str, path: Path, policy: str | None = None, 
         raise UsageError(f"Choose a policy with --policy. This model has {', '.join(model.policies)}.")
     model = rounded(model) if int8 else model
     program = Program(model.policies[policy], model.config)
-    (label, writer) = WRITERS[kind]
+    label, writer = WRITERS[kind]
     if int8:
         store_as_bytes(program)
     content, remark, checked = writer(model, program, path)

@@ -106,8 +106,8 @@ class Program(Graph):
 
     def _decide(self, inputs: Vector) -> Vector:
         policy = self.policy
-        codec = self.policy.actions
-        count = self.policy.actions.continuous
+        codec = policy.actions
+        count = codec.continuous
         if self.config.network.own_code.get("cell"):
             raise UsageError("A model with your own cell cannot be exported. Deploy it with hogwild.Agent.")
         outputs, *memory = record(self, policy, inputs, self._states("h", "c"))

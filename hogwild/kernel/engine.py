@@ -97,7 +97,7 @@ class KernelEngine(Engine):
     def forward(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         if inputs.requires_grad or state.requires_grad:
             return super().forward(inputs, state, starts)
-        (steps, slots) = starts.shape
+        steps, slots = starts.shape
         rest = self.compiled.learning
         learns = torch.is_grad_enabled()
         inputs = inputs.flatten(0, 1)

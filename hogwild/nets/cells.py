@@ -14,7 +14,7 @@ from hogwild.errors import UsageError
 @torch.overrides.wrap_torch_function(lambda *arguments: arguments)
 def lstm_steps(gates: Tensor, weight: Tensor, bias: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
     """The recurrent part of an LSTM, which a trace sees as one layer. `gates` hold the inputs' share of the gates."""
-    (hidden, cell) = state
+    hidden, cell = state
     outputs = []
     for given, keep in zip((gates + bias).unflatten(0, starts.shape), ~starts[..., None], strict=True):
         admit, forget, candidate, show = torch.addmm(given, hidden * keep, weight.T).chunk(4, 1)
@@ -46,7 +46,7 @@ class Stepped(nn.Module):
 @torch.overrides.wrap_torch_function(lambda *arguments: arguments[:3])
 def _each_step(inputs: Tensor, state: Tensor, starts: Tensor, stepped: Stepped) -> tuple[Tensor, Tensor]:
     """A trace cannot follow a loop over time, so it sees this as one operation."""
-    (hidden, other) = state
+    hidden, other = state
     outputs = []
     for features, keep in zip(inputs.unflatten(0, starts.shape), ~starts[..., None], strict=True):
         if stepped.has_two_states:

@@ -39,8 +39,8 @@ class InputRange:
                 self._add_range(part.columns, moments.ranges[..., part.columns])
 
     def _add_range(self, columns: slice, ranges: np.ndarray) -> None:
-        (lowest, low, next_above) = ranges[0]
-        (highest, high, next_below) = -ranges[1]
+        lowest, low, next_above = ranges[0]
+        highest, high, next_below = -ranges[1]
         margin = MARGIN * (high - low)
         margin = margin + ROUNDING * np.maximum(-low, high)
         # As a C header holds them, so that all formats draw the line in one place.

@@ -55,8 +55,6 @@ class PlayRequest:
             raise UsageError(f"--num-episodes must be between 1 and {MAX_EPISODES:,}, not {self.num_episodes}.")
         if self.seed < 0:
             raise UsageError(f"--seed must be 0 or more, not {self.seed}.")
-        if self.max_episode_length is not None and self.max_episode_length < 1:
-            raise UsageError(f"--max-episode-length must be 1 or more, not {self.max_episode_length}.")
 
     @property
     def wrapper_code(self) -> list[Code]:

@@ -23,7 +23,7 @@ def _named(names: list[str], space: Any, value: Any) -> Frame:
     for route, leaf in leaves(space):
         if route != (MASK,):
             own = names[first : first + size_of(leaf)]
-            first = first + size_of(leaf)
+            first += size_of(leaf)
             if not is_image(leaf):
                 frame |= zip(own, np.ravel(pick(value, route)).astype(float).tolist(), strict=True)
     return frame

@@ -72,7 +72,7 @@ class Run:
         self.last = last = {key: value for record in records for key, value in record.items()}
         self.steps = last["steps"]
         self.first_step = records[0]["steps"] * (TASK_CHANGED in last)
-        self.spent = max(config.shares_spent(self.steps, last["seconds"]))
+        self.spent = config.share_spent(self.steps, last["seconds"])
         self.overdue = ended or (self.spent >= PATIENCE if self.spent else self.steps >= PATIENT_STEPS)
         self.looks = looks = [record for record in records if "eval/reward_sum" in record]
         best = [look for look in looks if look["eval/reward_sum"] == last.get("eval/best_reward")]
@@ -104,8 +104,8 @@ class Run:
 
 
 def _against_baseline(run: Run) -> Findings:
-    baseline = run.final and run.final.baseline
     final = run.final
+    baseline = final and final.baseline
     if baseline and baseline["fails_more"]:
         yield EVEN_IF_SOLVED, f"{failure_words(baseline)} Do not deploy it. Train for longer, or from a --teacher."
     elif final and final.score.gains_by_failing:

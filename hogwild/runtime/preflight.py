@@ -28,12 +28,7 @@ from hogwild.envs.masks import find_mask
 from hogwild.envs.policy_assignment import assign_policies
 from hogwild.envs.rules import Rule
 from hogwild.envs.sources import EnvSource
-from hogwild.envs.spaces import (
-    ActionCodec,
-    PolicySpec,
-    check_size,
-    has_images,
-)
+from hogwild.envs.spaces import ActionCodec, PolicySpec, check_size, has_images
 from hogwild.envs.spaces.signals import declared_signals
 from hogwild.envs.spaces.stored import describe, rebuild
 from hogwild.envs.turns import Turns

@@ -114,7 +114,7 @@ class CheckProcess(Spawned):
                 self.note_descendants()
                 if not self.alive:
                     raise EOFError
-                seconds = seconds - POLL_SECONDS
+                seconds -= POLL_SECONDS
                 if seconds < 0:
                     raise UsageError(f"{self.subject} hung when it was tried out. Raise --step-timeout if it is slow.")
             result, error = pickle.loads(self.connection.recv_bytes())

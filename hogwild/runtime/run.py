@@ -35,7 +35,7 @@ from hogwild.storage.run_folder import Result, RunFolder
 
 def _describe(plan: Plan, folder: RunFolder) -> str:
     config = plan.config
-    facts = plan.config.facts
+    facts = config.facts
     steps = plan.start.counters.steps
     text = (
         f"{f'Resuming from step {steps:,}:' if plan.start.counters.resumes else 'Training'} {config.algo} on "

@@ -74,7 +74,7 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
 
 def run_layout(specs: dict[str, PolicySpec], config: Config) -> Layout:
     ranks = config.ranks
-    processes = config.ranks + 1
+    processes = ranks + 1
     layout: Layout = {name: ((), dtype) for name, dtype in SCALARS.items()}
     # Each worker's, at its rank. It is `warm` once its random steps have reached the statistics.
     layout |= dict.fromkeys(("frames", "warm", "pulled", "delivered", "delivered_frames"), ((ranks,), "int64"))

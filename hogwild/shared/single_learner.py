@@ -125,7 +125,7 @@ class ReplayStore(SingleLearnerStore):
 
     def may_start(self) -> bool:
         shared = self.shared
-        config = self.shared.config
+        config = shared.config
         decisions = (shared.frames - max(shared.cells.first_frames, config.env.warmup_steps)) / config.env.frame_skip
         if not super().may_start():
             return False

@@ -212,7 +212,7 @@ class SharedState:
 
     def counters(self) -> Counters:
         cells = self.cells
-        nonfinite = dict(zip(NONFINITE_KINDS, self.cells.nonfinite.sum(0).tolist(), strict=True))
+        nonfinite = dict(zip(NONFINITE_KINDS, cells.nonfinite.sum(0).tolist(), strict=True))
         eval_steps = int(cells.eval_frames.sum())
         return Counters(self.frames, self.seconds, cells.restarts, cells.resumes, nonfinite, eval_steps, cells.attempts)
 

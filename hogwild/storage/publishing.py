@@ -70,7 +70,7 @@ def publish_model(model: Checkpoint, path: Path) -> str:
     try:
         # Two runs may end together. The kernel releases this lock if its holder dies.
         fcntl.flock(folder, fcntl.LOCK_EX)
-        (place, incumbent) = _incumbent(task, path)
+        place, incumbent = _incumbent(task, path)
         moved = ""
         if incumbent and not _comparable(model, incumbent):
             if not _is_shipped(place):

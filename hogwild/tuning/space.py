@@ -16,12 +16,7 @@ SCALES = ("linear", "log", "horizon")
 # Whole groups, then single keys. With any of them a trial could win by playing an easier task, or for longer.
 NOT_SEARCHED = (
     *("scenario", "multi_agent", "cluster", "output", "wandb", "facts", "seed", "run_dir", *SCORING_KEYS),
-    *(
-        "env.id",
-        "env.kwargs",
-        "env.wrappers",
-        "env.action_mask",
-    ),
+    *("env.id", "env.kwargs", "env.wrappers", "env.action_mask"),
     *("collector.total_frames", "training.max_seconds", "training.load", "training.load_rms_data"),
     *("limits", "demos", "imitation", "eval.baseline", "eval.env", "eval.env_kwargs"),
     *("eval.stop_when_solved", "eval.check_solved", "eval.solved_reward"),

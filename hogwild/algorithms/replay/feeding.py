@@ -28,8 +28,8 @@ class BufferFeeder:
         self.kept = ["last_infos", *(name for extension in extensions for name in extension.replayed)]
 
     def _check_images(self, steps: Steps) -> None:
-        images = steps.observations[..., self.buffer.vector_size :]
         buffer = self.buffer
+        images = steps.observations[..., buffer.vector_size :]
         if images.size:
             shares = images * (buffer.levels / np.iinfo(buffer.arrays["images"].dtype).max)
             if (np.abs(shares - 0.5) > 0.5 + IMAGE_TOLERANCE).any():

@@ -81,7 +81,7 @@ class _Objects:
     def describe(self, item: Any, depth: int = 0) -> Any:
         if item is None or isinstance(item, bool | int | float | str | bytes | np.generic | enum.Enum | spaces.Space):
             return repr(item)
-        depth = depth + 1
+        depth += 1
         if depth > MAX_DEPTH:
             return None
         if isinstance(item, np.ndarray) and item.dtype != object:

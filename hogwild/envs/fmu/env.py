@@ -164,7 +164,7 @@ class FmuEnv(gym.Env):
         for place, options in self.choices.items():
             action[place] = options[action[place]]
         instance.time.value = values["time"]
-        self.steps = self.steps + 1
+        self.steps += 1
         status = self.inputs.set(action) or instance.do_step()
         # After a step that fails, the variables keep their last values.
         if status <= WARNING or (status == DISCARD and instance.has_ended()):

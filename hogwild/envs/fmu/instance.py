@@ -63,7 +63,7 @@ def typed(variable: Any, value: Any) -> Any:
         return str(value).encode()
     if not isinstance(value, int | float) or not (is_real(variable) or float(value).is_integer()):
         raise UsageError(f"{variable.name} is of the type {variable.type}, and cannot be {value!r}.")
-    (low, high) = bounds(variable)
+    low, high = bounds(variable)
     values = items(variable)
     if not low <= value <= high or (values and value not in values):
         allowed = f"one of {', '.join(map(str, values))}" if values else f"from {low:g} to {high:g}"
@@ -77,7 +77,7 @@ class Instance:
         from fmpy.fmi3 import FMU3Slave
 
         description = archive.description
-        model = archive.description.coSimulation.modelIdentifier
+        model = description.coSimulation.modelIdentifier
         self.archive = archive
         self.version = int(description.fmiVersion[0])
         self.fmu = {2: FMU2Slave, 3: FMU3Slave}[self.version](

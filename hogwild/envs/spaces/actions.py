@@ -47,7 +47,7 @@ class ActionCodec:
             start = next_columns[is_box := isinstance(leaf, spaces.Box)]
             next_columns[is_box] += size_of(leaf)
             self.parts.append(ActionPart(route, leaf, columns := slice(start, next_columns[is_box])))
-            (low[columns], high[columns]) = bounds_of(leaf)
+            low[columns], high[columns] = bounds_of(leaf)
             whole[columns] = is_box and np.dtype(leaf.dtype).kind != "f"
         self.choices: list[int] = (high - low + 1)[count:].astype(int).tolist()
         self.first_choices = np.cumsum([0, *self.choices])[:-1]

@@ -1,8 +1,6 @@
 """Counts the actions that each snapshot takes, for the benchmark's report."""
 
-from hogwild.config.declaring import (
-    section,
-)
+from hogwild.config.declaring import section
 
 GROUP = "eval"
 

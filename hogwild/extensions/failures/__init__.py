@@ -1,8 +1,6 @@
 """One way to declare failures, for an environment that does not set `info["is_failure"]`."""
 
-from hogwild.config.declaring import (
-    section,
-)
+from hogwild.config.declaring import section
 
 GROUP = "env"
 

@@ -1,8 +1,6 @@
 """Faults in a plant's actuators and sensors, which `report` injects and `--robust` trains under."""
 
-from hogwild.config.declaring import (
-    section,
-)
+from hogwild.config.declaring import section
 
 GROUP = "env"
 FLAGS = {"robust": "env.robust"}

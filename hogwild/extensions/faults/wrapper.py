@@ -74,7 +74,7 @@ class Faults(Wrapper):
         return step
 
     def shown(self, slot: int) -> tuple[Any, np.ndarray | None]:
-        (observation, mask) = self.envs.shown(slot)
+        observation, mask = self.envs.shown(slot)
         codec = self.codecs[slot % len(self.agents)][0]
         for part in (part for part in codec.parts if part.is_measurement):
             leaf: Any = part.leaf

@@ -1,9 +1,6 @@
 """For a rig or a licence that allows only a few copies of the environment at once."""
 
-from hogwild.config.declaring import (
-    Copies,
-    section,
-)
+from hogwild.config.declaring import Copies, section
 
 GROUP = "collector"
 FLAGS = {"max-instances N": "collector.max_instances"}

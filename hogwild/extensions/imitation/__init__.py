@@ -2,11 +2,7 @@
 
 from typing import Literal
 
-from hogwild.config.declaring import (
-    Fraction,
-    Name,
-    section,
-)
+from hogwild.config.declaring import Fraction, Name, section
 
 GROUP = "demos"
 FLAGS = {"teacher RULE": "imitation.teacher", "demos LOG": "demos.path"}

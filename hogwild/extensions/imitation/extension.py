@@ -123,7 +123,7 @@ class Imitation(Extension):
         ):
             start.spent = 0.0
             counters = start.counters
-            spent = max(config.shares_spent(counters.steps, counters.seconds))
+            spent = config.share_spent(counters.steps, counters.seconds)
             start.extensions[self.name] = {"began": (counters.steps, spent)}
         actions = self.demos.actions if self.demos else self.first_actions
         if actions is not None and not (plan.resumed or config.training.load):
@@ -160,7 +160,7 @@ class Imitation(Extension):
 
     def _keep_labels(self, name: str, steps: Steps, seed: int) -> None:
         policy = steps.algorithm.policy
-        (count, slots) = steps.valid.shape
+        count, slots = steps.valid.shape
         slots = min(slots, slots * LABELLED_COPIES // self.config.num_envs)
         if name not in self.examples:
             rows = min(LABELS // 2, KEPT_BYTES // (8 * policy.observations.size)) // slots

@@ -48,7 +48,7 @@ class Imitator:
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """For each sample."""
         head = self.head
-        count = self.head.continuous
+        count = head.continuous
         noise = self.engine.tensor(self.noise)
         policy = Distribution(head, self.sharpness * outputs)
         loss = outputs.new_zeros(outputs.shape[:-1])

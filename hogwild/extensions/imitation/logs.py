@@ -93,7 +93,7 @@ def _checked(log: Log, role: str, space: spaces.Space) -> Any:
     first = 0
     for _, leaf in leaves(space):
         own = log.values[role][:, first : first + size_of(leaf)]
-        (low, high) = bounds_of(leaf)
+        low, high = bounds_of(leaf)
         whole = np.dtype(leaf.dtype).kind != "f"
         inside = own.clip(low, high).round() if whole else own.clip(low, high)
         for row, column in np.argwhere(~np.isclose(own, inside, TOLERANCE, TOLERANCE))[:1]:

@@ -2,12 +2,7 @@
 
 from typing import Annotated
 
-from hogwild.config.declaring import (
-    Name,
-    Positive,
-    between,
-    section,
-)
+from hogwild.config.declaring import Name, Positive, between, section
 
 GROUP = "limits"
 FLAGS = {"limit LIMIT": "limits.rules", "smooth CHANGE": "limits.smooth"}

@@ -113,7 +113,7 @@ class Limits(Extension):
     def _noise_cost(self, steps: Steps, bound: float) -> np.ndarray:
         """What `--smooth` charges for exploration noise alone. It is refunded, or the policy would stop exploring."""
         policy = steps.algorithm.policy
-        codec = steps.algorithm.policy.actions
+        codec = policy.actions
         greedy = np.array([policy.actor.choose(outputs) for outputs in steps.outputs])
         noise = (codec.to_units(steps.actions) - codec.to_units(greedy))[..., : codec.continuous]
         change = np.abs(np.diff(noise, axis=0, prepend=self.last_noise.get(policy, noise[:1])))
@@ -128,7 +128,7 @@ class Limits(Extension):
             if not steps.statistics["returns"].count:
                 return
             divisor = reward_divisor(steps.statistics["returns"], self.config.env)
-            self.rollouts = self.rollouts + 1
+            self.rollouts += 1
             self.unit = min(self.unit, divisor)
             self.unit += (divisor - self.unit) * UNIT_RISE / self.rollouts
             if self.settings.smooth:

@@ -1,9 +1,6 @@
 """A bonus for observations that are seldom seen."""
 
-from hogwild.config.declaring import (
-    NotNegative,
-    section,
-)
+from hogwild.config.declaring import NotNegative, section
 
 GROUP = "shaping"
 

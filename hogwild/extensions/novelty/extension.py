@@ -5,7 +5,6 @@ import numpy as np
 from hogwild.algorithms.algorithm import Controls
 from hogwild.algorithms.collector import Steps
 from hogwild.extension import Extension
-from hogwild.extensions.novelty import Settings
 
 CELLS = 1_048_576
 # Values that are not whole numbers are counted in bins, this many to a standard deviation.
@@ -15,9 +14,7 @@ BINS = 3
 class Novelty(Extension):
     """Each worker counts for itself, by a hash of the observation. The counts are not saved."""
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.counts: np.ndarray | None = None
+    counts: np.ndarray | None = None
 
     def adjust(self, controls: Controls) -> None:
         self.weight = self.settings.novelty * (1 - controls.progress) ** 3

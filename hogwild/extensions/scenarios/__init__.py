@@ -2,9 +2,7 @@
 
 from typing import Any, Literal
 
-from hogwild.config.declaring import (
-    section,
-)
+from hogwild.config.declaring import section
 from hogwild.errors import UsageError
 
 GROUP = "scenario"

@@ -1,9 +1,6 @@
 """Explores far before it learns to act, for as long as the rewards tell nothing."""
 
-from hogwild.config.declaring import (
-    NotNegative,
-    section,
-)
+from hogwild.config.declaring import NotNegative, section
 
 GROUP = "agent"
 

@@ -8,7 +8,6 @@ import numpy as np
 from hogwild.algorithms.algorithm import Controls
 from hogwild.algorithms.collector import Experience, Steps
 from hogwild.extension import Extension
-from hogwild.extensions.search import Settings
 
 # The search ends once this many rollouts have told something, or after this share of the run.
 MOST_FINDS = 48
@@ -30,9 +29,7 @@ def tells_something(steps: Steps) -> bool:
 class Search(Extension):
     """Each worker counts for itself. The longer it has found nothing, the more finds it waits for."""
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.blanks = self.finds = 0
+    blanks = finds = 0
 
     def adjust(self, controls: Controls) -> None:
         # A model that is loaded, or any other extension, gives the policy something else to learn from.

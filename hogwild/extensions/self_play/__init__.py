@@ -1,9 +1,6 @@
 """In a turn-based game, the policy trains against itself."""
 
-from hogwild.config.declaring import (
-    Fraction,
-    section,
-)
+from hogwild.config.declaring import Fraction, section
 
 GROUP = "env"
 

@@ -1,10 +1,6 @@
 """Changes to the rewards and the loss that are learnt from, such as the walkers' presets make. Scores stay raw."""
 
-from hogwild.config.declaring import (
-    NotNegative,
-    Positive,
-    section,
-)
+from hogwild.config.declaring import NotNegative, Positive, section
 
 GROUP = "shaping"
 FLAGS = {"rew-clip": "shaping.reward_floor"}
