@@ -90,13 +90,12 @@ def group_seeds(runs: list[LoggedRun]) -> Groups:
 
 def _framed(panel: Panel) -> None:
     """A beginner's scores can be a thousand times a trained policy's, and would flatten all that matters."""
-    curves = [curve for own in panel.curves.values() for curve in own]
-    values = [(y, x >= EARLY_SHARE * curve[-1][0]) for curve in curves for x, _, y in curve if y > SPOILT_SCORE]
-    if len(later := [value for value, is_late in values if is_late]) > 2:
+    values = [point.value for own in panel.curves.values() for curve in own for point in curve]
+    if len(values := [value for value in values if value > SPOILT_SCORE]) > 2:
         goals = [level for name, level in panel.levels.items() if name != "random play"]
-        low = min([np.quantile(later, 0.05), *goals])
-        high = max([max(values)[0], *goals])
-        if 0 < 4 * (span := high - low) < high - min([min(values)[0], *panel.levels.values()]):
+        low = min([np.quantile(values, EARLY_SHARE), *goals])
+        high = max(values + goals)
+        if 0 < 4 * (span := high - low) < high - min([*values, *panel.levels.values()]):
             panel.options["ylim"] = low - span, high + 0.2 * span
 
 
@@ -127,12 +126,12 @@ def draw_page(groups: Groups, kind: str = "png", with_findings: bool = True) -> 
     groups = {name + f" (mean and range of {len(own)} seeds)" * (len(own) > 1): own for name, own in groups.items()}
     runs = [run for group in groups.values() for run in group]
     keys = sorted({key for run in runs for key in run.latest}, key=lambda key: key.split("/")[::-1])
-    own = [key for key in keys if key.startswith("eval/limit/")] + [key for key in keys if "/info/" in key]
-    controls = [key for key in keys if key.startswith(("control/", "train/weight/"))]
-    controls = [key for key in controls if any(len({p.value for p in series(run.records, key)}) > 1 for run in runs)]
+    own = [key for key in keys if key.startswith(("eval/limit/", "train/weight/"))] + [
+        key for key in keys if "/info/" in key
+    ]
     shown = [key for index, key in enumerate(PANELS) if index < 2 or key in keys]
     tasks = dict.fromkeys(TaskId.of(run.config).title for run in runs)
-    panels = [_panel(groups, runs, key, len(tasks) == 1) for key in shown + controls[:MAX_PANELS] + own[:MAX_PANELS]]
+    panels = [_panel(groups, runs, key, len(tasks) == 1) for key in shown + own[:MAX_PANELS]]
     texts = [f"{run.folder}: " * (len(runs) > 1) + text for run in runs for text in run.notes] or ["No findings."]
     texts[MAX_PANELS:] = [f"And {len(texts) - MAX_PANELS} more."] * (len(texts) > MAX_PANELS)
     notes = "\n".join(textwrap.fill(text, 165, subsequent_indent="    ") for text in texts)
