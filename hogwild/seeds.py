@@ -27,6 +27,4 @@ def make_gpu_repeatable(device: str) -> None:
     """By default cuDNN and cuBLAS choose kernels by speed, and some of those add in no fixed order."""
     if device != "cpu":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.backends.cudnn.deterministic = True
-        torch.backends.cudnn.benchmark = False
         torch.use_deterministic_algorithms(True, warn_only=True)

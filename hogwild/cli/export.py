@@ -50,12 +50,10 @@ def export(arguments: argparse.Namespace) -> None:
     if not wanted:
         raise UsageError("Say what to write: --onnx policy.onnx, --c policy.h, --numpy policy.py or --fmu policy.fmu.")
     request = play_request(arguments)
-    model, path = request.open_model(*["export", "--onnx", str(arguments.onnx)] * bool(arguments.onnx))
+    model, _ = request.open_model(*["export", "--onnx", str(arguments.onnx)] * bool(arguments.onnx))
     if len({target.resolve() for target in wanted.values()}) < len(wanted):
         raise UsageError("Two formats would be written to one file. Give each its own.")
-    for name, target in wanted.items():
-        if target.resolve() == path.resolve():
-            raise UsageError(f"--{name} would overwrite the model {path}.")
+    for target in wanted.values():
         check_target(model, target)
     for name, target in wanted.items():
         Console().say("\n".join(formats.export(model, name, target, arguments.policy, arguments.int8 and name == "c")))

@@ -34,18 +34,7 @@ def deliver(shared: SharedState, outbox: Outbox, round_number: int, experience: 
     shared.cells.delivered[outbox.rank] = round_number
 
 
-class SingleLearnerStore(Store):
-    def __init__(self, shared: SharedState, rank: int, device: str) -> None:
-        super().__init__(shared, rank, device)
-        self.publishers: list[Callable[[], None]] = [replica.publish for replica in self.replicas.values()]
-        """Each leaves with the master something that the learner keeps for itself."""
-
-    def publish(self) -> None:
-        for publish in self.publishers:
-            publish()
-
-
-class SynchronousStore(SingleLearnerStore):
+class SynchronousStore(Store):
     """Rank 0 opens a round, every collector delivers one rollout, and rank 0 learns from them all.
 
     Each step of the protocol is a number in shared memory, so a replacement picks up where the dead left off.
@@ -105,7 +94,7 @@ class SynchronousStore(SingleLearnerStore):
         return rollouts
 
 
-class ReplayStore(SingleLearnerStore):
+class ReplayStore(Store):
     """Rank 0 learns from the buffer while the others fill it. Whoever is too far ahead waits.
 
     A round is one update, and rounds and frames both count from this start of the run.

@@ -113,6 +113,8 @@ class Store:
         self.replicas = {name: Replica(master, rank, device) for name, master in shared.policies.items()}
         self.outbox = Outbox(shared, rank)
         self.frames = 0
+        self.learners: list[Any] = [*self.replicas.values()]
+        """Each has something of its own, which a single learner must `publish` from time to time."""
 
     def pull(self, while_waiting: Callable[[], None]) -> dict[str, Statistics]:
         """Waits for this worker's turn, refreshes the replicas and returns the statistics. May raise Stopped."""
@@ -141,6 +143,10 @@ class Store:
     def commit(self) -> None:
         """Counts the frames, now that they have been learnt from."""
         self.cells.frames[self.rank] += self.frames
+
+    def publish(self) -> None:
+        for learner in self.learners:
+            learner.publish()
 
     def wait(self, condition: Callable[[], object]) -> None:
         wait_until(lambda: self.heartbeat.check() or condition(), self.first_pause)  # type: ignore[func-returns-value]

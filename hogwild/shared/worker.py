@@ -28,7 +28,7 @@ from hogwild.seeds import Stream, derive_seed, make_gpu_repeatable, seed_globals
 from hogwild.shared.env_calls import EnvCalls
 from hogwild.shared.job import Job
 from hogwild.shared.process import Process
-from hogwild.shared.single_learner import ReplayStore, SingleLearnerStore, create_store
+from hogwild.shared.single_learner import ReplayStore, create_store
 from hogwild.shared.state import RECENT_EPISODES, SharedState
 
 CROWDED_NICENESS = 10
@@ -81,8 +81,7 @@ class Worker(Process):
         for name in named.keys() & states.keys():
             named[name].load_state_dict(states[name])
         self.owned["learner"] = named if job.index == 0 else {}
-        if isinstance(store, SingleLearnerStore):
-            store.publishers += [algorithm.publish for algorithm in self.algorithms.values()]
+        store.learners += self.algorithms.values()
         if isinstance(store, ReplayStore) and store.learns:
             for name, buffer in self.buffers.items():
                 parts = self.algorithms[name].policy, config, job.seed(Stream.MINIBATCHES), self.extensions

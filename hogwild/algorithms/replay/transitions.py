@@ -61,12 +61,11 @@ class TransitionSampler:
 
     def _changed(self, rewards: np.ndarray, places: Places, terminated: np.ndarray) -> np.ndarray:
         """By the extensions, whose extras are the last of each row's numbers."""
-        widths = {name: width for extension in self.extensions for name, width in extension.replayed.items()}
         steps = SimpleNamespace(rewards=rewards, terminated=terminated, extras={}, statistics=None)
-        first = -sum(widths.values())
-        for name, width in widths.items():
-            steps.extras[name] = self.buffer.at("infos", places)[..., first:][..., :width]
-            first += width
+        numbers = self.buffer.at("infos", places)
+        for extension in reversed(self.extensions):
+            for name, width in reversed(extension.replayed.items()):
+                numbers, steps.extras[name] = np.split(numbers, [-width], -1)
         for extension in self.extensions:
             extension.change_scaled_rewards(steps)
         return steps.rewards
