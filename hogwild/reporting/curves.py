@@ -126,9 +126,7 @@ def draw_page(groups: Groups, kind: str = "png", with_findings: bool = True) -> 
     groups = {name + f" (mean and range of {len(own)} seeds)" * (len(own) > 1): own for name, own in groups.items()}
     runs = [run for group in groups.values() for run in group]
     keys = sorted({key for run in runs for key in run.latest}, key=lambda key: key.split("/")[::-1])
-    own = [key for key in keys if key.startswith(("eval/limit/", "train/weight/"))] + [
-        key for key in keys if "/info/" in key
-    ]
+    own = [key for key in keys if key.startswith("eval/limit/")] + [key for key in keys if "/info/" in key]
     shown = [key for index, key in enumerate(PANELS) if index < 2 or key in keys]
     tasks = dict.fromkeys(TaskId.of(run.config).title for run in runs)
     panels = [_panel(groups, runs, key, len(tasks) == 1) for key in shown + own[:MAX_PANELS]]

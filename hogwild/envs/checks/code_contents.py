@@ -5,24 +5,27 @@ import contextlib
 import dis
 import enum
 import functools
-import hashlib
+import gc
 import importlib.machinery
 import inspect
 import itertools
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CellType, CodeType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from hogwild.config.declaring import MAX_DEPTH
+from hogwild.envs.batch_kinds import to_numpy
 
 MAX_FILES = 200
+PLAIN = int | float | str | bytes | np.generic | enum.Enum | spaces.Space
+HOLDERS = set | frozenset | functools.partial | property | staticmethod | classmethod | MethodType | CellType
 INSTALLED = (
     *map(sysconfig.get_path, ("stdlib", "purelib")),
     site.getusersitepackages(),
@@ -46,72 +49,55 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-class _Objects:
-    """Describes live objects by their bytecode, since a notebook's have no file."""
+def _assigned(code: CodeType) -> Iterator[str]:
+    """Names that the code assigns to. Those hold its state, such as a counter, and are no constants."""
+    for owner, store in itertools.pairwise(_instructions(code)):
+        if store.opname in ("STORE_GLOBAL", "STORE_DEREF") or (store.opname == "STORE_ATTR" and owner.argval != "self"):
+            yield store.argval
 
-    def __init__(self) -> None:
-        self.seen: set[int] = set()
-        self.assigned: set[str] = set()
-        """Names that the code itself assigns to. Those hold its state, such as a counter, and are no constants."""
 
-    def _named(self, values: dict[str, Any], depth: int) -> list[Any]:
-        code_first = sorted(values.items(), key=lambda item: (not callable(item[1]), str(item[0])))
-        return [[name, self.describe(value, depth)] for name, value in code_first if name not in self.assigned]
+def _parts(item: Any) -> Iterable[tuple[Any, Any]]:
+    """What an object holds, each with its name. A library's objects are not looked into."""
+    if isinstance(item, dict):
+        return item.items()
+    if isinstance(item, CodeType):
+        item = item.co_code, item.co_names, item.co_consts
+    if isinstance(item, list | tuple):
+        return enumerate(item)
+    if isinstance(item, HOLDERS):
+        return (("", part) for part in gc.get_referents(item))
+    if isinstance(item, PLAIN | ModuleType) or not _is_users(getattr(item, "__module__", "builtins")):
+        return ()
+    if inspect.isfunction(item):
+        code = item.__code__
+        used = {step.argval for step in _instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+        named = [(name, item.__globals__.get(name)) for name in sorted(used)]
+        named += zip(code.co_freevars, item.__closure__ or (), strict=True)
+        return [("", (code, item.__defaults__, item.__kwdefaults__)), *named]
+    own = [(key, value) for key, value in getattr(item, "__dict__", {}).items() if callable(value) or key[:2] != "__"]
+    return [("", getattr(item, "__bases__", type(item))), *own]
 
-    def _function(self, function: Any, depth: int) -> list[Any]:
-        instructions = list(_instructions(function.__code__))
-        self.assigned |= {item.argval for item in instructions if item.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-        self.assigned |= {
-            store.argval
-            for owner, store in itertools.pairwise(instructions)
-            if store.opname == "STORE_ATTR" and owner.argval != "self"
-        }
-        names = {item.argval for item in instructions if isinstance(item.argval, str)}
-        used = {item.argval for item in instructions if item.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-        values = {name: function.__globals__[name] for name in used & function.__globals__.keys()}
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):  # it may not be set yet
-                values[name] = cell.cell_contents
-        for name, module in list(values.items()):
-            if isinstance(module, ModuleType) and _is_users(module.__name__):
-                values |= {f"{name}.{key}": vars(module)[key] for key in names & vars(module).keys()}
-        own = [function.__code__, function.__defaults__, function.__kwdefaults__]
-        return [self.describe(own, depth), self._named(values, depth)]
 
-    def describe(self, item: Any, depth: int = 0) -> Any:
-        if item is None or isinstance(item, bool | int | float | str | bytes | np.generic | enum.Enum | spaces.Space):
-            return repr(item)
-        depth += 1
-        if depth > MAX_DEPTH:
-            return None
-        if isinstance(item, np.ndarray) and item.dtype != object:
-            return hashlib.sha256(item.tobytes()).hexdigest()
-        if type(item).__module__.startswith("torch") and hasattr(item, "tolist"):
-            return repr(item.tolist())
-        if isinstance(item, list | tuple):
-            return [self.describe(part, depth) for part in item]
-        if isinstance(item, set | frozenset):
-            return sorted(repr(self.describe(part, depth)) for part in item)
-        if isinstance(item, CodeType):
-            return [item.co_code, item.co_names, self.describe(item.co_consts, depth)]
-        if isinstance(item, functools.partial):
-            return self.describe([item.func, item.args, item.keywords], depth)
-        if isinstance(item, property):
-            return self.describe([item.fget, item.fset], depth)
-        if isinstance(item, staticmethod | classmethod) or inspect.ismethod(item):
-            return self.describe([item.__func__, getattr(item, "__self__", None)], depth)
-        name = getattr(item, "__qualname__", type(item).__qualname__)
-        if id(item) in self.seen:
-            return name
-        self.seen.add(id(item))
-        if isinstance(item, dict):
-            return [[self.describe(key, depth), self.describe(value, depth)] for key, value in item.items()]
-        if inspect.isfunction(item):
-            return self._function(item, depth) if _is_users(item.__module__) else name
-        if not _is_users((item if inspect.isclass(item) else type(item)).__module__):
-            return name
-        own = {key: value for key, value in getattr(item, "__dict__", {}).items() if callable(value) or key[:2] != "__"}
-        return [self.describe(getattr(item, "__bases__", type(item)), depth), self._named(own, depth)]
+def _value(item: Any) -> Any:
+    if isinstance(item, PLAIN):
+        return item
+    if isinstance(item, ModuleType):
+        return _files(item.__name__) if _is_users(item.__name__) else item.__name__
+    if hasattr(type(item), "tolist") and (array := to_numpy(item)).dtype != object:
+        return zlib.crc32(array.tobytes())
+    return getattr(item, "__qualname__", None)
+
+
+def _reached(target: Any) -> list[str]:
+    """Describes a live object by its bytecode, since a notebook's has no file."""
+    found: list[tuple[Any, Any]] = [((), target)]
+    seen = set()
+    for route, item in found:  # which grows as parts are found
+        if id(item) not in seen:
+            seen.add(id(item))
+            found += [((*route, name), part) for name, part in _parts(item)]
+    assigned = {name for _, item in found if isinstance(item, CodeType) for name in _assigned(item)}
+    return sorted(repr((route, _value(item))) for route, item in found if assigned.isdisjoint(route))
 
 
 def _locate(module: str, folders: list[str]) -> Iterator[Path]:
@@ -148,10 +134,7 @@ def _files(source: str) -> list[str]:
 def contents(name: str, target: Any = None) -> Any:
     """Of the object itself if there is one, and else of the file or module in `source:Name`. Nothing is imported."""
     if target is not None:
-        objects = _Objects()
-        objects.describe(target)  # finds what is assigned to, wherever that happens
-        objects.seen.clear()
-        return objects.describe(target)
+        return _reached(target)
     with contextlib.suppress(OSError, SyntaxError, ValueError, IndexError):
         return _files(name.rpartition(":")[0])
     return None
