@@ -48,7 +48,7 @@ class SharedOptimizer:
 
 
 class SharedAdam(SharedOptimizer):
-    """Adam, and AMSGrad, by torch's rule. `amsgrad_mix` below 1 blends the second moment with its maximum."""
+    """Adam, and AMSGrad, by torch's rule."""
 
     def _update(self, gradient: Tensor, lr: float, steps: int, least_decay: float) -> None:
         beta1, usual_beta2 = self.config.betas
@@ -57,8 +57,7 @@ class SharedAdam(SharedOptimizer):
         second = self.state["exp_avg_sq"].mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
         if self.config.amsgrad:
             peak = self.state["max_exp_avg_sq"]
-            torch.maximum(peak, second, out=peak)
-            second = torch.lerp(second, peak, self.config.amsgrad_mix, out=self.scratch)
+            second = torch.maximum(peak, second, out=peak)
 
         # Both moments began at 0, so at first they are too small by these factors.
         first_bias = 1 - beta1**steps

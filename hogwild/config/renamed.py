@@ -1,6 +1,9 @@
 """Keys that have moved to another group, or whose mechanism has gone. Both kinds are still accepted."""
 
-RETIRED = ("collector.episode_growth", "collector.overlap", "training.on_trial")
+RETIRED = (
+    *("collector.episode_growth", "collector.overlap", "training.on_trial"),
+    *("optimizer.amsgrad_mix", "shaping.forget_below"),
+)
 
 _MOVES = {
     ("agent", "network"): (

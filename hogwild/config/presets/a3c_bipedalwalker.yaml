@@ -29,7 +29,6 @@ agent:
 optimizer:
   betas: [0.7, 0.99]
   amsgrad: true
-  amsgrad_mix: 0.5
   max_grad_norm: null
 eval:
   cpu_share: 0.03
@@ -39,7 +38,6 @@ eval:
   # A marginal snapshot takes longer to confirm than a better one takes to train.
   patience: 4
 shaping:
-  forget_below: 0
   reward_scale: 1.5
   # A fall at its full price teaches a beginner to stand still or to crawl.
   reward_floor: -4
