@@ -20,7 +20,6 @@ USED_SHARE = 0.3
 # entropy bonus for the run's first updates.
 GROWTH = 0.12
 GROWING_UPDATES = 240
-AT_BOUND = 0.98
 
 
 class OnPolicy(Algorithm):
@@ -140,6 +139,4 @@ class OnPolicy(Algorithm):
         if not head.continuous:
             most = sum(map(math.log, self.policy.actions.choices)) or 1
             return metrics | {"exploration": policy.entropy().mean() / most}
-        greedy = head.action(policy.mean.cpu().numpy())
-        stuck = (np.abs(greedy) >= AT_BOUND) & self.policy.actions.bounded
-        return metrics | {"exploration": policy.log_std.mean().exp(), "actions_at_bounds": stuck.mean()}
+        return metrics | {"exploration": policy.log_std.mean().exp()}

@@ -21,7 +21,6 @@ PATIENCE = 0.6
 PATIENT_STEPS = 500_000
 COLLAPSED_EXPLORATION = 0.03
 LEAST_EXPLAINED = 0.05
-MOST_AT_BOUNDS = 0.9
 # A model from this share of the run is all but untrained.
 UNTRAINED_SHARE = 0.05
 # Greedy play is far worse once it gives up this share of what exploring play has gained on random play.
@@ -132,9 +131,6 @@ def _symptoms(run: Run) -> Findings:
     if run.lately("train/exploration") < COLLAPSED_EXPLORATION:
         command = run.again(run.slower | {"agent.entropy_coeff": max(round(3 * config.agent.entropy_coeff, 3), 0.01)})
         yield "entropy_collapsed", f"Entropy has collapsed, so the policy no longer explores. Try: {command}"
-    if run.overdue and (share := run.lately("train/actions_at_bounds")) > MOST_AT_BOUNDS:
-        remedy = f"Check that those are wide enough, and try: {run.again(run.slower)}"
-        yield "actions_at_bounds", f"{share:.0%} of the actions are stuck at their bounds. {remedy}"
     if run.overdue and run.lately("train/explained_variance") < LEAST_EXPLAINED:
         command = run.again({"env.frame_stack": min(4 * config.env.frame_stack, 64)})
         remedy = f"Check that the observation shows what the reward depends on, or give more of the past: {command}"
@@ -195,17 +191,6 @@ def _at_the_end(run: Run) -> Findings:
             f"Deploy it with predict(deterministic=False), or make it surer: {run.again({'agent.entropy_coeff': 0})}"
         )
         yield "greedy_is_worse", f"{facts} {remedy}"
-    each = run.steps // (config.workers * config.num_envs)
-    if (
-        "train/reward_mean" not in run.last
-        and config.num_envs > 1
-        and run.last.get("eval/episode_length", 0) > max(each, 1000)
-    ):
-        facts = f"No training episode ended: each copy of the environment got only {each:,} frames into one."
-        yield (
-            "episodes_unfinished",
-            f"{facts} Train for longer, or with fewer copies: {run.again({'collector.num_envs': 1})}",
-        )
     first, before = (Score.of(run.between(*span), "train") for span in ((0, 0.3), (0.6, 0.8)))
     if run.spent > 0.95 and exploring.lead(before) > 0.05 * abs(exploring.mean - first.mean):
         budget = {

@@ -39,10 +39,8 @@ def rebuild(data: dict[str, Any]) -> spaces.Space:
             return spaces.Tuple([rebuild(child) for child in data["spaces"]])
         case "MultiBinary":
             return spaces.MultiBinary(data["shape"])
-        case "Discrete":
-            return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
-        case "MultiDiscrete":
-            return spaces.MultiDiscrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "Discrete" | "MultiDiscrete" as kind:
+            return getattr(spaces, kind)(data["n"], start=data["start"], dtype=data["dtype"])
         case "Box":
             low, high = (np.full(data["shape"], data[bound], data["dtype"]) for bound in ("low", "high"))
             return spaces.Box(low, high, dtype=data["dtype"])

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from hogwild.algorithms.losses import masked_mean
-from hogwild.algorithms.on_policy import AT_BOUND
 from hogwild.algorithms.whitening import Whitener
 from hogwild.config.groups import OptimizerConfig
 from hogwild.config.schema import Config
@@ -25,6 +24,7 @@ NOISE_SHARE = 0.3
 NOISE_RANGE = (0.05, 0.3)
 RANDOM_SHARE = 0.03
 NOISE_WEIGHT = 0.05  # in the loss
+AT_BOUND = 0.98
 # Action values differ far less than logits do.
 ACTION_VALUE_SHARPNESS = 10
 
