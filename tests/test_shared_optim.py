@@ -5,12 +5,12 @@ from helpers import Bench, awkward
 
 from hogwild.config.groups import OptimizerConfig
 from hogwild.shared.stores import Replica
-from hogwild.shared_optim import OPTIMIZERS, moment_names
+from hogwild.shared_optim import SharedOptimizer, moment_names
 
 
 def optimizer_for(weights, config):
     state = {name: torch.zeros_like(weights) for name in moment_names(config)} | {"step": torch.zeros(1).long()}
-    return OPTIMIZERS[config.name](weights, config, {name: item.share_memory_() for name, item in state.items()})
+    return SharedOptimizer(weights, config, {name: item.share_memory_() for name, item in state.items()})
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from hogwild.model import Policy
 from hogwild.nets.normalizer import Moments, Statistics
 from hogwild.shared.cells import SHORTEST_PAUSE, wait_until
 from hogwild.shared.state import Heartbeat, Phase, SharedPolicy, SharedState, Stopped
-from hogwild.shared_optim import OPTIMIZERS
+from hogwild.shared_optim import SharedOptimizer
 
 
 class Replica:
@@ -39,7 +39,7 @@ class Replica:
         if self.resident:
             state = {name: item.clone() if name == "step" else item.to(device) for name, item in state.items()}
         weights = self.engine.weights if self.resident else self.shared_weights
-        self.optimizer = OPTIMIZERS[self.config.name](weights, self.config, state)
+        self.optimizer = SharedOptimizer(weights, self.config, state)
         self.whitener = Whitener(self.engine.parameters) if self.config.whiten else None
 
     def pull(self) -> None:
@@ -63,8 +63,7 @@ class Replica:
             gradient.mul_(self.config.max_grad_norm / norm)
         if self.whitener and not as_it_is:
             self.whitener(gradient)
-        self.optimizer.long_memory = as_it_is
-        self.optimizer.step(gradient.to(self.optimizer.weights.device), lr)
+        self.optimizer.step(gradient.to(self.optimizer.weights.device), lr, long_memory=as_it_is)
         if self.buffers and not self.resident:
             self.publish()
         return True

@@ -9,7 +9,7 @@ from hogwild.config import loading
 from hogwild.model import Policy
 from hogwild.nets.distributions import Distribution
 from hogwild.shared.messages import Notice
-from hogwild.shared_optim import SharedAdam
+from hogwild.shared_optim import SharedOptimizer
 
 
 def run(steps=6):
@@ -48,7 +48,7 @@ def test_the_smallest_edit_to_the_entropy_changes_the_weights(monkeypatch):
 
 
 def test_an_edit_to_the_optimizers_rule_is_what_updates(monkeypatch):
-    monkeypatch.setattr(SharedAdam, "_update", lambda *_: None)
+    monkeypatch.setattr(SharedOptimizer, "step", lambda *_, **__: None)
     assert run()[1] == 0
 
 

@@ -15,7 +15,7 @@ from hogwild.extensions.imitation.examples import Examples
 from hogwild.nets.distributions import Distribution
 from hogwild.nets.normalizer import Normalizer
 from hogwild.shared.stores import Replica
-from hogwild.shared_optim import SharedAdam, moment_names
+from hogwild.shared_optim import SharedOptimizer, moment_names
 
 ADAM = OptimizerConfig(betas=[0.8, 0.99])
 # A clone must still explore. Its noise is this share of the labels' spread, within bounds, and this share of its
@@ -36,7 +36,7 @@ class Imitator:
         self.head = replica.engine.policy.actor
         weights = replica.optimizer.weights
         moments = {name: torch.zeros_like(weights) for name in moment_names(ADAM)}
-        self.optimizer = SharedAdam(weights, ADAM, moments | {"step": torch.tensor(0)})
+        self.optimizer = SharedOptimizer(weights, ADAM, moments | {"step": torch.tensor(0)})
         self.whitener = Whitener(self.engine.parameters)
         self.sharpness = ACTION_VALUE_SHARPNESS if config.algorithm.replay and self.head.choices else 1
         self.noise_weight = NOISE_WEIGHT
