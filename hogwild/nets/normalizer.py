@@ -83,17 +83,6 @@ class Moments:
         ranged = self.ranged + other.ranged
         return Moments(self.count + other.count, self.mean + share * shift, var, ranges, ranged, other.memory)
 
-    def pack(self) -> bytes:
-        header = [len(self.mean), self.count, self.ranged, self.memory]
-        return np.concatenate([header, self.mean, self.var, self.ranges.ravel()]).tobytes()
-
-    @classmethod
-    def unpack(cls, packed: bytes) -> "Moments":
-        values = np.frombuffer(packed)
-        size, count, ranged, memory = values[:4].tolist()
-        mean, var, ranges = np.split(values[4:].copy(), [int(size), 2 * int(size)])
-        return cls(count, mean, var, ranges.reshape(2, 3, -1), ranged, memory)
-
 
 Statistics = dict[str, Moments]
 """Those of one policy: of its "observations", and of its "returns"."""

@@ -1,5 +1,7 @@
 """What a run's shared memory holds. Each cell has one writer, which is named here."""
 
+import pickle
+
 from hogwild.algorithms import BUILT_IN
 from hogwild.block import Layout, grouped, size_of
 from hogwild.config.schema import Config
@@ -17,6 +19,8 @@ STATE_OWNERS = ("start", "learner", "worker", "evaluator")
 # Room for the callbacks' calls or the state of a user's own code, and for our own state and what else is pickled.
 USERS_BYTES = 4 * MIB
 SPARE_BYTES = MIB // 4
+# Two pickles of the same arrays may differ a little in length.
+PICKLE_SLACK = 1024
 
 SCALARS = {
     # The supervisor's.
@@ -64,8 +68,8 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
     for name, buffer in policy.saved_buffers().items():
         layout[f"buffer.{name}"] = tuple(buffer.shape), str(buffer.dtype).removeprefix("torch.")
     for kind, moments in policy.first_statistics(config).items():
-        layout[kind] = ((2, message_size(len(moments.pack()))), "uint8")
-        layout[f"new_{kind}"] = ((config.ranks, message_size(len(moments.pack()))), "uint8")
+        room = message_size(len(pickle.dumps(moments)) + PICKLE_SLACK)
+        layout |= {kind: ((2, room), "uint8"), f"new_{kind}": ((config.ranks, room), "uint8")}
     if config.algorithm.shared_batch:
         slots = config.workers * config.num_envs * len(spec.agents)
         layout |= grouped("rollout.", rollout_layout(policy, config.collector.num_steps, slots))

@@ -1,6 +1,7 @@
 """Fills a run's shared memory from the state that it starts with."""
 
 import math
+import pickle
 import time
 
 import numpy as np
@@ -29,7 +30,7 @@ def _restore_policy(policy: SharedPolicy, saved: PolicyState) -> None:
     for name, array in policy.buffers.items():
         array[...] = saved.weights[name].numpy()
     for kind, board in policy.boards.items():
-        board.post(getattr(saved, kind).pack())
+        board.post(pickle.dumps(getattr(saved, kind)))
     for name, array in policy.learner.items():
         array[:] = np.asarray(saved.learner.get(name, 0))
     if saved.optimizer.keys() >= policy.optimizer.keys():

@@ -5,6 +5,7 @@ import enum
 import functools
 import io
 import math
+import pickle
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -81,11 +82,11 @@ class SharedPolicy:
             self.rollout = Rollout(**block.group(arrays, "rollout."))
 
     def statistics(self) -> Statistics:
-        return {kind: Moments.unpack(board.read()) for kind, board in self.boards.items()}
+        return {kind: pickle.loads(board.read()) for kind, board in self.boards.items()}
 
     def take_moments(self, kind: str) -> list[Moments]:
         """Those that the workers have left."""
-        return [Moments.unpack(packed) for mailbox in self.mailboxes[kind] if (packed := mailbox.take())]
+        return [pickle.loads(packed) for mailbox in self.mailboxes[kind] if (packed := mailbox.take())]
 
     def merge_statistics(self) -> None:
         env = self.config.env
@@ -99,7 +100,7 @@ class SharedPolicy:
                 else:
                     moments = replace(merged, count=min(merged.count, new.memory))
             if waiting:
-                self.boards[kind].post(moments.pack())
+                self.boards[kind].post(pickle.dumps(moments))
 
     def snapshot(self, weights: np.ndarray | None) -> PolicyState:
         flat = torch.from_numpy((self.weights if weights is None else weights).copy())

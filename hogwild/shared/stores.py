@@ -1,6 +1,7 @@
 """A worker's link to the master weights. Under A3C it is Hogwild: each worker reads and writes them with no lock."""
 
 import math
+import pickle
 from collections.abc import Callable
 from typing import Any
 
@@ -95,7 +96,7 @@ class Outbox:
                 earlier = self.unsent.get((name, kind))
                 self.unsent[name, kind] = earlier.merge(moments) if earlier else moments
             if (name, kind) in self.unsent and not mailbox.header[0]:
-                mailbox.write(self.unsent.pop((name, kind)).pack())
+                mailbox.write(pickle.dumps(self.unsent.pop((name, kind))))
 
 
 class Store:

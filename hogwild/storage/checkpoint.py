@@ -91,7 +91,7 @@ def storable(value: Any) -> Any:
 
 def require_finite(checkpoint: Checkpoint) -> None:
     for policy in checkpoint.policies.values():
-        statistics = [np.frombuffer(moments.pack()) for moments in (policy.observations, policy.returns)]
+        statistics = *vars(policy.observations).values(), *vars(policy.returns).values()
         arrays = *policy.weights.values(), *policy.optimizer.values(), *policy.learner.values(), *statistics
         if not all(np.isfinite(np.asarray(array)).all() for array in arrays):
             raise FloatingPointError("the model holds NaN or infinity")

@@ -239,7 +239,7 @@ def test_a_classic_model_keeps_its_own_statistics_beside_a_shipped_models():
             Request({"env.id": "BipedalWalker-v3", "training.load": load, "training.load_rms_data": "auto"})
         ).start
         expected = model_store.open_model(owner).policies["default"].observations
-        assert np.array_equal(start.policies["default"].observations.pack(), expected.pack())
+        assert repr(start.policies["default"].observations) == repr(expected)
 
 
 def test_the_agent_opens_a_run_folder_and_does_not_act_on_nothing():
