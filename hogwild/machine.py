@@ -2,15 +2,12 @@
 
 import contextlib
 import gc
-import itertools
-import math
-import os
 from collections.abc import Iterator, MutableMapping
 from pathlib import Path
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-CGROUP_ROOT = Path("/sys/fs/cgroup")
-MEMBERSHIP = Path("/proc/self/cgroup")
+# Where a container finds its limit on memory, under the two versions of Linux's control groups.
+MEMORY_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
 def limit_threads(environment: MutableMapping[str, str]) -> None:
@@ -24,36 +21,19 @@ def limit_threads(environment: MutableMapping[str, str]) -> None:
     environment.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 
-def _cgroup_limits(root: Path, membership: Path, *names: str) -> Iterator[list[int]]:
-    """The numbers in these files of one controller, for this process's control group and for each group above it."""
-    groups = {Path()}
-    with contextlib.suppress(OSError):
-        for line in membership.read_text().splitlines():
-            group = Path(line.split(":", 2)[-1].lstrip("/"))
-            groups.update([group, *group.parents])
-    for group, controller in itertools.product(groups, ("", names[0].partition(".")[0])):  # for v2, and for v1
-        with contextlib.suppress(OSError, ValueError):  # "max" is no limit
-            yield [int(word) for name in names for word in (root / controller / group / name).read_text().split()]
+def usable_cores() -> int:
+    """The cores that affinity and a container's quota allow."""
+    import loky
+
+    return loky.cpu_count()
 
 
-def usable_cores(root: Path = CGROUP_ROOT, membership: Path = MEMBERSHIP) -> int:
-    """The cores that affinity and the cgroup's quota allow."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = [
-        *_cgroup_limits(root, membership, "cpu.max"),
-        *_cgroup_limits(root, membership, "cpu.cfs_quota_us", "cpu.cfs_period_us"),
-    ]
-    return min([cores, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
-
-
-def usable_memory(root: Path = CGROUP_ROOT, membership: Path = MEMBERSHIP) -> int:
-    """The machine's memory or the cgroup's limit, in bytes."""
+def usable_memory() -> int:
+    """The machine's memory or a container's limit, in bytes."""
     import psutil
 
-    names = "memory.max", "memory.limit_in_bytes"
-    return min(
-        [psutil.virtual_memory().total, *(size for name in names for (size,) in _cgroup_limits(root, membership, name))]
-    )
+    limits = (path.read_text().strip() for path in map(Path, MEMORY_LIMITS) if path.exists())
+    return min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))])
 
 
 @contextlib.contextmanager
