@@ -34,12 +34,7 @@ def mean(run: Measured, key: str) -> float:
 
 def report(run: Measured, local: float) -> None:
     print(f"local {local:,.0f} steps/s; Ray {run.training_rate():,.0f} steps/s, {run.training_rate() / local:.0%}")
-    print(
-        f"one exchange: {mean(run, 'cluster/exchange_bytes'):,.0f} bytes, "
-        f"{mean(run, 'cluster/hub_seconds') * 1e3:.2f} ms of the hub's CPU, "
-        f"{mean(run, 'cluster/round_trip_seconds') * 1e3:.1f} ms there and back; "
-        f"staleness {mean(run, 'cluster/staleness'):.1f} updates; {mean(run, 'cluster/dropped_share'):.1%} dropped"
-    )
+    print(f"staleness {mean(run, 'cluster/staleness'):.1f} updates; {mean(run, 'cluster/dropped_share'):.1%} dropped")
 
 
 with tempfile.TemporaryDirectory() as scratch:

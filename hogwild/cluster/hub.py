@@ -103,7 +103,6 @@ class Link(threading.Thread):
         while not (report and report.done):
             report = ray_api().get(self.actor.share_updates.remote(order := self._order(first=not report)))
             with hub.lock:
-                began = time.thread_time()
                 staleness = (self.shared.frames - order.frames) / self.config.rollout_frames
                 self._note(report)
                 set_arrays(self.shared, report.arrays)  # a node's last report holds the moments to save
@@ -115,8 +114,7 @@ class Link(threading.Thread):
                         self.cells.arrays[name] += change
                 hub.outbox.offer(report.experience)
                 self.cells.frames[0] += report.counts["frames"]
-            metrics = {"dropped_share": not fresh, "nodes": len(hub.links), "hub_seconds": time.thread_time() - began}
-            metrics["exchange_bytes"] = sum(2 * array.nbytes for array in order.weights.values())
+            metrics = {"dropped_share": not fresh, "nodes": len(hub.links)}
             metrics |= {"staleness": staleness} if fresh else {}
             if report.counts["frames"]:
                 hub.messages.append(Tally({f"cluster/{name}": (value, 1) for name, value in metrics.items()}))

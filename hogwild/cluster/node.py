@@ -4,7 +4,6 @@ The workers never touch the network. To them this is a run on one machine.
 """
 
 import functools
-import math
 import tempfile
 import time
 from pathlib import Path
@@ -22,7 +21,6 @@ from hogwild.runtime.pool import ProcessPool, RecurringFault
 from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
 from hogwild.shared.layout import run_layout
-from hogwild.shared.messages import Tally
 from hogwild.shared.restoring import clear
 from hogwild.shared.state import SharedState
 
@@ -49,7 +47,6 @@ class Node:
         self.pool = ProcessPool(job, shared, self.messages.append, range(config.dedicated_learner, config.ranks))
         self.counted: Arrays = {}
         self.sent_weights = copy_arrays(shared, "weights")
-        self.sent_at = math.nan
         self.optimizer_due = 0.0
 
     def _follow(self, order: Order) -> None:
@@ -87,9 +84,7 @@ class Node:
         for name, weights in order.weights.items():
             # Added, not assigned, to keep what the workers have learnt while the message was away.
             shared.cells.arrays[name] += weights - self.sent_weights[name]
-        if self.counted:
-            self.messages.append(Tally({"cluster/round_trip_seconds": (time.monotonic() - self.sent_at, 1)}))
-        else:
+        if not self.counted:
             shared.cells.warm = order.warm
         shared.cells.frames_elsewhere = order.frames - sent_frames
         allowance = config.cluster.max_staleness * config.workers * config.rollout_frames
@@ -105,10 +100,9 @@ class Node:
         report.arrays = copy_arrays(shared, "buffer.")
         self.sent_weights = copy_arrays(shared, "weights")
         report.changes = {name: weights - order.weights[name] for name, weights in self.sent_weights.items()}
-        self.sent_at = time.monotonic()
-        if done or self.sent_at >= self.optimizer_due:  # only checkpoints need the moments
+        if done or time.monotonic() >= self.optimizer_due:  # only checkpoints need the moments
             report.arrays |= optimizer_arrays(shared)
-            self.optimizer_due = self.sent_at + config.training.checkpoint_seconds / 2
+            self.optimizer_due = time.monotonic() + config.training.checkpoint_seconds / 2
         return report
 
     def collect_round(self, order: Order) -> Report:

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
-
 from hogwild.config import loading, worker_scaling
 from hogwild.config.algorithms import REGISTRY
 from hogwild.config.derived import DERIVED, GIVEN, THRESHOLD, note_derived, to_derive_again
@@ -106,9 +104,6 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
     config.facts.validation = {name: getattr(scored.facts, name) for name in own_facts}
     if request.layer.get("collector.num_envs") and not request.layer.get("eval.num_envs"):
         config.eval.num_envs = config.collector.num_envs  # a simulator may allow no more copies than that
-    learner_stays_here = config.cluster.address and config.dedicated_learner and config.training.learner_gpu is None
-    if learner_stays_here and config.cluster.gpus_per_worker and torch.cuda.device_count():
-        config.training.learner_gpu = 0  # it needs a GPU more than the workers do
     if request.policy_mapping:
         config.multi_agent.policies = {agent: name for name, spec in task.specs.items() for agent in spec.agents}
     if config.eval.solved_reward is None or (THRESHOLD in config.facts.derived and THRESHOLD not in config.facts.given):
