@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hogwild.benchmark.logs import OUR_TAGS
 from hogwild.config.algorithms import FOR_ANY_TASK
 from hogwild.config.yaml_text import lower_keys, read_mapping
 from hogwild.errors import UsageError, refusing, suggestion
-
-SERIES = ("eval_reward", "train_reward", "policy_loss", "value_loss", "entropy")
 
 
 @dataclass
@@ -33,8 +32,8 @@ class ExternalTrainer:
             self.tags = {key: str(tag) for key, tag in self.tags.items()}
         if self.name in FOR_ANY_TASK or not self.name or not self.command:
             raise UsageError(f"The external trainer {self.name!r} needs a command, and a name that is not one of ours.")
-        for key in self.tags.keys() - SERIES:
-            raise UsageError(f"The trainer {self.name!r} has the unknown series {key!r}.{suggestion(str(key), SERIES)}")
+        for key in self.tags.keys() - OUR_TAGS:
+            raise UsageError(f"The trainer {self.name!r} has the unknown series {key!r}.{suggestion(key, OUR_TAGS)}")
         if not {"eval_reward", "train_reward"} & self.tags.keys():
             raise UsageError(f"The trainer {self.name!r} needs a tag for eval_reward or train_reward.")
 

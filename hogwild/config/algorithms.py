@@ -14,9 +14,7 @@ class Algorithm:
     local_updates: bool = False
     """Each worker learns from the rollout that it has just collected, with the weights that acted."""
     shared_batch: bool = False
-    """The workers fill one batch in shared memory, for a single learner."""
-    repeatable: bool = False
-    """A seeded run repeats exactly, so nothing that it learns may depend on the evaluator's pace."""
+    """The workers fill one batch in shared memory, for a single learner. A seeded run then repeats exactly."""
     minibatches: bool = False
     """An update holds the activations of a minibatch, not those of the whole rollout."""
     replay: bool = False
@@ -44,7 +42,7 @@ _HOGWILD = (
     "optimizer.shared",
     "cluster.max_staleness",
 )
-_SYNCHRONOUS = Algorithm(learner="a2c", own_keys=_ON_POLICY, shared_batch=True, repeatable=True)
+_SYNCHRONOUS = Algorithm(learner="a2c", own_keys=_ON_POLICY, shared_batch=True)
 
 REGISTRY = {
     "a3c": Algorithm(learner="a3c", own_keys=_ON_POLICY + _HOGWILD, local_updates=True),

@@ -374,7 +374,7 @@ class MultiAgentConfig:
 class ClusterConfig:
     address: Name | None = None
     """Train on the Ray cluster at HOST:PORT or `auto`; `local` starts one."""
-    gpus_per_worker: Annotated[float, between(0, 1)] = 0.0
+    gpus_per_worker: Fraction = 0.0
     """GPUs that each worker asks Ray for; fractions share one."""
     max_staleness: Annotated[int, between(1, 10_000)] = 8
     """A3C: rollouts that a worker may make between two exchanges."""

@@ -41,7 +41,7 @@ class Averager(threading.Thread):
         self.shared = shared
         self.horizon = shared.config.eval.average_frames
         self.averages = {name: policy.weights.copy() for name, policy in shared.policies.items() if self.horizon}
-        self.merges = not shared.config.algorithm.repeatable  # or else the learner does, between its rounds
+        self.merges = not shared.config.algorithm.shared_batch  # or else the learner does, between its rounds
         self.error: Exception | None = None
 
     def run(self) -> None:

@@ -23,7 +23,7 @@ def helper_count(arena: Arena) -> int | None:
     """How many workers are to play, or None if training goes on meanwhile."""
     config = arena.config
     facts = config.facts
-    if not config.eval.stop_when_solved or config.algorithm.repeatable:
+    if not config.eval.stop_when_solved or config.algorithm.shared_batch:
         return None
     # A helper opens copies beside those that it trains on, and a simulator may not allow that.
     scarce = (config.eval.num_envs or config.num_envs == 1) and choose_backend(arena.job.source, config) == "gymnasium"

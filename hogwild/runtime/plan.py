@@ -114,7 +114,7 @@ def _complete(config: Config, source: EnvSource, task: Task, request: Request) -
             f"{source.id} has no reward_threshold. Say what counts as solved with --solved-reward, "
             "or use --stop-when-solved with a --baseline to beat."
         )
-    if config.algorithm.repeatable and not config.eval.interval_frames:
+    if config.algorithm.shared_batch and not config.eval.interval_frames:
         budget = min(max(config.collector.total_frames or 0, LEAST_BUDGET), MOST_BUDGET)
         config.eval.interval_frames = budget // EVALUATIONS
     if choose_backend(source, config) == config.env.backend == "envpool":

@@ -45,7 +45,7 @@ class Worker(Process):
     ) -> None:
         config = job.config
         seed_globals(job.seed(Stream.GLOBALS))
-        if config.algorithm.repeatable:
+        if config.algorithm.shared_batch:
             make_gpu_repeatable(job.device)
         if config.workers > usable_cores():
             os.nice(CROWDED_NICENESS)  # or the evaluator would starve, and training run on long past a solve
@@ -60,7 +60,7 @@ class Worker(Process):
         self.sent_at = time.monotonic()
         self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.useless_rollouts = 0
-        self.repeatable = config.algorithm.repeatable
+        self.repeatable = config.algorithm.shared_batch
         cleanup.callback(self.helper.close)
         cleanup.callback(self.close_envs)
         self.buffers = open_buffers(job.replay_path, job.specs, config) if config.algorithm.replay else {}

@@ -1,8 +1,6 @@
 """Trains a study's runs, side by side here or on a cluster."""
 
 import contextlib
-import itertools
-import queue
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -27,10 +25,6 @@ class StudyRuns:
         """The user's settings that every run shares."""
         self.workers = given.collector.workers or min(TUNED_WORKERS, usable_cores())
         self.signals: list[int] = []
-        self.gpus = queue.SimpleQueue[int]()
-        """Each once for every run that it may hold."""
-        for gpu in itertools.islice(itertools.cycle(given.training.gpu_ids), max(usable_cores() // self.workers, 1)):
-            self.gpus.put(gpu)
 
     def layer(self, settings: Layer, *route: int) -> Layer:
         seed = derive_seed(self.seed, Stream.TRIALS, *route) % 2**31
@@ -41,16 +35,13 @@ class StudyRuns:
     def train(self, layer: Layer, folder: Path) -> None:
         if self.address:
             list(spread(self.address, [(layer, folder)], self.signals))
-            return
-        gpu = self.gpus.get()
-        if not self.signals:
-            command = launch.training_command(layer | {"training.gpu_ids": [gpu]}, folder)
-            launch.run_command(command, folder, lambda: self.signals)
-        self.gpus.put(gpu)
+        elif not self.signals:
+            launch.run_command(launch.training_command(layer, folder), folder, lambda: self.signals)
 
     def each(self, function: Callable[[Any], None], items: Iterable[Any]) -> None:
         """Side by side, as far as there are cores for the runs that the function trains."""
         with connected(self.address) if self.address else contextlib.nullcontext():
-            room = sum(machine.cpus // self.workers for machine in machines()) if self.address else self.gpus.qsize()
+            cores = [machine.cpus for machine in machines()] if self.address else [usable_cores()]
+            room = sum(count // self.workers for count in cores)
             with ThreadPoolExecutor(max(room, 1)) as pool:
                 list(pool.map(function, items))

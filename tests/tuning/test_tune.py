@@ -13,7 +13,6 @@ from hogwild.config import loading
 from hogwild.config.algorithms import REGISTRY
 from hogwild.envs.task_id import TaskId
 from hogwild.tuning.report import Finalist, beats, write_report
-from hogwild.tuning.runs import StudyRuns
 from hogwild.tuning.space import Choices, Range, read_space
 from hogwild.tuning.study import Tuner
 
@@ -125,12 +124,6 @@ def test_buffers_are_discarded(cli):
     assert cli(*WORDS, *words)[0] == 0
     assert len(json.loads(Path("{out}/summary.json").read_text())["finalists"][0]["scores"]) == 2
     assert not list(Path().rglob("replay.bin"))
-
-
-def test_runs_are_spread_evenly_over_the_gpus(monkeypatch):
-    monkeypatch.setattr("hogwild.tuning.runs.usable_cores", lambda: 12)
-    runs = StudyRuns({}, loading.build({"training.gpu_ids": [0, 1, 2]}))
-    assert [runs.gpus.get() for _ in range(6)] == [0, 1, 2] * 2
 
 
 def test_a_studys_folder_may_have_any_name():

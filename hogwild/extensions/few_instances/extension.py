@@ -42,7 +42,7 @@ class FewInstances(Extension):
             raise UsageError(f"These workers would open {needed:,} copies, and --max-instances is {most:,}. Use fewer.")
         if not config.facts.batched:  # the evaluator borrows one worker's
             config.eval.num_envs = min(config.eval.num_envs or config.num_envs, config.num_envs)
-        if config.algorithm.repeatable and "eval.interval_frames" not in config.facts.given:
+        if config.algorithm.shared_batch and "eval.interval_frames" not in config.facts.given:
             # Lending the copies ends their episodes, so most must end before that.
             lent_after = 4 * (config.facts.episode_frames or 0) * config.workers * config.num_envs
             config.eval.interval_frames = max(config.eval.interval_frames or 0, lent_after)

@@ -88,7 +88,7 @@ class Limits(Extension):
         layer: Layer = {"eval.step_share": config.eval.step_share and STEP_SHARE}
         if not config.algorithm.replay:
             layer |= {"eval.episodes": max(config.eval.episodes, RECENT_EPISODES), "eval.cpu_share": SCORE_SHARE}
-        if config.algorithm.repeatable:
+        if config.algorithm.shared_batch:
             budget = config.collector.total_frames or 0
             layer["eval.interval_frames"] = max(budget // LOOKS, 2 * config.workers * config.rollout_frames)
         found.require(layer, "greedy episodes steer the limits", config)
