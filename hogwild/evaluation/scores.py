@@ -23,7 +23,4 @@ def bootstrap_interval(scores: Sequence[float]) -> tuple[float, float]:
     """A 95% percentile interval for the interquartile mean. Its seed is fixed, so a report repeats."""
     from scipy import stats
 
-    if len(scores) == 1:
-        return scores[0], scores[0]
-    low, high = stats.bootstrap([scores], interquartile_mean, method="percentile", rng=0).confidence_interval
-    return float(low), float(high)
+    return stats.bootstrap([scores], interquartile_mean, method="percentile", rng=0).confidence_interval

@@ -46,7 +46,3 @@ def library() -> ctypes.CDLL | None:
         getattr(loaded, name).argtypes = arguments
         getattr(loaded, name).restype = None
     return loaded
-
-
-def is_stale() -> bool:
-    return any(Path(__file__).parent.glob("_*.so")) and not builds()

@@ -106,8 +106,10 @@ def _launch(
             folder.link_as_latest()
         for text in plan.warnings:
             console.warn(text)
-        if kernel.is_stale():
-            console.warn("The compiled kernel is out of date, so this run is slower. Rebuild it: pip install -e .")
+        if not kernel.builds():
+            console.warn(
+                "The compiled kernel is missing or out of date, so this run is slower. Build it: pip install -e ."
+            )
         console.say(_describe(plan, folder))
         return supervisor.run()
 

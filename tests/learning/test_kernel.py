@@ -86,7 +86,7 @@ def test_its_layers_give_what_torchs_give(build, env, settings):
 
 def test_a_kernel_from_other_sources_is_not_loaded(monkeypatch):
     monkeypatch.setattr(kernel, "source_checksum", lambda: 0)
-    assert (kernel.builds(), kernel.is_stale()) == ({}, bool(shutil.which("cc")))
+    assert kernel.builds() == {}
 
 
 def test_without_the_kernel_a_run_still_learns(monkeypatch):
