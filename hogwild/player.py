@@ -65,7 +65,6 @@ class Player:
             warnings.warn(f"{NO_RANGE} The fallback acts only on a bad input.", stacklevel=3)
         self._fallback = Fallback(fallback, next(iter(model.specs.values())).action_space) if fallback else None
         self._random = np.random.default_rng()
-        self._warned = set[str]()
         self._predicted_without_state = False
         self.reset()
 
@@ -97,11 +96,6 @@ class Player:
         if self._fallback:
             self._fallback.reset()
 
-    def _warn_once(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            warnings.warn(text, stacklevel=4)
-
     def _encode(self, agent: str, observations: list[Any], masks: Any) -> np.ndarray:
         policy = self.policies[agent].policy
         if policy.observations.mask is None:
@@ -112,7 +106,9 @@ class Player:
         for observation, mask in zip(observations, masks, strict=True):
             if mask is None and (mask := find_mask(observation, None)[1]) is None:
                 mask = np.ones(sum(policy.actions.choices))
-                self._warn_once("This model was trained with action masks. Without one, any action may come.")
+                warnings.warn(
+                    "This model was trained with action masks. Without one, any action may come.", stacklevel=1
+                )
             masked.append(with_mask(observation, read_mask(mask, policy.actions)))
         return policy.observations.encode(masked)
 
@@ -124,7 +120,7 @@ class Player:
             measured = self.policies[agent].policy.observations.measured
             if (np.isnan(bad[:, :measured]).all(1) & ~np.nan_to_num(bad).any(1)).any():
                 raise UsageError("Every value of the observation is NaN or infinite, so there is nothing to act on.")
-            self._warn_once("An observation holds NaN or infinity. Such values read as their mean.")
+            warnings.warn("An observation holds NaN or infinity. Such values read as their mean.", stacklevel=1)
 
     def _each_agent(self, observation: Any, mask: Any, answer: Callable[[str, np.ndarray], Any]) -> Any:
         if self._single:
@@ -181,9 +177,10 @@ class Player:
         remembers = policy.lstm or policy.input_size > policy.observations.size or greedy.config.env.frame_skip > 1
         without_state = state is None and episode_start is None
         if remembers and without_state and self._predicted_without_state:
-            self._warn_once(
+            warnings.warn(
                 "This model has a memory, and its state was not passed back, so it acts as if each step were the "
-                "first. Write `action, state = agent.predict(observation, state)`, or use `agent.act`."
+                "first. Write `action, state = agent.predict(observation, state)`, or use `agent.act`.",
+                stacklevel=2,
             )
         self._predicted_without_state = without_state
 

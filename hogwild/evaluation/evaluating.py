@@ -165,13 +165,12 @@ class Evaluating(Process):
         return episode
 
     def measure_random_play(self) -> None:
-        """What the diagnosis compares with. A further call adds as many episodes again."""
+        """What the diagnosis compares with."""
         episodes = self.random_episodes
         facts = self.arena.config.facts
-        player = RulePlayer(None, self.config.seed + len(episodes))
-        first = len(episodes)
+        player = RulePlayer(None, self.config.seed)
         frames = 0
-        while len(episodes) < first + MANY_EPISODES and frames < (1 if facts.slow_steps else CHEAP_FRAMES / 2):
+        while len(episodes) < MANY_EPISODES and frames < (1 if facts.slow_steps else CHEAP_FRAMES / 2):
             count = MANY_EPISODES if facts.batched else 1
             episodes += self.arena.play_with(player, range(len(episodes), len(episodes) + count))
             frames += episodes[-1].length

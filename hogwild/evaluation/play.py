@@ -6,11 +6,13 @@ import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from hogwild.envs.batch import BatchEnv
+from hogwild.envs.rule_player import RulePlayer
+from hogwild.player_util import ModelPlayer
 from hogwild.storage.score import Evaluation
 from hogwild.utils import SPOILT_SCORE
 
@@ -37,14 +39,8 @@ class Episode:
     """The baseline's on the same seed."""
 
 
-class Plays(Protocol):
-    """A model or a rule. Its arguments have a row for each slot."""
-
-    def begin(self, envs: BatchEnv) -> None: ...
-
-    def reset(self, starting: np.ndarray) -> None: ...
-
-    def act(self, observations: np.ndarray, playing: np.ndarray) -> np.ndarray: ...
+Plays = ModelPlayer | RulePlayer
+"""Each can `begin` in some environments, `reset` the slots whose episodes start, and `act` for each slot."""
 
 
 def play(player: Plays, envs: BatchEnv, seeds: Iterable[int]) -> Iterator[Episode]:

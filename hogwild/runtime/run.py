@@ -107,9 +107,7 @@ def _launch(
         for text in plan.warnings:
             console.warn(text)
         if not kernel.builds():
-            console.warn(
-                "The compiled kernel is missing or out of date, so this run is slower. Build it: pip install -e ."
-            )
+            console.warn("The compiled kernel is missing or stale, so this run is slower. Build it: pip install -e .")
         console.say(_describe(plan, folder))
         return supervisor.run()
 

@@ -12,7 +12,6 @@ from hogwild.errors import one_line
 from hogwild.evaluation.evaluating import SCORE_SHARE
 from hogwild.reporting.callbacks import Callback
 from hogwild.reporting.console import Console
-from hogwild.reporting.diagnosis import EVEN_IF_SOLVED
 from hogwild.reporting.outcome import account, announce, next_steps, publish
 from hogwild.reporting.recorder import Recorder
 from hogwild.reporting.verdicts import broken_limits
@@ -159,8 +158,7 @@ class Supervisor:
         elif interrupted and not (result.solved and self.config.eval.stop_when_solved):
             result.status = "interrupted"
             result.signal = self.signals[0]
-        findings = [] if error else self.recorder.findings(not interrupted, final)
-        result.findings = broken + [item for item in findings if not result.solved or item["name"] == EVEN_IF_SOLVED]
+        result.findings = broken + ([] if error else self.recorder.findings(not interrupted, final))
         if broken:  # before anything else that the end of the run says
             self.console.warn(broken[0]["message"])
             self.recorder.warned.add(broken[0]["name"])

@@ -96,12 +96,12 @@ class RunFolder:
         self._latest_is_sound = False
 
     @classmethod
-    def new(cls, env_id: str, algo: str, parent: Path = RUNS) -> "RunFolder":
+    def new(cls, env_id: str, algo: str) -> "RunFolder":
         stem = f"{env_file_name(env_id)}_{algo}_{time.strftime('%Y%m%d-%H%M%S')}"
-        with refusing(f"Cannot create a run folder in {parent}", OSError):
-            parent.mkdir(parents=True, exist_ok=True)
+        with refusing(f"Cannot create a run folder in {RUNS}", OSError):
+            RUNS.mkdir(exist_ok=True)
             for attempt in itertools.count(1):
-                path = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
+                path = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
                 with contextlib.suppress(FileExistsError):
                     path.mkdir()
                     break

@@ -22,7 +22,6 @@ class Transitions(NamedTuple):
     rewards: np.ndarray
     discounts: np.ndarray
     next_inputs: np.ndarray
-    terminated: np.ndarray
     valid: np.ndarray
 
 
@@ -94,6 +93,5 @@ class TransitionSampler:
             (gamma ** np.arange(self.steps) @ (scaled * counted)).astype(np.float32),
             (gamma**steps * ~terminated).astype(np.float32),
             self._inputs(following, normalizer, goals),
-            terminated,
             counted[0],
         )
