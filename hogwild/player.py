@@ -106,9 +106,7 @@ class Player:
         for observation, mask in zip(observations, masks, strict=True):
             if mask is None and (mask := find_mask(observation, None)[1]) is None:
                 mask = np.ones(sum(policy.actions.choices))
-                warnings.warn(
-                    "This model was trained with action masks. Without one, any action may come.", stacklevel=1
-                )
+                warnings.warn("This model was trained with action masks. Without one, all are legal.", stacklevel=1)
             masked.append(with_mask(observation, read_mask(mask, policy.actions)))
         return policy.observations.encode(masked)
 

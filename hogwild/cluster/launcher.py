@@ -63,7 +63,6 @@ class ClusterPool(ProcessPool):
         self.avoided_until: dict[str, float] = {}
         self.survey_at = 0.0
         self.patient_until = time.monotonic() + PATIENCE_SECONDS
-        self.no_workers = False
 
     @property
     def workers_done(self) -> bool:
@@ -124,9 +123,8 @@ class ClusterPool(ProcessPool):
                 links.append(Link(self.hub, actor, machine.id, rank, workers))
                 links[-1].start()
                 self.deliver(Notice(f"Node {machine.id[:8]} joins with {workers} worker(s)."))
-        if not links and not self.no_workers:
-            self.deliver(Notice("No node has room for a worker. Waiting for one to join.", warning=True))
-        self.no_workers = not links
+        if not links:
+            self.deliver(Notice("No node has room for a worker. Waiting for one to join.", warning=True, once=True))
 
     def stop(self, impatient: Callable[[], bool]) -> None:
         super().stop(impatient)

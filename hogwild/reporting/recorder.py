@@ -61,7 +61,7 @@ class Recorder:
             for key, both in message.sums.items():
                 self.totals[key] += both
         elif isinstance(message, Notice) and message.once:
-            self._warn_once(message.text, message.text)
+            self.warn_once(message.text, message.text)
         elif isinstance(message, Notice):
             (self.console.warn if message.warning else self.console.say)(message.text)
         elif isinstance(message, Evaluated):
@@ -88,7 +88,7 @@ class Recorder:
         if time.monotonic() - self.diagnosed_at >= max(PLAIN_SECONDS, self.shared.seconds / 50):
             self.diagnosed_at = time.monotonic()
             for finding in self.findings(ended=False):
-                self._warn_once(finding["name"], finding["message"])
+                self.warn_once(finding["name"], finding["message"])
         if self.console.progress_due:
             self.console.progress(self._progress())
 
@@ -120,7 +120,7 @@ class Recorder:
         for kind, count in counters.nonfinite.items():
             if count:
                 record[f"nonfinite/{kind}"] = count
-                self._warn_once(
+                self.warn_once(
                     kind, f"NaN or infinity in {kind}. {NONFINITE_HANDLING[kind]}; summary.json counts them."
                 )
         return record
@@ -151,7 +151,7 @@ class Recorder:
             parts.append(f"{format_duration(max(left, 0))} left")
         return " | ".join(parts)
 
-    def _warn_once(self, topic: str, text: str) -> None:
+    def warn_once(self, topic: str, text: str) -> None:
         if topic not in self.warned:
             self.warned.add(topic)
             self.console.warn(text)
@@ -161,7 +161,7 @@ class Recorder:
             try:
                 action(sink)
             except Exception as error:  # losing a log is no reason to lose the run
-                self._warn_once(sink.name, f"Could not write to {sink.name}: {one_line(error)}.")
+                self.warn_once(sink.name, f"Could not write to {sink.name}: {one_line(error)}.")
 
     def _write(self, record: Record) -> None:
         finite = {key: value for key, value in record.items() if math.isfinite(value)}
@@ -169,8 +169,8 @@ class Recorder:
         self.latest |= finite
         self._each_sink(lambda sink: sink.write(finite))
 
-    def saved(self, state: Checkpoint, last: bool) -> None:
-        self._each_sink(lambda sink: sink.saved(state, last))
+    def saved(self, state: Checkpoint) -> None:
+        self._each_sink(lambda sink: sink.saved(state))
 
     def close(self, exit_code: int) -> None:
         self._each_sink(lambda sink: sink.close(exit_code))

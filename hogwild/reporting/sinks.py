@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import time
 import warnings
 from pathlib import Path
 from typing import Any
@@ -15,15 +14,13 @@ from hogwild.model import restore_policy
 from hogwild.storage.checkpoint import Checkpoint
 from hogwild.storage.metrics import Record
 
-HISTOGRAM_SECONDS = 60
-
 
 class Sink:
     name = ""
 
     def write(self, record: Record) -> None: ...
 
-    def saved(self, state: Checkpoint, last: bool) -> None:
+    def saved(self, state: Checkpoint) -> None:
         """Called with each checkpoint."""
 
     def close(self, exit_code: int) -> None: ...
@@ -56,17 +53,13 @@ class TensorBoard(Sink):
         with warnings.catch_warnings(action="ignore"):
             starts = torch.zeros(1, 1, dtype=torch.bool)
             self.writer.add_graph(policy, (torch.zeros(1, policy.input_size).float(), policy.initial_state(1), starts))
-        self.drawn_at = -float("inf")
 
     def write(self, record: Record) -> None:
         for key, value in record.items():
             if key != "steps":
                 self.writer.add_scalar(key, value, record["steps"])
 
-    def saved(self, state: Checkpoint, last: bool) -> None:
-        if time.monotonic() - self.drawn_at < HISTOGRAM_SECONDS and not last:
-            return
-        self.drawn_at = time.monotonic()
+    def saved(self, state: Checkpoint) -> None:
         for name, policy in state.policies.items():
             prefix = "weights" if len(state.policies) == 1 else f"weights/{name}"
             for key, weights in policy.weights.items():

@@ -43,7 +43,7 @@ class Supervisor:
         self.save_at = 0.0
         self.give_up_at = math.inf
         self.final: FinalScore | None = None
-        self.solved = self.saving_fails = False
+        self.solved = False
 
     def run(self) -> Result:
         error = None
@@ -117,14 +117,12 @@ class Supervisor:
             self.folder.save_latest(state)
         except OSError as error:
             return f"Could not save {self.folder.latest}: {error.strerror or error}. The previous file is intact."
-        self.recorder.saved(state, last=self.shared.cells.phase == Phase.STOPPING)
+        self.recorder.saved(state)
         return None
 
     def _save_periodically(self) -> None:
-        problem = self._save()
-        if problem and not self.saving_fails:
-            self.console.warn(f"{problem} Training goes on, and so do the attempts to save.")
-        self.saving_fails = bool(problem)
+        if problem := self._save():
+            self.recorder.warn_once(problem, f"{problem} Training goes on, and so do the attempts to save.")
         self.save_at = time.monotonic() + self.config.training.checkpoint_seconds
 
     def _why_no_score(self, interrupted: bool) -> str:
@@ -160,8 +158,7 @@ class Supervisor:
             result.signal = self.signals[0]
         result.findings = broken + ([] if error else self.recorder.findings(not interrupted, final))
         if broken:  # before anything else that the end of the run says
-            self.console.warn(broken[0]["message"])
-            self.recorder.warned.add(broken[0]["name"])
+            self.recorder.warn_once(broken[0]["name"], broken[0]["message"])
         if not (best or error):
             result.note = self._why_no_score(interrupted)
         if best and not error and (best.counters.steps or self.config.training.load):
