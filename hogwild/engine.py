@@ -1,7 +1,7 @@
 """Runs a policy: forward for acting, and forward and backward for learning."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,6 @@ class Engine:
         self.parameters = list(policy.parameters())
         self.weights = flatten_parameters(policy)
         self.gradient = torch.zeros_like(self.weights)
-        self.module: Callable[..., Any] = torch.compile(policy) if config.training.compile else policy
         self.rollout_steps = config.collector.num_steps
 
     def tensor(self, array: np.ndarray) -> Tensor:
@@ -47,8 +46,7 @@ class Engine:
     def forward(self, inputs: Tensor, state: Tensor, starts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """From inputs [T, B, D], the action head's outputs [T, B, P], the values [T, B] and the last state."""
         with self.learning():
-            run = self.module if torch.is_grad_enabled() else self.policy
-            outputs, values, after = run(inputs.flatten(0, 1), state, starts)
+            outputs, values, after = self.policy(inputs.flatten(0, 1), state, starts)
         return outputs.unflatten(0, starts.shape), values.view(starts.shape), after
 
     @contextlib.contextmanager

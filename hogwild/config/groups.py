@@ -286,8 +286,6 @@ class OptimizerConfig:
 
 @section
 class TrainingConfig:
-    compile: bool = False
-    """Run the learner's network through `torch.compile`."""
     kernel: bool = True
     """Run the network's layers in the compiled kernel, which is faster than torch."""
     max_seconds: Positive | None = None

@@ -2,7 +2,7 @@
 
 RETIRED = (
     *("collector.episode_growth", "collector.overlap", "training.on_trial"),
-    *("optimizer.amsgrad_mix", "shaping.forget_below"),
+    *("optimizer.amsgrad_mix", "shaping.forget_below", "training.compile"),
 )
 
 _MOVES = {

@@ -31,7 +31,7 @@ def matches_policy(engine: KernelEngine) -> bool:
 def create_engine(policy: Policy, config: Config, device: str) -> Engine:
     network = config.network
     large_images = config.algorithm.shared_batch and network.model == "CONV" and policy.input_size > LARGE_IMAGE
-    suits = device == "cpu" and not (network.own_code or config.training.compile or large_images)
+    suits = device == "cpu" and not (network.own_code or large_images)
     if suits and config.training.kernel and kernel.library():
         # A `forward` that branches on its inputs cannot be traced.
         untraceable = fx.proxy.TraceError, TypeError, RuntimeError, AttributeError

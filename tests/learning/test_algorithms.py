@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from helpers import Bench, awkward, custom, records, same, slow
 
 from hogwild import Agent, Trainer
-from hogwild.algorithms.algorithm import Rollout
 from hogwild.algorithms.ppo import adapt_kl_coefficient
 from hogwild.storage import checkpoint, reading
 
@@ -85,15 +83,6 @@ def test_target_kl_ends_the_epochs_early():
     for target, epochs in ((1e-9, 1), (None, 5)):
         bench = Bench("CartPole-v1", {"algo": "ppo", "training.num_epochs": 5, "training.target_kl": target})
         assert bench.learn(bench.collect())["epochs_done"] == epochs
-
-
-@pytest.mark.slow
-def test_a_compiled_learner_makes_the_same_update():
-    benches = [Bench("CartPole-v1", {"algo": "a2c", "training.compile": flag}) for flag in (False, True)]
-    rollouts = {"default": Rollout(*map(np.copy, benches[0].collect()["default"]))}
-    for bench in benches:
-        bench.learn(rollouts)
-    np.testing.assert_allclose(*(bench.shared.policies["default"].weights for bench in benches), atol=1e-5)
 
 
 @pytest.mark.slow
