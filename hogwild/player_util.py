@@ -20,13 +20,8 @@ class GreedyPolicy:
         self.config = config
         self.policy = restore_policy(saved.spec, config, saved.weights)
         self.engine = create_engine(self.policy, config, device)
-        self.widths = (
-            self.policy.state_size,
-            self.policy.state_size,
-            self.policy.input_size,
-            self.policy.actions.size,
-            1,
-        )
+        policy = self.policy
+        self.widths = policy.state_size, policy.state_size, policy.input_size, policy.actions.size, 1
         self.random: np.random.Generator | None = None
         """With one, actions are drawn as in training."""
         self.load(saved)

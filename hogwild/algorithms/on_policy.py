@@ -115,8 +115,7 @@ class OnPolicy(Algorithm):
 
     def gradient(self, loss: Tensor) -> tuple[Tensor, float]:
         gradient = self.engine.backward(loss)
-        head = self.policy.actor
-        if head.gain is not None:
+        if self.policy.actor.gain is not None:
             # An action's gain moves fast, and so only while the policy has found no use for that action.
             if self.optimizer.state["step"] < GROWING_UPDATES:
                 gradient[self.gain_span] -= self.gain_growth

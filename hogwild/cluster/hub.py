@@ -114,7 +114,7 @@ class Link(threading.Thread):
                         self.cells.arrays[name] += change
                 hub.outbox.offer(report.experience)
                 self.cells.frames[0] += report.counts["frames"]
-            metrics = {"dropped_share": not fresh, "nodes": len(hub.links)}
+            metrics: Any = {"dropped_share": not fresh, "nodes": len(hub.links)}
             metrics |= {"staleness": staleness} if fresh else {}
             if report.counts["frames"]:
                 hub.messages.append(Tally({f"cluster/{name}": (value, 1) for name, value in metrics.items()}))

@@ -96,13 +96,12 @@ class ClusterPool(ProcessPool):
         if not error:
             return
         name = link.machine[:8]
-        errors = self.ray.exceptions
         if isinstance(error, RecurringFault | UsageError):
             raise RecurringFault(f"On node {name}: {getattr(error, 'cause', error)}")
         self.shared.cells.absent[link.rank] = self.synchronous
         self.shared.cells.restarts += 1
         self.losses[name] = (self.losses[name] + 1) * (time.monotonic() - link.started < HEALTHY_SECONDS)
-        if isinstance(error, errors.RayActorError):  # Ray would go on accepting work for a dead node
+        if isinstance(error, self.ray.exceptions.RayActorError):  # Ray would go on accepting work for a dead node
             self.avoided_until[link.machine] = time.monotonic() + PATIENCE_SECONDS
         elif self.losses[name] >= MAX_EARLY_ERRORS:
             raise RecurringFault(f"Node {name} keeps failing:\n{error}")

@@ -21,11 +21,7 @@ PREREQUISITES: list[tuple[str, Callable[[Config], object], str]] = [
     ("optimizer.betas optimizer.amsgrad", lambda config: config.optimizer.name == "Adam", "--optimizer Adam"),
     ("optimizer.alpha", lambda config: config.optimizer.name == "RMSprop", "--optimizer RMSprop"),
     ("agent.reuse_share agent.reuse_clip", lambda config: config.agent.reuse, "agent.reuse above 0"),
-    (
-        "env.centre_reward",
-        lambda config: config.env.normalize_reward,
-        "env.normalize_reward=true",
-    ),
+    ("env.centre_reward", lambda config: config.env.normalize_reward, "env.normalize_reward=true"),
     (
         "env.normalize_images env.freeze_after env.variance_floor",
         lambda config: config.env.normalize_obs,

@@ -90,7 +90,7 @@ def group_seeds(runs: list[LoggedRun]) -> Groups:
 
 def _framed(panel: Panel) -> None:
     """A beginner's scores can be a thousand times a trained policy's, and would flatten all that matters."""
-    values = [point.value for own in panel.curves.values() for curve in own for point in curve]
+    values = [point[-1] for own in panel.curves.values() for curve in own for point in curve]
     if len(values := [value for value in values if value > SPOILT_SCORE]) > 2:
         goals = [level for name, level in panel.levels.items() if name != "random play"]
         low = min([np.quantile(values, EARLY_SHARE), *goals])

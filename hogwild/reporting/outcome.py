@@ -6,7 +6,6 @@ from collections.abc import Container, Sequence
 from hogwild.config.schema import Config
 from hogwild.envs.sources import came_from_python, code_flags
 from hogwild.envs.task_id import TaskId
-from hogwild.envs.user_code import FACTORY
 from hogwild.errors import UsageError, one_line
 from hogwild.paths import short_path
 from hogwild.reporting.console import Console
@@ -56,9 +55,8 @@ def next_steps(result: Result, config: Config) -> list[str]:
     """The commands to look further."""
     folder = str(short_path(result.run_dir))
     if came_from_python(config):
-        named = config.network.encoder or ""
-        encoder = f", encoder={named.rpartition(':')[2] if FACTORY in named else repr(named)}" * bool(named)
-        return [f"Use it: hogwild.Agent.load({folder!r}{encoder})", f"Plot it: hogwild.plot({folder!r})"]
+        code = "".join(f", {role}={name.rpartition(':')[2]}" for role, name in config.network.own_code.items())
+        return [f"Use it: hogwild.Agent.load({folder!r}{code})", f"Plot it: hogwild.plot({folder!r})"]
     return [
         f"Watch it: {shlex.join(['hogwild', 'play', folder, *code_flags(config)])}",
         f"Plot it: {shlex.join(['hogwild', 'plot', folder])}",

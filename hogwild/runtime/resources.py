@@ -22,13 +22,12 @@ SPARE_DESCRIPTORS = 24
 
 
 def check_gpus(config: Config) -> None:
-    workers_gpu = max(config.training.gpu_ids)
     learner_gpu = config.training.learner_gpu
-    wanted = max(workers_gpu, -1 if learner_gpu is None else learner_gpu)
+    wanted = max(*config.training.gpu_ids, -1 if learner_gpu is None else learner_gpu)
     if wanted >= 0 and wanted >= (count := torch.cuda.device_count()):
         found = f"torch sees {count} CUDA device(s)" if torch.version.cuda else "this build of torch has no CUDA"
-        remedy = ["--gpu-ids -1"] * (workers_gpu >= 0) + ["training.learner_gpu=null"] * (learner_gpu is not None)
-        raise UsageError(f"GPU {wanted} was asked for, but {found}. Use {' '.join(remedy)} for the CPU.")
+        remedy = "Use --gpu-ids -1 training.learner_gpu=null for the CPU."
+        raise UsageError(f"GPU {wanted} was asked for, but {found}. {remedy}")
 
 
 def check_memory(specs: dict[str, PolicySpec], config: Config) -> None:

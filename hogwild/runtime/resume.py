@@ -62,12 +62,11 @@ def task_change(best: Checkpoint | None, config: Config, encoder: bool = True) -
 def carried_over(state: Checkpoint, config: Config) -> Checkpoint:
     """The state that a resumed run starts from. It forgets only what its new settings have made untrue."""
     counters = dataclasses.replace(state.counters, resumes=state.counters.resumes + 1)
-    before = state.config
     start = dataclasses.replace(
         state, config=config, counters=counters, evaluation=None, extensions=dict(state.extensions)
     )
     # Progress only goes back for a new schedule, or where a rate of 0 would leave a longer budget useless.
-    if config.agent.lr_decay_frames != before.agent.lr_decay_frames or config.agent.lr_min == 0:
+    if config.agent.lr_decay_frames != state.config.agent.lr_decay_frames or config.agent.lr_min == 0:
         start.progress = 0.0
     if task_change(state, config, encoder=False):
         start.outliers = {}

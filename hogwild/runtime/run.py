@@ -36,9 +36,9 @@ from hogwild.storage.run_folder import Result, RunFolder
 def _describe(plan: Plan, folder: RunFolder) -> str:
     config = plan.config
     facts = config.facts
-    steps = plan.start.counters.steps
+    counters = plan.start.counters
     text = (
-        f"{f'Resuming from step {steps:,}:' if plan.start.counters.resumes else 'Training'} {config.algo} on "
+        f"{f'Resuming from step {counters.steps:,}:' if counters.resumes else 'Training'} {config.algo} on "
         f"{TaskId.trained(config)} with {config.workers} x {config.num_envs} {choose_backend(plan.source, config)} "
         f"environments, in {folder.path}"
     )
@@ -85,7 +85,7 @@ def _launch(
         job.own_extensions = request.own_extensions
         job.learner = request.learner
         job.elastic = plan.elastic
-        if plan.start.counters.resumes and folder.env_calls.exists():
+        if job.resumes and folder.env_calls.exists():
             job.old_calls = folder.env_calls.stat().st_size
         with refusing(f"Cannot write to {folder.path}", OSError):
             folder.begin(loading.to_yaml(config))

@@ -89,10 +89,9 @@ class SharedPolicy:
         return [pickle.loads(packed) for mailbox in self.mailboxes[kind] if (packed := mailbox.take())]
 
     def merge_statistics(self) -> None:
-        env = self.config.env
         for kind, moments in self.statistics().items():
             waiting = self.take_moments(kind)
-            frozen = self.config.training.load_rms_data or moments.count >= (env.freeze_after or math.inf)
+            frozen = self.config.training.load_rms_data or moments.count >= (self.config.env.freeze_after or math.inf)
             for new in waiting:
                 merged = moments.merge(new)
                 if frozen and kind == "observations":  # only the ranges still grow

@@ -114,7 +114,8 @@ def from_data(data: dict[str, Any], path: Path) -> Checkpoint:
     with refusing(f"{path} is damaged"), within(path):
         data = migrate_model(data)
         settings = migrate_settings(loading.flatten(data["settings"] | {"facts": data["facts"]}, strict=False), version)
-        config, score = loading.build(settings), dict(data["evaluation"] or {})
+        score = dict(data["evaluation"] or {})
+        config = loading.build(settings)
         score.pop("finite_mean", None)  # which is no longer used
         requirements = score.pop("limits", {})
         checkpoint = Checkpoint(

@@ -137,7 +137,7 @@ class ReplayBuffer:
         self.arrays["left"][slots.repeat(counts), (last.repeat(counts) - left) % self.length] = left
         self.first_rows[slots] = -1
 
-    def sound_transitions(self, slot: int) -> tuple[np.ndarray, int]:
+    def sound_transitions(self, slot: int) -> tuple[np.ndarray, Any]:
         """A slot's rows that have `acted` and are as they were written, oldest first. Also counts the damaged ones."""
         end = int(self.written[slot])
         acted = self.arrays["acted"][slot].view(np.uint8)

@@ -102,7 +102,7 @@ def _refill(new: ReplayBuffer, old: ReplayBuffer, rows_by_slot: list[np.ndarray]
     slots = np.repeat(np.arange(len(rows_by_slot)), [*map(len, rows_by_slot)])
     rows = np.concatenate(rows_by_slot)
     ends = np.concatenate([~np.isin(own + 1, own) for own in rows_by_slot])
-    same_infos = np.shape(old.arrays.get("infos"))[2:] == new.arrays["infos"].shape[2:]
+    same_infos = np.shape(old.arrays.get("infos", 0))[2:] == new.arrays["infos"].shape[2:]
     length = math.ceil(len(rows) / len(new.written))
     for step in range(length):
         chosen = np.arange(step, len(rows), length)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from hogwild.config.schema import Config
@@ -17,7 +18,6 @@ class AtariBatch(VectorBatch):
     """The game has the rules of its Gymnasium id, sticky actions included, so that a policy plays both alike."""
 
     def __init__(self, source: EnvSource, config: Config, watch: Watch) -> None:
-        import gymnasium as gym
         from ale_py.vector_env import AtariVectorEnv
 
         games = AtariVectorEnv(

@@ -27,8 +27,6 @@ class Pool:
             self.pool = envpool.make_gymnasium(
                 source.id, num_envs=self.num_envs, num_threads=1, seed=seed, **options | source.kwargs
             )
-            if self.pool.observation_space.shape != self.single_observation_space.shape:
-                raise ValueError("it has other spaces there")
         return self.pool.reset()[0], {}
 
     def step(self, actions: Any) -> tuple[Any, ...]:

@@ -87,7 +87,7 @@ def share_state(envs: BatchEnv, seed_globals: Callable[[int], None]) -> bool:
             if disturbed:
                 next(other)
 
-    if envs.copies < 2 or not hasattr(envs, "opened"):
+    if envs.copies < 2 or not envs.can_pause:
         return False
     # An uneven order, so that an environment that is merely unrepeatable is not blamed.
     alone = trace(play(False), SHORT_PLAY_STEPS, len(envs.agents))

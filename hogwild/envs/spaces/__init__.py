@@ -1,6 +1,6 @@
 """Translates between Gymnasium spaces and the flat vectors that a policy reads and writes."""
 
-from hogwild.envs.spaces.actions import ActionCodec, ActionPart
+from hogwild.envs.spaces.actions import ActionCodec
 from hogwild.envs.spaces.observations import ObservationCodec, ObservationPart
 from hogwild.envs.spaces.parts import (
     LARGEST_VALUE,
@@ -8,13 +8,11 @@ from hogwild.envs.spaces.parts import (
     Leaf,
     PolicySpec,
     Route,
-    categories,
     check_size,
     has_images,
     is_image,
     leaves,
     pick,
-    route_name,
     shape_of,
     size_of,
 )
@@ -23,19 +21,16 @@ __all__ = [
     "LARGEST_VALUE",
     "MASK",
     "ActionCodec",
-    "ActionPart",
     "Leaf",
     "ObservationCodec",
     "ObservationPart",
     "PolicySpec",
     "Route",
-    "categories",
     "check_size",
     "has_images",
     "is_image",
     "leaves",
     "pick",
-    "route_name",
     "shape_of",
     "size_of",
 ]

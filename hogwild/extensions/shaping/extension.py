@@ -21,7 +21,6 @@ class Shaping(Extension):
         super().__init__(settings)
         self.timeouts: list[bool] = []
         """For each recent episode, whether it ran out of time."""
-        self.termination_cost = self.action_cost = 0.0
 
     def state_dict(self) -> dict[str, Any]:
         return {"timeouts": self.timeouts} if self.settings.waive_on_timeout else {}

@@ -80,25 +80,23 @@ def fit_slow_steps(found: Choices, config: Config, task: Task) -> None:
 
 def fit_batch(found: Choices, config: Config, task: Task) -> None:
     """More copies take fewer steps, within limits."""
-    usual = USUAL_BATCH
     steps = config.collector.num_steps
     copies = task.facts.batch_size or config.num_envs
     if not (task.facts.batch_size or found.given.keys() & COPIES_KEYS):
         affordable = config.most_frames / (LEAST_ROLLOUTS * steps)
         copies = int(min(copies, max(affordable, LEAST_COPIES)))
-    elif copies > usual:
-        steps = max(round(steps * math.sqrt(usual / copies)), LEAST_STEPS)
+    elif copies > USUAL_BATCH:
+        steps = max(round(steps * math.sqrt(USUAL_BATCH / copies)), LEAST_STEPS)
     layer = {"collector.num_envs": copies, "collector.num_steps": steps}
     if config.algorithm.minibatches:
-        minibatches = config.ppo.sub_batch_size * copies * steps / (usual * config.collector.num_steps)
+        minibatches = config.ppo.sub_batch_size * copies * steps / (USUAL_BATCH * config.collector.num_steps)
         layer["ppo.sub_batch_size"] = max(round(minibatches), LEAST_COPIES)
     found.require(layer, "that suits the batch and the budget", config)
 
 
 def fit_long_episodes(found: Choices, config: Config, frames: int) -> None:
     """Copies all start at an episode's beginning, so each must have the steps to reach its end."""
-    seconds = config.most_seconds
-    budget = min(config.most_frames, SURE_FRAMES_A_SECOND * seconds * config.workers)
+    budget = min(config.most_frames, SURE_FRAMES_A_SECOND * config.most_seconds * config.workers)
     envs = max(budget / frames / config.workers, 1)
     if envs < config.num_envs and not found.given.keys() & COPIES_KEYS:
         found.require({"collector.num_envs": int(envs)}, f"an episode takes {frames:,} frames")
