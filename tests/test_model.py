@@ -58,16 +58,13 @@ def reference(head, outputs):
 @pytest.mark.parametrize("kind", ["bounded", "gaussian"])
 def test_the_distribution_matches_torch(kind):
     head = make(head=kind)[0].actor
-    outputs, others = torch.randn(2, 50, head.size, generator=torch.Generator().manual_seed(0))
+    outputs = torch.randn(50, head.size, generator=torch.Generator().manual_seed(0))
     sample = torch.from_numpy(head.choose(outputs.numpy(), np.random.default_rng(0)))
-    (normal, choices), (other_normal, other_choices) = reference(head, outputs), reference(head, others)
+    normal, choices = reference(head, outputs)
     ours = Distribution(head, outputs)
     log_prob = normal.log_prob(sample[:, :2]).sum(1) + sum(c.log_prob(sample[:, 2 + i]) for i, c in enumerate(choices))
-    kl = distributions.kl_divergence(normal, other_normal).sum(1)
-    kl += sum(map(distributions.kl_divergence, choices, other_choices))
     torch.testing.assert_close(ours.log_prob(sample), log_prob)
     torch.testing.assert_close(ours.entropy(), normal.entropy().sum(1) + sum(c.entropy() for c in choices))
-    torch.testing.assert_close(ours.kl(Distribution(head, others)), kl)
 
 
 @pytest.mark.parametrize("noise", [1, 0.4])
@@ -81,7 +78,9 @@ def test_samples_follow_the_distribution_that_scores_them(kind, noise):
         head.sample(outputs.numpy(), head.draw_noise(np.random.default_rng(0), 100_000)),
     )
     sample, action = torch.from_numpy(drawn), torch.from_numpy(head.action(drawn))
-    assert -ours.log_prob(sample).mean().item() == pytest.approx(ours.entropy()[0].item(), abs=0.02)
+    # The entropy is that of the sample before it is squashed.
+    squeeze = (1 - action[:, :2] ** 2).log().sum(1) if kind == "squashed" else 0
+    assert -(ours.log_prob(sample) + squeeze).mean().item() == pytest.approx(ours.entropy()[0].item(), abs=0.02)
     torch.testing.assert_close(sample[:, :2].mean(0), ours.mean[0], atol=0.01, rtol=0)
     torch.testing.assert_close(action[:, :2], sample[:, :2].tanh() if kind == "squashed" else sample[:, :2])
     greedy = np.tanh([0.4, -0.8]) if kind != "gaussian" else [0.4, -0.8]

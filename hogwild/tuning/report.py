@@ -108,7 +108,7 @@ def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, tas
         "verdict": verdict,
         "best_trial": best.number,
         "best_settings": best.settings,
-        "trials": {state: states.count(state) for state in ("complete", "pruned", "fail")},
+        "trials": {state: states.count(state) for state in ("complete", "fail")},
         "finalists": [
             {
                 "trial": item.number,

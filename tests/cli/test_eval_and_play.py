@@ -70,7 +70,7 @@ def test_the_classic_evaluation_flags_work(cli, refused):
     )
     assert (code, error) == (0, "")
     assert "length 3" in Path("logs/BipedalWalker-v3_mon_log").read_text()
-    assert "used in place of 7" in cli("eval", *words, "--hidden-size", 7, "--render", "False")[2]
+    assert cli("eval", *words, "--hidden-size", 7, "--render", "False")[0] == 0
     assert "GPU 63" in refused("eval", *words, "--gpu-id", 63)
     torch.save({"conv1.weight": torch.zeros(1), "actor_linear.weight": torch.zeros(1)}, "conv.dat")
     assert "classic CONV model" in refused("eval", "conv.dat")

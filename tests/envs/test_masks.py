@@ -24,15 +24,11 @@ def test_no_illegal_action_is_sent_by_warm_up_training_or_a_held_frame(where, pa
     assert not Path("illegal").exists()
 
 
-def test_entropy_and_kl_count_only_legal_actions():
+def test_entropy_counts_only_legal_actions():
     bench = Bench(DOORS, {"agent.head_scale": 1e-6})
     rollout, policy = bench.collect()["default"], bench.algorithms["default"].policy
     distribution = Distribution(policy.actor, torch.from_numpy(rollout.outputs))
     np.testing.assert_allclose(distribution.entropy(), np.log(policy.masks(rollout.inputs).sum(-1)), atol=1e-5)
-    # Against the uniform choice among n legal actions, the KL is log n less the entropy.
-    skewed = Distribution(policy.actor, torch.from_numpy(rollout.outputs) + torch.arange(rollout.outputs.shape[-1]))
-    assert skewed.kl(distribution).max() > 0.1
-    np.testing.assert_allclose(skewed.kl(distribution), distribution.entropy() - skewed.entropy(), atol=1e-4)
 
 
 @pytest.mark.parametrize("algo", ["a3c", slow("a2c"), slow("ppo"), "dqn"])

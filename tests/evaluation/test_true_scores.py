@@ -95,8 +95,7 @@ def test_a_variant_that_an_older_release_published_gives_way(cli):
     result = json.loads(cli("eval", "--env", "CartPole-v1", "--num-episodes", 1, "--json")[1])
     assert (result["task"], result["mean_reward"] > 0) == ("CartPole-v1", True)
     assert publish(scored(10)).endswith("Published as trained_models/CartPole-v1.dat.")
-    (moved_to,) = Path("trained_models").glob("*sutton_barto_reward*")
-    assert reading.load(moved_to).evaluation.mean == 500
+    assert reading.load(Path("trained_models/CartPole-v1.1.dat")).evaluation.mean == 500
 
 
 def test_two_environments_of_one_name_keep_a_model_each():

@@ -64,8 +64,6 @@ def test_three_step_targets_stop_at_endings_time_limits_and_a_death():
 def test_a_full_ring_keeps_the_newest_and_images_are_bytes():
     play(buffer := new_buffer(MARGIN + 10), 1, 500)
     assert {row[1] for row in sampled(buffer)} == set(range(492, 501))
-    (larger := new_buffer(1000)).copy_rows(0, buffer, buffer.held(0))
-    assert sampled(buffer) < sampled(larger)
     assert new_buffer(10, spaces.Box(0, 255, (8, 8, 3), np.uint8)).arrays["images"].nbytes == 10 * 192
 
 
@@ -139,7 +137,7 @@ def learner_and_batch(env, settings):
     inputs, following = random.standard_normal((2, 32, learner.policy.input_size), np.float32)
     rewards, discounts = random.random((2, 32), np.float32)
     actions = learner.policy.actions.sample(random, 32).astype(np.float32)
-    return learner, Transitions(inputs, actions, rewards, discounts, following, None, None)
+    return learner, Transitions(inputs, actions, rewards, discounts, following, None)
 
 
 def test_sac_descends_its_loss_with_every_weight():

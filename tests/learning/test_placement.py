@@ -64,7 +64,7 @@ def test_a_single_learner_keeps_its_weights_on_its_device(algo, env, settings):
         inputs, actions, row = (
             torch.zeros(8, *shape).numpy() for shape in ([policy.input_size], [policy.actions.size], [])
         )
-        batch = batch or Transitions(inputs, actions, row, row, inputs, row, row)
+        batch = batch or Transitions(inputs, actions, row, row, inputs, row)
         algorithm = built_in(replica, shared)
         loss, _ = algorithm.loss(next(algorithm.batches(batch)))
         assert replica.descend(*algorithm.gradient(loss), as_it_is=False)

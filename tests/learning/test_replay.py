@@ -141,7 +141,7 @@ def test_the_buffer_holds_codes_above_the_first_frames_peak():
     config = loading.build({"collector.num_envs": 1, "replay.size": 100, "env.image_peaks": {"observation": 1}})
     restore_buffers(PATH, specs, config, None)
     add_step(buffer := open_buffers(PATH, specs, config)[""], np.full(64, 8.0), [0], 0, np.full(64, 255.0), True, False)
-    assert buffer.observations(buffer.held(0))[:, 0].tolist() == [8, 255]
+    assert buffer.observations(Places(np.zeros(2, int), np.arange(2)))[:, 0].tolist() == [8, 255]
 
 
 def test_a_faint_pattern_on_grey_is_learnt():

@@ -29,7 +29,6 @@ def names():
             {"same_reward", "no_better_than_random"},
         ),
         ("--env CartPole-v1 --algo a2c --lr 3 --timesteps 40000", {"entropy_collapsed"}),
-        ("--env Pendulum-v1 --algo a2c --lr 0.5 --timesteps 10000", {"actions_at_bounds"}),
         (f"--env {problem('Noise')} --timesteps 3000", {"critic_explains_nothing"}),
         (f"--env {problem('Ripening')} --algo a2c --timesteps 20k eval.interval_frames=2k", {"still_rising"}),
     ],

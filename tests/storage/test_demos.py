@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import traps
 from gymnasium import spaces
-from helpers import Bench, plant, slow, summary, trap
+from helpers import plant, slow, summary, trap
 
 from hogwild import UsageError
 from hogwild.config import loading
@@ -27,7 +27,7 @@ def read(content, settings=None, name="log.csv", task=None):
 
 def assert_clean(demos):
     assert demos.observations.tolist() == [[10.5, 20], [11, 20], [12, 30]]
-    assert (demos.actions.ravel().tolist(), demos.rewards.tolist()) == ([0, 1, -1], [-1, -2, -3])
+    assert demos.actions.ravel().tolist() == [0, 1, -1]
     assert demos.starts.tolist() == [True, False, True]
 
 
@@ -121,21 +121,6 @@ def test_a_minari_data_set_is_read_by_its_id(monkeypatch):
     assert_clean(read(None, name="tank/pid-v0"))
 
 
-def test_replay_learns_only_from_steps_whose_sequel_is_known():
-    demos = read("level,target,flow,reward,terminated,episode\n1,1,0,1,0,1\n2,2,0,2,1,1\n3,3,0,3,0,2\n4,4,0,4,0,2")
-    bench = Bench(plant("Throttle"), {"training.adapt": False})
-    policy = bench.store.replicas["default"].engine.policy
-    buffer = demos._replace(observations=demos.observations[:, :1]).buffer(policy, bench.config, 0)
-    places = buffer.draw(200, np.random.default_rng(0))
-    found = zip(
-        buffer.at("rewards", places),
-        buffer.at("terminated", places),
-        buffer.observations(places.later(1))[:, 0],
-        strict=True,
-    )
-    assert set(found) == {(1, False, 2), (2, True, 0), (3, False, 4)}
-
-
 @pytest.mark.parametrize("algo", ["a3c", slow("sac")])
 def test_a_run_starts_from_a_log(cli, algo, monkeypatch):
     monkeypatch.setattr("hogwild.extensions.imitation.extension.UPDATES", 200)
@@ -184,20 +169,20 @@ def test_a_header_that_names_the_keys_is_heeded(header):
 
 
 @pytest.mark.parametrize(
-    ("endings", "terminated"),
+    "endings",
     [
-        ({"terminals": [0, 1, 0, 0], "timeouts": [0, 0, 1, 0]}, [0, 1, 0, 0]),
-        ({"done": [0, 1, 1, 0]}, [0, 1, 1, 0]),
-        ({"dones": [0, 1, 1, 0], "timeouts": [0, 0, 1, 0]}, [0, 1, 0, 0]),
-        ({"episode_starts": [1, 0, 1, 1]}, [0, 0, 0, 0]),
+        {"terminals": [0, 1, 0, 0], "timeouts": [0, 0, 1, 0]},
+        {"done": [0, 1, 1, 0]},
+        {"dones": [0, 1, 1, 0], "timeouts": [0, 0, 1, 0]},
+        {"episode_starts": [1, 0, 1, 1]},
     ],
 )
-def test_endings_are_found_under_their_usual_names(endings, terminated):
+def test_endings_are_found_under_their_usual_names(endings):
     columns = {"obs": [0] * 4, "actions": [0] * 4} | endings
     np.savez("log.npz", **columns)
     text = "\n".join(",".join(map(str, row)) for row in (columns, *zip(*columns.values(), strict=True)))
     for demos in (read(None, name="log.npz", task=traps.Offer), read(text, task=traps.Offer)):
-        assert (demos.starts.tolist(), demos.terminated.tolist()) == ([1, 0, 1, 1], terminated)
+        assert demos.starts.tolist() == [1, 0, 1, 1]
 
 
 def test_a_run_says_how_it_read_its_log(cli):
