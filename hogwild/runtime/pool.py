@@ -11,7 +11,7 @@ from typing import Any
 from hogwild.config.schema import Config
 from hogwild.machine import usable_cores
 from hogwild.runtime.preflight import CREATION_PATIENCE
-from hogwild.runtime.process import Child
+from hogwild.runtime.process import Child, note_descendants
 from hogwild.runtime.spawning import discard_spares
 from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
@@ -98,16 +98,14 @@ class ProcessPool:
         discard_spares()
         if now - self.counted_at > GRACE_SECONDS:
             self.counted_at = now
-            for child in self.children:
-                child.note_descendants()
+            note_descendants(self.children)
         self._listen(seconds)
 
     def _listen(self, seconds: float) -> None:
-        children = self.children
-        dying = any(child.silent for child in children)
-        wait([child.connection for child in children if not child.silent], 0.01 if dying else seconds)
-        for child in children:
-            for message in child.messages():
+        heard: dict[Any, Child] = {child.connection: child for child in self.children if not child.silent}
+        is_dying = len(heard) < len(self.children)
+        for connection in wait(heard, 0.01 if is_dying else seconds):
+            for message in heard[connection].messages():
                 self.deliver(message)
 
     def _start(self, slot: ProcessSlot) -> None:
@@ -180,8 +178,7 @@ class ProcessPool:
 
     def stop(self, impatient: Callable[[], bool]) -> None:
         """Ask the children to close their environments and leave; kill those that take too long."""
-        for child in self.children:
-            child.note_descendants()
+        note_descendants(self.children)
         self.shared.cells.phase = Phase.STOPPING
         deadline = time.monotonic() + GRACE_SECONDS
         try:

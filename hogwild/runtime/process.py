@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any, Self
 
@@ -45,18 +45,24 @@ class Spawned:
             return f"exited with status {code}"
         return f"was killed by {getattr(code, 'name', f'signal {-code}')}"
 
-    def note_descendants(self) -> None:
-        """A dead child could not be asked for them."""
-        with contextlib.suppress(psutil.Error):
-            self.descendants = set(filter(psutil.Process.is_running, self.descendants))
-            self.descendants.update(self.process.children(recursive=True))
-
     def kill(self) -> None:
-        self.note_descendants()
+        note_descendants([self])
         for process in (self.process, *self.descendants):
             with contextlib.suppress(psutil.Error):
                 process.kill()
         self.process.wait()
+
+
+def note_descendants(children: Iterable[Spawned]) -> None:
+    """A dead child could not be asked for them. One search of the machine's processes serves all."""
+    owners = {child.process.pid: child for child in children}
+    for child in owners.values():
+        child.descendants = set(filter(psutil.Process.is_running, child.descendants))
+    for process in psutil.Process().children(recursive=True):  # parents come first
+        with contextlib.suppress(psutil.Error):
+            if owner := owners.get(process.ppid()):
+                owners[process.pid] = owner
+                owner.descendants.add(process)
 
 
 class Child(Spawned):
@@ -111,7 +117,7 @@ class CheckProcess(Spawned):
             self.connection.send_bytes(request)
             # Counted and not timed, so that time spent suspended is not taken for a hang.
             while not self.connection.poll(POLL_SECONDS):
-                self.note_descendants()
+                note_descendants([self])
                 if not self.alive:
                     raise EOFError
                 seconds -= POLL_SECONDS
@@ -128,7 +134,7 @@ class CheckProcess(Spawned):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.note_descendants()
+        note_descendants([self])
         with contextlib.suppress(OSError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.kill()
