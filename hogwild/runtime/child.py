@@ -10,7 +10,7 @@ import sys
 import threading
 import traceback
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from typing import Any
 
 import cloudpickle
@@ -86,6 +86,24 @@ def _answer_calls(connection: Connection) -> None:
         with contextlib.suppress(OSError):
             sys.stdout.flush()
         connection.send_bytes(answer)
+
+
+def fork_spares(title: str, link: int, *descriptors: int) -> None:
+    """Forks a spare for each descriptor, sends their ids through the `link`, and waits to be killed."""
+    load_roles()
+    pids = []
+    for index, descriptor in enumerate(descriptors, 1):
+        if not (pid := os.fork()):
+            for other in (link, *descriptors[index:]):
+                os.close(other)
+            setproctitle.setproctitle(title)
+            wait([descriptor])  # for its job, which comes once the supervisor is its parent
+            main(descriptor, title)
+        os.close(descriptor)
+        pids.append(pid)
+    with contextlib.suppress(OSError), Connection(link) as connection:
+        connection.send(pids)
+        connection.poll(None)
 
 
 def main(descriptor: int, title: str) -> None:
