@@ -9,7 +9,7 @@ from hogwild.evaluation.closing import close
 from hogwild.evaluation.confirmation import Confirmation
 from hogwild.evaluation.evaluating import Evaluating
 from hogwild.evaluation.play import Episode
-from hogwild.seeds import Stream, make_gpu_repeatable, seed_globals
+from hogwild.seeds import Stream, seed_globals
 from hogwild.shared.cells import LONGEST_PAUSE, POLL_SECONDS
 from hogwild.shared.job import Job
 from hogwild.shared.state import Phase, SharedState, Stopped
@@ -21,7 +21,6 @@ LEAST_LOOK_SECONDS = 0.02
 
 def test(job: Job, shared: SharedState, send: Callable[[object], None]) -> None:
     seed_globals(job.seed(Stream.GLOBALS))
-    make_gpu_repeatable(job.device)
     evaluator = Evaluator(job, shared, send)
     with contextlib.closing(evaluator.arena), contextlib.suppress(Stopped):
         evaluator.run()

@@ -37,7 +37,8 @@ def step(worker: Worker) -> None:
     rollouts = worker.store.exchange(experience)  # under A3C, a worker learns from its own
     learn(worker, rollouts, experience, controls)
     worker.store.commit()
-    if time.monotonic() - worker.sent_at >= 2 * POLL_SECONDS or worker.shared.held:
+    # All workers together send as many reports, however many they are.
+    if time.monotonic() - worker.sent_at >= POLL_SECONDS * worker.config.ranks or worker.shared.held:
         send_report(worker)
 
 
@@ -56,6 +57,7 @@ def current_controls(worker: Worker) -> Controls:
         extension.adjust(controls)
     for algorithm in worker.algorithms.values():
         algorithm.controls = controls
+        algorithm.policy.actor.noise = controls.noise
     return controls
 
 
@@ -102,7 +104,7 @@ def update(worker: Worker, name: str, rollout: Any) -> int:
     updates = 0
     prefix = "train/" if len(worker.algorithms) == 1 else f"train/{name}/"
     for number, batch in enumerate(algorithm.batches(rollout)):
-        if number:
+        if number or worker.config.uses_vtrace:
             replica.pull()
         loss, metrics = algorithm.loss(batch)
         for extension in worker.extensions:

@@ -1,6 +1,5 @@
 """Training from Python."""
 
-import contextlib
 import dataclasses
 import os
 import signal
@@ -22,7 +21,7 @@ from hogwild.runtime.run import run_request
 from hogwild.runtime.spawning import forking
 from hogwild.storage.run_folder import Result
 
-MAX_SPARES = 65
+MAX_SPARES = 260
 
 
 def built_in_name(algorithm: Any) -> str:
@@ -53,8 +52,8 @@ def execute(request: Request, resume: bool, fork: bool = False) -> Result:
     given = loading.build(request.layer)
     if given.cluster.address:
         return run_request(dataclasses.replace(request, pool=ClusterPool), resume)
-    children = (given.collector.workers or usable_cores()) + 1 + given.dedicated_learner
-    with forking(min(children, MAX_SPARES)) if fork else contextlib.nullcontext():
+    given.collector.workers = given.collector.workers or usable_cores()
+    with forking(min(given.ranks + 1, MAX_SPARES), is_clean=fork):
         return run_request(request, resume)
 
 

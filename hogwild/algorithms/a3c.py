@@ -15,6 +15,7 @@ from hogwild.nets.distributions import Distribution
 from hogwild.utils import MIB
 
 # Older rollouts than these were played by too different a policy, and scaled by other statistics.
+# More workers move the policy further between two rollouts of one of them, so each keeps fewer.
 KEPT_ROLLOUTS = 48
 KEPT_BYTES = 64 * MIB
 LEAST_ROLLOUTS = 4
@@ -24,12 +25,13 @@ class Batch(NamedTuple):
     rollout: Rollout
     old_log_probs: np.ndarray | None = None
     """If an older policy played it, those that its actions had then."""
+    is_new: bool = True
 
 
 class A3C(OnPolicy):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.recent = RecentRollouts()
+        self.recent = RecentRollouts(round(KEPT_ROLLOUTS / math.sqrt(max(self.config.updaters / 2, 1))))
         self.log_probs: np.ndarray | None = None
         self.reuses_due = self.reuse_seconds = 0.0
 
@@ -45,7 +47,7 @@ class A3C(OnPolicy):
             advantages, returns = self.targets(rollout, values)
         else:
             ratios, traces = losses.importance_weights(self.log_probs, batch.old_log_probs)
-            advantages, returns = self.targets(rollout, values, traces * rollout.valid)
+            advantages, returns = self.targets(rollout, values, traces * rollout.valid, batch.is_new)
             advantages = losses.trusted_advantages(advantages, ratios, self.config.agent.reuse_clip)
 
         policy_loss = log_probs * self.tensor(-advantages)
@@ -55,9 +57,14 @@ class A3C(OnPolicy):
     def batches(self, rollout: Rollout) -> Iterator[Batch]:
         """The new rollout. Then, beyond the paper, `agent.reuse` samples of recent ones."""
         agent = self.config.agent
-        yield Batch(rollout)
-        if agent.reuse and self.log_probs is not None and np.isfinite(self.log_probs).all():
-            self.recent.add(rollout, self.log_probs)
+        played = None
+        if self.config.uses_vtrace:
+            policy = Distribution(self.policy.actor, self.tensor(rollout.outputs))
+            played = policy.log_prob(self.tensor(rollout.actions)).cpu().numpy()
+        yield Batch(rollout, played)
+        played = self.log_probs if played is None else played
+        if agent.reuse and played is not None and np.isfinite(played).all():
+            self.recent.add(rollout, played)
             self.reuses_due += agent.reuse * (self.recent.added >= LEAST_ROLLOUTS)
         # Where time is what counts and steps are cheap, new ones are worth more.
         timed = agent.reuse_share and not self.config.collector.total_frames
@@ -73,7 +80,8 @@ class A3C(OnPolicy):
 class RecentRollouts:
     """A ring of sequences, each one slot's share of a rollout. It is private to a worker, and never saved."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int) -> None:
+        self.most = most
         self.random = np.random.default_rng(np.random.randint(2**31))
         self.arrays: list[np.ndarray] = []
         self.added = 0
@@ -85,7 +93,7 @@ class RecentRollouts:
         parts = [*rollout._replace(valid=valid, outputs=rollout.outputs[..., :0]), log_probs]
         if not self.arrays:
             self.slots = valid.shape[1]
-            self.size = min(KEPT_ROLLOUTS, max(KEPT_BYTES // sum(part.nbytes for part in parts), LEAST_ROLLOUTS))
+            self.size = max(min(self.most, KEPT_BYTES // sum(part.nbytes for part in parts)), LEAST_ROLLOUTS)
             self.arrays = [np.repeat(part, self.size, 1) for part in parts]
         first = self.added % self.size * self.slots
         for array, part in zip(self.arrays, parts, strict=True):
@@ -96,4 +104,4 @@ class RecentRollouts:
         """As many sequences as a rollout has."""
         chosen = self.random.integers(min(self.added, self.size) * self.slots, size=self.slots)
         *parts, log_probs = (array.take(chosen, 1) for array in self.arrays)
-        return Batch(Rollout(*parts), log_probs)
+        return Batch(Rollout(*parts), log_probs, is_new=False)

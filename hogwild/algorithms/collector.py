@@ -221,7 +221,6 @@ class Collector:
         bad_rewards = envs.bad_rewards
         for name, actor in self.actors.items():
             actor.begin(statistics[name])
-            actor.policy.actor.noise = controls.noise
 
         steps: list[Step] = []
         restarted, whole, failed = np.zeros((3, count, len(self.starts)), bool)

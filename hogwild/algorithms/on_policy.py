@@ -52,7 +52,9 @@ class OnPolicy(Algorithm):
         sample = head.sample(outputs, self.noise)
         return sample, head.action(sample)
 
-    def targets(self, rollout: Rollout, values: Tensor, traces: np.ndarray | None = None) -> tuple[np.ndarray, Tensor]:
+    def targets(
+        self, rollout: Rollout, values: Tensor, traces: np.ndarray | None = None, is_new: bool = True
+    ) -> tuple[np.ndarray, Tensor]:
         """Advantages for the actor, and returns for the critic.
 
         If an older policy played the rollout, `traces` say how far each step still shows what this one would get.
@@ -69,9 +71,9 @@ class OnPolicy(Algorithm):
         advantages = returns - expected
         if agent.value_lambda is not None:
             returns = losses.lambda_returns(rollout.rewards, discounts, next_values, agent.value_lambda * carried)
-        if traces is None:
+        if is_new:
             self._observe(rollout, expected, returns, advantages[rollout.valid])
-        else:
+        if traces is not None:
             returns = expected + traces * (returns - expected)
 
         advantages = advantages / self.advantage_size

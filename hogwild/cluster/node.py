@@ -18,6 +18,7 @@ from hogwild.cluster.messages import Arrays, Order, Report, all_boards, copy_arr
 from hogwild.cluster.shipping import Parcel, relocated, workers_code
 from hogwild.nets.normalizer import Moments
 from hogwild.runtime.pool import ProcessPool, RecurringFault
+from hogwild.runtime.spawning import order_spares
 from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
 from hogwild.shared.layout import run_layout
@@ -34,6 +35,7 @@ class Node:
         config.collector.num_envs = config.num_envs
         config.collector.workers = workers
         config.training.gpu_ids = own_gpus()
+        config.training.learner_gpu = None
         self.folder = tempfile.TemporaryDirectory(prefix="hogwild-")
         moved = parcel.unpack(Path(self.folder.name))
         job.source.id = relocated(job.source.id, moved)
@@ -44,7 +46,9 @@ class Node:
         self.shared = shared = SharedState(job.memory, job.specs, config)
         clear(shared)
         self.messages: list[object] = []
-        self.pool = ProcessPool(job, shared, self.messages.append, range(config.dedicated_learner, config.ranks))
+        ranks = range(config.algorithm.shared_batch, config.ranks)  # a single learner stays on the first machine
+        order_spares(len(ranks))
+        self.pool = ProcessPool(job, shared, self.messages.append, ranks)
         self.counted: Arrays = {}
         self.sent_weights = copy_arrays(shared, "weights")
         self.optimizer_due = 0.0
@@ -119,7 +123,7 @@ class Node:
         report.experience.frames = int(cells.delivered_frames[1])
         if order.warm:
             for name, policy in shared.policies.items():
-                report.experience.rollouts[name] = Rollout(*map(np.copy, policy.rollout or ()))
+                report.experience.rollouts[name] = Rollout(*map(np.copy, policy.rollout))
         return report
 
     def stop(self) -> None:

@@ -35,6 +35,7 @@ _HOGWILD = (
     "agent.reuse",
     "agent.reuse_share",
     "agent.reuse_clip",
+    "agent.vtrace",
     "imitation.gamma",
     "agent.noise",
     "agent.hold_noise",

@@ -129,6 +129,8 @@ class AgentConfig:
     """A3C: unless the budget is in frames, those take at most this share of the environment's time."""
     reuse_clip: Positive | None = None
     """A3C: how far those may move an action's probability ratio."""
+    vtrace: bool = False
+    """A3C: learn from a new rollout with the newest weights, not those that played it."""
 
 
 @section
@@ -260,6 +262,8 @@ class TaskFacts:
     """What the run chose for the other keys, where that is not the default."""
     checksum: int = 0
     """Of the settings, by which a later run sees that this file has been changed."""
+    unscaled: dict[str, Any] = {}
+    """The settings that the number of workers has changed, as two workers would have them."""
     validation: dict[str, Any] = {}
     """Those facts in which the validation task may differ."""
 
@@ -290,10 +294,10 @@ class TrainingConfig:
     """Run the network's layers in the compiled kernel, which is faster than torch."""
     max_seconds: Positive | None = None
     """The budget in seconds."""
-    gpu_ids: list[Annotated[int, between(-1, 1023)]] = [-1]
-    """GPUs to spread the workers over; -1 is the CPU."""
+    gpu_ids: Annotated[list[Annotated[int, between(-1, 1023)]], Field(min_length=1)] = [-1]
+    """The GPUs that learn, while the workers play on the CPU; -1 alone is none."""
     learner_gpu: Annotated[int, between(0, 1023)] | None = None
-    """A single learner uses this GPU, wherever the workers are."""
+    """One such GPU, in place of `gpu_ids`."""
     checkpoint_seconds: Positive = 15.0
     """Seconds between saves of `latest.dat`."""
     load: Name | None = None

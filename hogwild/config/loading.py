@@ -13,7 +13,6 @@ from hogwild.config.declaring import MAX_DEPTH, extension_modules
 from hogwild.config.migrations import VERSION, check_version, migrate_settings
 from hogwild.config.renamed import RENAMED, RETIRED
 from hogwild.config.schema import FIELDS, KEYS, Config, Layer
-from hogwild.config.validation import validate
 from hogwild.config.values import parse_value
 from hogwild.config.yaml_text import dump_yaml, is_yaml_name, read_mapping, read_scalar
 from hogwild.errors import UsageError, suggestion, within
@@ -199,7 +198,6 @@ def build(*layers: Layer) -> Config:
     for key, value in combine(*layers).items():
         if key in FIELDS:
             config.set(key, _convert(key, value))
-    validate(config)
     return config
 
 

@@ -20,7 +20,8 @@ PREREQUISITES: list[tuple[str, Callable[[Config], object], str]] = [
     ("ppo.kl_target", lambda config: config.ppo.kl_coeff, "a KL penalty: ppo.kl_coeff above 0"),
     ("optimizer.betas optimizer.amsgrad", lambda config: config.optimizer.name == "Adam", "--optimizer Adam"),
     ("optimizer.alpha", lambda config: config.optimizer.name == "RMSprop", "--optimizer RMSprop"),
-    ("agent.reuse_share agent.reuse_clip", lambda config: config.agent.reuse, "agent.reuse above 0"),
+    ("agent.reuse_share", lambda config: config.agent.reuse, "agent.reuse above 0"),
+    ("agent.reuse_clip", lambda config: config.agent.reuse or config.uses_vtrace, "agent.reuse above 0"),
     ("env.centre_reward", lambda config: config.env.normalize_reward, "env.normalize_reward=true"),
     (
         "env.normalize_images env.freeze_after env.variance_floor",

@@ -119,14 +119,33 @@ class Config:
         return self.num_envs * self.collector.num_steps * self.env.frame_skip * self.multi_agent.copies
 
     @property
-    def dedicated_learner(self) -> bool:
-        """Whether rank 0 only learns, while `workers` others collect."""
-        apart = bool(self.cluster.address) or self.training.learner_gpu is not None
-        return self.algorithm.replay or (self.algorithm.shared_batch and apart)
+    def learner_gpus(self) -> list[int]:
+        """In a list of several, -1 is the CPU in a GPU's place."""
+        training = self.training
+        ids = training.gpu_ids if training.learner_gpu is None else [training.learner_gpu]
+        return [] if ids == [-1] else ids[: self.workers if self.algorithm.local_updates else 1]
+
+    @property
+    def learners(self) -> int:
+        """How many processes only learn, while `workers` others collect. They have the first ranks."""
+        algorithm = self.algorithm
+        return len(self.learner_gpus) or int(
+            algorithm.replay or (algorithm.shared_batch and bool(self.cluster.address))
+        )
+
+    @property
+    def updaters(self) -> int:
+        """How many processes write to the shared weights under A3C."""
+        return self.learners or self.workers
+
+    @property
+    def uses_vtrace(self) -> bool:
+        """A3C's learners never have the weights that played a rollout."""
+        return self.algorithm.local_updates and (self.agent.vtrace or self.learners > 0)
 
     @property
     def ranks(self) -> int:
-        return self.workers + self.dedicated_learner
+        return self.workers + self.learners
 
     @property
     def env_id(self) -> str:

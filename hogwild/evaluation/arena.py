@@ -29,7 +29,7 @@ class Arena:
         elif facts.ignores_seed or facts.slow_steps:
             self.copies = 1
         self.envs: BatchEnv | None = None
-        self.model_player = ModelPlayer(self.shared.snapshot(), self.job.device)
+        self.model_player = ModelPlayer(self.shared.snapshot(), "cpu")
         self.rule_player = RulePlayer(self.job.source.baseline, self.config.seed)
         self.episode_frames = self.episode_seconds = 0.0
         """What an episode has lately cost."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from hogwild.config import loading, worker_scaling
+from hogwild.config import loading
 from hogwild.config.algorithms import REGISTRY
 from hogwild.config.derived import DERIVED, GIVEN, THRESHOLD, note_derived, to_derive_again
 from hogwild.config.schema import ARCHITECTURE_KEYS, KEYS, Config, Layer
@@ -25,6 +25,7 @@ from hogwild.runtime.planning.request import Request
 from hogwild.runtime.planning.rules import model_of
 from hogwild.runtime.planning.settings import check_algorithm, check_given, presets_for, sized_for_machine
 from hogwild.runtime.planning.start import check_model_fits, first_state, load_model, refuse_changes
+from hogwild.runtime.planning.workers import default_workers, fit_workers, keep_batch
 from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, CREATION_PATIENCE, Task, inspect_task
 from hogwild.runtime.process import CheckProcess
 from hogwild.runtime.resume import carried_over
@@ -164,6 +165,11 @@ def _resolve(
     fit_flash(
         found, config, task, DERIVED in request.layer or bool(earlier and "network.max_bytes" not in request.layer)
     )
+    # Formats 1 to 4 kept no record of what they had scaled, so their runs go on as they are.
+    is_scaled = earlier and earlier.workers == config.workers and not config.facts.unscaled
+    if config.training.adapt and config.algorithm.local_updates and not is_scaled:
+        config.facts.batch_size = task.facts.batch_size
+        fit_workers(found, config)
     config.facts.traits = list(found.traits)
     config.facts.given = request.layer.get(GIVEN) or sorted({*config.facts.given, *request.layer} & set(KEYS))
     return config, source, task
@@ -207,6 +213,7 @@ def _prepared(plan: Plan, task: Task) -> Plan:
             f"{config.env_id} ignores its seed, so its copies may repeat each other's episodes. Scores come from one "
             "copy alone. Draw all randomness from self.np_random, after super().reset(seed=seed)."
         )
+    plan.warnings += resources.gpu_advice(task.specs, config)
     if config.facts.zero_sum:
         plan.notes.append(
             f"The returns add up to a constant, so a score is one seat's against {config.env.opponent} play."
@@ -227,9 +234,9 @@ def plan_resume(request: Request, saved: Config, state: Checkpoint) -> Plan:
     name = f"The run in {saved.run_dir}"
     elastic = collector.workers is None
     room = request.pool.room(saved)
-    collector.workers = collector.workers or worker_scaling.default_workers(saved, room)
+    collector.workers = collector.workers or default_workers(saved, room)
     if (collector.num_steps, collector.total_envs) == (earlier.collector.num_steps, earlier.collector.total_envs):
-        kept = worker_scaling.keep_batch(saved, saved.workers, earlier.workers * earlier.num_envs, request.layer)
+        kept = keep_batch(saved, saved.workers, earlier.workers * earlier.num_envs, request.layer)
         collector.num_steps = kept.get("collector.num_steps", collector.num_steps)
     saved.network.model = saved.network.model or earlier.network.model
     decided = dict.fromkeys((*ARCHITECTURE_KEYS, *saved.facts.given, *request.layer))

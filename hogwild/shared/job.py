@@ -48,14 +48,13 @@ class Job:
 
     @property
     def title(self) -> str:
+        if self.index < len(self.config.learner_gpus):
+            return f"Learner: {self.index}"
         return "Test Agent" if self.is_evaluator else f"Train Agent: {self.index}"
 
     @property
     def gpu_id(self) -> int:
-        if self.index == 0 and self.config.training.learner_gpu is not None:
-            return self.config.training.learner_gpu
-        gpu_ids = self.config.training.gpu_ids
-        return gpu_ids[-1 if self.is_evaluator else self.index % len(gpu_ids)]
+        return dict(enumerate(self.config.learner_gpus)).get(self.index, -1)
 
     @property
     def device(self) -> str:

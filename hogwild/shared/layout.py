@@ -21,6 +21,8 @@ USERS_BYTES = 4 * MIB
 SPARE_BYTES = MIB // 4
 # Two pickles of the same arrays may differ a little in length.
 PICKLE_SLACK = 1024
+# With room for two, a worker plays its next rollout while the last one waits for a learner.
+QUEUED_ROLLOUTS = 2
 
 SCALARS = {
     # The supervisor's.
@@ -70,8 +72,13 @@ def policy_layout(spec: PolicySpec, config: Config) -> Layout:
     for kind, moments in policy.first_statistics(config).items():
         room = message_size(len(pickle.dumps(moments)) + PICKLE_SLACK)
         layout |= {kind: ((2, room), "uint8"), f"new_{kind}": ((config.ranks, room), "uint8")}
-    if config.algorithm.shared_batch:
-        slots = config.workers * config.num_envs * len(spec.agents)
+    if config.algorithm.shared_batch or (config.algorithm.local_updates and config.learners):
+        slots = (
+            (1 if config.algorithm.shared_batch else QUEUED_ROLLOUTS)
+            * config.workers
+            * config.num_envs
+            * len(spec.agents)
+        )
         layout |= grouped("rollout.", rollout_layout(policy, config.collector.num_steps, slots))
     return layout
 

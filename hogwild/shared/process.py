@@ -29,7 +29,7 @@ class Process:
                 )
             extension.config = self.config
             extension.process = self
-        owns = self.role == "evaluator" or job.index == self.config.dedicated_learner
+        owns = self.role == "evaluator" or job.index == self.config.learners
         self.owned: dict[str, dict[str, Any]] = {
             self.role: {item.name: item for item in self.extensions if owns and item.state_owner == self.role}
         }

@@ -18,7 +18,7 @@ REPLAY_SLACK = 32
 
 def _columns(shared: SharedState, rollout: Rollout, rank: int) -> slice:
     slots = rollout.valid.shape[1] // shared.config.workers
-    position = rank - shared.config.dedicated_learner
+    position = rank - shared.config.learners
     return slice(position * slots, (position + 1) * slots)
 
 
@@ -26,7 +26,6 @@ def deliver(shared: SharedState, outbox: Outbox, round_number: int, experience: 
     """Put a collector's part of a synchronous round where the learner will find it."""
     for name, rollout in experience.rollouts.items():
         whole = shared.policies[name].rollout
-        assert whole
         for array, part in zip(whole, rollout, strict=True):
             array[:, _columns(shared, whole, outbox.rank)] = part
     outbox.offer(experience)
@@ -44,8 +43,8 @@ class SynchronousStore(Store):
     def __init__(self, shared: SharedState, rank: int, device: str) -> None:
         super().__init__(shared, rank, device)
         self.learns = rank == 0
-        self.collects = rank > 0 or not shared.config.dedicated_learner
-        self.collectors = slice(int(shared.config.dedicated_learner), None)
+        self.collects = rank > 0 or not shared.config.learners
+        self.collectors = slice(shared.config.learners, None)
 
     def may_start(self) -> bool:
         if not super().may_start() and self.learns:
@@ -139,9 +138,3 @@ class ReplayStore(Store):
             self.cells.round += 1
             if self.cells.round % REPLAY_SLACK == 0:
                 self.publish()
-
-
-def create_store(shared: SharedState, rank: int, device: str) -> Store:
-    algorithm = shared.config.algorithm
-    kind = ReplayStore if algorithm.replay else SynchronousStore if algorithm.shared_batch else Store
-    return kind(shared, rank, device)

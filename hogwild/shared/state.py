@@ -77,9 +77,7 @@ class SharedPolicy:
         self.optimizer = {name: arrays[name] for name in ("step", *moment_names(config.optimizer))}
         self.boards = {kind: Board(arrays[kind]) for kind in ("observations", "returns")}
         self.mailboxes = {kind: [Mailbox(row) for row in arrays[f"new_{kind}"]] for kind in self.boards}
-        self.rollout = None
-        if config.algorithm.shared_batch:
-            self.rollout = Rollout(**block.group(arrays, "rollout."))
+        self.rollout: Any = Rollout(**parts) if (parts := block.group(arrays, "rollout.")) else None
 
     def statistics(self) -> Statistics:
         return {kind: pickle.loads(board.read()) for kind, board in self.boards.items()}

@@ -26,13 +26,22 @@ from hogwild.machine import usable_cores
 from hogwild.nets.normalizer import Statistics
 from hogwild.seeds import Stream, derive_seed, make_gpu_repeatable, seed_globals
 from hogwild.shared.env_calls import EnvCalls
+from hogwild.shared.gpu_learners import QueueStore
 from hogwild.shared.job import Job
 from hogwild.shared.process import Process
-from hogwild.shared.single_learner import ReplayStore, create_store
+from hogwild.shared.single_learner import ReplayStore, SynchronousStore
 from hogwild.shared.state import RECENT_EPISODES, SharedState
+from hogwild.shared.stores import Store
 
 CROWDED_NICENESS = 10
 MOST_THREADS = 8
+
+
+def create_store(shared: SharedState, rank: int, device: str) -> Store:
+    config = shared.config
+    if config.algorithm.local_updates:
+        return (QueueStore if config.learners else Store)(shared, rank, device)
+    return (ReplayStore if config.algorithm.replay else SynchronousStore)(shared, rank, device)
 
 
 class Worker(Process):

@@ -9,9 +9,9 @@ from typing import Any
 from hogwild.cluster.connection import connected, machines
 from hogwild.cluster.spread import spread
 from hogwild.config.schema import Config, Layer
-from hogwild.config.worker_scaling import TUNED_WORKERS
 from hogwild.machine import usable_cores
 from hogwild.runtime import launch
+from hogwild.runtime.planning.workers import TUNED_WORKERS
 from hogwild.seeds import Stream, derive_seed
 
 OWN_KEYS = ("seed", "run_dir", "cluster.address", "output.log_dir", "output.save_model_dir")

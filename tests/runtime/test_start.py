@@ -13,11 +13,11 @@ from helpers import FIXTURES, awkward, custom, hogwild, pitfall, running, simula
 
 from hogwild import RunFailed, Trainer, UsageError
 from hogwild.config import loading
-from hogwild.config.worker_scaling import default_workers
 from hogwild.reporting.curves import LoggedRun
 from hogwild.runtime import spawning
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
+from hogwild.runtime.planning.workers import default_workers
 from hogwild.runtime.process import CheckProcess
 
 

@@ -69,7 +69,7 @@ class FewInstances(Extension):
         return lock.is_locked
 
     def before_opening_envs(self) -> None:
-        has_its_own = self.config.dedicated_learner <= self.process.job.index < self.config.ranks - 1
+        has_its_own = self.config.learners <= self.process.job.index < self.config.ranks - 1
         if not has_its_own:
             for lock in self.locks[self.lends :]:
                 wait_until(functools.partial(self._acquire, lock))

@@ -69,7 +69,7 @@ class Imitation(Extension):
     def ranks(self) -> range:
         """Those that imitate. Only one process may change a synchronous algorithm's weights."""
         config = self.config
-        return range(1) if config.algorithm.shared_batch else range(config.dedicated_learner, config.ranks)
+        return range(1) if config.algorithm.shared_batch else range(config.learners, config.ranks)
 
     def bind(self, request: Any, source: Any) -> None:
         if not self.settings.teacher:
@@ -102,8 +102,7 @@ class Imitation(Extension):
     def prepare(self, plan: Any) -> None:
         config = self.config
         start = plan.start
-        on_gpu = config.training.learner_gpu is not None or -1 not in config.training.gpu_ids
-        if config.dedicated_learner and (config.algorithm.shared_batch or on_gpu):
+        if (config.learner_gpus or config.cluster.address) and not config.algorithm.local_updates:
             raise UsageError(
                 "--teacher and --demos need workers that can change the weights, so with this algorithm they cannot be "
                 "used with Ray or a learner on a GPU. Imitate first, and go on with --load."

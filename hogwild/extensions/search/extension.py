@@ -31,11 +31,20 @@ class Search(Extension):
 
     blanks = finds = 0
 
+    def state_dict(self) -> dict[str, int]:
+        """A learner on a GPU sees no rewards as they came, so it follows the first worker's counts."""
+        return {"blanks": self.blanks, "finds": self.finds} if self.config.learners else {}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        if self.process.job.index < self.config.learners:
+            super().load_state_dict(state)
+
     def adjust(self, controls: Controls) -> None:
         # A model that is loaded, or any other extension, gives the policy something else to learn from.
         config = self.config
         needless = config.training.load or len(self.process.extensions) > 1 or not config.algorithm.local_updates
         if needless or controls.progress > MOST_PROGRESS or self.finds > min(3 * self.blanks, MOST_FINDS):
+            self.process.post_states()
             self.retire()
         elif self.blanks:
             # The policy gradient is only right for noise that is drawn anew at each step.

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from hogwild.config import loading, worker_scaling
+from hogwild.config import loading
 from hogwild.config.algorithms import REGISTRY, users_of
 from hogwild.config.derived import DERIVED, GIVEN
 from hogwild.config.prerequisites import PREREQUISITES
@@ -11,6 +11,7 @@ from hogwild.config.renamed import RETIRED
 from hogwild.config.schema import Config, Layer, default_of
 from hogwild.errors import UsageError
 from hogwild.runtime.planning.planning import Choices
+from hogwild.runtime.planning.workers import default_workers, keep_batch
 
 
 def presets_for(decided: Config, pixels: bool, found: Choices) -> Layer:
@@ -21,9 +22,8 @@ def presets_for(decided: Config, pixels: bool, found: Choices) -> Layer:
 def sized_for_machine(presets: Layer, decided: Layer, room: int) -> Layer:
     """The presets, changed to suit the number of workers. `decided` is what the user or a loaded model has set."""
     both = loading.build(presets, decided)
-    workers = both.collector.workers or worker_scaling.default_workers(both, room)
-    scaled = worker_scaling.for_workers(loading.build(presets), workers, decided)
-    scaled |= worker_scaling.keep_batch(both, workers, both.collector.total_envs, decided)
+    workers = both.collector.workers or default_workers(both, room)
+    scaled = keep_batch(both, workers, both.collector.total_envs, decided)
     return loading.combine(presets, scaled, decided, {"collector.workers": workers})
 
 
