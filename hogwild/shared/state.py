@@ -30,7 +30,7 @@ from hogwild.storage.score import Outliers
 
 # How long the last evaluation may run past --max-seconds.
 LAST_LOOK_SECONDS = 5.0
-# The training return is the mean of this many episodes of each worker.
+# The training return is the mean of this many episodes of each of two workers. More workers share them out.
 RECENT_EPISODES = 10
 # Rare rewards widen the spread that all are divided by. So the entropy bonus is cut to this over their size.
 RARE_ENTROPY = 100
@@ -118,6 +118,7 @@ class SharedState:
         self.env_calls = Board(arrays["env_calls"])
         self.boards = dict(zip(STATE_OWNERS, map(Board, arrays["states"]), strict=True))
         self.outlier_names = outlier_names(config)
+        self.recent_episodes = math.ceil(RECENT_EPISODES / max(config.workers / 2, 1))
         self.scheduled = config.scheduled
         self.schedules_noise = config.algorithm.local_updates
         self.most_frames = config.most_frames

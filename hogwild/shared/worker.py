@@ -30,7 +30,7 @@ from hogwild.shared.gpu_learners import QueueStore
 from hogwild.shared.job import Job
 from hogwild.shared.process import Process
 from hogwild.shared.single_learner import ReplayStore, SynchronousStore
-from hogwild.shared.state import RECENT_EPISODES, SharedState
+from hogwild.shared.state import SharedState
 from hogwild.shared.stores import Store
 
 CROWDED_NICENESS = 10
@@ -67,7 +67,7 @@ class Worker(Process):
         self.sums: dict[str, tuple[float, int]] = {}
         """The total and the count of each metric since the last report."""
         self.sent_at = time.monotonic()
-        self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self.recent_returns: deque[float] = deque(maxlen=shared.recent_episodes)
         self.useless_rollouts = 0
         self.repeatable = config.algorithm.shared_batch
         cleanup.callback(self.helper.close)

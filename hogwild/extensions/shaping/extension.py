@@ -9,7 +9,6 @@ from hogwild.algorithms.collector import Steps
 from hogwild.algorithms.losses import masked_mean
 from hogwild.extension import Extension
 from hogwild.extensions.shaping import Settings
-from hogwild.shared.state import RECENT_EPISODES
 
 LATE_PROGRESS = 0.9
 
@@ -33,7 +32,8 @@ class Shaping(Extension):
         self.action_cost = settings.action_cost * phase**2
         if settings.late_termination_cost is not None and phase >= LATE_PROGRESS:
             self.termination_cost = settings.late_termination_cost
-        share = 1 - sum(self.timeouts) / RECENT_EPISODES
+        count = self.process.shared.recent_episodes
+        share = 1 - sum(self.timeouts[-count:]) / count
         self.termination_cost *= share
         self.action_cost *= share
         if settings.reward_floor is not None:  # which is there to discount rare losses
@@ -45,7 +45,7 @@ class Shaping(Extension):
         timed_out = steps.truncated & ~steps.restarted
         if settings.waive_on_timeout:
             ended = (steps.terminated | timed_out) & steps.valid
-            self.timeouts = (self.timeouts + timed_out[ended].tolist())[-RECENT_EPISODES:]
+            self.timeouts = (self.timeouts + timed_out[ended].tolist())[-self.process.shared.recent_episodes :]
         arrived = steps.terminated & steps.valid & (steps.rewards > (settings.bootstrap_above or 0))
         if settings.timeout_reward is not None:  # running out of time is a failure
             steps.rewards[timed_out] = settings.timeout_reward
