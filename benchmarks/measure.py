@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import Counter
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -24,6 +25,12 @@ class Measured:
     memory: list[tuple[float, int, int]]
     """Once a second: the time, the largest process's resident bytes, and the sum of all processes' PSS."""
     folder: Path
+    processor: list[tuple[float, Counter[str]]]
+    """Once a second: the time, and the processor seconds so far of the supervisor, the evaluator and the workers."""
+
+    def cores_by_role(self, start: float, end: float) -> dict[str, float]:
+        (began, before), *_, (ended, after) = (sample for sample in self.processor if start <= sample[0] <= end)
+        return {role: (after[role] - before[role]) / (ended - began) for role in after}
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -46,18 +53,24 @@ class Measured:
 
 def measure(command: list[Any], folder: Path, environment: dict[str, str] | None = None) -> Measured:
     folder.mkdir(parents=True)
-    began, memory = time.monotonic(), []
+    began, memory, processor = time.monotonic(), [], []
     process = subprocess.Popen(list(map(str, command)), cwd=folder, env=environment, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             parent = psutil.Process(process.pid)
-            sizes = [each.memory_full_info() for each in (parent, *parent.children(recursive=True))]
+            family = parent, *parent.children(recursive=True)
+            spent: Counter[str] = Counter()
+            for each in family:
+                role = "supervisor" if each is parent else "evaluator" if "Test Agent" in each.name() else "workers"
+                spent[role] += sum(each.cpu_times()[:2])
+            processor.append((time.monotonic() - began, spent))
+            sizes = [each.memory_full_info() for each in family]
             memory.append((time.monotonic() - began, max(size.rss for size in sizes), sum(size.pss for size in sizes)))
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(1)
     if process.returncode:
         raise SystemExit(f"{command} exited with {process.returncode}")
-    return Measured(time.monotonic() - began, memory, folder)
+    return Measured(time.monotonic() - began, memory, folder, processor)
 
 
 def train(folder: Path, *words: Any, checkout: Path | None = None) -> Measured:

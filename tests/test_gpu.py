@@ -8,7 +8,7 @@ from helpers import TESTS, custom, evaluate, plant, same, summary
 from hogwild.storage import reading
 
 pytestmark = pytest.mark.gpu
-WORKERS, LEARNER = ("--gpu-ids", 0), ("--learner-gpu", 0)
+GPU = "--gpu-ids", 0
 
 
 def train(cli, env, *words, folder="run"):
@@ -18,22 +18,22 @@ def train(cli, env, *words, folder="run"):
     return reading.load(Path(folder, "latest.dat"))
 
 
-@pytest.mark.parametrize(("algo", "placement"), [("a3c", WORKERS), ("ppo", WORKERS), ("ppo", LEARNER)])
-def test_a_gpu_trains_a_model_that_plays_alike_on_the_cpu(cli, algo, placement):
+@pytest.mark.parametrize("algo", ["a3c", "ppo"])
+def test_a_gpu_trains_a_model_that_plays_alike_on_the_cpu(cli, algo):
     env = custom("Everything")
-    train(cli, env, "--algo", algo, "--timesteps", 150_000, "--solved-reward", 8.4, "--stop-when-solved", *placement)
+    train(cli, env, "--algo", algo, "--timesteps", 150_000, "--solved-reward", 8.4, "--stop-when-solved", *GPU)
     on_cpu, on_gpu = (evaluate(cli, "run", "--env", env, "--gpu-id", gpu)["mean_reward"] for gpu in (-1, 0))
     assert on_cpu > 7
     assert on_gpu == pytest.approx(on_cpu, abs=0.05)
     assert cli("export", "run", "--numpy", "policy.py")[0] == 0
 
 
-@pytest.mark.parametrize("placement", [WORKERS, LEARNER])
 @pytest.mark.parametrize(
-    ("algo", "env"), [("a2c", custom("Picture")), ("dqn", custom("Picture")), ("sac", "Pendulum-v1")]
+    ("algo", "env"),
+    [("a3c", custom("Picture")), ("a2c", custom("Picture")), ("dqn", custom("Picture")), ("sac", "Pendulum-v1")],
 )
-def test_a_run_on_a_gpu_resumes(cli, algo, env, placement):
-    first = train(cli, env, "--algo", algo, "--timesteps", 2000, *placement)
+def test_a_run_on_a_gpu_resumes(cli, algo, env):
+    first = train(cli, env, "--algo", algo, "--timesteps", 2000, *GPU)
     code, _, error = cli("--env", env, "--run-dir", "run", "--resume", "--timesteps", 3000)
     assert code == 0, error
     second = reading.load(Path("run/latest.dat"))
@@ -42,13 +42,13 @@ def test_a_run_on_a_gpu_resumes(cli, algo, env, placement):
 
 
 def test_a_seed_repeats_on_a_gpu(cli):
-    words = "--algo", "ppo", "--timesteps", 3000, "--seed", 3, *LEARNER
+    words = "--algo", "ppo", "--timesteps", 3000, "--seed", 3, *GPU
     first, second = (train(cli, custom("Picture"), *words, folder=folder) for folder in "ab")
     assert same(first.policies["default"].weights, second.policies["default"].weights)
 
 
 def test_a_teacher_teaches_on_a_gpu(cli):
-    train(cli, plant("Secret"), "--teacher", plant("Knows"), "--timesteps", 6000, *WORKERS)
+    train(cli, plant("Secret"), "--teacher", plant("Knows"), "--timesteps", 6000, *GPU)
     assert summary()["final"]["mean_reward"] > 0.9
 
 

@@ -178,9 +178,10 @@ def test_a_terminal_gets_one_live_line_and_a_module_is_imported_everywhere():
 
 def test_each_process_is_shown_only_its_own_gpu(monkeypatch):
     config = build({"collector.workers": 4, "training.gpu_ids": [2, 0, 1]})
-    jobs = [Job(config, None, {}, None, None, 0, index) for index in range(5)]
+    jobs = [Job(config, None, {}, None, None, 0, index) for index in range(8)]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6,7")
-    assert [child_environment(job.gpu_id)["CUDA_VISIBLE_DEVICES"] for job in jobs] == ["7", "5", "6", "7", "6"]
+    assert [child_environment(job.gpu_id)["CUDA_VISIBLE_DEVICES"] for job in jobs[:3]] == ["7", "5", "6"]
+    assert [job.device for job in jobs[3:]] == ["cpu"] * 5
 
 
 @pytest.mark.slow

@@ -36,9 +36,9 @@ def test_each_layer_beats_the_one_below():
     ("words", "expected"),
     [
         ("--workers 2", (16, 10, 2.4e-3, 0.7)),
-        ("--workers 4", (16, 10, 2.09e-3, 0.5)),
-        ("--workers 8", (8, 14, 1.82e-3, 0.5)),
-        ("--workers 18", (4, 20, 1.55e-3, 0.5)),
+        ("--workers 4", (9, 13, 1.96e-3, 0.5)),
+        ("--workers 8", (5, 18, 1.62e-3, 0.5)),
+        ("--workers 18", (2, 20, 1.17e-3, 0.5)),
         ("--workers 18 --num-envs 1 --lr 1e-4 --betas 0.95 0.99", (1, 10, 1e-4, 0.95)),
         ("--workers 8 --algo ppo", (2, 64, 1e-3, 0.9)),
         ("--workers 64 --algo ppo", (1, 16, 1e-3, 0.9)),

@@ -43,7 +43,8 @@ class Device(TorchDispatchMode):
 @pytest.mark.parametrize(
     ("algo", "env", "settings"),
     [
-        ("a3c", custom("Picture"), {}),
+        ("a3c", custom("Picture"), {"agent.vtrace": True}),
+        ("a3c", custom("Everything"), {"agent.vtrace": True}),
         ("a2c", problem("Doors"), {"agent.recurrent": True, "agent.encoder": problem("Network")}),
         ("ppo", custom("Picture"), {"training.num_epochs": 1}),
         ("ppo", custom("Everything"), {"training.num_epochs": 1, "agent.recurrent": True}),

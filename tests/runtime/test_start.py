@@ -83,5 +83,5 @@ def test_a_finding_is_printed_once(cli, monkeypatch):
     assert error.count("Every training episode earned") == 1
 
 
-def test_a_gpu_gets_a_few_workers_whatever_the_cores():
-    assert [default_workers(loading.build({"training.gpu_ids": ids}), 64) for ids in ([-1], [0], [0, 1])] == [64, 2, 4]
+def test_every_core_plays_whatever_the_gpus():
+    assert [default_workers(loading.build({"training.gpu_ids": ids}), 64) for ids in ([-1], [0], [0, 1])] == [64] * 3

@@ -10,9 +10,9 @@ TUNED_WORKERS = 2
 # Up to this many, few updates land while a worker plays. Nor can more keep a replay buffer's learner any busier.
 FEW_WORKERS = 4
 # A worker's copies are cut until the budget gives it this many rollouts. With fewer, it sees only how episodes begin.
-LEAST_ROLLOUTS = 200
+LEAST_ROLLOUTS = 400
 LEAST_MOMENTUM = 0.5
-SCALED_KEYS = "collector.num_envs", "agent.lr", "agent.lr_min", "agent.vtrace", "optimizer.betas"
+SCALED_KEYS = "collector.num_envs", "collector.num_steps", "agent.lr", "agent.lr_min", "agent.vtrace", "optimizer.betas"
 
 
 def fit_workers(found: Choices, config: Config) -> None:
@@ -24,19 +24,23 @@ def fit_workers(found: Choices, config: Config) -> None:
     config.facts.unscaled = tuned
     usual = tuned["collector.num_envs"] or config.num_envs
     copies = config.facts.batch_size or config.num_envs
+    steps = tuned["collector.num_steps"]
     if not (config.facts.batch_size or "collector.num_envs" in found.given):
         budget = config.agent.lr_decay_frames or min(
             config.most_frames, SURE_FRAMES_A_SECOND * config.most_seconds * workers
         )
-        affordable = budget / (workers * LEAST_ROLLOUTS * config.collector.num_steps * config.env.frame_skip)
+        affordable = budget / (workers * LEAST_ROLLOUTS * steps * config.env.frame_skip)
         copies = round(min(max(affordable, usual * TUNED_WORKERS / workers, FEWEST_COPIES), usual))
+        if "collector.num_steps" not in found.given:  # which makes up for some of them
+            steps = round(steps * min(math.sqrt(usual / copies), 2))
     # A smaller batch is noisier, and a gradient is about one update old for each process that makes them.
-    batch = copies / usual * (math.ceil(workers / config.learners / 2) if config.learners else 1)
+    batch = copies * steps / (usual * tuned["collector.num_steps"])
+    batch *= math.ceil(workers / config.learners / 2) if config.learners else 1
     crowding = max(config.updaters / TUNED_WORKERS, 1)
-    share = min(batch / crowding, 1) ** 0.25
+    share = min(batch / crowding, 1) ** 0.2
     momentum, decay = tuned["optimizer.betas"]
     layer: Layer = {key: tuned[key] and float(f"{tuned[key] * share:.3g}") for key in ("agent.lr", "agent.lr_min")}
-    layer["collector.num_envs"] = copies
+    layer |= {"collector.num_envs": copies, "collector.num_steps": steps}
     layer["agent.vtrace"] = tuned["agent.vtrace"] or workers > FEW_WORKERS
     # Momentum would age a gradient further.
     layer["optimizer.betas"] = [round(max(1 - (1 - momentum) * crowding, min(momentum, LEAST_MOMENTUM)), 3), decay]
