@@ -32,7 +32,7 @@ def test_cheap_steps_are_reused_less_unless_steps_are_what_is_scarce(budget, upd
 
 
 def test_only_recent_sequences_are_drawn_whole_and_without_their_stale_last_step():
-    rollout, recent = Bench(custom("Puck"), PLAIN).collect()["default"], RecentRollouts()
+    rollout, recent = Bench(custom("Puck"), PLAIN).collect()["default"], RecentRollouts(48)
     rollout.terminated[-1] = False, True
     for index in range(100):
         marks = np.full((3, 2), index) + np.array([0, 0.5])

@@ -35,8 +35,8 @@ def scaled(config):
     ("workers", "frames", "expected"),
     [
         (2, 3000, (16, 3e-3, False)),
-        (16, 300_000, (3, 1.63e-3, True)),
-        (64, 300_000, (2, 1.14e-3, True)),
+        (16, 300_000, (3, 1.62e-3, True)),
+        (64, 300_000, (2, 9.9e-4, True)),
         (64, 30_000_000, (16, 1.5e-3, True)),
     ],
 )
@@ -55,7 +55,7 @@ def test_a_resumed_run_is_fitted_to_its_new_workers(cli):
     for workers, steps in ((6, 1000), (6, 2000), (2, 3000)):
         assert cli("--env", "CartPole-v1", "--resume", "run", "--workers", workers, "--timesteps", steps)[0] == 0
         seen.append(scaled(reading.load(Path("run/latest.dat")).config))
-    assert seen == [(5, 2.15e-3, True), (5, 2.15e-3, True), (16, 3e-3, False)]
+    assert seen == [(5, 1.91e-3, True), (5, 1.91e-3, True), (16, 3e-3, False)]
 
 
 def test_a_program_forks_its_children_from_one_interpreter():

@@ -31,8 +31,9 @@ def fit_workers(found: Choices, config: Config) -> None:
         )
         affordable = budget / (workers * LEAST_ROLLOUTS * steps * config.env.frame_skip)
         copies = round(min(max(affordable, usual * TUNED_WORKERS / workers, FEWEST_COPIES), usual))
-        if "collector.num_steps" not in found.given:  # which makes up for some of them
-            steps = round(steps * min(math.sqrt(usual / copies), 2))
+        # Longer rollouts make up for some of them, as far as half of those rollouts remain.
+        if "collector.num_steps" not in found.given:
+            steps = round(steps * min(math.sqrt(usual / copies), 2, max(2 * affordable / copies, 1)))
     # A smaller batch is noisier, and a gradient is about one update old for each process that makes them.
     batch = copies * steps / (usual * tuned["collector.num_steps"])
     batch *= math.ceil(workers / config.learners / 2) if config.learners else 1
