@@ -23,7 +23,7 @@ void forward(const Layer *layer, long count, long first_row, long steps, long sl
             EACH_VECTOR(rows * layer->outputs) store(y + at, activate(load(y + at, left), layer->activation), left);
         if (layer->kind == LSTM) lstm_forward(layer, first_row, steps, slots);
         for (long row = 0; layer->kind == JOIN && row < rows; row++)
-            memcpy(y + row * layer->outputs + layer->column, x + row * layer->inputs, layer->inputs * sizeof *y);
+            memcpy(IN_Y(y), IN_X(x), WIDTH * sizeof *y);
     }
 }
 
@@ -38,6 +38,6 @@ void backward(const Layer *layers, long count, long steps, long slots) {
         if (layer->kind == LINKED) FOR_FILTERS(linked_backward, layer, layer->x, of_y, layer->of_x, rows);
         if (layer->kind == LSTM) lstm_backward(layer, steps, slots);
         for (long row = 0; layer->kind == JOIN && layer->of_x && row < rows; row++)
-            add_scaled(layer->of_x + row * layer->inputs, of_y + row * layer->outputs + layer->column, 1, layer->inputs);
+            add_scaled(IN_X(layer->of_x), IN_Y(of_y), 1, WIDTH);
     }
 }

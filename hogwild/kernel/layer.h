@@ -9,7 +9,7 @@ typedef struct {
     long kind, activation;
     long inputs, outputs;       /* in each row */
     long filters, filter_size;  /* the shape of `weight`, as torch holds it */
-    long column;                /* JOIN: where x goes in each row of y */
+    long column;                /* JOIN: where the narrower of x and y lies in each row of the wider */
     const float *x, *weight, *bias;
     float *y, *transposed;
     float *of_x, *of_y, *of_weight, *of_bias; /* the gradients; `of_x` is null if nothing needs it */
@@ -25,6 +25,11 @@ typedef struct {
     float *state;         /* [2, slots, outputs]: hidden, then cell */
     float *hidden_before, *cell_before, *cell;
 } Layer;
+
+/* Of a JOIN's `row`: where the values that it copies begin in x and in y, and their number. */
+#define IN_X(x) x + row * layer->inputs + layer->column * (layer->inputs > layer->outputs)
+#define IN_Y(y) y + row * layer->outputs + layer->column * (layer->inputs < layer->outputs)
+#define WIDTH (layer->inputs < layer->outputs ? layer->inputs : layer->outputs)
 
 #define EACH_VECTOR(size) for (long at = 0, left = size; left > 0; at += LANES, left -= LANES)
 

@@ -61,6 +61,8 @@ class Layers:
         elif isinstance(source, fx.Node) and source in self.arrays:
             if node.target in (functional.linear, torch.conv1d, torch.conv2d):
                 self._add_product(node, *node.args)
+            elif node.target is torch.narrow and node.args[1] == 1 and len(self.shapes[source]) == 1:
+                self._add_slice(node, *node.args)
             elif node.target is lstm_steps:
                 self._add_lstm(node, *node.args)
             elif node.target in ACTIVATIONS:
@@ -98,6 +100,9 @@ class Layers:
         if follows_layer and same_slope and len(x.users) == 1:
             self.layers[-1].activation = ACTIVATIONS[node.target]  # type: ignore[index]
             self.arrays[node] = x
+
+    def _add_slice(self, node: fx.Node, x: Any, _: Any, first: Any = 0, *__: Any) -> None:
+        self._append(Layer(JOIN, self.arrays[x], node, column=first % self.shapes[x][0]))
 
     def _add_join(self, node: fx.Node, parts: list[fx.Node]) -> None:
         if node.args[1:] == (1,) and all(part in self.arrays for part in parts):
