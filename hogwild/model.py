@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
+from hogwild.envs.spaces.critic_only import actor_columns, actor_space
 from hogwild.envs.spaces.parts import one_if_alike
 from hogwild.errors import UsageError
 from hogwild.nets.cells import create_cell
@@ -53,25 +54,30 @@ class Policy(nn.Module):
         plain = network.model != "CONV" and not (network.encoder or config.algorithm.replay)
         self._plan_recall(network.last_action and plain)
         self.input_size = self.recalled + self.stack * self.observations.size
+        self.shown_spans: list[tuple[int, int]] = []
+        """The start and the length of each stretch of inputs that the actor reads, unless it reads all."""
+        shown = self._plan_hiding(config) if config.env.critic_only else self.observations
         has_rows = network.row_size and plain and network.hidden_sizes
-        self.table = find_table(self.observations, self.actions) if has_rows else None
-        self.rows = self.table and Rows(self.table, self.observations.size, network)
+        table = find_table(shown, self.actions) if has_rows else None
+        self.rows = table and Rows(table, shown.size, network)
+        self.table = table and next(part for part in self.observations.parts if part.route == table.route)
         self.pools_inputs = bool(self.table or self.observations.scales_images)
         self.state_size = network.hidden_size if network.recurrent else 0
 
-        def encoder() -> Encoder | OwnEncoder:
+        def encoder(seen: ObservationCodec) -> Encoder | OwnEncoder:
             if network.encoder:
-                return OwnEncoder(spec.observation_space, self.observations, config)
-            return Encoder(self.observations, self.stack, network, self.recalled + (self.rows.size if self.rows else 0))
+                return OwnEncoder(seen.space, seen, config)
+            return Encoder(seen, self.stack, network, self.recalled + (self.rows.size if self.rows else 0))
 
-        self.encoder = encoder()
+        self.encoder = encoder(shown)
         self.lstm = create_cell(self.encoder.features, network) if network.recurrent else None
         self.skips_lstm = network.recurrent and network.skip_connection
         self.features = features = self.state_size + self.encoder.features * (self.skips_lstm or not self.lstm)
         judges_actions = config.algorithm.action_values
         self.actor = ActionHead(features, self.actions, network, by_state=judges_actions)
-        separate = bool(network.encoder or network.model == "CONV") if judges_actions else network.separate_critic
-        self.critic_encoder = encoder() if separate else None
+        separate = network.separate_critic or bool(self.shown_spans)
+        separate = bool(network.encoder or network.model == "CONV") if judges_actions else separate
+        self.critic_encoder = encoder(self.observations) if separate else None
         if self.critic_encoder:
             features = self.critic_encoder.features + features * network.recurrent
         self.critic = nn.Sequential()
@@ -90,8 +96,24 @@ class Policy(nn.Module):
         self.recall_bounds = one_if_alike(np.where(codec.bounded, 1, RECALLED_UNBOUNDED).astype(np.float32))
         self.recall_choices = codec.options
 
-    def _shown(self, inputs: Tensor) -> Tensor:
-        return self.rows.with_summary(inputs) if self.rows else inputs
+    def _plan_hiding(self, config: Config) -> ObservationCodec:
+        """Returns what the actor is shown."""
+        whole = self.observations
+        shown = ObservationCodec(actor_space(whole.space, config), config)
+        frames = np.arange(self.recalled, self.input_size).reshape(self.stack, -1)
+        columns = np.r_[: self.recalled, frames[:, actor_columns(whole, shown)].ravel()]
+        self.shown_spans = [
+            (int(run[0]), len(run)) for run in np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1)
+        ]
+        return shown
+
+    def actor_inputs(self, inputs: Tensor) -> Tensor:
+        return (
+            torch.cat([torch.narrow(inputs, 1, *span) for span in self.shown_spans], 1) if self.shown_spans else inputs
+        )
+
+    def _with_summary(self, inputs: Tensor, shown: Tensor) -> Tensor:
+        return torch.cat([inputs, self.rows.summary(shown)], 1) if self.rows else inputs
 
     @property
     def own_encoders(self) -> list[OwnEncoder]:
@@ -114,7 +136,7 @@ class Policy(nn.Module):
         outputs = self.actor(features)
         first = 2 * self.actor.continuous
         if self.rows:
-            logits = SLOT_WEIGHT * outputs[..., first:] + self.rows.scores(inputs, features)
+            logits = SLOT_WEIGHT * outputs[..., first:] + self.rows.scores(self.actor_inputs(inputs), features)
             outputs = torch.cat([outputs[..., :first], logits], -1) if first else logits
         legal = self.masks(inputs)
         if legal is None:
@@ -159,7 +181,7 @@ class Policy(nn.Module):
                 self.critic_inputs(inputs), self.actor.squash(self.actor.mean(self.actor(features)))
             ).amin(0)
         if self.critic_encoder:
-            own = self.critic_encoder(self._shown(inputs))
+            own = self.critic_encoder(self._with_summary(inputs, self.actor_inputs(inputs)))
             features = torch.cat([own, features], 1) if self.lstm else own
         return self.critic(features).squeeze(-1)
 
@@ -168,7 +190,8 @@ class Policy(nn.Module):
 
         The inputs are [T * B, D], step by step. `starts` [T, B] marks where an episode begins.
         """
-        features = self.encoder(self._shown(inputs))
+        shown = self.actor_inputs(inputs)
+        features = self.encoder(self._with_summary(shown, shown))
         if self.lstm:
             remembered, state = self.lstm(features, state, starts)
             # What needs no memory is learnt far sooner if it need not pass through the LSTM's gates.

@@ -18,6 +18,7 @@ from hogwild.nets.input_range import BAD_INPUT, NO_RANGE, OK, STATUSES, InputRan
 from hogwild.nets.normalizer import mean_value, reward_divisor
 from hogwild.player_util import GreedyPolicy, Memory
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.deploying import for_deployment
 from hogwild.storage.model_store import open_model
 
 
@@ -53,8 +54,9 @@ class Player:
         self._single = self.agents == ["agent_0"]
         self.policies: dict[str, GreedyPolicy] = {}
         self._ranges: dict[str, InputRange] = {}
-        for saved in model.policies.values():
-            greedy = GreedyPolicy(saved, model.config, device)
+        deployed = for_deployment(model)
+        for saved in deployed.policies.values():
+            greedy = GreedyPolicy(saved, deployed.config, device)
             greedy.policy.observations.strict = not fallback
             self.policies |= dict.fromkeys(saved.spec.agents, greedy)
             self._ranges |= dict.fromkeys(saved.spec.agents, InputRange(saved.observations, greedy.policy.observations))
@@ -195,6 +197,8 @@ class Player:
 
     def value(self, observation: Any, action_mask: Any = None) -> Any:
         """The critic's estimate of the discounted return, in the environment's units. It changes no state."""
+        if self.model.config.env.critic_only:
+            raise UsageError("This model's critic reads env.critic_only, which an agent is not given.")
 
         def estimate(agent: str, encoded: np.ndarray) -> float:
             greedy = self.policies[agent]

@@ -27,7 +27,9 @@ class SAC(OffPolicy):
 
     def _sample(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Actions and their log probabilities, both differentiable."""
-        policy = Distribution(self.policy.actor, self.policy.actor(self.policy.encoder(inputs)))
+        policy = Distribution(
+            self.policy.actor, self.policy.actor(self.policy.encoder(self.policy.actor_inputs(inputs)))
+        )
         policy.log_std = policy.log_std.clamp(*LOG_STD_RANGE)
         sample = policy.mean + policy.log_std.exp() * torch.randn_like(policy.mean)
         return policy.head.squash(sample), policy.log_prob(sample)

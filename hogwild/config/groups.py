@@ -45,6 +45,8 @@ class EnvConfig:
     """Image sides longer than this are shrunk to it."""
     keep_obs: Annotated[int, between(1, 10**8)] | None = None
     """The policy sees only the first this many Box values."""
+    critic_only: list[Name] = []
+    """Entries of a Dict observation that only the critic reads."""
     normalize_obs: bool = True
     """Standardise observations by their running statistics."""
     clip_obs: bool = False

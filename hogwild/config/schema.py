@@ -228,6 +228,7 @@ ARCHITECTURE_KEYS = (
     "facts.image_peaks",
     "facts.reads_planes",
     "env.keep_obs",
+    "env.critic_only",
     "env.normalize_obs",
     "env.clip_obs",
     "env.normalize_images",

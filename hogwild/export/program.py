@@ -14,7 +14,8 @@ from hogwild.model import restore_policy
 from hogwild.nets.cells import LSTM
 from hogwild.nets.input_range import InputRange
 from hogwild.nets.normalizer import LINEAR_RANGE, Normalizer
-from hogwild.storage.checkpoint import PolicyState
+from hogwild.storage.checkpoint import Checkpoint, PolicyState
+from hogwild.storage.deploying import for_deployment
 
 
 class Program(Graph):
@@ -22,8 +23,9 @@ class Program(Graph):
 
     def __init__(self, saved: PolicyState, config: Config) -> None:
         super().__init__()
-        self.saved = saved
-        self.config = config
+        deployed = for_deployment(Checkpoint(config, {"": saved}))
+        self.saved = saved = deployed.policies[""]
+        self.config = config = deployed.config
         self.policy = policy = restore_policy(saved.spec, config, saved.weights)
         self.normalizer = Normalizer(saved.observations, policy, config.env)
         self.range = InputRange(saved.observations, policy.observations)

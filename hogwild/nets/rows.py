@@ -1,6 +1,5 @@
 """For a table with a row for each job, of which the action chooses one: networks that all rows share."""
 
-import torch
 from torch import Tensor, nn
 
 from hogwild.config.groups import NetworkConfig
@@ -44,9 +43,9 @@ class Rows(nn.Module):
     def _table(self, inputs: Tensor) -> Tensor:
         return inputs.narrow(1, self.first, self.shape[0] * self.shape[1]).unflatten(1, self.shape)
 
-    def with_summary(self, inputs: Tensor) -> Tensor:
-        """The inputs, and the mean of what each row looks like."""
-        return torch.cat([inputs, self.activation(self.describe(self._table(inputs))).mean(1)], 1)
+    def summary(self, inputs: Tensor) -> Tensor:
+        """The mean of what each row looks like."""
+        return self.activation(self.describe(self._table(inputs))).mean(1)
 
     def scores(self, inputs: Tensor, features: Tensor) -> Tensor:
         """A logit for each row, from that row and from what the policy makes of the whole."""

@@ -9,7 +9,7 @@ import numpy as np
 from hogwild.envs.batch import BatchEnv, Step
 from hogwild.envs.rule_player import RulePlayer
 from hogwild.envs.sources import EnvSource
-from hogwild.envs.spaces.fit import check_fit
+from hogwild.envs.spaces.fit import check_fit, misfit
 from hogwild.envs.task_id import TaskId
 from hogwild.envs.user_code import Code
 from hogwild.envs.wrappers import Wrapper
@@ -28,6 +28,7 @@ from hogwild.runtime.preflight import opened_envs
 from hogwild.runtime.resources import check_gpus
 from hogwild.seeds import seed_globals
 from hogwild.storage.checkpoint import Checkpoint
+from hogwild.storage.deploying import for_deployment
 from hogwild.storage.score import NO_OUTLIERS
 
 
@@ -83,7 +84,9 @@ class Playback:
         self.rule = _loaded_rule(request.baseline, "baseline")
         self.sides = ["model", "baseline"][: 1 + bool(request.baseline)]
         self.model, self.path = request.open_model(command)
+        self.deployed = for_deployment(self.model)
         self.config = config = request.task_settings(self.model.config)
+        config.env.normalize_images = self.deployed.config.env.normalize_images
         check_gpus(config)
         self.fallback = _loaded_rule(request.fallback, "fallback")
         opponent = _loaded_rule(request.opponent, "opponent")
@@ -109,10 +112,10 @@ class Playback:
         counts = self.status_counts = np.zeros(len(STATUSES), int)
         if self.fallback:
             return RulePlayer(Guarded(self.model, self.device, self.fallback, counts), seed)
-        player = ModelPlayer(self.model, self.device)
+        player = ModelPlayer(self.deployed, self.device)
         ranges = {}
         for index, (name, greedy) in enumerate(player.policies.items()):
-            ranges[name] = InputRange(self.model.policies[name].observations, greedy.policy.observations)
+            ranges[name] = InputRange(self.deployed.policies[name].observations, greedy.policy.observations)
             greedy.random = np.random.default_rng([seed, 3, index]) if self.samples else None
         player.watch = lambda name, encoded: np.add.at(counts, ranges[name].statuses(encoded), 1)
         return player
@@ -132,8 +135,9 @@ class Playback:
             if not (envs.can_pause or wrap) and envs.copies < (copies := min(len(seeds), USUAL_BATCH)):
                 stack.close()
                 envs = stack.enter_context(opened_envs(self.source, self.config, copies))
-            check_fit(self.model.specs, envs.spaces, self.path, self.source.id)
-            envs.encode_for(self.model.specs, self.config)
+            if misfit(self.deployed.specs, envs.spaces):  # a real plant does not show what only the critic read
+                check_fit(self.model.specs, envs.spaces, self.path, self.source.id)
+            envs.encode_for(self.deployed.specs, self.config)
             for seen, _ in envs.codecs:
                 seen.strict = False  # such a decision has a status that says so
             player = self._player(seeds[0]) if side == "model" else RulePlayer(self.rule, seeds[0])

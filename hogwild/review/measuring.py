@@ -63,7 +63,7 @@ class Recording(Wrapper):
 class Review:
     def __init__(self, playback: Playback, progress: Callable[[str], None]) -> None:
         self.playback = playback
-        self.model = playback.model
+        self.model = playback.deployed
         self.progress = progress
         if [agent for spec in self.model.specs.values() for agent in spec.agents] != ["agent_0"]:
             raise UsageError("A report is for a model of one agent in a Gymnasium environment.")
