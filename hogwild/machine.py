@@ -2,8 +2,10 @@
 
 import contextlib
 import gc
+import sys
 from collections.abc import Iterator, MutableMapping
 from pathlib import Path
+from typing import Any
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # Where a container finds its limit on memory, under the two versions of Linux's control groups.
@@ -34,6 +36,14 @@ def usable_memory() -> int:
 
     limits = (path.read_text().strip() for path in map(Path, MEMORY_LIMITS) if path.exists())
     return min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))])
+
+
+def library_versions() -> dict[str, Any]:
+    """Of Python, and of every installed package, since any may be what an environment is made of."""
+    from importlib import metadata
+
+    packages = {item["Name"]: item["Version"] for item in [found.metadata for found in metadata.distributions()][::-1]}
+    return {"python": sys.version, "packages": packages}
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from hogwild.environment import choose_backend
 from hogwild.envs.spaces.signals import with_unit
 from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError, refusing
+from hogwild.machine import library_versions
 from hogwild.paths import prepare_log, user_path
 from hogwild.reporting.console import Console
 from hogwild.reporting.outcome import announce
@@ -29,13 +30,14 @@ from hogwild.shared.layout import run_layout
 from hogwild.shared.restoring import restore
 from hogwild.shared.state import SharedState
 from hogwild.storage import checkpoint
+from hogwild.storage.deploying import for_deployment
 from hogwild.storage.metrics import TASK_CHANGED
 from hogwild.storage.run_folder import Result, RunFolder
 
 
 def _describe(plan: Plan, folder: RunFolder) -> str:
     config = plan.config
-    facts = config.facts
+    facts = for_deployment(plan.start).config.facts
     counters = plan.start.counters
     text = (
         f"{f'Resuming from step {counters.steps:,}:' if counters.resumes else 'Training'} {config.algo} on "
@@ -89,6 +91,7 @@ def _launch(
             job.old_calls = folder.env_calls.stat().st_size
         with refusing(f"Cannot write to {folder.path}", OSError):
             folder.begin(loading.to_yaml(config))
+            JsonLines(folder.versions).write({"steps": shared.frames} | library_versions())
             for key, rule in plan.source.rules.items():
                 if model := model_of(rule):
                     checkpoint.save(model, folder.rule_models[key])

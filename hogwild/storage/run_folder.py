@@ -87,6 +87,7 @@ class RunFolder:
         self.metrics = self.path / "metrics.jsonl"
         self.latest, self.previous, self.best = (self.path / f"{name}.dat" for name in ("latest", "previous", "best"))
         self.summary = self.path / "summary.json"
+        self.versions = self.path / "versions.jsonl"
         self.tensorboard = self.path / "tensorboard"
         self.actions = self.path / "actions.jsonl"
         self.env_calls = self.path / "env_calls.pkl"
@@ -112,7 +113,7 @@ class RunFolder:
         return any(path.exists() for path in (self.latest, self.previous, self.best))
 
     def owns(self, path: Path) -> bool:
-        own = self.config, self.metrics, self.summary, self.actions, self.env_calls, self.replay
+        own = self.config, self.metrics, self.summary, self.versions, self.actions, self.env_calls, self.replay
         return self.has_run and path.name in [file.name for file in own]
 
     @contextlib.contextmanager
