@@ -172,7 +172,7 @@ def test_a_terminal_gets_one_live_line_and_a_module_is_imported_everywhere():
         while True:
             screen += os.read(reader, 4096)
     assert process.wait() == 0
-    assert re.search(rb"\r\x1b\[K[^\n\r]* steps/s \| reward [^\n\r]* left", screen)
+    assert re.search(rb"\r *\d+%\|[^\n\r]*\| [\d:]+, [\d:]+ left \| best \d", screen)
     assert not re.search(rb"\x1b\[[\d;]*m", screen)
 
 

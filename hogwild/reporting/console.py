@@ -1,15 +1,16 @@
-"""What a run prints: one live progress line on a terminal, plain lines elsewhere."""
+"""What a run prints: a progress bar in a terminal or a notebook, and plain lines elsewhere."""
 
 import contextlib
 import os
 import shutil
 import sys
+import threading
 import time
-from typing import TextIO
+from typing import Any, TextIO
 
 PLAIN_SECONDS = 5.0
 LIVE_SECONDS = 0.2
-CLEAR_LINE = "\r\x1b[K"
+BAR = "{percentage:3.0f}%|{bar:10}| {desc}"
 
 
 def _is_terminal(stream: TextIO) -> bool:
@@ -27,9 +28,10 @@ def _write(stream: TextIO, text: str) -> None:
 class Console:
     def __init__(self, quiet: bool = False) -> None:
         self.quiet = quiet
-        self.live = _is_terminal(sys.stdout)
+        self.in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
+        self.live = self.in_notebook or _is_terminal(sys.stdout)
         self.shown_at = time.monotonic()
-        self.line_open = False
+        self.bar: Any = None
 
     def say(self, text: str, colour: str | None = None) -> None:
         if not self.quiet:
@@ -45,15 +47,33 @@ class Console:
     def progress_due(self) -> bool:
         return not self.quiet and time.monotonic() - self.shown_at >= (LIVE_SECONDS if self.live else PLAIN_SECONDS)
 
-    def progress(self, text: str) -> None:
+    def progress(self, text: str, share: float | None = None) -> None:
+        """`share` is that of the budget, if there is one."""
         self.shown_at = time.monotonic()
-        self.line_open = self.live
-        _write(sys.stdout, CLEAR_LINE + text[: shutil.get_terminal_size().columns - 1] if self.live else text + "\n")
+        if not self.live:
+            return _write(sys.stdout, text + "\n")
+        from tqdm import tqdm
+
+        # It would otherwise start a thread, and make a lock that outlives a killed process.
+        tqdm.monitor_interval = 0
+        tqdm.set_lock(threading.RLock())
+        columns = None if self.in_notebook else shutil.get_terminal_size().columns - 1
+        with contextlib.suppress(OSError):
+            if self.bar is None:
+                layout = "{desc}" if share is None else BAR
+                self.bar = tqdm(total=1, file=sys.stdout, leave=False, bar_format=layout, ncols=columns, nrows=2)
+            self.bar.ncols = columns
+            self.bar.n = min(share or 0, 1)
+            self.bar.set_description_str(text)
+
+    def clear(self) -> None:
+        if self.bar is not None:
+            with contextlib.suppress(OSError):
+                self.bar.close()
+            self.bar = None
 
     def _print(self, stream: TextIO, text: str, colour: str | None) -> None:
-        if self.line_open:
-            _write(sys.stdout, CLEAR_LINE)
-            self.line_open = False
+        self.clear()
         # crayons does not honour NO_COLOR by itself.
         if colour and _is_terminal(stream) and not os.environ.get("NO_COLOR"):
             import crayons

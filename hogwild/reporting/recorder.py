@@ -90,7 +90,9 @@ class Recorder:
             for finding in self.findings(ended=False):
                 self.warn_once(finding["name"], finding["message"])
         if self.console.progress_due:
-            self.console.progress(self._progress())
+            share = self.config.share_spent(self.shared.frames, self.shared.seconds)
+            bounded = self.config.collector.total_frames or self.config.training.max_seconds
+            self.console.progress(self._progress(), share if bounded else None)
 
     def findings(self, ended: bool, final: FinalScore | None = None) -> list[dict[str, str]]:
         return diagnose(self.records, self.config, short_path(self.folder.path), ended, final)
@@ -139,7 +141,11 @@ class Recorder:
         left = self.config.most_seconds - seconds
         if rate and self.config.collector.total_frames:
             left = min(left, (self.config.collector.total_frames - steps) / rate)
-        parts = [format_duration(seconds), f"{steps:,} steps", self._pause() or f"{rate or 0:,.0f} steps/s"]
+        # What matters most comes first, since a narrow terminal cuts the line.
+        parts = [format_duration(seconds) + (f", {format_duration(max(left, 0))} left" if math.isfinite(left) else "")]
+        if "eval/best_reward" in latest:
+            parts.append(f"best {format_score(latest['eval/best_reward'])}")
+        parts += [f"{steps:,} steps", self._pause() or f"{rate or 0:,.0f} steps/s"]
         greedy = "greedy (cut)" if "eval/capped_episodes" in latest else "greedy"
         rewards = {"reward": self.shared.recent_return, greedy: latest.get("eval/reward_sum")}
         rewards["baseline"] = latest.get("baseline/reward_mean")
@@ -147,8 +153,6 @@ class Recorder:
         success = latest.get("eval/info/is_success", latest.get("train/info/is_success"))
         if success is not None:
             parts.append(f"success {success:.0%}")
-        if math.isfinite(left):
-            parts.append(f"{format_duration(max(left, 0))} left")
         return " | ".join(parts)
 
     def warn_once(self, topic: str, text: str) -> None:
