@@ -10,11 +10,23 @@ if TYPE_CHECKING:
     from hogwild.envs.loop import from_loop
     from hogwild.extension import Extension
     from hogwild.playback.scoring import evaluate
+    from hogwild.playback.watching import play
     from hogwild.reporting.curves import plot
     from hogwild.storage.run_folder import Result
     from hogwild.trainer import Trainer
 
-__all__ = ["Agent", "Extension", "Result", "RunFailed", "Trainer", "UsageError", "evaluate", "from_loop", "plot"]
+__all__ = [
+    "Agent",
+    "Extension",
+    "Result",
+    "RunFailed",
+    "Trainer",
+    "UsageError",
+    "evaluate",
+    "from_loop",
+    "play",
+    "plot",
+]
 
 # Loaded on first use, so that thread limits and signal handlers can be set before torch is imported.
 _HOMES = {
@@ -22,6 +34,7 @@ _HOMES = {
     "Extension": "extension",
     "evaluate": "playback.scoring",
     "from_loop": "envs.loop",
+    "play": "playback.watching",
     "plot": "reporting.curves",
     "Result": "storage.run_folder",
     "Trainer": "trainer",

@@ -11,11 +11,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from hogwild.cli.playing import episode_line, in_window, play_request, prepare_drawing
+from hogwild.cli.playing import play_request
 from hogwild.config.yaml_text import BOOLEANS
 from hogwild.errors import UsageError
 from hogwild.evaluation.play import Episode
 from hogwild.paths import env_file_name, prepare_log
+from hogwild.playback.drawing import episode_line, in_window, prepare_drawing
 from hogwild.playback.playing import Playback
 from hogwild.playback.scoring import score_model
 from hogwild.playback.varying import vary_cells, vary_picture
