@@ -1,7 +1,9 @@
 """One page of curves for one or several runs."""
 
 import os
+import re
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,13 @@ from hogwild.config import loading
 from hogwild.config.derived import INCIDENTAL_KEYS
 from hogwild.config.schema import KEYS
 from hogwild.envs.task_id import TaskId
-from hogwild.errors import UsageError
+from hogwild.errors import UsageError, suggestion
 from hogwild.paths import check_suffix, user_path
 from hogwild.reporting.diagnosis import diagnose
 from hogwild.reporting.drawing import MAX_PANELS, Panel, draw
-from hogwild.storage.metrics import TASK_CHANGED, of_last_task, read_records, series
+from hogwild.reporting.notebook import Shown
+from hogwild.reporting.tables import csv_table
+from hogwild.storage.metrics import TASK_CHANGED, Point, of_last_task, read_records, series
 from hogwild.storage.run_folder import RunFolder
 from hogwild.utils import SPOILT_SCORE, write_output
 
@@ -82,7 +86,11 @@ def group_seeds(runs: list[LoggedRun]) -> Groups:
         groups.setdefault(repr(run.settings), []).append(run)
     layers = [group[0].settings for group in groups.values()]
     differing = [key for key in layers[0] if any(layer[key] != layers[0][key] for layer in layers)]
-    labels = [" ".join(f"{key}={layer[key]}" for key in differing) for layer in layers]
+    given = {key for run in runs for key in run.config.facts.given}
+    for keys in (differing, [key for key in differing if key in given]):  # what follows from those need not be named
+        named = [" ".join(f"{key}={layer[key]}" for key in keys) for layer in layers]
+        if len(set(named)) == len(layers):
+            labels = named
     if not differing or max(map(len, labels)) > 60:
         labels = [f"{group[0].config.algo}, {group[0].folder}" for group in groups.values()]
     return dict(zip(labels, groups.values(), strict=True))
@@ -99,12 +107,29 @@ def _framed(panel: Panel) -> None:
             panel.options["ylim"] = low - span, high + 0.2 * span
 
 
-def _panel(groups: Groups, runs: list[LoggedRun], key: str, one_task: bool) -> Panel:
+def _by_policy(runs: list[LoggedRun], key: str) -> dict[str, str]:
+    """Where a game has several policies, the key of each one's metric."""
+    names = {found[1] for run in runs for own in run.latest if (found := re.fullmatch(r"train/(.+)/reward_mean", own))}
+    keys = {name: key.replace("/", f"/{name}/", 1) for name in sorted(names - {"info"})}
+    return {name: own for name, own in keys.items() if any(own in run.latest for run in runs)}
+
+
+def _panel(groups: Groups, key: str, task: str = "") -> Panel:
+    """`groups` are all of one task, which is named if the page has others."""
+    runs = [run for group in groups.values() for run in group]
     title = PANELS.get(key, key.replace("eval/limit/", "share of episodes with "))
-    curves: Any = {name: [series(run.records, key) for run in own] for name, own in groups.items()}
-    panel = Panel(curves, title=title[:45], xlabel="steps", xlim=(0, None))
+    policies = _by_policy(runs, key)
+    curves: Any = {
+        f"{policy}: {name}".removeprefix(": "): [series(run.records, own_key) for run in own]
+        for name, own in groups.items()
+        for policy, own_key in (policies or {"": key}).items()
+    }
+    title = title.partition(" (")[0] if policies else title
+    panel = Panel(curves, title=f"{task[:45]}\n{title[:45]}".lstrip(), xlabel="steps", xlim=(0, None))
+    if policies:  # the levels and the best score are of all together
+        return panel
     # With validation, the levels are of another task than the training return.
-    if one_task and (key == "eval/reward_sum" or (key == "train/reward_mean" and not runs[0].config.validates)):
+    if key == "eval/reward_sum" or (key == "train/reward_mean" and not runs[0].config.validates):
         levels = {"solved at": [runs[0].config.eval.solved_reward]}
         for name, source in ("baseline", "baseline/reward_mean"), ("random play", "random/reward_mean"):
             levels[name] = [run.latest.get(source) for run in runs]
@@ -122,24 +147,67 @@ def _panel(groups: Groups, runs: list[LoggedRun], key: str, one_task: bool) -> P
     return panel
 
 
-def draw_page(groups: Groups, kind: str = "png", with_findings: bool = True) -> bytes:
-    groups = {name + f" (mean and range of {len(own)} seeds)" * (len(own) > 1): own for name, own in groups.items()}
-    runs = [run for group in groups.values() for run in group]
+def draw_page(
+    tasks: dict[str, Groups], kind: str = "png", with_findings: bool = True, metrics: Sequence[str] = ()
+) -> bytes:
+    """Of several `tasks`, only the returns are shown, unless `metrics` says what to show."""
+    runs = [run for groups in tasks.values() for group in groups.values() for run in group]
     keys = sorted({key for run in runs for key in run.latest}, key=lambda key: key.split("/")[::-1])
     own = [key for key in keys if key.startswith("eval/limit/")] + [key for key in keys if "/info/" in key]
-    shown = [key for index, key in enumerate(PANELS) if index < 2 or key in keys]
-    tasks = dict.fromkeys(TaskId.of(run.config).title for run in runs)
-    panels = [_panel(groups, runs, key, len(tasks) == 1) for key in shown + own[:MAX_PANELS]]
+    usual = [key for index, key in enumerate(PANELS) if index < 2 or key in keys or _by_policy(runs, key)]
+    several = len(tasks) > 1
+    shown = metrics or (usual[:2] if several else usual + own[:MAX_PANELS])
+    panels = []
+    for task, groups in tasks.items():
+        groups = {name + f" (mean and range of {len(own)} seeds)" * (len(own) > 1): own for name, own in groups.items()}
+        panels += [_panel(groups, key, task * several) for key in shown]
     texts = [f"{run.folder}: " * (len(runs) > 1) + text for run in runs for text in run.notes] or ["No findings."]
     texts[MAX_PANELS:] = [f"And {len(texts) - MAX_PANELS} more."] * (len(texts) > MAX_PANELS)
     notes = "\n".join(textwrap.fill(text, 165, subsequent_indent="    ") for text in texts)
-    return draw(panels, "; ".join(tasks), kind, notes=notes * with_findings)
+    return draw(panels, "; ".join(tasks), kind, 2 if several and len(shown) == 2 else 3, notes=notes * with_findings)
 
 
-def plot(*runs: str | os.PathLike[str], out: str | os.PathLike[str] | None = None) -> Path:
-    """Draw one page of curves for these run folders, or for runs/latest. Returns the .png, .svg or .pdf file."""
+def _full_names(metrics: Sequence[str], runs: list[LoggedRun]) -> list[str]:
+    """A metric's last part will do, and then stands for all that end so."""
+    keys = sorted({key for run in runs for key in run.latest} - {"steps", "seconds"})
+    found = []
+    for name in metrics:
+        if not (own := [key for key in keys if f"/{key}".lower().endswith(f"/{name}".lower())]):
+            raise UsageError(
+                f"These runs have no metric {name!r}.{suggestion(name, keys)} They have {', '.join(keys):.600}."
+            )
+        found += own
+    return found
+
+
+def plot(
+    *runs: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, metric: str | Sequence[str] = ()
+) -> Shown:
+    """Draw one page of curves for these run folders, or for runs/latest. Returns its path, which a notebook shows.
+
+    out     a .png, .svg or .pdf file, or a .csv file for the numbers
+    metric  the name of one to show, or several, in place of the usual ones
+    """
     folders = [*map(user_path, runs)] or [Path("runs/latest")]
     path = user_path(out) if out else (folders[0] if len(folders) == 1 else Path()) / "curves.png"
-    check_suffix(path, "--out", ".png", ".svg", ".pdf")
-    write_output(path, draw_page(group_seeds(find_runs(folders)), path.suffix))
-    return path
+    check_suffix(path, "--out", ".png", ".svg", ".pdf", ".csv")
+    found = find_runs(folders)
+    metrics = _full_names([metric] if isinstance(metric, str) else metric, found)
+    titles = {TaskId.of(run.config).title: None for run in found}
+    tasks = {task: group_seeds([run for run in found if TaskId.of(run.config).title == task]) for task in titles}
+    is_table = path.suffix.lower() == ".csv"
+    write_output(path, _numbers(tasks, metrics) if is_table else draw_page(tasks, path.suffix, metrics=metrics))
+    return Shown(path)
+
+
+def _numbers(tasks: dict[str, Groups], metrics: Sequence[str]) -> bytes:
+    """A row for each point. With no `metrics`, it has all."""
+    rows = (
+        [task, name, run.folder, run.config.seed, key, *point]
+        for task, groups in tasks.items()
+        for name, group in groups.items()
+        for run in group
+        for key in metrics or sorted(key for key in run.latest if "/" in key)
+        for point in series(run.records, key)
+    )
+    return csv_table(["task", "group", "run", "seed", "metric", *Point._fields], rows).encode()

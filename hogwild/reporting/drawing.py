@@ -25,6 +25,7 @@ STYLE: Any = {
     "axes.titlesize": 10,
     "lines.markersize": 4,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # since publishers refuse the default kind of font
 }
 
 Curve = Sequence[Sequence[Any]]
@@ -60,6 +61,27 @@ class Panel:
                 axis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter())
 
 
+class Intervals(Panel):
+    """For each label, an estimate and its interval. `mark` is a value to draw a line at."""
+
+    def __init__(self, estimates: dict[str, Any], mark: float | None = None, **options: Any) -> None:
+        super().__init__({label: [] for label in estimates}, **options)
+        self.estimates = estimates
+        self.mark = mark
+
+    def draw(self, axes: Axes, colours: dict[str, str]) -> None:
+        for row, (label, colour) in enumerate(colours.items()):
+            if label in self.estimates:
+                value, interval = self.estimates[label]
+                axes.plot(interval or [value] * 2, [row] * 2, color=colour, linewidth=7, solid_capstyle="butt")
+                axes.plot(value, row, "k|", markersize=11)
+        if self.mark is not None:
+            axes.axvline(self.mark, color="dimgrey", linestyle="--", linewidth=1)
+        axes.set(ylim=(len(colours) - 0.5, -0.5), **self.options)
+        axes.set_yticks(range(len(colours)), [label[:16] for label in colours])
+        axes.yaxis.grid(False)
+
+
 def _band(axes: Axes, curves: list[Curve], style: str, colour: str) -> None:
     """The mean over seeds and their range, where all of them have data."""
     sound = ([(point[0], point[-1]) for point in curve if point[-1] > SPOILT_SCORE / 1e6] for curve in curves)
@@ -74,7 +96,13 @@ def _band(axes: Axes, curves: list[Curve], style: str, colour: str) -> None:
 
 
 def draw(
-    panels: list[Panel], title: str = "", kind: str = "png", columns: int = 3, height: float = 2.8, notes: str = ""
+    panels: list[Panel],
+    title: str = "",
+    kind: str = "png",
+    columns: int = 3,
+    height: float = 2.8,
+    notes: str = "",
+    width: float = 12,
 ) -> bytes:
     """The content of an image file. `height` is that of one row, and `notes` go below the panels."""
     labels = dict.fromkeys(label for panel in panels for label in panel.curves)
@@ -82,7 +110,7 @@ def draw(
     columns = min(columns, len(panels))
     heights = [height] * math.ceil(len(panels) / columns) + [0.01 + 0.18 * len(notes.splitlines())]
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
-        figure = Figure(figsize=(12, sum(heights) + 0.9), layout="constrained")
+        figure = Figure(figsize=(width, sum(heights) + (0.9 if title else 0.4)), layout="constrained")
         figure.suptitle(title[:130])
         grid = figure.add_gridspec(len(heights), columns, height_ratios=heights)
         for index, panel in enumerate(panels):
@@ -93,7 +121,9 @@ def draw(
             matplotlib.lines.Line2D([], [], color=colour, label=f" {label}") for label, colour in colours.items()
         ]
         figure.legend(
-            handles=handles, loc="outside lower center", ncols=max(120 // max(map(len, [*labels, "a" * 20])), 1)
+            handles=handles,
+            loc="outside lower center",
+            ncols=max(int(10 * width) // max(map(len, [*labels, "a" * 15])), 1),
         )
-        figure.savefig(image := io.BytesIO(), format=kind.lstrip(".").lower(), dpi=100)
+        figure.savefig(image := io.BytesIO(), format=kind.lstrip(".").lower(), dpi=1200 / width)
     return image.getvalue()

@@ -133,7 +133,7 @@ def write_report(trials: list[Any], finalists: list[Finalist], given: Layer, tas
     ]
     groups = {item.name: list(map(LoggedRun, item.scores)) for item in finalists if item.scores}
     write_output(folder / "trials.png", _draw_trials(trials))
-    write_output(folder / "finalists.png", draw_page(groups, with_findings=False))
+    write_output(folder / "finalists.png", draw_page({str(task): groups}, with_findings=False))
     write_output(folder / "best.dat", model.read_bytes())
     write_output(folder / "best.yaml", loading.to_yaml(given | best.settings).encode())
     write_output(folder / "report.md", "\n".join(report).encode())

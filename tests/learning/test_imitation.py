@@ -163,7 +163,7 @@ def test_a_plot_is_scaled_to_what_matters():
     levels = {"steps": 30, "seconds": 30, "baseline/reward_mean": -12, "random/reward_mean": -1e5, "random/episodes": 9}
     Path("config.yaml").write_text("env: Task")
     Path("metrics.jsonl").write_text("".join(json.dumps(record) + "\n" for record in (*steps, levels)))
-    panel = curves._panel({"": (runs := [curves.LoggedRun(Path())])}, runs, "eval/reward_sum", True)
+    panel = curves._panel({"": [curves.LoggedRun(Path())]}, "eval/reward_sum")
     assert -15 < panel.options["ylim"][0] < -12 < -10.3 < panel.options["ylim"][1] < -9
     assert panel.levels == {"baseline": -12, "random play": -1e5}
 

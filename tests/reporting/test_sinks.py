@@ -11,5 +11,11 @@ def test_wandb_gets_the_metrics_and_settings_offline(monkeypatch, tmp_path):
     done = hogwild("--env", "CartPole-v1", "--timesteps", 3000, "--run-dir", "run", *options, prefix=loopback_only())
     assert (done.returncode, "W&B" in done.stderr) == (0, False)
     (log,) = Path("run/wandb").glob("offline-run-*/*.wandb")
-    for expected in ("walkers", "the-lab", "gae_lambda", "train/reward_mean", str(summary()["best_reward"])):
+    for expected in (
+        "walkers",
+        "the-lab",
+        "gae_lambda",
+        "train/reward_mean",
+        str(summary()["best_reward"]).removesuffix(".0"),
+    ):
         assert expected.encode() in log.read_bytes()
