@@ -1,6 +1,7 @@
-"""Compares algorithms, ours and others', on one task with one budget."""
+"""Compares algorithms and variants, ours and others', with one budget."""
 
 from hogwild.benchmark.external import ExternalTrainer
 from hogwild.benchmark.runner import Benchmark
+from hogwild.benchmark.study import Study
 
-__all__ = ["Benchmark", "ExternalTrainer"]
+__all__ = ["Benchmark", "ExternalTrainer", "Study"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hogwild.config import loading
-from hogwild.config.schema import ALGORITHMS, Layer
+from hogwild.config.schema import Layer
 from hogwild.envs.spaces.action_mix import Dimension
 from hogwild.errors import UsageError, refusing, suggestion
 from hogwild.storage import metrics
@@ -60,8 +60,8 @@ class Run:
 
     @property
     def ours(self) -> bool:
-        """An external trainer has tags, and may have the name of one of our algorithms."""
-        return self.name in ALGORITHMS and not self.tags
+        """An external trainer has tags."""
+        return not self.tags
 
     def read(self, folder: Path) -> RunLog:
         return read_ours(folder) if self.ours else read_events(folder, self.tags, self.started, self.seconds)
@@ -71,7 +71,8 @@ def read_ours(folder: Path) -> RunLog:
     with refusing(f"summary.json or a log in {folder} is damaged"):
         records = read_records(folder / "metrics.jsonl", live=False)
         summary = json.loads((folder / "summary.json").read_bytes())
-        series = {name: metrics.series(records, tag) for name, tag in OUR_TAGS.items()}
+        tags = OUR_TAGS | {"random_reward": "random/reward_mean"}
+        series = {name: metrics.series(records, tag) for name, tag in tags.items()}
         # A run that stops when solved has trained on while its model was confirmed.
         last = series["eval_reward"][-1].steps if series["eval_reward"] else None
         if last is None or (last != summary["steps"] and summary["status"] != "solved"):

@@ -1,8 +1,5 @@
 """The benchmark's table, as Markdown and CSV."""
 
-import csv
-import io
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,11 +13,24 @@ from hogwild.envs.spaces.action_mix import Dimension, collapsed
 from hogwild.envs.task_id import TaskId
 from hogwild.evaluation.scores import bootstrap_interval, interquartile_mean, mean_interval
 from hogwild.reporting.console import Console
-from hogwild.reporting.tables import markdown_table, markdown_text
+from hogwild.reporting.tables import csv_table, markdown_table, markdown_text
 from hogwild.utils import counted, format_score, write_output
 
 MIX_DIMENSIONS = 6
-COMPARED = ("env.", "collector.", "network.", "agent.", "shaping.", "ppo.", "optimizer.", "training.", "eval.")
+COMPARED = (
+    "algo",
+    "learner",
+    "extensions",
+    "env.",
+    "collector.",
+    "network.",
+    "agent.",
+    "shaping.",
+    "ppo.",
+    "optimizer.",
+    "training.",
+    "eval.",
+)
 
 
 COLUMNS = (
@@ -68,16 +78,6 @@ def summarise(runs: list[Run], logs: list[RunLog], threshold: float | None) -> R
         row["action_mix"] = _mix(final_actions(logs))
         row["seeds_collapsed"] = sum(collapsed(log.actions[-1]) for log in logs)
     return row
-
-
-def to_csv(rows: list[Row]) -> str:
-    def cell(value: Any) -> object:
-        # A spreadsheet would run such text as a formula.
-        return f"{value:.7g}" if isinstance(value, float) else re.sub(r"^(?=\s*[=+\-@]|[\t\r])", "'", str(value))
-
-    lines = ([cell(row.get(name, "")) for name in COLUMNS.split()] for row in rows)
-    csv.writer(text := io.StringIO()).writerows([COLUMNS.split(), *lines])
-    return text.getvalue()
 
 
 def _results_line(row: Row) -> list[str]:
@@ -145,6 +145,9 @@ def write_report(
     for name, content in drawn.items():
         write_output(folder / f"plots/{name}.png", content)
     write_output(folder / "results_summary.md", "\n\n".join(sections).encode() + b"\n")
-    write_output(folder / "results_summary.csv", to_csv(rows).encode())
+    write_output(
+        folder / "results_summary.csv",
+        csv_table(COLUMNS.split(), ([row.get(name, "") for name in COLUMNS.split()] for row in rows)).encode(),
+    )
     console.say(f"\n{table}\n\nReport: {folder / 'results_summary.md'}")
     return rows

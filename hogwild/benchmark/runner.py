@@ -9,27 +9,31 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from hogwild.benchmark.comparison import write_comparison
 from hogwild.benchmark.external import ExternalTrainer
 from hogwild.benchmark.logs import Run, RunLog
 from hogwild.benchmark.report import Row, write_report
+from hogwild.benchmark.variants import Variants, definition, read_variants
 from hogwild.config import loading
 from hogwild.config.algorithms import FOR_ANY_TASK
 from hogwild.config.derived import GIVEN, given_keys
 from hogwild.config.preset_matching import packaged
-from hogwild.config.schema import ALGORITHMS, Layer
+from hogwild.config.schema import ALGORITHMS, Config, Layer
 from hogwild.envs.checks.fingerprint import same_code
+from hogwild.envs.task_id import TaskId
 from hogwild.errors import UsageError, refusing, suggestion
 from hogwild.paths import safe_name, user_path
 from hogwild.reporting.console import Console
 from hogwild.runtime import launch
 from hogwild.runtime.plan import plan_new
 from hogwild.runtime.planning.request import Request
-from hogwild.runtime.planning.settings import shared_by_algorithms
+from hogwild.runtime.planning.settings import check_given, shared_by_algorithms
 from hogwild.runtime.signals import catching_signals
 from hogwild.storage.run_folder import RunFolder
-from hogwild.utils import write_json
+from hogwild.trainer import with_own_algorithm
+from hogwild.utils import json_bytes, write_json
 
-VERSION = 1
+VERSION = 2
 DEFAULT_SETTINGS = {"collector.total_frames": 100_000, "eval.episodes": 5}
 DEFAULT_SEEDS = range(1, 4)
 CHECKPOINTS = 10
@@ -38,7 +42,7 @@ LEAST_INTERVAL = 5000
 PREPROCESSING = tuple(
     f"env.{key}" for key in ("backend", "frame_skip", "frame_stack", "grayscale", "resize", "keep_obs")
 )
-OURS_TO_SET = {"algo": "--algos", "seed": "--seeds", "run_dir": "--outdir"}
+OURS_TO_SET = {"algo": "--algos, or algo= in each --variant", "seed": "--seeds", "run_dir": "--outdir"}
 
 
 def folder_name(name: str) -> str:
@@ -50,7 +54,8 @@ def folder_name(name: str) -> str:
 class Benchmark:
     """One comparison, kept in `outdir`. `config` holds training settings for all of our algorithms.
 
-    Left out, `algos`, `seeds` and the settings are those that `outdir` already holds, or else the defaults.
+    `variants` are further settings by name.
+    Left out, `algos`, `variants`, `seeds` and the settings are those that `outdir` already holds, or else the defaults.
     """
 
     def __init__(
@@ -59,6 +64,7 @@ class Benchmark:
         *,
         outdir: str | os.PathLike[str],
         algos: Sequence[str] | None = None,
+        variants: Variants | None = None,
         seeds: Sequence[int] | None = None,
         timesteps: int | None = None,
         eval_episodes: int | None = None,
@@ -74,10 +80,15 @@ class Benchmark:
             raise UsageError(f"A benchmark sets {key} itself. Use {OURS_TO_SET[key]}.")
         self.layer = loading.expanded(layer)
         self.outdir = user_path(outdir)
-        self.algos = algos
+        self.variants = read_variants(variants or {})
+        self.names = [*(algos or ()), *self.variants]
+        self.definitions: dict[str, dict[str, Any]] = {}
+        """Of each variant, as its runs were made."""
         self.seeds = seeds
         self.trainers = {trainer.name: trainer for trainer in trainers}
         self.manifest = self.outdir / "benchmark.json"
+        self.inherited = self.manifest
+        """Where a task that is added to a study finds the study's settings."""
         self.console = Console(bool(layer.get("output.quiet")))
         self.runs: list[Run] = []
         self.threshold: float | None = None
@@ -85,40 +96,58 @@ class Benchmark:
 
     def run(self, skip_train: bool = False) -> list[Row]:
         """Train what is left, write the report and return its rows. `exit_code` is then 1 if a run failed."""
+        self.prepare(skip_train)
+        rows = self.train_and_report(skip_train)
+        if rows:
+            self.console.say(f"\n{write_comparison({self.title: self.results()}, self.outdir)}")
+        return rows
+
+    @property
+    def title(self) -> str:
+        return TaskId.of(loading.build(self.layer)).title
+
+    def prepare(self, skip_train: bool) -> None:
+        """Works out which runs are wanted, and refuses bad input. It writes nothing."""
         self._recall(skip_train)
-        chosen = self._choose(skip_train)
+        self.chosen = self._choose(skip_train)
+        self.outdated: list[Run] = []
         if not skip_train:
-            self._check_settings(chosen)
-        with RunFolder(self.outdir).locked():
-            for run in chosen:
-                if run.status == "finished" and not skip_train and not self._folder(run).exists():
+            for run in self.runs:
+                if run.status == "finished" and not self._folder(run).exists():
                     run.status = "pending"
-            # Before anything is overwritten.
-            self._results(chosen)
+            self._check_settings()
+        self.results()
+
+    def train_and_report(self, skip_train: bool) -> list[Row]:
+        """Returns no rows if it was stopped."""
+        with RunFolder(self.outdir).locked():
             if not skip_train:
                 with catching_signals() as signals:
-                    self._train([run for run in chosen if run.status != "finished"], signals)
+                    self._train([run for run in self.chosen if run.status != "finished"], signals)
                 if signals:
                     self.exit_code = 128 + signals[0]
                     self.console.say("Stopped. Repeat the command to go on from here.")
                     return []
-            self.exit_code = int(any(run.status == "failed" for run in chosen))
-            return write_report(
-                self._results(chosen), loading.build(self.layer), self.threshold, self.outdir, self.console
-            )
+            self.exit_code = int(any(run.status == "failed" for run in self.chosen))
+            return write_report(self.results(), loading.build(self.layer), self.threshold, self.outdir, self.console)
 
     def _recall(self, skip_train: bool) -> None:
-        if not self.manifest.exists():
+        if not self.inherited.exists():
             if skip_train:
                 raise UsageError(f"There is nothing to replot: {self.manifest} is missing.")
             self.layer = DEFAULT_SETTINGS | self.layer
             return
-        with refusing(f"Cannot read {self.manifest}"):
-            saved = json.loads(self.manifest.read_bytes())
+        with refusing(f"Cannot read {self.inherited}"):
+            saved = json.loads(self.inherited.read_bytes())
             if saved["version"] > VERSION:
                 raise ValueError("a newer hogwild wrote it")
             self.runs = [Run(**run) for run in saved["runs"]]
             self.threshold = saved["threshold"]
+            self.definitions = saved.get("variants", {})
+            self.variants = {name: item["settings"] for name, item in self.definitions.items()} | self.variants
+            if self.inherited != self.manifest:
+                self.runs = [Run(run.name, run.seed, tags=run.tags) for run in self.runs]
+                saved["settings"]["env.id"] = self.layer["env.id"]
             earlier = loading.build(saved["settings"])
             wanted = loading.build(saved["settings"], self.layer)
         for key in self.layer:
@@ -128,8 +157,10 @@ class Benchmark:
 
     def _choose(self, skip_train: bool) -> list[Run]:
         earlier = list(dict.fromkeys(run.name for run in self.runs))
-        known = list(dict.fromkeys([*ALGORITHMS, *self.trainers, *earlier]))
-        names = self.algos or list(dict.fromkeys([*(earlier or FOR_ANY_TASK), *self.trainers]))
+        known = list(dict.fromkeys([*ALGORITHMS, *self.trainers, *self.variants, *earlier]))
+        names = self.names or [*(earlier or FOR_ANY_TASK), *self.trainers]
+        for name in self.variants.keys() & {*self.trainers, *(run.name for run in self.runs if not run.ours)}:
+            raise UsageError(f"{name} is an external trainer, so a variant needs another name.")
         names = [name if name in known else loading.spelling(name) for name in names]
         for name in set(names) - set(known):
             raise UsageError(f"Unknown algorithm {name!r}.{suggestion(name, known)} Choose from {', '.join(known)}.")
@@ -138,7 +169,7 @@ class Benchmark:
         for name in dict.fromkeys(names):
             for seed in dict.fromkeys(loading.build({"seed": seed}).seed for seed in seeds):
                 run = next((run for run in self.runs if (run.name, run.seed) == (name, seed)), None)
-                if run is None and skip_train and self.algos and name not in earlier:
+                if run is None and skip_train and self.names and name not in earlier:
                     raise UsageError(f"{self.outdir} has no runs of {name}. Leave out --skip-train to train it.")
                 if run is None:
                     self.runs.append(run := Run(name, seed))
@@ -161,39 +192,70 @@ class Benchmark:
             "output.record_seconds": 0.5,
         }
         layer = {key: common[key] for key in PREPROCESSING} | evaluation | self.layer
-        own = {"algo": run.name if run.ours else ALGORITHMS[0], "seed": run.seed}
-        return shared_by_algorithms(layer | own)
+        own = {"algo": run.name if run.ours and run.name in ALGORITHMS else ALGORITHMS[0], "seed": run.seed}
+        return shared_by_algorithms(loading.override(layer | own, self.variants.get(run.name, {})))
 
-    def _check_settings(self, chosen: list[Run]) -> None:
-        """Refuse at once what would fail for every algorithm alike, such as an unknown environment."""
+    def _check_settings(self) -> None:
+        """Refuses a bad variant, and what would fail for every algorithm alike, such as an unknown environment."""
         problems = []
-        for run in {run.name: run for run in chosen}.values():
-            try:
-                config = plan_new(Request(self._settings(run) | {"cluster.address": None})).config
-            except UsageError as error:
-                problems.append(error)
+        planned: dict[str, Config] = {}
+        """By variant. Plain algorithms all run the same code, and so need only one plan."""
+        for run in {run.name: run for run in self.chosen}.values():
+            kind = run.name * (run.name in self.variants)
+            if kind in planned:
                 continue
+            try:
+                layer = self._settings(run) | {"cluster.address": None}
+                planned[kind] = config = plan_new(with_own_algorithm(Request(layer))).config
+                for warning in check_given(config, self.variants.get(run.name, {})):
+                    self.console.warn(f"In the variant {run.name}: {warning}")
+            except UsageError as error:
+                if kind:
+                    raise UsageError(f"In the variant {run.name}: {error}") from None
+                problems.append(error)
+        if not planned:
+            raise problems[0]
+        for kind, config in planned.items():
             self.threshold = config.eval.solved_reward
-            for earlier in (RunFolder(self._folder(run)).load_best() for run in self.runs if run.ours):
+            runs = [run for run in self.runs if run.ours and run.name * (run.name in self.variants) == kind]
+            if kind:
+                self._define(kind, definition(self.variants[kind], config), runs)
+            for earlier in (RunFolder(self._folder(run)).load_best() for run in runs if run not in self.outdated):
                 if earlier and not same_code(earlier.config.facts.fingerprint, config.facts.fingerprint):
                     raise UsageError(
                         f"The code of {config.env_id} has changed since the runs in {self.outdir}, so new runs cannot "
                         "be compared with them. Choose another --outdir."
                     )
-            return
-        raise problems[0]
+
+    def _define(self, name: str, wanted: dict[str, Any], runs: list[Run]) -> None:
+        """A variant may change only while it has no finished run, as when a mistake in it is put right."""
+        if self.definitions.get(name) != json.loads(json_bytes(wanted)):
+            if any(run.status == "finished" for run in runs):
+                raise UsageError(
+                    f"The settings or the code of {name} have changed since its runs. Give it a new name, or delete "
+                    f"{self._folder(runs[0]).parent}."
+                )
+            self.outdated += runs
+        self.definitions[name] = wanted
+
+    def _set_aside(self, run: Run) -> None:
+        if (folder := self._folder(run)).exists():
+            folder.rename(folder.with_name(f"{folder.name}.attempt-{time.time_ns()}"))
 
     def _folder(self, run: Run) -> Path:
         return self.outdir / "runs" / folder_name(run.name) / f"seed_{run.seed}"
 
-    def _save(self) -> None:
+    def save(self) -> None:
+        while self.outdated:
+            self._set_aside(self.outdated.pop())
         runs = [dataclasses.asdict(run) for run in self.runs]
         layer = {key: value for key, value in self.layer.items() if not key.startswith("cluster.")}
         data = {"version": VERSION, "settings": layer, "threshold": self.threshold, "runs": runs}
+        data["variants"] = self.definitions
         write_json(self.manifest, data)
 
     def _train(self, runs: list[Run], signals: list[int]) -> None:
-        self._save()
+        self.save()
         if address := self.layer.get("cluster.address"):
             from hogwild.cluster.spread import spread
 
@@ -201,10 +263,10 @@ class Benchmark:
             for index, code in spread(address, [(self._settings(run), self._folder(run)) for run in ours], signals):
                 self._conclude(ours[index], code)
             runs = [run for run in runs if run not in ours]
-        for run in runs:
+        for number, run in enumerate(runs, 1):
             if signals:
                 return
-            self.console.say(f"Training {run.name}, seed {run.seed}")
+            self.console.say(f"Training {run.name}, seed {run.seed}, on {self.title} ({number} of {len(runs)})")
             command = self._command(run)
             run.started = time.time()
             code = launch.run_command(command, self._folder(run), lambda: signals)
@@ -218,8 +280,7 @@ class Benchmark:
         if run.ours:
             return launch.training_command(layer, folder)
         # An external trainer cannot be resumed. Its earlier attempt is kept, but out of the way.
-        if folder.exists():
-            folder.rename(folder.with_name(f"{folder.name}.attempt-{time.time_ns()}"))
+        self._set_aside(run)
         folder.mkdir(parents=True)
         config = loading.build(layer)
         values = {"env": config.env_id, "timesteps": config.collector.total_frames, "seed": run.seed}
@@ -240,11 +301,11 @@ class Benchmark:
             run.status = "failed"
             run.error = str(error)
             self.console.warn(f"{run.name}, seed {run.seed} failed. {run.error}")
-        self._save()
+        self.save()
 
-    def _results(self, chosen: list[Run]) -> list[tuple[Run, RunLog | None]]:
+    def results(self) -> list[tuple[Run, RunLog | None]]:
         results = []
-        for run in chosen:
+        for run in self.chosen:
             try:
                 results.append((run, run.read(self._folder(run)) if run.status == "finished" else None))
             except UsageError as error:

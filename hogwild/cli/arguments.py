@@ -3,6 +3,7 @@
 import argparse
 import functools
 import re
+import shlex
 from importlib import metadata
 from typing import Any, NoReturn
 
@@ -11,7 +12,7 @@ from hogwild.config.algorithms import FOR_ANY_TASK
 from hogwild.config.flags import FLAGS, USAGES
 from hogwild.config.schema import KEYS, Layer
 from hogwild.config.values import parse_env_kwargs, parse_value, read_typed
-from hogwild.errors import UsageError, suggestion
+from hogwild.errors import UsageError, refusing, suggestion
 from hogwild.paths import user_path
 
 MODEL_COMMANDS = {
@@ -30,7 +31,8 @@ EXAMPLES = {
   hogwild --env ID --algo ppo --timesteps 500k agent.lr=3e-4
   hogwild --resume runs/latest --timesteps 1M          go on with the last run
   hogwild --env ID --timesteps 50k --multirun seed=1,2,3""",
-    "benchmark": "  hogwild benchmark --env ID --algos a3c,ppo --seeds 1,2,3 --timesteps 100k",
+    "benchmark": "  hogwild benchmark --env ID --algos a3c,ppo --seeds 1,2,3 --timesteps 100k\n"
+    "  hogwild benchmark --envs A B --seeds 1,2,3,4,5 --variant base --variant 'slow agent.lr=1e-4'",
     "eval": "  hogwild eval runs/latest --num-episodes 20 --json\n  hogwild eval --env ID",
     "play": "  hogwild play runs/latest\n  hogwild play runs/latest --env my_env.py:MyEnv --video out.mp4",
     "export": "  hogwild export runs/latest --onnx policy.onnx\n  hogwild export runs/latest --c policy.h",
@@ -128,10 +130,12 @@ def _commas(text: str) -> list[str]:
 def benchmark_parser() -> Parser:
     parser = Parser(
         "benchmark",
-        "Train several algorithms and seeds on one task, and report. Training flags pass through.",
-        "hogwild benchmark --env ID [options] [key=value ...]",
+        "Compare algorithms or variants over seeds and tasks. Training flags pass through.",
+        "hogwild benchmark (--env ID | --envs ID ...) [options] [key=value ...]",
     )
     parser.option("--outdir DIR", "Where the runs and the report go", default="results/benchmark")
+    parser.option("--envs ID", "Several tasks, in place of --env", nargs="+", action="extend")
+    parser.option("--variant TEXT", "A name, then any key=value settings. Repeat it for each", action="append")
     parser.option("--algos A,B", f"Default: {','.join(FOR_ANY_TASK)} and any --trainers", _commas)
     parser.option("--seeds 1,2", "Default: 1,2,3", _commas)
     parser.option("--eval-episodes N", "Greedy episodes a checkpoint. Default: 5", count)
@@ -143,7 +147,8 @@ def benchmark_parser() -> Parser:
 def plot_parser() -> Parser:
     parser = Parser("plot", "Draw one page of curves for runs, finished or live.")
     parser.option("runs RUN", "Run folders, or folders of them. Default: runs/latest", nargs="*")
-    parser.option("--out FILE", "A .png, .svg or .pdf. Default: curves.png, in the folder if one is named")
+    parser.option("--out FILE", "A .png, .svg, .pdf or .csv. Default: curves.png, in the folder if one is named")
+    parser.option("--metric A,B", "Show these, in place of the usual ones", _commas, action="extend")
     return parser
 
 
@@ -261,3 +266,15 @@ def parse(parser: Parser, words: list[str]) -> tuple[argparse.Namespace, Layer, 
 def with_assignments(flags: Layer, assignments: list[tuple[str, str]]) -> Layer:
     layers = (loading.flatten({key: parse_value(loading.spelling(key), text)}) for key, text in assignments)
     return loading.override(flags, *layers)
+
+
+def read_variants(texts: list[str]) -> dict[str, Layer]:
+    """Each is a name, and then settings or flags as a training command takes them."""
+    variants = {}
+    for text in texts:
+        with refusing(f"Cannot read --variant {text!r}", ValueError):
+            name, *words = shlex.split(text)
+        if "=" in name or name.startswith("--") or name in variants:
+            raise UsageError(f"Begin each --variant with a name of its own, as in 'slow agent.lr=1e-4', not {text!r}.")
+        variants[name] = with_assignments(*parse(_with_settings(Parser("benchmark", "")), words)[1:])
+    return variants

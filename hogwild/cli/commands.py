@@ -4,6 +4,7 @@ from hogwild.cli import arguments
 from hogwild.config import loading
 from hogwild.errors import require
 from hogwild.machine import quick_imports
+from hogwild.paths import user_path
 from hogwild.reporting.console import Console
 
 
@@ -27,12 +28,22 @@ def train(words: list[str], own_process: bool) -> int:
 def benchmark(words: list[str]) -> int:
     parsed, flags, assignments = arguments.parse(arguments.benchmark_parser(), words)
     layer = arguments.with_assignments(flags, assignments)
+    variants = arguments.read_variants(parsed.variant or [])
 
     from hogwild.benchmark.external import read_trainers
     from hogwild.benchmark.runner import Benchmark
+    from hogwild.benchmark.study import MANIFEST, Study
 
     options = {name: getattr(parsed, name) for name in ("outdir", "algos", "seeds", "eval_episodes")}
-    comparison = Benchmark(config=layer, trainers=read_trainers(parsed.trainers) if parsed.trainers else (), **options)
+    options |= {
+        "config": layer,
+        "variants": variants,
+        "trainers": read_trainers(parsed.trainers) if parsed.trainers else (),
+    }
+    if parsed.envs or (user_path(parsed.outdir) / MANIFEST).exists():
+        envs = [env for env in (layer.pop("env.id", None), *(parsed.envs or ())) if env]
+        return Study(envs, **options).run(parsed.skip_train)
+    comparison = Benchmark(**options)
     comparison.run(parsed.skip_train)
     return comparison.exit_code
 
@@ -52,5 +63,5 @@ def plot(words: list[str]) -> int:
 
     from hogwild.reporting import curves
 
-    Console().say(f"Plot: {curves.plot(*parsed.runs, out=parsed.out)}")
+    Console().say(f"Plot: {curves.plot(*parsed.runs, out=parsed.out, metric=parsed.metric or ())}")
     return 0

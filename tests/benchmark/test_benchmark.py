@@ -136,7 +136,7 @@ def test_failures_show_as_failed_and_names_stay_text():
     for expected in ("ZeroDivisionError", "Cannot run no-such-program", "Did you mean score?", "| ../a\\|b |"):
         assert expected in page
     assert len(list(Path("out/runs").iterdir())) == 6
-    assert json.loads(Path("out/benchmark.json").read_text())["version"] == 1
+    assert json.loads(Path("out/benchmark.json").read_text())["version"] == 2
 
 
 @pytest.mark.parametrize("values", [(1e-7, 1e8), (2, 5), (1e12, 1e12 + 1)])
