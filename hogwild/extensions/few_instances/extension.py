@@ -11,6 +11,8 @@ from hogwild.extension import Extension
 from hogwild.shared.cells import wait_until
 from hogwild.utils import counted
 
+QUIET_LOG_STD = -1.0
+
 
 class FewInstances(Extension):
     """The right to those copies is a lock on a file, and so is a request for it. Both end if their holder is killed."""
@@ -32,6 +34,8 @@ class FewInstances(Extension):
             each = 1 if batched else agents * (envs if "collector.num_envs" in found.given else 1)
             workers = min(workers, max(most // each, 1))
         envs = envs if batched else min(envs, max(most // workers // agents, 1))
+        if config.algorithm.shared_batch and config.training.adapt and not found.has_weights:
+            found.choose("network.log_std_init", QUIET_LOG_STD, "loud noise takes many steps to unlearn")
         planning.use_fewer_copies(workers, envs, f"only {counted(most, 'instance')} may be open")
 
     def prepare(self, plan: Any) -> None:
