@@ -69,7 +69,7 @@ def a_run_finishes_without_its_lost_node(cluster, second, algo):
 def the_users_own_code_reaches_every_node(cluster, _, algo):
     def curriculum(event):
         event.call_envs("set_level", 3)
-        if event.metrics.get("train/info/level") == 3 and "train/lr" in event.metrics:
+        if event.metrics.get("train/info/level") == 3 and "train/lr" in event.metrics and event.steps > 2000:
             event.stop()
 
     code = {"wrappers": [problem("Bonus amount=2")], "encoder": problem("Network"), "callbacks": [curriculum]}

@@ -197,7 +197,7 @@ def test_a_run_with_no_score_says_why(cli, monkeypatch):
 def test_the_progress_line_says_when_a_confirmation_pauses_training():
     words = ("--env", custom("Slow"), "--solved-reward", 9, "--stop-when-solved", "eval.solved_episodes=5000")
     with LiveRun(*words, "--workers", 1) as run:
-        wait_for(lambda: "of 5000 episodes" in run.output)
+        wait_for(lambda: "| confirming" in run.output)
     assert "| 0 steps/s" not in run.output
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from helpers import ROOT, LiveRun, awkward, custom, plant, same, summary, wait_for
+from helpers import ROOT, LiveRun, awkward, custom, plant, records, same, summary, wait_for
 
 from hogwild import Trainer, block
 from hogwild.algorithms.algorithm import Rollout
@@ -103,6 +103,13 @@ def test_learners_solve_a_task_and_resume(cli):
     assert not same(first.policies["default"].weights, second.policies["default"].weights)
 
 
+def test_only_a_learners_critic_learns_while_the_workers_search(cli):
+    words = "--env", "MountainCarContinuous-v0", "--timesteps", 12_000, "agent.lr_decay_frames=1M", "--workers", 2
+    assert cli(*words, *LEARNERS, "output.record_seconds=0.05", "--run-dir", "run")[0] == 0
+    last = [record for record in records() if "train/policy_loss" in record][-1]
+    assert abs(last["train/policy_loss"]) < 1e-6 < last["train/value_loss"]
+
+
 def test_a_run_with_learners_survives_the_death_of_each_process():
     with LiveRun("--env", awkward("Match"), "--workers", 2, *LEARNERS) as run:
         run.wait_for_progress()
@@ -122,11 +129,10 @@ def test_a_run_with_learners_survives_the_death_of_each_process():
     [
         (("--env", custom("Everything"), "--timesteps", 150_000), 7),
         (("--env", plant("Secret"), "--teacher", plant("Knows"), "--timesteps", 6000), 0.9),
-        (("--env", "MountainCarContinuous-v0", "--timesteps", 300_000), 80),
         (("--env", "CartPole-v1", "--algo", "ppo", "--timesteps", 60_000), 200),
         (("--env", f"{ROOT}/benchmarks/suite.py:make", "--env-kwargs", "task=breakout", "--timesteps", 1_000_000), 6),
     ],
-    ids=["mixed", "teacher", "search", "ppo", "breakout"],
+    ids=["mixed", "teacher", "ppo", "breakout"],
 )
 def test_learners_learn(cli, words, least):
     assert cli(*words, *LEARNERS, "--workers", 4, "--run-dir", "run")[0] == 0

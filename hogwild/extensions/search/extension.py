@@ -56,3 +56,5 @@ class Search(Extension):
             found = any(map(tells_something, experience.steps.values()))
             self.finds += found
             self.blanks += not self.finds
+            if self.blanks == 1:  # a learner must hear of it before it has silenced the actions
+                self.process.post_states()
