@@ -1,6 +1,7 @@
 """The evaluator process: it syncs with the shared weights, plays them, compares them with the best, and saves."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable
 
@@ -15,6 +16,9 @@ from hogwild.shared.job import Job
 from hogwild.shared.state import Phase, SharedState, Stopped
 from hogwild.storage.checkpoint import Checkpoint
 
+# A run is promising once it has come this far from its worst score towards the threshold. Looks then come more often.
+PROMISING = 0.8
+PROMISING_BOOST = 4
 # A look is taken to cost at least this, so that cheap ones do not come all the time.
 LEAST_LOOK_SECONDS = 0.02
 
@@ -34,6 +38,7 @@ class Evaluator(Evaluating):
         self.confirmation = Confirmation(self, self.best) if seeks else None
         self.born_after_training = shared.cells.phase != Phase.TRAINING
         self.judged_steps = -1
+        self.latest_mean = -math.inf
         self.look_seconds = 0.0
 
     def run(self) -> None:
@@ -72,20 +77,29 @@ class Evaluator(Evaluating):
         """The evaluator leaves most of the cores, and of a slow simulator's steps, to training."""
         shared = self.shared
         settings = self.settings
-        frames = shared.frames
+        frames = self.shared.frames
         if shared.budget_spent:  # the last weights get the fuller, final evaluation
             return False
         if settings.interval_frames:
             return frames >= shared.cells.hold_at
         if frames <= max(self.judged_steps, self.config.env.warmup_steps):
             return False
-        has_rested = rested >= max(self.look_seconds, LEAST_LOOK_SECONDS) * (1 / self.core_share - 1)
+        share = self.core_share * (PROMISING_BOOST if self._is_promising() else 1)
+        has_rested = rested >= max(self.look_seconds, LEAST_LOOK_SECONDS) * (1 / share - 1)
         if not settings.step_share:
             return has_rested
         spent = shared.cells.eval_frames.sum() - sum(episode.length for episode in self.random_episodes)
         # However dear a look is, the last one must not get so old that it says nothing of the run.
         is_stale = frames >= 2 * self.judged_steps > 0
         return is_stale or (spent <= settings.step_share * frames and (has_rested or self.config.facts.slow_steps))
+
+    def _is_promising(self) -> bool:
+        threshold = self.settings.solved_reward
+        recent = self.shared.recent_return
+        if threshold is None or not self.confirmation or self.best.solved:
+            return False
+        worst = min(self.worst, threshold)
+        return max(self.latest_mean, -math.inf if recent is None else recent) >= worst + PROMISING * (threshold - worst)
 
     def look(self, snapshot: Checkpoint) -> list[Episode]:
         """Every snapshot plays a few fresh episodes. The first shows how many more can be afforded."""
@@ -113,6 +127,7 @@ class Evaluator(Evaluating):
         look = self.score(episodes)
         metrics = dict[str, float]()
         solving = list[Episode]()
+        self.latest_mean = look.mean
         closing_seconds = self.arena.episode_seconds * self.closing_episodes()
         self.reserved_seconds = last * min(2 * closing_seconds, self.shared.seconds_left / 2)
         try:

@@ -351,7 +351,7 @@ class EvalConfig:
     interval_frames: Frames | None = None
     """Evaluate at fixed frame counts, not by `cpu_share`."""
     cpu_share: Annotated[float, between(1e-4, 1)] = 0.02
-    """The evaluator's share of the cores."""
+    """The evaluator's share of the cores until a snapshot is promising."""
     step_share: Positive | None = None
     """The evaluator also rests to keep its frames near this share of training's."""
     average_frames: Annotated[int, between(0, 10**15)] = 0

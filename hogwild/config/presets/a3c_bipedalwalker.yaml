@@ -31,7 +31,6 @@ optimizer:
   amsgrad: true
   max_grad_norm: null
 eval:
-  cpu_share: 0.03
   average_frames: 50_000
   episodes: 1
   screen_episodes: 4
