@@ -101,9 +101,10 @@ class Node:
         done = self.pool.workers_done
         report = self._report()
         report.done = done
-        report.arrays = copy_arrays(shared, "buffer.")
         self.sent_weights = copy_arrays(shared, "weights")
         report.changes = {name: weights - order.weights[name] for name, weights in self.sent_weights.items()}
+        if any(change.any() for change in report.changes.values()):  # an idle node's are older than the hub's
+            report.arrays = copy_arrays(shared, "buffer.")
         if done or time.monotonic() >= self.optimizer_due:  # only checkpoints need the moments
             report.arrays |= optimizer_arrays(shared)
             self.optimizer_due = time.monotonic() + config.training.checkpoint_seconds / 2
