@@ -106,8 +106,8 @@ def test_learners_solve_a_task_and_resume(cli):
 def test_only_a_learners_critic_learns_while_the_workers_search(cli):
     words = "--env", "MountainCarContinuous-v0", "--timesteps", 12_000, "agent.lr_decay_frames=1M", "--workers", 2
     assert cli(*words, *LEARNERS, "output.record_seconds=0.05", "--run-dir", "run")[0] == 0
-    last = [record for record in records() if "train/policy_loss" in record][-1]
-    assert abs(last["train/policy_loss"]) < 1e-6 < last["train/value_loss"]
+    first = next(record for record in records() if "train/policy_loss" in record)
+    assert abs(first["train/policy_loss"]) < 1e-6 < first["train/value_loss"]
 
 
 def test_a_run_with_learners_survives_the_death_of_each_process():

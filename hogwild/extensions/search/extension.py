@@ -31,12 +31,16 @@ class Search(Extension):
 
     blanks = finds = 0
 
+    @property
+    def is_learner(self) -> bool:
+        return bool(self.process.job.index < self.config.learners)
+
     def state_dict(self) -> dict[str, int]:
         """A learner on a GPU sees no rewards as they came, so it follows the first worker's counts."""
         return {"blanks": self.blanks, "finds": self.finds} if self.config.learners else {}
 
     def load_state_dict(self, state: dict[str, int]) -> None:
-        if self.process.job.index < self.config.learners:
+        if self.is_learner:
             super().load_state_dict(state)
 
     def adjust(self, controls: Controls) -> None:
@@ -46,7 +50,7 @@ class Search(Extension):
         if needless or controls.progress > MOST_PROGRESS or self.finds > min(3 * self.blanks, MOST_FINDS):
             self.process.post_states()
             self.retire()
-        elif self.blanks:
+        elif self.blanks or (self.is_learner and not self.finds):  # which may not have heard yet
             # The policy gradient is only right for noise that is drawn anew at each step.
             controls.held_steps = self.settings.hold_noise
             controls.moves_actor = False
@@ -56,5 +60,3 @@ class Search(Extension):
             found = any(map(tells_something, experience.steps.values()))
             self.finds += found
             self.blanks += not self.finds
-            if self.blanks == 1:  # a learner must hear of it before it has silenced the actions
-                self.process.post_states()
