@@ -12,7 +12,6 @@ from hogwild.algorithms.collector import Collector, Experience
 from hogwild.model import own_torch_settings
 from hogwild.nets.normalizer import Statistics
 from hogwild.seeds import Stream, derive_seed
-from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.job import Job
 from hogwild.shared.messages import SQUARED_REWARD, Tally
 from hogwild.shared.state import SharedState, Stopped
@@ -37,8 +36,7 @@ def step(worker: Worker) -> None:
     rollouts = worker.store.exchange(experience)  # under A3C, a worker learns from its own
     learn(worker, rollouts, experience, controls)
     worker.store.commit()
-    # All workers together send as many reports, however many they are.
-    if time.monotonic() - worker.sent_at >= POLL_SECONDS * worker.config.ranks or worker.shared.held:
+    if time.monotonic() - worker.sent_at >= worker.report_seconds or worker.shared.held:
         send_report(worker)
 
 
@@ -104,7 +102,7 @@ def update(worker: Worker, name: str, rollout: Any) -> int:
     updates = 0
     prefix = "train/" if len(worker.algorithms) == 1 else f"train/{name}/"
     for number, batch in enumerate(algorithm.batches(rollout)):
-        if number or worker.config.uses_vtrace:
+        if number or worker.uses_vtrace:
             replica.pull()
         loss, metrics = algorithm.loss(batch)
         for extension in worker.extensions:

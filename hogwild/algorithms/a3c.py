@@ -32,6 +32,7 @@ class A3C(OnPolicy):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.recent = RecentRollouts(round(KEPT_ROLLOUTS / math.sqrt(max(self.config.updaters / 2, 1))))
+        self.uses_vtrace = self.config.uses_vtrace
         self.log_probs: np.ndarray | None = None
         self.reuses_due = self.reuse_seconds = 0.0
 
@@ -58,7 +59,7 @@ class A3C(OnPolicy):
         """The new rollout. Then, beyond the paper, `agent.reuse` samples of recent ones."""
         agent = self.config.agent
         played = None
-        if self.config.uses_vtrace:
+        if self.uses_vtrace:
             policy = Distribution(self.policy.actor, self.tensor(rollout.outputs))
             played = policy.log_prob(self.tensor(rollout.actions)).cpu().numpy()
         yield Batch(rollout, played)

@@ -25,6 +25,7 @@ from hogwild.evaluation.lending import Helper
 from hogwild.machine import usable_cores
 from hogwild.nets.normalizer import Statistics
 from hogwild.seeds import Stream, derive_seed, make_gpu_repeatable, seed_globals
+from hogwild.shared.cells import POLL_SECONDS
 from hogwild.shared.env_calls import EnvCalls
 from hogwild.shared.gpu_learners import QueueStore
 from hogwild.shared.job import Job
@@ -67,6 +68,9 @@ class Worker(Process):
         self.sums: dict[str, tuple[float, int]] = {}
         """The total and the count of each metric since the last report."""
         self.sent_at = time.monotonic()
+        self.report_seconds = POLL_SECONDS * config.ranks
+        """All workers together send as many reports, however many they are."""
+        self.uses_vtrace = config.uses_vtrace
         self.recent_returns: deque[float] = deque(maxlen=shared.recent_episodes)
         self.useless_rollouts = 0
         self.repeatable = config.algorithm.shared_batch

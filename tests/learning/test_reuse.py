@@ -32,14 +32,14 @@ def test_cheap_steps_are_reused_less_unless_steps_are_what_is_scarce(budget, upd
 
 
 def test_only_recent_sequences_are_drawn_whole_and_without_their_stale_last_step():
-    rollout, recent = Bench(custom("Puck"), PLAIN).collect()["default"], RecentRollouts(48)
+    rollout, recent = Bench(custom("Puck"), PLAIN).collect()["default"], RecentRollouts(KEPT_ROLLOUTS)
     rollout.terminated[-1] = False, True
     for index in range(100):
         marks = np.full((3, 2), index) + np.array([0, 0.5])
         recent.add(rollout._replace(rewards=marks), -marks)
     drawn = set()
     for _ in range(1000):
-        again, log_probs = recent.sample()
+        again, log_probs, _ = recent.sample()
         assert (again.rewards == -log_probs[0]).all()
         assert (again.valid[-1] == (again.rewards[-1] % 1 > 0)).all()
         drawn |= set(again.rewards[0].astype(int))
