@@ -52,7 +52,8 @@ class SharedOptimizer:
         second = state["exp_avg_sq" if is_adam else "square_avg"]
         second.mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
         if (peak := state.get("max_exp_avg_sq")) is not None:  # AMSGrad
-            second = torch.maximum(peak, second, out=peak)
+            torch.maximum(peak, second, out=peak)
+            second = torch.lerp(second, peak, config.amsgrad_mix, out=self.scratch)
         divisor = torch.sqrt(second, out=self.scratch).add_(config.eps * second_bias)
         direction = torch.div(first, divisor, out=self.scratch)
         if beta1**2 < beta2:  # alone, no worker ever passes this bound, but a race between the two moments could

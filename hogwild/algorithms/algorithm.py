@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hogwild.config.schema import Config
 from hogwild.engine import Engine
+from hogwild.envs.spaces import LARGEST_VALUE
 from hogwild.shared_optim import SharedOptimizer
 
 Metrics = dict[str, Any]
@@ -52,6 +53,8 @@ class Controls:
     """False while a rare, bad outcome would be no fact about the task, but only the policy's own doing."""
     held_steps: float = 0.0
     """For about how many steps each draw of exploring noise is kept."""
+    statistics_memory: float = LARGEST_VALUE
+    """The most samples that young statistics weigh like."""
 
 
 class Algorithm:

@@ -315,9 +315,11 @@ class Collector:
             self.destinations[name](steps)
         on_time = (own["ages"] == self.common_length) & self.spares_timely_endings
         memory = max(REWARD_MEMORY * controls.frames, self.least_memory) / self.config.env.frame_skip
-        memory = LARGEST_VALUE if controls.rare_size else memory
+        memory = controls.statistics_memory if controls.rare_size else min(memory, controls.statistics_memory)
         experience.moments[name] = {
-            "observations": actor.statistics["observations"].of(steps.observations[steps.valid]),
+            "observations": actor.statistics["observations"].of(
+                steps.observations[steps.valid], controls.statistics_memory
+            ),
             "returns": actor.scaler(steps, on_time, actor.statistics["returns"], controls.gamma, memory),
         }
         experience.steps[name] = steps

@@ -278,6 +278,8 @@ class OptimizerConfig:
     """A3C: all workers use one set of moments."""
     amsgrad: bool = False
     """Adam: divide by the running maximum of the second moment."""
+    amsgrad_mix: Fraction = 1.0
+    """AMSGrad: the maximum's share, against the second moment itself."""
     betas: Annotated[list[Decay], Field(min_length=2, max_length=2)] = [0.9, 0.999]
     """Adam: the decay of the two moments."""
     alpha: Decay = 0.99

@@ -19,6 +19,7 @@ PREREQUISITES: list[tuple[str, Callable[[Config], object], str]] = [
     ("network.action_gain agent.lr_noise", lambda config: config.network.head == "gaussian", "network.head=gaussian"),
     ("ppo.kl_target", lambda config: config.ppo.kl_coeff, "a KL penalty: ppo.kl_coeff above 0"),
     ("optimizer.betas optimizer.amsgrad", lambda config: config.optimizer.name == "Adam", "--optimizer Adam"),
+    ("optimizer.amsgrad_mix", lambda config: config.optimizer.amsgrad, "--amsgrad"),
     ("optimizer.alpha", lambda config: config.optimizer.name == "RMSprop", "--optimizer RMSprop"),
     ("agent.reuse_share", lambda config: config.agent.reuse, "agent.reuse above 0"),
     ("agent.reuse_clip", lambda config: config.agent.reuse or config.uses_vtrace, "agent.reuse above 0"),

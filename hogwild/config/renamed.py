@@ -1,9 +1,6 @@
 """Keys that have moved to another group, or whose mechanism has gone. Both kinds are still accepted."""
 
-RETIRED = (
-    *("collector.episode_growth", "collector.overlap", "training.on_trial"),
-    *("optimizer.amsgrad_mix", "shaping.forget_below", "training.compile"),
-)
+RETIRED = ("collector.episode_growth", "collector.overlap", "training.on_trial", "training.compile")
 
 _MOVES = {
     ("agent", "network"): (

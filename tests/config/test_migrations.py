@@ -65,7 +65,7 @@ def test_a_newer_run_is_refused_as_newer_and_left_alone(refused, name):
 def test_every_key_of_version_2_is_still_read():
     stored = json.loads((FIXTURES / "keys2.json").read_text())
     config = loading.build(loading.flatten(stored))
-    for retired in ("collector.overlap", "optimizer.amsgrad_mix", "training.compile"):
+    for retired in ("collector.overlap", "training.compile"):
         del stored[retired]  # which is accepted, though its mechanism has gone
     assert {key: config.get(loading.spelling(key)) for key in stored} == stored
 

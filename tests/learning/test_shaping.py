@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ from helpers import RAW, Bench, custom
 
 from hogwild import train
 from hogwild.nets.distributions import Distribution
+from hogwild.nets.normalizer import Moments
 
 
 @pytest.mark.parametrize(
@@ -64,6 +67,18 @@ def test_a_low_learning_rate_does_not_bring_the_late_costs_forward():
     for progress, expected in ((0, (1, 0)), (1, (0.55, 160))):
         bench.shared.cells.saved_progress = progress
         assert (bench.controls().noise, bench.worker.extensions[0].termination_cost) == expected
+
+
+@pytest.mark.parametrize("recent_return", [np.nan, -50], ids=["no-episode-yet", "failures-end-first"])
+@pytest.mark.parametrize(("saved", "after"), [(50_000, 40_000), (500_000, 500_007)], ids=["beginner", "trained"])
+def test_a_restored_model_forgets_its_statistics_only_if_it_is_a_beginner(recent_return, saved, after):
+    settings = {"env.forget_below": 0, "collector.num_envs": 1, "collector.num_steps": 7}
+    start = Bench("Pendulum-v1", settings).plan.start
+    start.policies["default"].observations = dataclasses.replace(Moments.empty(3, 3), count=saved)
+    bench = Bench("Pendulum-v1", settings, start)
+    bench.shared.cells.recent_return[:] = recent_return
+    bench.collect()
+    assert bench.shared.policies["default"].statistics()["observations"].count == after
 
 
 def test_shaping_changes_training_rewards_but_not_reported_ones():

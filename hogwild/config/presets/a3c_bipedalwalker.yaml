@@ -29,6 +29,7 @@ agent:
 optimizer:
   betas: [0.7, 0.99]
   amsgrad: true
+  amsgrad_mix: 0.5
   max_grad_norm: null
 eval:
   average_frames: 50_000
@@ -37,6 +38,7 @@ eval:
   # A marginal snapshot takes longer to confirm than a better one takes to train.
   patience: 4
 shaping:
+  forget_below: 0
   reward_scale: 1.5
   # A fall at its full price teaches a beginner to stand still or to crawl.
   reward_floor: -4

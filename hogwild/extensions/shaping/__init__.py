@@ -16,6 +16,8 @@ class Settings:
     """Multiplies training rewards."""
     reward_floor: float | None = None
     """The lowest training reward, after scaling."""
+    forget_below: float | None = None
+    """While training returns are below this, statistics forget old samples."""
     termination_cost: NotNegative = 0.0
     """Taken from the training reward of a terminal step, phased in with progress."""
     late_termination_cost: NotNegative | None = None

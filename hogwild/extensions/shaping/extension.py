@@ -11,6 +11,8 @@ from hogwild.extension import Extension
 from hogwild.extensions.shaping import Settings
 
 LATE_PROGRESS = 0.9
+# A beginner's statistics weigh like this many samples. Those of twice as many belong to a trained policy.
+SHORT_MEMORY = 40_000
 
 
 class Shaping(Extension):
@@ -27,7 +29,8 @@ class Shaping(Extension):
     def adjust(self, controls: Controls) -> None:
         """Costs grow with progress, so that a policy learns to move before it learns caution."""
         settings = self.settings
-        phase = controls.progress if self.config.scheduled else 1.0
+        shared = self.process.shared
+        phase = controls.progress if shared.scheduled else 1.0
         self.termination_cost = settings.termination_cost * phase**2
         self.action_cost = settings.action_cost * phase**2
         if settings.late_termination_cost is not None and phase >= LATE_PROGRESS:
@@ -39,6 +42,12 @@ class Shaping(Extension):
         if settings.reward_floor is not None:  # which is there to discount rare losses
             controls.rare_size = 0
             controls.entropy_coeff = self.config.agent.entropy_coeff
+
+        recent = shared.recent_return
+        if settings.forget_below is not None and (recent is None or recent < settings.forget_below):
+            samples = max(policy.statistics()["observations"].count for policy in shared.policies.values())
+            if samples < 2 * SHORT_MEMORY:
+                controls.statistics_memory = SHORT_MEMORY
 
     def change_rewards(self, steps: Steps) -> None:
         settings = self.settings
