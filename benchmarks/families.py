@@ -22,13 +22,12 @@ import suite
 
 FAMILIES = suite.FAMILIES | dict.fromkeys(("contest", "batched", "teacher"), field.PROBLEMS)
 # What the last release scored, on one or two seeds and another machine. --release measures it afresh.
-RELEASED = dict(zip(FAMILIES, (0.89, 0.93, 0.84, 0.75, 0.98, 0.99, 1.00), strict=True))
+RELEASED = dict(zip(FAMILIES, (0.89, 0.93, 0.84, 0.75, 0.41, 0.47, 0.98, 0.99, 1.00), strict=True))
 FIRST_EPISODE_SEED = 10**6
 
 
 def attempt(family: str, task: str, seed: int, flags: list[str], release: str) -> dict[str, Any]:
-    budget = ["--timesteps", suite.CONTROL_STEPS] if family == "control" else suite.time_budget()
-    flags = [*budget, "--seed", str(seed), *flags]
+    flags = [*suite.budget(task), "--seed", str(seed), *flags]
     with mock.patch.dict(os.environ, {"PYTHONPATH": release} if release else {}):
         if family in suite.FAMILIES:
             return suite.attempt(suite.__file__, task, suite.EVERY_TASK[task], flags, FIRST_EPISODE_SEED)

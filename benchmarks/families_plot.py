@@ -1,4 +1,4 @@
-"""Draws the five families from what families.py saved.
+"""Draws the families from what families.py saved.
 
 python benchmarks/families_plot.py scores.jsonl docs/images/families.png
 """
@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from hogwild.reporting.drawing import STYLE
 
-SHOWN = ("standard", "control", "arcade", "memory", "contest")
+SHOWN = ("standard", "control", "arcade", "memory", "frontier", "pixels", "contest")
 
 
 def main() -> None:
