@@ -47,7 +47,7 @@ class Moments:
         ranges = self._limit_outliers(samples[:, : self.ranges.shape[2]]) if self.ranges.size else self.ranges
         # NumPy sums a few long columns far faster as products than along an axis.
         first = samples[0, : len(self.mean)]
-        shares = np.full(count, 1 / count)
+        shares = np.full(count, 1 / count, samples.dtype)
         centred = samples[:, : len(first)] - first
         shift = shares @ centred
         centred -= shift
@@ -94,8 +94,8 @@ class Normalizer:
     def __init__(self, moments: Moments, policy: Any, config: EnvConfig) -> None:
         size = policy.observations.size
         measured = len(moments.mean)
-        self.mean = np.zeros(size)
-        self.scale = np.ones(size)
+        self.mean = np.zeros(size, policy.observations.dtype)
+        self.scale = np.ones_like(self.mean)
         self.clip = CLIP if config.normalize_obs and config.clip_obs else LARGEST_VALUE
         self.squashed = measured if config.normalize_obs and not config.clip_obs else 0
         """The number of columns, from the first."""
@@ -120,7 +120,7 @@ class Normalizer:
             size = np.abs(values)
             size = LINEAR_RANGE + np.log(size - (LINEAR_RANGE - 1)) if self.squashed else np.minimum(size, self.clip)
             scaled.put(far, np.copysign(np.fmax(size, 0), values))
-        return scaled.astype(np.float32)
+        return scaled.astype(np.float32, copy=False)
 
 
 def _pooled(moments: Moments, policy: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -37,4 +37,4 @@ class AtariBatch(VectorBatch):
 
     def _encode(self, raw: Any, masks: Any) -> np.ndarray:
         planes = np.moveaxis(raw, -1, 1) if raw.ndim == 5 else raw
-        return planes.reshape(len(raw), -1) / 255
+        return planes.reshape(len(raw), -1) / np.float32(255)

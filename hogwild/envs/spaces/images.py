@@ -1,5 +1,8 @@
 """Brings an image to the form that a policy reads."""
 
+import functools
+from typing import Any
+
 import numpy as np
 from gymnasium import spaces
 
@@ -32,13 +35,24 @@ class ImageFormat:
         self.declared_span = float(leaf.high.max()) - self.low or 1.0
         self.span = self.declared_span if peak is None else peak - self.low or 1.0
 
+    @functools.cached_property
+    def _sparse_weights(self) -> tuple[Any, Any]:
+        from scipy.sparse import csr_array  # which is slow to import, and seldom needed
+
+        return csr_array(self.rows), csr_array(self.columns.T)
+
+    def _shrink(self, image: np.ndarray) -> np.ndarray:
+        """From [H, W, C] to [C * h, w]. Nearly all weights are 0, so sparse products are several times as fast."""
+        rows, columns = self._sparse_weights
+        height, width, _ = image.shape
+        return (columns @ (rows @ image.reshape(height, -1)).T.reshape(width, -1)).T
+
     def convert(self, batch: np.ndarray) -> np.ndarray:
-        images = batch.reshape(-1, *self.source_shape).astype(np.float32)
-        if self.gray:
-            images = images if self.channels_last else np.ascontiguousarray(images.transpose(0, 2, 3, 1))
-            images = (images @ LUMINANCE)[:, None]
-        elif self.channels_last:
-            images = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
+        """Frames keep their own type, which is mostly bytes, until they are small."""
+        images = batch.reshape(-1, *self.source_shape)
         if self.shrinks:
-            images = self.rows @ images @ self.columns
-        return (images - self.low) / self.span
+            images = np.array([*map(self._shrink, images if self.channels_last else np.moveaxis(images, 1, 3))])
+        elif self.channels_last:
+            images = np.moveaxis(images, 3, 1)
+        planes = images.astype(np.float32, order="C").reshape(len(images), -1, self.shape[1] * self.shape[2])
+        return ((LUMINANCE @ planes if self.gray else planes).reshape(-1, *self.shape) - self.low) / self.span

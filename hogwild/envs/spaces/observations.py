@@ -96,6 +96,8 @@ class ObservationCodec:
         if not self.size:
             raise UsageError("The observation space is empty. Give it at least one value.")
 
+        self.dtype = np.float32 if images and not self.measured else np.float64
+        """A measurement needs 64 bits, since a small signal on a large offset would vanish in 32."""
         self.strict = True
         """Whether a choice outside its space is refused. Otherwise none of its one-hot columns is set."""
         self.mask = next((part.columns for part in self.parts if facts.mask_source and part.route == (MASK,)), None)
@@ -109,10 +111,7 @@ class ObservationCodec:
         return route_name(str(part.route[0]), part.route[1:]) if self.mask else route_name("observation", part.route)
 
     def encode(self, observations: Sequence[Any] | np.ndarray) -> np.ndarray:
-        """[B, size] in float64, since a small signal on a large offset would vanish in float32.
-
-        Every unusable value becomes NaN.
-        """
+        """[B, size]. Every unusable value becomes NaN."""
         try:
             batches = [
                 np.asarray([pick(item, part.route) for item in observations] if part.route else observations)
@@ -139,7 +138,7 @@ class ObservationCodec:
         return hot * part.gains
 
     def _encode(self, batches: list[np.ndarray], count: int) -> np.ndarray:
-        encoded = np.empty((count, self.size))
+        encoded = np.empty((count, self.size), self.dtype)
         for part, batch in zip(self.parts, batches, strict=True):
             if batch.shape[1:] != part.leaf.shape:
                 batch = part.arranged(batch)
