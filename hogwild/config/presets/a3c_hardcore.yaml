@@ -9,7 +9,7 @@ network:
   head_scale: 1.0
 agent:
   lr: 8e-4
-  lr_min: 1.5e-4
+  lr_min: 6e-5
   lr_decay_frames: 10_000_000
   lr_decay_reward: null
   gamma: 0.98
@@ -28,5 +28,5 @@ shaping:
   reward_floor: -15
   action_cost: 0.25
   termination_cost: 125
-  late_termination_cost: null
+  late_termination_cost: 300
   waive_on_timeout: false
