@@ -8,7 +8,7 @@ from hogwild import Agent
 from hogwild.environment import real_envs
 
 
-@pytest.mark.parametrize(("algo", "inputs"), [("a3c", 42 * 42), ("ppo", 4 * 84 * 84)])
+@pytest.mark.parametrize(("algo", "inputs"), [("a3c", 4 * 42 * 42), ("ppo", 4 * 84 * 84)])
 def test_the_vector_atari_shows_what_gymnasiums_does(algo, inputs):
     bench = Bench(
         "ale_py:" * (algo == "ppo") + "ALE/Pong-v5", {"algo": algo, "collector.num_envs": 1, "collector.num_steps": 2}

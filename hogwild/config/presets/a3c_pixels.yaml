@@ -1,6 +1,7 @@
-# Convolutions cost more than a new step does, so each step is seen once. That one update is then a larger one, and
-# leans more on the critic, whose targets are less noisy than the rewards of a long rollout.
-match: {algo: a3c, images: true, trait: general}
-collector: {num_envs: 24}
-network: {hidden_sizes: [128], hidden_size: 32, value_sizes: [64]}
-agent: {reuse: 0, lr: 6e-3, gae_lambda: 0.65, value_lambda: 0.65}
+# A small frame leaves most of the time to the simulator. Two of them show motion, long before an LSTM would learn to.
+match: {algo: a3c, trait: pixels}
+extends: a3c_general
+env: {resize: 48, frame_stack: 2}
+network: {hidden_sizes: [128], hidden_size: 64, value_sizes: [64]}
+# Where one action matters as little as in a video game, the usual barrier would keep the policy nearly random.
+agent: {reuse: 1, log_barrier: 0.01}

@@ -17,7 +17,8 @@ SMALL_PROBLEM = 12  # observations times actions
 def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str]:
     """The preset, and the reason for it. The others are `general` with other sizes, copies and reuse."""
     if task.pixels:
-        return "general", "with the sizes for images"
+        only_planes = all(part.image.planes for codec in codecs for part in codec.parts if part.image)
+        return ("planes", "for a grid") if only_planes else ("pixels", "for a camera")
     if task.facts.batched:
         return "batch", "since the simulator steps many copies at once"
     count = task.continuous_actions
