@@ -312,6 +312,15 @@ class Planes(Match):
         return planes
 
 
+class FewPlanes(Planes):
+    """These have no more channels than a camera may."""
+
+    observation_space = spaces.Box(0, 1, (8, 8, 4), bool)
+
+    def observe(self):
+        return super().observe()[..., :4]
+
+
 class Orders(gym.Env):
     """Order what is demanded, which is tens, where thousands could be ordered. The second product is never wanted."""
 

@@ -64,3 +64,21 @@ def test_images_turn_grey_and_shrink_by_averaging(channels_first):
         spaces.Box(0, 255, image.shape, np.uint8), loading.build({"env.grayscale": True, "env.resize": 4})
     ).encode([image])
     np.testing.assert_allclose(encoded, [[0.587] * 8 + [0.5] * 8], rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float16, np.float64])
+@pytest.mark.parametrize("shape", [(15, 20, 3), (3, 15, 20), (9, 25, 1)])
+def test_a_shrunk_pixel_is_the_mean_of_the_area_under_it(shape, dtype):
+    images = np.random.default_rng(0).integers(256, size=(2, *shape)).astype(dtype)
+    encoded = ObservationCodec(spaces.Box(0, 255, shape, dtype), loading.build({"env.resize": 6})).encode(images)
+    planes = (images if shape[0] == 3 else images.transpose(0, 3, 1, 2)).astype(float)
+    count, channels, height, width = planes.shape
+    expected = planes.repeat(6, 2).repeat(6, 3).reshape(count, channels, 6, height, 6, width).mean((3, 5)) / 255
+    assert encoded.dtype == np.float32
+    np.testing.assert_allclose(encoded, expected.reshape(count, -1), rtol=1e-5)
+
+
+def test_a_measurement_beside_an_image_keeps_its_precision():
+    space = spaces.Dict(camera=spaces.Box(0, 255, (8, 8), np.uint8), clock=spaces.Box(0, np.inf, (1,), np.float64))
+    seen = {"camera": np.zeros((8, 8), np.uint8), "clock": np.array([1e9 + 0.5])}
+    assert ObservationCodec(space, loading.build({})).encode([seen])[0, 0] == 1e9 + 0.5

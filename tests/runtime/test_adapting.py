@@ -97,6 +97,14 @@ def test_a_task_with_a_network_of_its_own_takes_nothing_from_the_preset_for_anot
     assert (config.network.head, config.network.last_action, config.env.centre_reward) == ("bounded", False, False)
 
 
+@pytest.mark.parametrize(
+    ("env", "expected"), [("Picture", (2, 1, 8)), ("Planes", (1, 0, 24)), ("FewPlanes", (1, 0, 24))]
+)
+def test_a_camera_and_a_grid_get_their_own_sizes(env, expected):
+    config = plan_new(Request({"env.id": custom(env), "collector.workers": 2})).config
+    assert (config.env.frame_stack, config.agent.reuse, config.num_envs) == expected
+
+
 def test_planes_of_any_number_are_an_image_whose_zeros_stay_zeros():
     bench = Bench(custom("Planes"))
     bench.collect()

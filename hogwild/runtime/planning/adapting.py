@@ -5,6 +5,7 @@ import math
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import Config
 from hogwild.envs.spaces import ObservationCodec
+from hogwild.envs.spaces.parts import is_planes
 from hogwild.evaluation.arena import USUAL_BATCH
 from hogwild.runtime.planning.planning import Choices
 from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, Task
@@ -17,7 +18,7 @@ SMALL_PROBLEM = 12  # observations times actions
 def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str]:
     """The preset, and the reason for it. The others are `general` with other sizes, copies and reuse."""
     if task.pixels:
-        only_planes = all(part.image.planes for codec in codecs for part in codec.parts if part.image)
+        only_planes = all(is_planes(part.leaf) for codec in codecs for part in codec.parts if part.image)
         return ("planes", "for a grid") if only_planes else ("pixels", "for a camera")
     if task.facts.batched:
         return "batch", "since the simulator steps many copies at once"
