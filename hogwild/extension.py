@@ -15,6 +15,8 @@ class Extension:
     """The worker or the evaluator that this instance belongs to."""
     state_owner = "worker"
     """Whose `state_dict` is the run's: the first "worker" or the "evaluator"."""
+    adds_signal = True
+    """Whether it may give the policy something to learn from while the rewards tell nothing."""
 
     def __init__(self, settings: Any = None) -> None:
         self.settings = settings

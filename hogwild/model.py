@@ -13,6 +13,7 @@ from hogwild.envs.spaces import ActionCodec, ObservationCodec, PolicySpec
 from hogwild.envs.spaces.critic_only import actor_columns, actor_space
 from hogwild.envs.spaces.parts import one_if_alike
 from hogwild.errors import UsageError
+from hogwild.nets.action_critics import ActionCritics
 from hogwild.nets.cells import create_cell
 from hogwild.nets.critics import TwinCritics
 from hogwild.nets.distributions import IMPOSSIBLE, ActionHead
@@ -87,6 +88,9 @@ class Policy(nn.Module):
         else:
             self.critic, features = dense_layers(features, network.value_sizes, network)
             self.critic.append(nn.Linear(features, 1))
+        self.action_critics = None
+        if network.q_sizes:
+            self.action_critics = ActionCritics(self.input_size + self.state_size, self.actions.size, network.q_sizes)
 
     def _plan_recall(self, recalls: bool) -> None:
         """How the last action is shown among the inputs. One of very many choices is not."""

@@ -36,6 +36,8 @@ _HOGWILD = (
     "agent.reuse_share",
     "agent.reuse_clip",
     "agent.vtrace",
+    "agent.q_gradient",
+    "network.q_sizes",
     "imitation.gamma",
     "agent.noise",
     "agent.hold_noise",

@@ -153,6 +153,8 @@ class NetworkConfig:
     """Widths of the encoder's dense layers."""
     value_sizes: Widths = [64]
     """Widths of the value head's hidden layers."""
+    q_sizes: Widths = []
+    """Widths of the two critics that `agent.q_gradient` needs."""
     separate_critic: bool = False
     """Give the value head an encoder of its own."""
     activation: Literal["leaky_relu", "relu", "tanh", "elu", "silu"] = "leaky_relu"

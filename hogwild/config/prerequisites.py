@@ -17,6 +17,7 @@ PREREQUISITES: list[tuple[str, Callable[[Config], object], str]] = [
     ),
     ("network.log_std_init", lambda config: config.network.head != "bounded", "network.head=gaussian"),
     ("network.action_gain agent.lr_noise", lambda config: config.network.head == "gaussian", "network.head=gaussian"),
+    ("network.q_sizes", lambda config: config.get("agent.q_gradient"), "agent.q_gradient above 0"),
     ("ppo.kl_target", lambda config: config.ppo.kl_coeff, "a KL penalty: ppo.kl_coeff above 0"),
     ("optimizer.betas optimizer.amsgrad", lambda config: config.optimizer.name == "Adam", "--optimizer Adam"),
     ("optimizer.amsgrad_mix", lambda config: config.optimizer.amsgrad, "--amsgrad"),

@@ -27,8 +27,8 @@ def initialise(policy: Any, activation: str) -> None:
                 nn.init.zeros_(module.bias)
     if policy.critic:
         nn.init.orthogonal_(policy.critic[-1].get_parameter("weight"))
-    if policy.twins:
-        policy.twins.initialise()
+    if critics := policy.twins or policy.action_critics:
+        critics.initialise()
     policy.actor.initialise()
     if policy.skips_lstm and isinstance(policy.encoder, Encoder):
         for layer in [layer for layer in policy.encoder.dense if isinstance(layer, nn.Linear)][-1:]:

@@ -166,6 +166,9 @@ class RewardScaler:
         self.relabelled = relabelled
         self.discounted = np.zeros(slots)
         self.lowest = self.highest = 0.0
+        self.divisor = 1.0
+        self.centres: Any = 0.0
+        """The latest rewards were scaled to (reward - centres) / divisor."""
 
     def scale(self, rewards: np.ndarray, spoilt: np.ndarray, returns: Moments, gamma: float) -> np.ndarray:
         rewards = np.where(spoilt, 0, rewards)
@@ -173,16 +176,15 @@ class RewardScaler:
         high = rewards.max()
         self.lowest = min(self.lowest, low)
         self.highest = max(self.highest, high)
-        divisor = 1.0
         if self.config.normalize_reward:
             # A rare, large reward must widen the spread at once, and not when the statistics catch up.
             with_largest = max(high, -low) / math.sqrt(returns.count * max(1 - gamma**2, 0.01) + 1)
             whole_range = (self.highest - self.lowest) * self.relabelled
-            divisor = max(reward_divisor(returns, self.config), with_largest, whole_range)
-        scaled = (rewards / divisor).astype(np.float32)
+            self.divisor = max(reward_divisor(returns, self.config), with_largest, whole_range)
+        scaled = (rewards / self.divisor).astype(np.float32)
         if spoilt.any():  # worse than getting the lowest finite reward for ever
-            low = self.lowest / divisor
-            high = self.highest / divisor
+            low = self.lowest / self.divisor
+            high = self.highest / self.divisor
             scaled[spoilt] = low / max(1 - gamma, 1e-3) - 2 * (high - low or 1)
         return scaled
 
@@ -199,7 +201,8 @@ class RewardScaler:
             columns[..., :2] = rewards[..., None]
             columns[..., 2] = 1 - gamma * (~steps.terminated | on_time)
             known = returns if returns.count else returns.of(columns[steps.valid])
-            rewards = rewards - columns[..., 2] * mean_value(known)
+            self.centres = columns[..., 2] * mean_value(known)
+            rewards = rewards - self.centres
         kept = gamma * ~steps.starts
         for t in range(len(rewards)):
             columns[t, :, 0] = self.discounted = self.discounted * kept[t] + rewards[t]

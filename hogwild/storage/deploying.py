@@ -32,8 +32,7 @@ def for_deployment(model: Checkpoint) -> Checkpoint:
             moments, mean=moments.mean[measured], var=moments.var[measured], ranges=moments.ranges[..., ranged]
         )
         blank = new_policy(spec, config, 0).state_dict()
-        weights = {
-            key: item if key.startswith(("critic", "twins")) else saved.weights[key] for key, item in blank.items()
-        }
+        critics = "critic", "twins", "action_critics"
+        weights = {key: item if key.startswith(critics) else saved.weights[key] for key, item in blank.items()}
         policies[name] = replace(saved, spec=spec, weights=weights, observations=moments)
     return replace(model, config=config, policies=policies)

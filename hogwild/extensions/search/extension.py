@@ -29,6 +29,7 @@ def tells_something(steps: Steps) -> bool:
 class Search(Extension):
     """Each worker counts for itself. The longer it has found nothing, the more finds it waits for."""
 
+    adds_signal = False
     blanks = finds = 0
 
     @property
@@ -44,9 +45,10 @@ class Search(Extension):
             super().load_state_dict(state)
 
     def adjust(self, controls: Controls) -> None:
-        # A model that is loaded, or any other extension, gives the policy something else to learn from.
+        # A model that is loaded, or most other extensions, give the policy something else to learn from.
         config = self.config
-        needless = config.training.load or len(self.process.extensions) > 1 or not config.algorithm.local_updates
+        guided = any(extension.adds_signal for extension in self.process.extensions)
+        needless = config.training.load or guided or not config.algorithm.local_updates
         if needless or controls.progress > MOST_PROGRESS or self.finds > min(3 * self.blanks, MOST_FINDS):
             self.process.post_states()
             self.retire()
