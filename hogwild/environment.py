@@ -45,7 +45,9 @@ def choose_backend(source: EnvSource, config: Config) -> str:
         raise UsageError("--env-backend ale is for Atari games by their id, with no arguments, limit or frame skip.")
     if config.env.backend != "auto":
         return config.env.backend
-    if plain and atari and config.env.resize <= LARGEST_SIDE and not config.facts.image_peaks:
+    # That backend rounds its small frames to bytes. Scaling would magnify the difference from the real game's.
+    scaled = config.env.scale_images or config.env.normalize_images
+    if plain and atari and not scaled and config.env.resize <= LARGEST_SIDE and not config.facts.image_peaks:
         return "ale"
     checked = plain and source.id in TRANSFERS_TO_GYMNASIUM and not source.kwargs
     return "envpool" if checked and importlib.util.find_spec("envpool") else "gymnasium"

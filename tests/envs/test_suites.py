@@ -8,17 +8,19 @@ from hogwild import Agent
 from hogwild.environment import real_envs
 
 
-@pytest.mark.parametrize(("algo", "inputs"), [("a3c", 4 * 42 * 42), ("ppo", 4 * 84 * 84)])
-def test_the_vector_atari_shows_what_gymnasiums_does(algo, inputs):
-    bench = Bench(
-        "ale_py:" * (algo == "ppo") + "ALE/Pong-v5", {"algo": algo, "collector.num_envs": 1, "collector.num_steps": 2}
-    )
-    policy, env = bench.algorithms["default"].policy, real_envs(bench.plan.source, bench.config, 1)
-    assert (type(bench.envs.backend).__name__, policy.input_size) == ("AtariBatch", inputs)
+@pytest.mark.parametrize(
+    ("settings", "backend", "error"),
+    [({}, "Copies", 1e-6), ({"env.scale_images": False}, "AtariBatch", 0.005), ({"algo": "ppo"}, "AtariBatch", 0.005)],
+)
+def test_an_atari_policy_reads_the_same_in_training_as_in_the_real_game(settings, backend, error):
+    env_id = "ale_py:" * ("algo" in settings) + "ALE/Pong-v5"
+    bench = Bench(env_id, settings | {"collector.num_envs": 1, "collector.num_steps": 2})
+    env = real_envs(bench.plan.source, bench.config, 1)
+    assert type(bench.envs.backend).__name__ == backend
     env.reset([0], [0])
     for _ in range(30):
-        real, fast = (each.step(np.zeros((1, 1))).observations for each in (env, bench.envs))
-    assert np.abs(real - fast).mean() < 0.005
+        real, trained = (each.step(np.zeros((1, 1))).observations for each in (env, bench.envs))
+    assert np.abs(real - trained).mean() < error
 
 
 def test_a_mission_is_left_out_with_a_word():
