@@ -5,6 +5,7 @@ python benchmarks/families_plot.py scores.jsonl docs/images/families.png
 
 import argparse
 import json
+import re
 from pathlib import Path
 
 import matplotlib
@@ -35,7 +36,7 @@ def main() -> None:
             for place, seeds in enumerate(scores):
                 axes.plot([place] * len(seeds), seeds, ".", color="black", markersize=4)
             axes.axhline(RELEASED[family], color="C1", linestyle="--", label="the last release's mean")
-            axes.set_xticks(range(len(tasks)), [task.replace("PositionOnly", "") for task in tasks], rotation=90)
+            axes.set_xticks(range(len(tasks)), [re.sub("PositionOnly|best_", "", task) for task in tasks], rotation=90)
             mean = np.mean([np.minimum(seeds, 1).mean() for seeds in scores])
             axes.set(title=f"{family}\n{mean:.2f}", axisbelow=True)
         panels[0].set_ylabel("share of a published score,\nor of the rule's")
