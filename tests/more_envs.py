@@ -312,6 +312,13 @@ class Planes(Match):
         return planes
 
 
+class Camera(Match):
+    observation_space = spaces.Box(0, 255, (60, 80, 3), np.uint8)
+
+    def observe(self):
+        return np.full((60, 80, 3), 100 * self.cue, np.uint8)
+
+
 class FewPlanes(Planes):
     """These have no more channels than a camera may."""
 

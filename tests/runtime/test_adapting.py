@@ -98,7 +98,8 @@ def test_a_task_with_a_network_of_its_own_takes_nothing_from_the_preset_for_anot
 
 
 @pytest.mark.parametrize(
-    ("env", "expected"), [("Picture", (2, 1, 8)), ("Planes", (1, 0, 24)), ("FewPlanes", (1, 0, 24))]
+    ("env", "expected"),
+    [("Camera", (2, 1, 8)), ("Everything", (1, 0, 24)), ("Planes", (1, 0, 24)), ("FewPlanes", (1, 0, 24))],
 )
 def test_a_camera_and_a_grid_get_their_own_sizes(env, expected):
     config = plan_new(Request({"env.id": custom(env), "collector.workers": 2})).config

@@ -13,13 +13,15 @@ from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, Task
 UNBUDGETED_DECAY_FRAMES = 1_000_000
 UNBUDGETED_BATCH_FRAMES = 20_000_000
 SMALL_PROBLEM = 12  # observations times actions
+SMALL_IMAGE = 32  # pixels a side
 
 
 def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str]:
     """The preset, and the reason for it. The others are `general` with other sizes, copies and reuse."""
     if task.pixels:
-        only_planes = all(is_planes(part.leaf) for codec in codecs for part in codec.parts if part.image)
-        return ("planes", "for a grid") if only_planes else ("pixels", "for a camera")
+        images = [part.leaf for codec in codecs for part in codec.parts if part.image]
+        only_grids = all(is_planes(image) or max(image.shape) <= SMALL_IMAGE for image in images)
+        return ("planes", "for a grid") if only_grids else ("pixels", "for a camera")
     if task.facts.batched:
         return "batch", "since the simulator steps many copies at once"
     count = task.continuous_actions
