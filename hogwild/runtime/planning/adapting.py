@@ -19,8 +19,8 @@ SMALL_IMAGE = 32  # pixels a side
 def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str]:
     """The preset, and the reason for it. The others are `general` with other sizes, copies and reuse."""
     if task.pixels:
-        images = [part.leaf for codec in codecs for part in codec.parts if part.image]
-        only_grids = all(is_planes(image) or max(image.shape) <= SMALL_IMAGE for image in images)
+        images = [part for codec in codecs for part in codec.parts if part.image]
+        only_grids = all(is_planes(part.leaf) or max(part.leaf.shape or ()) <= SMALL_IMAGE for part in images)
         return ("planes", "for a grid") if only_grids else ("pixels", "for a camera")
     if task.facts.batched:
         return "batch", "since the simulator steps many copies at once"
