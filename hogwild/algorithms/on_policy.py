@@ -105,7 +105,7 @@ class OnPolicy(Algorithm):
         agent = self.config.agent
         controls = self.controls
         if controls.log_barrier and policy.head.choices:
-            policy_loss = policy_loss.add(policy.log_barrier(), alpha=controls.log_barrier)
+            policy_loss = policy_loss.add(policy.log_barrier(agent.barrier_below), alpha=controls.log_barrier)
         if agent.bound_cost and policy.head.continuous:
             policy_loss = policy_loss.add(policy.beyond_bounds(), alpha=agent.bound_cost)
         terms = torch.stack([policy_loss, value_loss, policy.entropy()])

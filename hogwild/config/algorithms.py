@@ -29,7 +29,7 @@ _ON_POLICY = (
     *("agent.gae_lambda", "agent.value_lambda", "agent.normalize_advantages", "agent.entropy_coeff"),
     *("agent.value_coeff", "network.separate_critic", "shaping.novelty", "shaping.action_cost", "agent.log_barrier"),
     *("agent.scale_advantages", "env.centre_reward", "network.last_action", "network.action_gain"),
-    *("network.row_size", "agent.lr_noise", "agent.bound_cost"),
+    *("network.row_size", "agent.lr_noise", "agent.bound_cost", "agent.barrier_below"),
 )
 _HOGWILD = (
     "agent.reuse",

@@ -123,6 +123,8 @@ class AgentConfig:
     """A3C: multiplies that deviation again, phased in with progress."""
     log_barrier: NotNegative = 0.0
     """Keeps every choice possible, and fades with progress."""
+    barrier_below: Positive | None = None
+    """It pulls only on a choice below this share of an even chance; null is on all."""
     bound_cost: NotNegative = 0.0
     """A penalty on the square of how far a mean action is past its bound."""
     reuse: Annotated[float, between(0, 100)] = 0.0

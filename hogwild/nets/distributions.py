@@ -192,15 +192,18 @@ class Distribution:
             terms.append(-(self.log_probs.exp() * self.log_probs).sum(-1))
         return _total(terms)
 
-    def log_barrier(self) -> Tensor:
-        """The legal choices' mean negative log probability.
+    def log_barrier(self, below: float | None = None) -> Tensor:
+        """The legal choices' mean negative log probability, without any part above `below` times an even chance.
 
         Entropy's pull on a choice vanishes with its probability, so a penalty can rule it out. This one's stays.
         """
-        if self.log_probs.detach().min() > IMPOSSIBLE / 2:
-            return -_total([self.log_probs.flatten(-2)]) / self.log_probs.shape[-1]
-        legal = self.log_probs > IMPOSSIBLE / 2
-        return -((self.log_probs * legal).sum(-1) / legal.sum(-1).clamp(min=1)).sum(-1)
+        logs = self.log_probs
+        if logs.detach().min() > IMPOSSIBLE / 2:
+            count = logs.shape[-1]
+            return -_total([(logs.clamp(max=math.log(below / count)) if below else logs).flatten(-2)]) / count
+        legal = logs > IMPOSSIBLE / 2
+        counts = legal.sum(-1, keepdim=True).clamp(min=1)
+        return -((logs.minimum((below / counts).log()) if below else logs) * legal / counts).sum((-2, -1))
 
     def beyond_bounds(self) -> Tensor:
         """Far past a bound, every sample is clipped to the same action, and nothing else would bring the mean back."""

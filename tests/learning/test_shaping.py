@@ -99,6 +99,22 @@ def test_the_log_barrier_pulls_on_a_choice_however_unlikely():
     assert logits.grad.tolist() == [[0.5, -0.5]]
 
 
+@pytest.mark.parametrize(
+    ("chances", "pull"),
+    [
+        ([0.7, 0.1, 0.1, 0.1], [0, 0, 0, 0]),
+        ([0.6, 0.2, 0.16, 0.04], [0.15, 0.05, 0.04, -0.24]),
+        ([0.88, 0.12, 0, 0], [0, 0, 0, 0]),
+        ([0.92, 0.08, 0, 0], [0.46, -0.46, 0, 0]),  # an even chance is a half where only two are legal
+    ],
+)
+def test_the_barrier_can_leave_likely_choices_alone(chances, pull):
+    head = Bench("FrozenLake-v1").algorithms["default"].policy.actor
+    logits = torch.tensor([chances]).log().clamp(min=-1e9).requires_grad_()
+    Distribution(head, logits).log_barrier(0.2).sum().backward()
+    assert logits.grad[0].tolist() == pytest.approx(pull, abs=1e-6)
+
+
 def test_novelty_pays_the_rare_at_the_cost_of_the_common():
     bench = Bench("FrozenLake-v1", RAW | {"shaping.novelty": 1, "collector.num_steps": 200})
     bench.collect()

@@ -2,3 +2,5 @@
 match: {algo: a3c, trait: discrete}
 extends: a3c_general
 collector: {num_envs: 16}
+# A pull on every choice keeps the policy too random to learn fine control.
+agent: {barrier_below: 0.2}
