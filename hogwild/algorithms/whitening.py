@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# Rows are whitened in blocks of at most this many, and longer columns are left alone: the cost is cubic.
+# The cost is cubic. So rows are whitened in blocks of at most this many, and longer columns and larger layers are left alone.
 MAX_ROWS = 160
 MAX_COLUMNS = 512
+MAX_WEIGHTS = 200_000
 # Added to each eigenvalue, as a share of their mean, so that unseen directions are not blown up.
 DAMPING = 0.01
 DECAY = 0.95
@@ -62,7 +63,8 @@ class Whitener:
         self.count = 0
         start = 0
         for parameter in parameters:
-            if parameter.dim() > 1 and len(parameter) > 1 and parameter[0].numel() <= MAX_COLUMNS:
+            is_matrix = parameter.dim() > 1 and len(parameter) > 1
+            if is_matrix and parameter[0].numel() <= MAX_COLUMNS and parameter.numel() <= MAX_WEIGHTS:
                 self.layers.append(_Layer(start, *parameter.flatten(1).shape))
             start += parameter.numel()
 
