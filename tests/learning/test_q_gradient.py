@@ -7,6 +7,7 @@ from hogwild import Agent, train
 from hogwild.errors import UsageError
 from hogwild.extensions.q_gradient import extension
 from hogwild.extensions.q_gradient.history import History, Rows
+from hogwild.nets import action_critics
 from hogwild.nets.action_critics import ActionCritics
 
 ON = {"agent.q_gradient": 10, "network.q_sizes": [32, 32]}
@@ -51,7 +52,7 @@ def test_a_full_history_never_joins_its_newest_step_to_its_oldest():
 def test_frozen_critics_pass_a_gradient_only_to_the_actions():
     critics = ActionCritics(3, 2, [8, 8])
     actions = torch.randn(5, 2, requires_grad=True)
-    read = critics.read(torch.randn(5, 3))
+    read = critics.see(torch.randn(5, 3))
     values = critics(read, actions, frozen=True)
     values.sum().backward()
     assert torch.equal(values, critics(read, actions))
@@ -94,6 +95,25 @@ def test_the_slope_of_the_critics_alone_finds_the_best_action(monkeypatch, tmp_p
     bench.collect()
     steps = bench.experience.steps["default"]
     assert (np.abs(steps.outputs[..., :2] - steps.observations).mean() < 0.2) == finds_it
+
+
+def test_the_noise_falls_to_its_limit(monkeypatch):
+    monkeypatch.setattr(extension, "WAITING_UPDATES", 2)
+    bench = Bench("Pendulum-v1", ON)
+    bench.warm_up()
+    for _ in range(6):
+        train.step(bench.worker)
+    assert bench.learn(bench.collect())["exploration"] == pytest.approx(0.2, rel=0.1)
+
+
+def test_critics_in_16_bits_agree_with_those_in_32(monkeypatch):
+    critics = ActionCritics(30, 8, [64, 64])
+    features, actions = torch.randn(50, 30), torch.randn(50, 8)
+    values = []
+    for is_fast in (False, True):
+        monkeypatch.setattr(action_critics, "HAS_FAST_BFLOAT16", is_fast)
+        values.append(critics(critics.see(features), actions))
+    torch.testing.assert_close(*values, atol=0.02, rtol=0)
 
 
 def test_another_algorithm_ignores_it():

@@ -26,8 +26,10 @@ SIZES = [256, 256]
 BATCH_SIZE = 256
 SUMMED_STEPS = 3
 # New critics lead a policy into a poor gait. So their slope is phased in only after this many updates.
-WAITING_UPDATES = 2000
-TARGET_RATE = 0.03
+WAITING_UPDATES = 300
+TARGET_RATE = 0.1
+# The critics find a slope in far less noise than the policy gradient does. Its limit falls while they are phased in.
+MOST_NOISE = 0.5, 0.2
 KEPT_BYTES = 256 * MIB  # by all workers together
 # Values are learnt in units of this many usual rewards.
 VALUE_UNIT = 16
@@ -86,7 +88,7 @@ class ActionValues:
         for trailing, learnt in zip(self.target.parameters(), self.critics.parameters(), strict=True):
             trailing.lerp_(learnt, 1 - (1 - TARGET_RATE) ** updates)
         features, actions, _ = self._play(rows)
-        return self.target(self.target.read(features), actions).amin(0).cpu().numpy()
+        return self.target(self.target.see(features), actions).amin(0).cpu().numpy()
 
     def loss(self, weight: float) -> Tensor | int:
         if not self.mean_square or self.history.written <= SUMMED_STEPS:
@@ -98,7 +100,7 @@ class ActionValues:
         valid = algorithm.tensor(rows.valid)
 
         features, actions, policy = self._play(rows)
-        read = self.critics.read(features)
+        read = self.critics.see(features)
         critic_loss = masked_mean(
             (self.critics(read, algorithm.tensor(rows.actions)) - returns).square().mean(0), valid
         )
@@ -134,6 +136,14 @@ class QGradient(Extension):
             planning.found.require({"network.q_sizes": SIZES}, "agent.q_gradient needs critics of actions")
         if not planning.settings().network.q_sizes:
             raise UsageError("agent.q_gradient needs the critics of network.q_sizes, and this network has none.")
+
+    def adjust(self, controls: Any) -> None:
+        for algorithm in self.learners:
+            head = algorithm.policy.actor
+            if head.log_std is not None:
+                usual = math.exp(head.log_std.data.mean() + np.log(head.gains()).mean())
+                most = float(np.interp(algorithm.updates, [0, 2 * WAITING_UPDATES], MOST_NOISE))
+                controls.noise = min(controls.noise, most / usual)
 
     def after_update(self, experience: Experience) -> dict[str, float]:
         metrics: dict[str, float] = {}
