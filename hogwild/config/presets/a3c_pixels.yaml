@@ -3,5 +3,6 @@ match: {algo: a3c, trait: pixels}
 extends: a3c_general
 env: {resize: 48, frame_stack: 2}
 network: {hidden_sizes: [128], hidden_size: 64, value_sizes: [64]}
-# Where one action matters as little as in a video game, the usual barrier would keep the policy nearly random.
-agent: {reuse: 1, log_barrier: 0.01}
+# One action matters little in a video game. A barrier on every choice would keep the policy nearly random, and the
+# rewards of a long rollout would drown what that action did.
+agent: {barrier_below: 0.5, gae_lambda: 0.7}
