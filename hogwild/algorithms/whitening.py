@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# The cost is cubic. So rows are whitened in blocks of at most this many, and longer columns and larger layers are left alone.
+# The cost is cubic. So rows are whitened in blocks of at most this many, and very large layers are left alone.
 MAX_ROWS = 160
 MAX_COLUMNS = 512
 MAX_WEIGHTS = 200_000
