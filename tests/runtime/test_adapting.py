@@ -69,6 +69,7 @@ SIZES = {
     *("collector.num_envs", "agent.reuse", "agent.reuse_share", "eval.average_frames"),
     *("agent.lr", "agent.gae_lambda", "agent.value_lambda"),  # which make up for images being seen only once
     "network.action_gain",  # which is slower for a large batch
+    "agent.barrier_below",  # which a grid game cannot do with
 }
 
 
@@ -88,6 +89,23 @@ def test_the_sizes_follow_the_task(env, expected):
     assert (config.num_envs, config.network.hidden_size, config.agent.reuse) == expected
 
 
+@pytest.mark.parametrize(
+    ("env", "settings", "expected"),
+    [
+        ("Ant-v5", {}, True),
+        ("Hopper-v5", {}, False),
+        ("Ant-v5", {"collector.total_frames": 5_000_000}, False),
+        ("Ant-v5", {"training.max_seconds": 60}, False),
+        ("Ant-v5", {"agent.q_gradient": 0}, False),
+        ("Ant-v5", {"shaping.action_cost": 0.1}, False),
+        ("Ant-v5", {"network.head": "squashed"}, False),
+    ],
+)
+def test_action_values_are_learnt_for_many_joints_and_few_steps(env, settings, expected):
+    config = plan_new(Request({"env.id": env, "collector.total_frames": 500_000} | settings)).config
+    assert bool(config.network.q_sizes) == bool(config.get("agent.q_gradient")) == expected
+
+
 def test_a_loaded_model_keeps_the_general_presets_rates():
     assert plan_new(Request({"training.load": str(FIXTURES / "version1/best.dat")})).choices == []
 
@@ -99,7 +117,7 @@ def test_a_task_with_a_network_of_its_own_takes_nothing_from_the_preset_for_anot
 
 @pytest.mark.parametrize(
     ("env", "expected"),
-    [("Camera", (2, 1, 8)), ("Everything", (1, 0, 24)), ("Planes", (1, 0, 24)), ("FewPlanes", (1, 0, 24))],
+    [("Camera", (2, 2, 8)), ("Everything", (1, 0, 24)), ("Planes", (1, 0, 24)), ("FewPlanes", (1, 0, 24))],
 )
 def test_a_camera_and_a_grid_get_their_own_sizes(env, expected):
     config = plan_new(Request({"env.id": custom(env), "collector.workers": 2})).config

@@ -4,9 +4,10 @@ import math
 
 from hogwild.config.preset_matching import packaged
 from hogwild.config.schema import Config
-from hogwild.envs.spaces import ObservationCodec
+from hogwild.envs.spaces import ActionCodec, ObservationCodec
 from hogwild.envs.spaces.parts import is_planes
 from hogwild.evaluation.arena import USUAL_BATCH
+from hogwild.extension import built_in_extensions
 from hogwild.runtime.planning.planning import Choices
 from hogwild.runtime.preflight import CHEAP_STEP_SECONDS, Task
 
@@ -14,6 +15,8 @@ UNBUDGETED_DECAY_FRAMES = 1_000_000
 UNBUDGETED_BATCH_FRAMES = 20_000_000
 SMALL_PROBLEM = 12  # observations times actions
 SMALL_IMAGE = 32  # pixels a side
+MANY_JOINTS = 8
+SHORT_BUDGET = 2_000_000  # frames
 
 
 def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str]:
@@ -31,6 +34,17 @@ def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str]:
     return ("small", "for few actions") if few else ("general", "for several continuous actions")
 
 
+def _suits_action_values(config: Config, task: Task) -> bool:
+    """They pay where steps count for more than time. Old steps keep their rewards, so no extension may change those."""
+    spec, *others = task.specs.values()
+    actions = ActionCodec(spec.action_space)
+    has_joints = actions.continuous >= MANY_JOINTS and all(actions.bounded) and not actions.choices
+    is_alone = not others and len(spec.agents) == 1
+    is_short = config.most_frames <= SHORT_BUDGET and not config.training.max_seconds
+    extended = config.extensions or any(item.settings != type(item.settings)() for item in built_in_extensions(config))
+    return has_joints and is_alone and is_short and not (extended or config.learners or config.training.load)
+
+
 def _adapt_a3c(found: Choices, config: Config, task: Task, size: tuple[str, str]) -> None:
     preset = packaged(config.algo, config.env_id, task.pixels, config.network.model, size[:1])
     # The rates suit the preset's own network, and would be too high for a deep encoder or a loaded model's.
@@ -38,6 +52,9 @@ def _adapt_a3c(found: Choices, config: Config, task: Task, size: tuple[str, str]
     other = config.training.load and config.network.hidden_sizes != preset["network.hidden_sizes"]
     if deep or other or "network.hidden_sizes" in found.named:
         return
+    is_free = not found.given.keys() & {"agent.q_gradient", "network.head"}
+    if size[0] == "general" and is_free and _suits_action_values(config, task):
+        size = "joints", "for many continuous actions and few steps"
     found.add_trait(*size)
 
 
