@@ -3,7 +3,6 @@
 match: {algo: a3c, env: "ALE/* ale_py:ALE/*", images: true}
 env:
   resize: 42
-  grayscale: true
   scale_images: true
 agent:
   reuse: 1
