@@ -106,6 +106,11 @@ def test_action_values_are_learnt_for_many_joints_and_few_steps(env, settings, e
     assert bool(config.network.q_sizes) == bool(config.get("agent.q_gradient")) == expected
 
 
+def test_a_preset_that_allows_for_slow_steps_keeps_its_batch():
+    config = plan_new(Request({"env.id": "CarRacing-v3", "collector.workers": 2})).config
+    assert (config.num_envs, config.agent.reuse, config.eval.average_frames) == (8, 3, 100_000)
+
+
 def test_a_loaded_model_keeps_the_general_presets_rates():
     assert plan_new(Request({"training.load": str(FIXTURES / "version1/best.dat")})).choices == []
 

@@ -96,6 +96,8 @@ def fit_slow_steps(found: Choices, config: Config, task: Task) -> None:
         "eval.average_frames": config.eval.average_frames // (4 * times),
         "eval.step_share": 0.1,
     }
+    if "agent.reuse" in found.named:  # the task's own preset has allowed for its steps
+        layer = {key: value for key, value in layer.items() if key not in found.named}
     found.require(layer, f"a step takes {1000 * task.step_seconds:.2g} ms", config)
 
 
