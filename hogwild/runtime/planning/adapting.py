@@ -1,4 +1,4 @@
-"""Chooses settings for a task that has no preset of its own. Under A3C, the task decides only sizes."""
+"""Chooses settings for a task that has no preset of its own."""
 
 import math
 
@@ -20,7 +20,7 @@ SHORT_BUDGET = 2_000_000  # frames
 
 
 def _size(task: Task, codecs: list[ObservationCodec]) -> tuple[str, str]:
-    """The preset, and the reason for it. The others are `general` with other sizes, copies and reuse."""
+    """The preset, and the reason for it. The others extend `general`."""
     if task.pixels:
         images = [part for codec in codecs for part in codec.parts if part.image]
         only_grids = all(is_planes(part.leaf) or max(part.leaf.shape or ()) <= SMALL_IMAGE for part in images)
